@@ -1,0 +1,26 @@
+# All of these come from environment.yml.
+find_package(Threads REQUIRED)
+find_package(Protobuf CONFIG QUIET)
+find_package(ONNX CONFIG QUIET)
+find_package(CLI11 CONFIG QUIET)
+find_package(fmt CONFIG QUIET)
+find_package(nlohmann_json CONFIG QUIET)
+find_package(tomlplusplus CONFIG QUIET)
+find_package(ZLIB QUIET)
+find_path(ONNXRUNTIME_INCLUDE_DIR onnxruntime_c_api.h PATH_SUFFIXES onnxruntime onnxruntime/core/session)
+
+set(missing)
+foreach(package Protobuf ONNX CLI11 fmt nlohmann_json tomlplusplus ZLIB)
+  if(NOT ${package}_FOUND)
+    list(APPEND missing ${package})
+  endif()
+endforeach()
+if(NOT ONNXRUNTIME_INCLUDE_DIR)
+  list(APPEND missing onnxruntime-cpp)
+endif()
+if(missing)
+  list(JOIN missing ", " missing)
+  message(FATAL_ERROR
+    "onnxfit needs these C++ libraries, which were not found: ${missing}.\n"
+    "Create and activate the environment that has them all: micromamba create -f environment.yml")
+endif()

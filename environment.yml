@@ -1,0 +1,38 @@
+name: onnxfit
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  # Build
+  - cxx-compiler
+  - cmake
+  - ninja
+  - ccache
+  # Libraries
+  - libonnx=1.22
+  - onnxruntime-cpp=1.24.*=*cpu*
+  - cli11
+  - fmt
+  - nlohmann_json
+  - tomlplusplus
+  - zlib
+  # Python bindings and packages
+  - python=3.11
+  - pip
+  - nanobind
+  - scikit-build-core
+  - patchelf
+  # Linters
+  - clang-tools=22
+  - mypy
+  - ruff
+  # Tests, and the references that they compare with
+  - gtest
+  - pytest
+  - pytest-xdist
+  - numpy
+  - onnx=1.22
+  - mlpack=4.7
+  - cereal
+  - pip:
+      - onnxruntime==1.26.0

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "graph/model.hpp"
+#include "rewrite/obstacle.hpp"
+#include "target/target.hpp"
+#include "verify/verify.hpp"
+
+namespace onnxfit {
+
+/// A table that a back end adds to the reports. `key` names it in JSON.
+struct ReportTable {
+  std::string key;
+  std::string title;
+  Strings columns;
+  std::vector<Strings> rows;
+};
+
+struct Conversion {
+  /// If there are any, the model is refused.
+  std::vector<Obstacle> obstacles;
+  Strings notes;
+  std::vector<ReportTable> tables;
+  /// The result is only within a stated bound of the original.
+  bool approximate = false;
+};
+
+/// The one seam for targets that need more than a legal ONNX graph. A profile names its back end,
+/// which fills in the steps that it needs and leaves the others null.
+struct Backend {
+  /// Takes the place of simplifying and legalizing: rewrites a freshly lifted model, and marks the
+  /// nodes that stay on the host. On a refusal the model is left as it was.
+  Conversion (*convert)(Model& model, const Target& target, bool approximate) = nullptr;
+
+  /// Takes the place of `verify`.
+  Verification (*verify)(const Model& original, const std::vector<const Model*>& stages,
+                         const VerifyOptions& options) = nullptr;
+
+  /// Files to write for a canonical device stage, by name. They go to a folder named after the
+  /// back end: "mlpack", or "mlpack-<stage index>" when there are several device stages.
+  std::map<std::string, Bytes> (*generate)(const Model& stage) = nullptr;
+};
+
+Backend finn_backend();
+Backend mlpack_backend();
+
+/// The back end that the target's profile names, with all steps null if it names none.
+Backend backend_for(const Target& target);
+
+}  // namespace onnxfit

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "backends/backend.hpp"
+#include "graph/model.hpp"
+#include "partition/partition.hpp"
+#include "rewrite/obstacle.hpp"
+#include "rewrite/rule.hpp"
+#include "target/target.hpp"
+
+namespace onnxfit {
+
+struct FittingOptions {
+  bool approximate = false;
+  /// Its `host_fallback` is taken from the target.
+  PartitionOptions partition;
+  /// Null for the built-in rules.
+  const Rules* rules = nullptr;
+};
+
+/// A model rewritten for a target and cut into stages, in memory.
+struct Fitting {
+  /// Canonical. Its `opset()` is the one for the whole model and for host stages.
+  Model model;
+  int device_opset = 0;
+  /// Points into `model`.
+  Partition partition;
+  /// What the target cannot run. With host fallback, it is in the host stages.
+  std::vector<Obstacle> obstacles;
+  /// False for a sound "no": obstacles without a host to take them, or nothing on the device.
+  bool fits = false;
+  /// How often each rule was applied.
+  std::map<std::string, size_t> applied_rules;
+  /// An approximate rule is among them.
+  bool approximate = false;
+  /// What the user should know, such as a changed opset.
+  Strings notes;
+  std::vector<ReportTable> tables;
+};
+
+/// simplify → legalize → partition, for a lifted model.
+Fitting fit_to_target(const Model& lifted, const Target& target, const FittingOptions& options);
+
+/// The opset at which a target sees a model that is not rewritten: its own, within the target's range.
+int nearest_opset(const Model& model, const Target& target);
+
+}  // namespace onnxfit

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "graph/model.hpp"
+#include "shapes/pins.hpp"
+
+namespace onnxfit {
+
+/// The canonical form of a model as written, with `pins` applied and all facts inferred:
+/// - standard nodes have the newest signature (axes and bounds are inputs, Upsample is Resize);
+/// - Constant nodes are constants, and local functions are inlined;
+/// - value names are unique across bodies, and each node's `Origin` is its source node.
+/// Nothing is folded or simplified. Throws `Error` for an invalid node or an impossible size.
+Model lift(const Model& written, const Pins& pins = {});
+
+/// The canonical graph of a function's body, for the attributes of one call.
+/// Facts are left to the caller's inference.
+std::unique_ptr<Graph> instantiate(const Function& function, const Node& call);
+
+}  // namespace onnxfit

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "graph/model.hpp"
+#include "target/target.hpp"
+
+namespace onnxfit {
+
+enum class Place : uint8_t { host, device };
+
+/// Nodes of a model's main graph that run together.
+struct Stage {
+  Place place = Place::host;
+  /// In topological order. A node that depends on constants alone may be in several stages.
+  std::vector<Node*> nodes;
+  std::vector<Value*> inputs;
+  std::vector<Value*> outputs;
+};
+
+struct Partition {
+  /// In running order. Together they give every output of the model.
+  std::vector<Stage> stages;
+  /// Why work that the device could run is on the host, in the user's terms.
+  Strings notes;
+
+  [[nodiscard]] size_t device_stage_count() const;
+};
+
+struct PartitionOptions {
+  /// Without a host, everything is one device stage.
+  bool host_fallback = true;
+  std::optional<int> max_device_stages;
+  /// Keeps all that it can on the device, even where quantization would hurt.
+  bool maximal_cut = false;
+  /// Ranges seen on the user's samples, by tensor name. May be empty.
+  std::map<std::string, Range> observed_ranges;
+};
+
+using RunsOnDevice = std::function<bool(const Node&)>;
+
+/// Splits a canonical model into the fewest stages, with the cheapest crossings among those.
+Partition partition(const Model& model, const Target& target, const RunsOnDevice& runs_on_device,
+                    const PartitionOptions& options);
+
+/// One stage as a model of its own, in the form of `model`, with only its own constants.
+Model extract_stage(const Model& model, const Stage& stage);
+
+}  // namespace onnxfit

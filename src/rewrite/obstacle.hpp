@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "graph/attribute.hpp"
+
+namespace onnxfit {
+
+/// A node that the target cannot run and that no rewrite makes legal.
+struct Obstacle {
+  /// A rewrite that was tried.
+  struct Route {
+    std::string rule;
+    /// "needs Exp: the operator is denied", or the rule's own reason to decline.
+    std::string blocked_by;
+  };
+
+  std::string op;
+  /// The user's nodes that it stands for.
+  Strings nodes;
+  /// As in `Verdict`.
+  std::string need;
+  std::string found;
+  std::vector<Route> routes;
+};
+
+}  // namespace onnxfit

@@ -1,0 +1,6 @@
+# ./dev format [FILE...]
+cd "$root"
+git ls-files -z --cached --others --exclude-standard -- "$@" | { grep -zE '\.(cpp|hpp)$' || true; } |
+  xargs -0 -r clang-format -i
+git ls-files -z --cached --others --exclude-standard -- "$@" | { grep -zE '\.pyi?$' || true; } |
+  xargs -0 -r ruff format --quiet
