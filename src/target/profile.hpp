@@ -1,0 +1,104 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "graph/attribute.hpp"
+
+namespace onnxfit {
+
+/// What a profile rests on, from the strongest evidence to none.
+enum class Standing : uint8_t { tested, source, documents, inferred, unstated };
+/// As profiles and JSON spell it: "tested", "source", "documents", "inferred" or "unstated".
+std::string_view standing_name(Standing standing);
+/// For people: "run against the real thing", "read from source", and so on.
+std::string_view standing_text(Standing standing);
+
+/// How the target's runtime splits a graph. Operators are qualified, as in `Node::op`.
+struct PartitionRules {
+  std::optional<int> max_device_stages;
+  /// These, and all that depends on them, stay on the host.
+  Strings stop_ops;
+  /// A device stage of just one node is dropped if it is one of these.
+  Strings lone_ops;
+  /// A device stage made only of these is dropped.
+  Strings trivial_ops;
+  /// An operator, the DequantizeLinears before it and the QuantizeLinears after it stay together.
+  bool keep_qdq_groups = false;
+  /// What may enter or leave a device stage; empty for any type.
+  std::vector<DType> boundary_dtypes;
+  /// How the runtime lays out 4-D tensors at a device stage's edge: "nchw" or "nhwc".
+  std::string boundary_layout = "nchw";
+};
+
+/// Round figures for a latency estimate. All rates are positive.
+struct Costs {
+  double device_multiply_adds_per_second = 0;
+  double host_multiply_adds_per_second = 0;
+  double transfer_bytes_per_second = 0;
+  double seconds_per_stage = 0;
+};
+
+/// How the vendor's compiler is told to take one part of a model.
+struct CompileCommand {
+  /// The program and its arguments, unquoted. The word "{}" stands for the model's file.
+  Strings words;
+  /// Each is followed by node names, one word each. May be empty.
+  std::string start_nodes_flag;
+  std::string end_nodes_flag;
+};
+
+/// An operator that the target takes, with its conditions in words.
+struct OperatorSummary {
+  std::string op;
+  Strings requirements;
+};
+
+struct NodeRules;
+
+/// A target's description, with its parents, its version and the user's narrowing applied.
+struct Profile {
+  std::string name = "onnx";
+  /// The version in force, and all that NAME@VERSION may name. Empty for a profile without any.
+  std::string version;
+  Strings versions;
+  std::string description;
+  Standing standing = Standing::unstated;
+  Strings sources;
+  /// What the profile cannot know.
+  Strings caveats;
+
+  /// See backends/backend.hpp. Empty for none.
+  std::string backend;
+  bool host_fallback = false;
+  /// The runtime folds constant subgraphs on load, so they never reach the device.
+  bool folds_constants = false;
+  /// The device holds each tensor as integers with one scale, even when the model is float.
+  bool quantizes = false;
+  int min_opset = 0;
+  int max_opset = 0;
+
+  PartitionRules partition;
+  std::optional<Costs> costs;
+  std::optional<CompileCommand> compile_command;
+
+  /// What `Target::judge` evaluates.
+  std::shared_ptr<const NodeRules> rules;
+
+  /// Whether it takes the operators that `operators()` and `denied_operators()` do not name.
+  [[nodiscard]] bool allows_unlisted() const;
+  /// Sorted by name.
+  [[nodiscard]] std::vector<OperatorSummary> operators() const;
+  [[nodiscard]] Strings denied_operators() const;
+  /// What all operators share, in words: "rank at most 4", "static shapes".
+  [[nodiscard]] Strings limits() const;
+};
+
+/// Sorted. Load one with `Target::load` to see its description and versions.
+Strings builtin_profile_names();
+
+}  // namespace onnxfit
