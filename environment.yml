@@ -36,3 +36,4 @@ dependencies:
   - cereal
   - pip:
       - onnxruntime==1.26.0
+      - qonnx==1.0.0

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string_view>
+
+#include "graph/node.hpp"
+#include "shapes/geometry.hpp"
+
+// The operators of QONNX and FINN, which ONNX's schemas do not cover.
+namespace onnxfit {
+
+inline constexpr std::string_view qonnx_domain = "qonnx.custom_op.general";
+
+/// The operator's bare name, under any domain that QONNX has used; empty for other operators.
+/// IntQuant is Quant.
+std::string_view qonnx_op(const Node& node);
+
+/// The window of Im2Col, MaxPoolNHWC or QuantAvgPool2d. Throws `Error` on nonsense.
+Window qonnx_window(const Node& node);
+
+/// The axis that holds the channels of a QONNX node's first input, whose rank is given.
+int64_t qonnx_channel_axis(const Node& node, int64_t rank);
+
+/// Sets the output's type and returns true, if this is a QONNX operator.
+/// Throws `Error` if it cannot work on its operands.
+bool infer_qonnx(Node& node);
+
+}  // namespace onnxfit
