@@ -1,0 +1,123 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "onnxfit/array.hpp"
+
+namespace onnxfit {
+
+/// What the plan promises about one tensor.
+struct TensorInfo {
+  std::string name;
+  /// As in `Array::type`.
+  std::string type;
+  /// As it is passed; -1 for a dynamic size. Absent if even the rank is unknown.
+  std::optional<std::vector<int64_t>> shape;
+  /// "onnx" for the model's own order of axes, or "nhwc".
+  std::string layout;
+};
+
+struct StageInfo {
+  /// Within the plan's folder.
+  std::string file;
+  /// "device" or "host".
+  std::string place;
+  std::vector<TensorInfo> inputs;
+  std::vector<TensorInfo> outputs;
+};
+
+struct PipelineOptions {
+  /// ONNX Runtime's execution provider for device stages; empty for the CPU, where host stages run.
+  std::string provider;
+  /// Your own ONNX Runtime library; empty for onnxfit's.
+  std::string ort_library;
+  /// For each stage; 0 leaves it to ONNX Runtime.
+  int threads = 0;
+};
+
+/// The time spent inside one stage, without loading it.
+struct StageTiming {
+  size_t runs = 0;
+  double total_seconds = 0;
+  double fastest_seconds = 0;
+  double slowest_seconds = 0;
+};
+
+/// How an executor compares with its stage's ONNX file.
+struct ExecutorCheck {
+  struct Output {
+    std::string name;
+    /// Relative L2 error, of the whole tensor or of its worst channel.
+    double error = 0;
+    bool matches = true;
+  };
+
+  bool matches = true;
+  std::vector<Output> outputs;
+};
+
+/// Computes a stage's outputs from its inputs, as `StageInfo` describes them. It may be called
+/// from any thread, but never from two at once.
+using Executor = std::function<Arrays(const Arrays&)>;
+/// Gives the next frame's inputs, or nothing at the end. It is called from a thread of its own.
+using FrameSource = std::function<std::optional<Arrays>()>;
+
+/// Frames on their way through a pipeline, with one thread for each stage. Destroying it drops the
+/// waiting frames, and waits for the calls to the source and the stages that are under way.
+class Stream {
+ public:
+  Stream(Stream&& other) noexcept;
+  Stream& operator=(Stream&& other) noexcept;
+  ~Stream();
+
+  /// The next frame's outputs, in order, or nothing at the end. What the source or a stage throws
+  /// is rethrown here in the place of that frame, and ends the stream.
+  std::optional<Arrays> next();
+
+ private:
+  friend class Pipeline;
+  struct State;
+  explicit Stream(std::unique_ptr<State> state);
+
+  std::unique_ptr<State> state_;
+};
+
+/// Runs the stages of a folder that `fit` or `cut` wrote. Bad input throws `Error`; what an executor
+/// throws passes through. All functions are thread-safe.
+class Pipeline {
+ public:
+  /// Reads plan.json and checks every stage against it. ONNX Runtime loads a stage on its first run.
+  explicit Pipeline(const std::string& folder, const PipelineOptions& options = {});
+
+  [[nodiscard]] const std::vector<TensorInfo>& inputs() const;
+  [[nodiscard]] const std::vector<TensorInfo>& outputs() const;
+  [[nodiscard]] const std::vector<StageInfo>& stages() const;
+
+  /// Takes the model's inputs and gives its outputs.
+  [[nodiscard]] Arrays run(const Arrays& inputs) const;
+  /// Overlaps frames across stages. At most `queue_size` frames wait between two stages.
+  /// The stream may outlive the pipeline.
+  [[nodiscard]] Stream stream(FrameSource source, size_t queue_size = 2) const;
+
+  /// From now on `executor` runs this stage. An empty one brings the stage's ONNX file back.
+  void replace(size_t stage, Executor executor);
+  /// Runs the stage's executor and its ONNX file side by side, on what the ONNX files of the earlier
+  /// stages make of the model's `inputs`.
+  [[nodiscard]] ExecutorCheck check(size_t stage, const Arrays& inputs, double tolerance = 1e-3) const;
+
+  /// For each stage, over all runs and streams since the last reset.
+  [[nodiscard]] std::vector<StageTiming> timings() const;
+  void reset_timings();
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace onnxfit

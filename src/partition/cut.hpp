@@ -1,0 +1,20 @@
+#pragma once
+
+#include "partition/partition.hpp"
+
+namespace onnxfit {
+
+/// Each name is a node's or a tensor's. The part between begins with a start node, or just after a
+/// start tensor, and finishes with an end node or tensor. An empty list is the model's own edge.
+struct CutPoints {
+  Strings start;
+  Strings end;
+};
+
+/// The parts before (host), between (device) and after (host), less the empty ones, of a model as
+/// written. Nodes are untouched, but tensors between the parts get the types that they have in
+/// `lifted`, which is `lift(written)`. Continue with `make_plan` and `extract_stage` on `written`.
+/// Throws `Error` for a name that cannot be cut at, and for a cut that misses a branch.
+Partition cut(Model& written, const Model& lifted, const CutPoints& points);
+
+}  // namespace onnxfit

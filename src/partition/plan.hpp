@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "partition/partition.hpp"
+
+// plan.json: see docs/plan.md.
+namespace onnxfit {
+
+inline constexpr int plan_format = 1;
+inline constexpr const char* plan_file_name = "plan.json";
+
+/// `onnx` is the model's own order of axes. `nhwc` is a 4-D tensor with axis 1 moved last.
+enum class Layout : uint8_t { onnx, nhwc };
+std::string_view layout_name(Layout layout);
+/// Also takes "nchw" for `onnx`. Throws `Error`.
+Layout parse_layout(std::string_view name);
+std::string_view place_name(Place place);
+
+/// The contract for one tensor that enters or leaves a stage.
+struct Port {
+  std::string name;
+  /// With the axes in `layout`.
+  Type type;
+  Layout layout = Layout::onnx;
+};
+
+struct PlanStage {
+  std::string file;
+  Place place = Place::host;
+  /// In the order of the stage's file.
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+  /// The user's nodes that read the inputs, and that produce the outputs.
+  Strings start_nodes;
+  Strings end_nodes;
+};
+
+struct Plan {
+  std::string target = "onnx";
+  std::string model = "model.onnx";
+  /// The whole model's.
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+  std::vector<PlanStage> stages;
+  /// Inputs of the original that became constants, as in `Pins::values`.
+  std::map<std::string, std::vector<double>> pinned_values;
+  /// Approximate rules were applied.
+  bool approximate = false;
+  /// All else that belongs to the folder, such as report.html and external data.
+  Strings files;
+};
+
+/// Names the stages "0-device.onnx" and so on; a lone stage is the whole model's file.
+/// With `Layout::nhwc`, pass each stage through `apply_layout` before it is written.
+Plan make_plan(const Model& model, const Partition& partition, std::string target, Layout layout = Layout::onnx);
+
+std::string plan_json(const Plan& plan);
+/// Throws `Error` naming the damaged field, or the tensor on which the stages disagree.
+Plan parse_plan(std::string_view json);
+/// `parse_plan` on a folder's plan.json. The other files are not touched.
+Plan read_plan(const std::string& folder);
+
+/// The path of a stage's file, which exists and is inside the folder. Throws `Error`.
+std::string stage_path(const std::string& folder, const PlanStage& stage);
+/// A stage's model as written. Throws `Error` unless its interface is the one that the plan promises.
+Model read_stage(const std::string& folder, const PlanStage& stage);
+
+}  // namespace onnxfit
