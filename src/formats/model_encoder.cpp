@@ -32,8 +32,8 @@ class ModelEncoder {
         placement_(placement),
         ir_version_(model.ir_version > 0 ? model.ir_version : ir_version_for(std::max(model.opset(), oldest_opset))) {}
 
-  wire::Encoder encode() && {
-    out_.integer(proto::Model::ir_version, ir_version_);
+  wire::Encoder encode(int64_t newest_ir) && {
+    out_.integer(proto::Model::ir_version, std::min(ir_version_, newest_ir));
     out_.raw(model_.extra);
     out_.message(proto::Model::graph, [&] { graph(*model_.graph); });
     opsets(proto::Model::opset_import, model_.opsets);
@@ -228,8 +228,8 @@ class ModelEncoder {
 
 }  // namespace
 
-wire::Encoder encode_model(const Model& model, const WeightPlacement& placement) {
-  return ModelEncoder(model, placement).encode();
+wire::Encoder encode_model(const Model& model, const WeightPlacement& placement, int64_t newest_ir) {
+  return ModelEncoder(model, placement).encode(newest_ir);
 }
 
 }  // namespace onnxfit

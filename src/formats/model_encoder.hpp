@@ -24,7 +24,7 @@ struct WeightPlacement {
   std::function<bool(const std::string& name, const Tensor&)> feed;
 };
 
-/// The ModelProto of a model as written.
-wire::Encoder encode_model(const Model& model, const WeightPlacement& placement = {});
+/// The ModelProto of a model as written. It claims no IR version above `newest_ir`.
+wire::Encoder encode_model(const Model& model, const WeightPlacement& placement = {}, int64_t newest_ir = INT64_MAX);
 
 }  // namespace onnxfit

@@ -7,6 +7,7 @@
 
 #include "formats/arrays.hpp"
 #include "graph/model.hpp"
+#include "onnxfit/error.hpp"
 
 namespace onnxfit {
 
@@ -19,6 +20,12 @@ struct SessionOptions {
   std::string provider;
   /// The user's own ONNX Runtime library; empty for onnxfit's.
   std::string library;
+};
+
+/// ONNX Runtime lacks an operator, a type or an opset. The model itself may well be valid.
+class Unsupported : public Error {
+ public:
+  using Error::Error;
 };
 
 /// A model loaded in ONNX Runtime, which is itself loaded on first use. Failures throw `Error`.
@@ -34,7 +41,14 @@ class Session {
   [[nodiscard]] const Strings& input_names() const;
   [[nodiscard]] const Strings& output_names() const;
   /// Takes its inputs from `tensors`, which may hold more, and returns all outputs. Thread-safe.
+  /// An output `y` that is no tensor comes in parts. A map, or a sequence of maps such as ZipMap's,
+  /// gives its values as `y` and its keys as `y.keys`; another sequence gives its length as `y` and
+  /// its elements as `y.0`, `y.1` and so on.
   [[nodiscard]] NamedTensors run(const NamedTensors& tensors) const;
+  /// Makes the runs on other threads fail soon, and all later ones.
+  void cancel() const;
+  /// The opset to which the model had to be converted for this runtime; 0 if it runs as it is.
+  [[nodiscard]] int converted_opset() const;
 
  private:
   struct State;

@@ -1,0 +1,201 @@
+#include "runtime/session.hpp"
+
+#include <algorithm>
+#include <exception>
+#include <set>
+#include <utility>
+
+#include "base/fail.hpp"
+#include "base/text.hpp"
+#include "formats/model_encoder.hpp"
+#include "formats/onnx_file.hpp"
+#include "graph/schema.hpp"
+#include "opsets/lift.hpp"
+#include "opsets/lower.hpp"
+#include "runtime/session_api.hpp"
+
+namespace onnxfit {
+namespace {
+
+/// ONNX Runtime reads newer opsets before it has all their kernels. These two are well covered.
+constexpr int settled_opsets[] = {21, 18};
+
+ort::Owned<OrtSessionOptions> make_settings(const ort::Runtime& runtime, const SessionOptions& options) {
+  const OrtApi& api = *runtime.api;
+  auto settings = runtime.make(api.ReleaseSessionOptions, api.CreateSessionOptions);
+  runtime.check(api.SetSessionLogSeverityLevel(settings.get(), ORT_LOGGING_LEVEL_FATAL));
+  runtime.check(api.SetIntraOpNumThreads(settings.get(), options.threads));
+  // Threads that spin on after a run would slow the next session down.
+  runtime.check(api.AddSessionConfigEntry(settings.get(), "session.force_spinning_stop", "1"));
+  if (!options.optimize) {
+    runtime.check(api.SetSessionGraphOptimizationLevel(settings.get(), ORT_DISABLE_ALL));
+    runtime.check(api.DisableMemPattern(settings.get()));
+  }
+  runtime.add_provider(*settings, options.provider);
+  return settings;
+}
+
+}  // namespace
+
+struct Session::State {
+  State(const Model& model, const SessionOptions& options)
+      : runtime(ort::Runtime::load(options.library)),
+        optimize(options.optimize),
+        settings(make_settings(runtime, options)),
+        run_options(runtime.make(runtime.api->ReleaseRunOptions, runtime.api->CreateRunOptions)) {
+    for (const Value* input : model.graph->inputs()) input_names.push_back(input->name);
+    for (const Value* output : model.graph->outputs()) output_names.push_back(output->name);
+    std::set<std::string_view> seen;
+    for (const std::string& name : output_names) {
+      if (seen.insert(name).second) fetched.push_back(name.c_str());
+    }
+  }
+
+  /// Tries the model's own opset, then others that the runtime may have the kernels for.
+  void load(const Model& model) {
+    std::exception_ptr refusal;
+    const auto loads = [&](const Model& written) {
+      try {
+        load_written(written);
+      } catch (const Unsupported&) {
+        if (!refusal) refusal = std::current_exception();
+      }
+      return session != nullptr;
+    };
+    const int own = model.opset();
+    const bool readable = own <= runtime.newest_opset && (own >= oldest_opset || own == 0);
+    if (!model.canonical && readable && loads(model)) return;
+
+    std::optional<Model> lifted;
+    std::set<int> tried{model.canonical ? 0 : own};
+    try {
+      const Model& canonical = model.canonical ? model : lifted.emplace(lift(model));
+      for (const int preferred : {std::max(own, oldest_opset), settled_opsets[0], settled_opsets[1]}) {
+        converted_opset = writable_opset(*canonical.graph, std::min(preferred, runtime.newest_opset));
+        if (converted_opset > runtime.newest_opset || !tried.insert(converted_opset).second) continue;
+        if (loads(lower(canonical, converted_opset))) return;
+      }
+    } catch (const Error&) {
+      if (!refusal) throw;
+    }
+    if (refusal) std::rethrow_exception(refusal);
+    throw Unsupported(fmt::format("ONNX Runtime {} reads opsets up to {}, and the model needs {}", runtime.version,
+                                  runtime.newest_opset, converted_opset));
+  }
+
+  /// Weights that are fed as inputs are neither copied nor bound by protobuf's 2 GB. But the
+  /// optimiser cannot see them, so a session that optimises gets them inside the model if it can.
+  void load_written(const Model& model) {
+    weights.clear();
+    weight_names.clear();
+    wire::Encoder message;
+    if (optimize) message = encode_model(model, {}, runtime.newest_ir);
+    if (!optimize || message.size() > largest_message) {
+      const auto feed = [&](const std::string& name, const Tensor& elements) {
+        weight_names.push_back(name);
+        weights.emplace_back(runtime, elements);
+        return true;
+      };
+      message = encode_model(model, {.feed = feed}, runtime.newest_ir);
+    }
+    if (message.size() > largest_message) throw Unsupported("the weights inside the model's subgraphs pass 2 GB");
+    const std::string bytes = message.filled();
+    session = runtime.make(runtime.api->ReleaseSession, runtime.api->CreateSessionFromArray, runtime.environment,
+                           bytes.data(), bytes.size(), settings.get());
+  }
+
+  const ort::Runtime& runtime;
+  bool optimize;
+  ort::Owned<OrtSessionOptions> settings;
+  ort::Owned<OrtRunOptions> run_options;
+  ort::Owned<OrtSession> session{nullptr, nullptr};
+  int converted_opset = 0;
+  Strings input_names;
+  Strings output_names;
+  /// `output_names` without repeats.
+  std::vector<const char*> fetched;
+  Strings weight_names;
+  std::vector<ort::Feed> weights;
+};
+
+Session::Session(const Model& model, const SessionOptions& options) : state_(std::make_unique<State>(model, options)) {
+  state_->load(model);
+}
+
+Session::Session(const std::string& path, const SessionOptions& options) {
+  // Reading it first also confines its external data to its folder.
+  const Model model = read_model(path);
+  state_ = std::make_unique<State>(model, options);
+  const ort::Runtime& runtime = state_->runtime;
+  try {
+    state_->session = runtime.make(runtime.api->ReleaseSession, runtime.api->CreateSession, runtime.environment,
+                                   path.c_str(), state_->settings.get());
+  } catch (const Error&) {
+    state_->load(model);
+  }
+}
+
+Session::Session(Session&& other) noexcept = default;
+Session& Session::operator=(Session&& other) noexcept = default;
+Session::~Session() = default;
+
+const Strings& Session::input_names() const { return state_->input_names; }
+const Strings& Session::output_names() const { return state_->output_names; }
+int Session::converted_opset() const { return state_->converted_opset; }
+void Session::cancel() const {
+  state_->runtime.check(state_->runtime.api->RunOptionsSetTerminate(state_->run_options.get()));
+}
+
+NamedTensors Session::run(const NamedTensors& tensors) const {
+  const State& state = *state_;
+  const ort::Runtime& runtime = state.runtime;
+  std::vector<ort::Feed> inputs;
+  std::vector<const char*> names;
+  std::vector<const OrtValue*> values;
+  for (const std::string& name : state.input_names) {
+    const auto found = tensors.find(name);
+    if (found == tensors.end()) fail("there is no data for the input {}", in_quotes(name));
+    names.push_back(name.c_str());
+    values.push_back(inputs.emplace_back(runtime, found->second).value.get());
+  }
+  for (size_t i = 0; i < state.weights.size(); ++i) {
+    names.push_back(state.weight_names[i].c_str());
+    values.push_back(state.weights[i].value.get());
+  }
+
+  std::vector<OrtValue*> raw(state.fetched.size());
+  OrtStatus* status = runtime.api->Run(state.session.get(), state.run_options.get(), names.data(), values.data(),
+                                       values.size(), state.fetched.data(), raw.size(), raw.data());
+  std::vector<ort::Owned<OrtValue>> outputs;
+  for (OrtValue* output : raw) outputs.emplace_back(output, runtime.api->ReleaseValue);
+  runtime.check(status);
+
+  NamedTensors results;
+  for (size_t i = 0; i < outputs.size(); ++i)
+    ort::add_result(runtime, state.fetched[i], std::move(outputs[i]), results);
+  // An input that is also an output comes back as a view that does not own its elements.
+  for (size_t i = 0; i < names.size(); ++i) {
+    const auto result = results.find(names[i]);
+    if (result == results.end() || result->second.dtype() == DType::string) continue;
+    const ort::Feed& feed = i < inputs.size() ? inputs[i] : state.weights[i - inputs.size()];
+    result->second = Tensor(result->second.dtype(), result->second.dims(), feed.bytes);
+  }
+  return results;
+}
+
+std::optional<std::vector<Tensor>> evaluate_on_runtime(const Model& model) {
+  const auto is_tensor = [](const Value* value) { return value->type.opaque.empty(); };
+  if (!std::ranges::all_of(model.graph->outputs(), is_tensor)) return std::nullopt;
+  try {
+    const NamedTensors results = Session(model, {.threads = 1}).run({});
+    std::vector<Tensor> outputs;
+    for (const Value* output : model.graph->outputs()) outputs.push_back(results.at(output->name));
+    return outputs;
+  } catch (const LimitError&) {
+    throw;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace onnxfit
