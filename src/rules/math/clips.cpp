@@ -1,0 +1,286 @@
+// Piecewise linear activations.
+#include <algorithm>
+#include <cmath>
+
+#include "rules/math/common.hpp"
+#include "rules/math/families.hpp"
+
+namespace onnxfit::math {
+namespace {
+
+/// Shifting by a constant up to this size, and back, moves a float32 by less than 1e-6.
+constexpr double harmless_shift = 8;
+
+struct Interval {
+  double low;
+  double high;
+
+  [[nodiscard]] double width() const { return high - low; }
+  [[nodiscard]] double reach() const { return std::max(std::abs(low), std::abs(high)); }
+  bool operator==(const Interval&) const = default;
+};
+
+Interval clip_interval(Builder& b) {
+  const auto bound = [&](size_t slot, double if_omitted) {
+    return b.input(slot) ? require(scalar_of(b.input(slot)), "the bounds must be constant") : if_omitted;
+  };
+  const Interval interval{bound(1, -infinity), bound(2, infinity)};
+  require(interval.low < interval.high, "min must be below max");
+  return interval;
+}
+
+/// Clips to the root's interval with a function that clips to another one.
+Expr rescaled_clip(Builder& b, Interval unit, Expr (*clip_line)(Expr x, double slope, double offset)) {
+  const Expr x = accept(Types::float32, b.input(0));
+  require(!bounds(x).whole, "rescaling would make whole numbers inexact");
+  const Interval wanted = clip_interval(b);
+  require(wanted.width() >= 1e-4 && wanted.width() <= 1e4, "the bounds must be between 1e-4 and 1e4 apart");
+  const double slope = unit.width() / wanted.width();
+  const double offset = unit.low - (wanted.low * slope);
+  const bool is_pure_scaling = std::abs(offset) < 1e-12;
+  require(is_pure_scaling || wanted.reach() <= harmless_shift / 2, "shifted bounds must lie in [-4, 4]");
+  if (is_pure_scaling) return clip_line(x, slope, 0) * (1 / slope);
+  return (clip_line(x, slope, offset) * (1 / slope)) - (offset / slope);
+}
+
+Expr hard_sigmoid(Expr x, double alpha, double beta) {
+  return unary("HardSigmoid", x, {{"alpha", alpha}, {"beta", beta}});
+}
+
+void add_clip_forms(Rules& rules) {
+  rules.push_back({
+      .name = "clip-via-min-max",
+      .roots = "Clip",
+      .accuracy = Accuracy::exact,
+      .identity = "Clip(x, lo, hi) = Min(Max(x, lo), hi)",
+      .fires = {"(float[N,3] x) => (y) <float lo = {-0.5}, float hi = {2}> { y = Clip(x, lo, hi) }",
+                "(float[N,3] x, float lo, float hi) => (y) { y = Clip(x, lo, hi) }",
+                "(int8[5] x) => (y) <int8 hi = {1}> { y = Clip(x, , hi) }"},
+      .build = [](const Node&, Builder& b) -> Outcome {
+        Expr y = accept(Types::ordered_numbers, b.input(0));
+        if (b.input(1) && scalar_of(b.input(1)) != -infinity) y = binary("Max", y, b.input(1));
+        if (b.input(2) && scalar_of(b.input(2)) != infinity) y = binary("Min", y, b.input(2));
+        return y;
+      },
+  });
+  rules.push_back({
+      .name = "clip-via-relu6",
+      .roots = "Clip",
+      .identity =
+          "Clip(x, lo, hi) = Clip(k (x - lo), 0, 6) / k + lo with k = 6 / (hi - lo), if lo = 0 or both are small",
+      .fires = {"(float[N,3] x) => (y) <float lo = {0}, float hi = {20}> { y = Clip(x, lo, hi) }",
+                "(float[N,3] x) => (y) <float lo = {-1.5}, float hi = {2}> { y = Clip(x, lo, hi) }"},
+      .declines = {"(float[3] x) => (y) <float lo = {-900}, float hi = {900}> { y = Clip(x, lo, hi) }",
+                   "(float[3] x) => (y) <float lo = {0}> { y = Clip(x, lo) }"},
+      .build = [](const Node&, Builder& b) -> Outcome {
+        require(clip_interval(b) != Interval{0, 6}, "it has these bounds already");
+        return rescaled_clip(b, {0, 6}, [](Expr x, double k, double c) { return clip((x * k) + c, 0, 6); });
+      },
+  });
+  rules.push_back({
+      .name = "clip-via-relu1",
+      .roots = "Clip",
+      .identity = "Clip(x, m - r, m + r) = r Clip((x - m) / r, -1, 1) + m, if m = 0 or the bounds are small",
+      .fires = {"(float[N,3] x) => (y) <float lo = {-50}, float hi = {50}> { y = Clip(x, lo, hi) }",
+                "(float[N,3] x) => (y) <float lo = {0}, float hi = {1}> { y = Clip(x, lo, hi) }"},
+      .declines = {"(float[3] x) => (y) <float lo = {-1}, float hi = {1}> { y = Clip(x, lo, hi) }"},
+      .build = [](const Node&, Builder& b) -> Outcome {
+        require(clip_interval(b) != Interval{-1, 1}, "it has these bounds already");
+        return rescaled_clip(b, {-1, 1}, [](Expr x, double k, double c) { return clip((x * k) + c, -1, 1); });
+      },
+  });
+  rules.push_back({
+      .name = "clip-via-hard-sigmoid",
+      .roots = "Clip",
+      .identity =
+          "Clip(x, lo, hi) = w HardSigmoid(x; 1 / w, -lo / w) + lo with w = hi - lo, if lo = 0 or both are small",
+      .fires = {"(float[N,3] x) => (y) <float lo = {0}, float hi = {6}> { y = Clip(x, lo, hi) }",
+                "(float[N,3] x) => (y) <float lo = {-1.5}, float hi = {2}> { y = Clip(x, lo, hi) }"},
+      .declines = {"(float[3] x) => (y) <float lo = {-1e9}, float hi = {1e9}> { y = Clip(x, lo, hi) }"},
+      .build = [](const Node&, Builder& b) -> Outcome { return rescaled_clip(b, {0, 1}, hard_sigmoid); },
+  });
+}
+
+void add_hard_activations(Rules& rules) {
+  rules.push_back({
+      .name = "hard-sigmoid-via-clip",
+      .roots = "HardSigmoid",
+      .identity = "HardSigmoid(x) = Clip(alpha x + beta, 0, 1)",
+      .fires = {"(float[N,3] x) => (y) { y = HardSigmoid<alpha = 0.3, beta = 0.4>(x) }"},
+      .build = [](const Node& n, Builder& b) -> Outcome {
+        return clip((accept(Types::floats, b.input(0)) * n.float_attr("alpha")) + n.float_attr("beta"), 0, 1);
+      },
+  });
+  rules.push_back({
+      .name = "hard-sigmoid-via-relu6",
+      .roots = "HardSigmoid",
+      .identity = "HardSigmoid(x) = Clip(6 alpha x + 6 beta, 0, 6) / 6",
+      .fires = {"(float[N,3] x) => (y) { y = HardSigmoid<alpha = 0.3, beta = 0.4>(x) }",
+                "(float[N,3] x) => (y) { y = HardSigmoid<alpha = 0.1666667>(x) }"},
+      .build = [](const Node& n, Builder& b) -> Outcome {
+        const double slope = 6 * n.float_attr("alpha");
+        // Exporters write a sixth with seven digits.
+        const Expr scaled = accept(Types::floats, b.input(0)) * (std::abs(slope - 1) < 3e-7 ? 1 : slope);
+        return clip(scaled + (6 * n.float_attr("beta")), 0, 6) * (1.0 / 6);
+      },
+  });
+  rules.push_back({
+      .name = "hard-sigmoid-with-unit-slope",
+      .roots = "HardSigmoid",
+      .identity = "HardSigmoid(x; alpha, beta) = HardSigmoid(6 alpha x + 6 beta - 3; 1/6, 1/2)",
+      .fires = {"(float[N,3] x) => (y) { y = HardSigmoid<alpha = 0.3, beta = 0.4>(x) }"},
+      .declines = {"(float[3] x) => (y) { y = HardSigmoid<alpha = 0.16666667>(x) }"},
+      .build = [](const Node& n, Builder& b) -> Outcome {
+        const double alpha = n.float_attr("alpha");
+        const double beta = n.float_attr("beta");
+        require(alpha != 1.0F / 6 || beta != 0.5, "it has this slope already");
+        return hard_sigmoid((accept(Types::narrow_floats, b.input(0)) * (6 * alpha)) + ((6 * beta) - 3), 1.0 / 6, 0.5);
+      },
+  });
+  rules.push_back({
+      .name = "hard-swish-via-hard-sigmoid",
+      .roots = "HardSwish",
+      .identity = "HardSwish(x) = x HardSigmoid(x; 1/6, 1/2)",
+      .fires = {"(float[N,3] x) => (y) { y = HardSwish(x) }"},
+      .build = [](const Node&, Builder& b) -> Outcome { return b.input(0) * hard_sigmoid(b.input(0), 1.0 / 6, 0.5); },
+  });
+}
+
+void add_rectifiers(Rules& rules) {
+  rules.push_back({
+      .name = "relu-via-max",
+      .roots = "Relu",
+      .accuracy = Accuracy::exact,
+      .identity = "Relu(x) = Max(x, 0)",
+      .fires = {"(float[N,3] x) => (y) { y = Relu(x) }", "(int32[5] x) => (y) { y = Relu(x) }"},
+      .build = [](const Node&, Builder& b) -> Outcome {
+        return at_least(accept(Types::ordered_numbers, b.input(0)), 0);
+      },
+  });
+  rules.push_back({
+      .name = "extremum-via-clip",
+      .roots = "Max Min",
+      .accuracy = Accuracy::exact,
+      .identity = "Max(x, c) = Clip(x, c, inf) and Min(x, c) = Clip(x, -inf, c), for one constant c",
+      .fires = {"(float[N,3] x) => (y) <float c = {0.5}> { y = Max(c, x) }",
+                "(int32[N,3] x) => (y) <int32[1] c = {1}> { y = Min(x, c) }"},
+      .declines = {"(float[3] x, float[3] C) => (y) { y = Max(x, C) }"},
+      .build = [](const Node& n, Builder& b) -> Outcome {
+        const auto [x, constant] = with_scalar(b);
+        accept(Types::ordered_numbers, x);
+        // Without a bound of its own, Clip would turn infinity into the largest number.
+        const Expr open = is_float(x.dtype()) ? scalar_like(x, n.op == "Max" ? infinity : -infinity) : Expr();
+        const Expr bound = reshape(constant, {});
+        if (n.op == "Min") return broadcast_to_output(b.op("Clip", {x, open, bound}));
+        return broadcast_to_output(open ? b.op("Clip", {x, bound, open}) : b.op("Clip", {x, bound}));
+      },
+  });
+  rules.push_back({
+      .name = "extremum-via-relu",
+      .roots = "Max Min",
+      .identity = "Max(x, c) = c + Relu(x - c) and Min(x, c) = c - Relu(c - x), for one constant c in [-8, 8]",
+      .fires = {"(float[N,3] x) => (y) <float c = {0}> { y = Max(x, c) }",
+                "(float[N,3] x) => (y) <float c = {-0.7}> { y = Max(c, x) }",
+                "(float[N,3] x) => (y) <float c = {6}> { y = Min(x, c) }"},
+      .declines = {"(float[3] x) => (y) <float c = {-1e9}> { y = Max(x, c) }"},
+      .build = [](const Node& n, Builder& b) -> Outcome {
+        const auto [x, constant] = with_scalar(b);
+        const double c = constant.scalar();
+        accept(c == 0 ? Types::floats : Types::wide_floats, x);
+        require(std::abs(c) <= harmless_shift, "the constant must lie in [-8, 8]");
+        if (n.op == "Max") return broadcast_to_output(relu(x - c) + c);
+        return broadcast_to_output(c == 0 ? -relu(-x) : c - relu(c - x));
+      },
+  });
+  rules.push_back({
+      .name = "leaky-relu-via-max",
+      .roots = "LeakyRelu",
+      .accuracy = Accuracy::exact,
+      .identity = "LeakyRelu(x) = Max(x, alpha x) for 0 < alpha <= 1, and Relu(x) for alpha = 0",
+      .fires = {"(float[N,3] x) => (y) { y = LeakyRelu<alpha = 0.2>(x) }"},
+      .declines = {"(float[3] x) => (y) { y = LeakyRelu<alpha = 1.5>(x) }"},
+      .build = [](const Node& n, Builder& b) -> Outcome {
+        const Expr x = accept(Types::floats, b.input(0));
+        const double alpha = n.float_attr("alpha");
+        require(alpha >= 0 && alpha <= 1, "alpha must lie in [0, 1]");
+        return alpha == 0 ? relu(x) : binary("Max", x, x * alpha);
+      },
+  });
+  rules.push_back({
+      .name = "leaky-relu-via-prelu",
+      .roots = "LeakyRelu",
+      .accuracy = Accuracy::exact,
+      .identity = "LeakyRelu(x) = PRelu(x, alpha)",
+      .fires = {"(float[N,3] x) => (y) { y = LeakyRelu<alpha = 1.5>(x) }"},
+      .build = [](const Node& n, Builder& b) -> Outcome {
+        const Expr x = accept(Types::narrow_floats, b.input(0));
+        return binary("PRelu", x, b.constant(x.dtype(), Ints(x.rank() > 0 ? 1 : 0, 1), {n.float_attr("alpha")}));
+      },
+  });
+  rules.push_back({
+      .name = "prelu-via-leaky-relu",
+      .roots = "PRelu",
+      .accuracy = Accuracy::exact,
+      .identity = "PRelu(x, s) = LeakyRelu(x; s), for one constant slope",
+      .fires = {"(float[N,3] x, float[1] S) => (y) { y = PRelu(x, S) }"},
+      .declines = {"(float[N,3] x, float[3] S) => (y) { y = PRelu(x, S) }"},
+      .build = [](const Node&, Builder& b) -> Outcome {
+        const double slope = require(scalar_of(b.input(1)), "the slope must be one constant");
+        return unary("LeakyRelu", accept(Types::narrow_floats, b.input(0)), {{"alpha", slope}});
+      },
+  });
+  rules.push_back({
+      .name = "sloped-relu-via-relu",
+      .roots = "PRelu LeakyRelu",
+      .accuracy = Accuracy::exact,
+      .identity = "PRelu(x, s) = Relu(x) - s Relu(-x), and LeakyRelu likewise",
+      .fires = {"(float[N,3,2] x, float[3,1] s) => (y) { y = PRelu(x, s) }",
+                "(float[N,3] x) => (y) { y = LeakyRelu<alpha = -2.0>(x) }"},
+      .build = [](const Node& n, Builder& b) -> Outcome {
+        const Expr x = accept(Types::floats, b.input(0));
+        const Expr below = relu(-x);
+        return relu(x) - (n.op == "PRelu" ? below * b.input(1) : below * n.float_attr("alpha"));
+      },
+  });
+}
+
+void add_thresholds(Rules& rules) {
+  rules.push_back({
+      .name = "thresholded-relu-via-where",
+      .roots = "ThresholdedRelu",
+      .accuracy = Accuracy::exact,
+      .identity = "ThresholdedRelu(x) = Where(x > alpha, x, 0)",
+      .fires = {"(float[N,3] x) => (y) { y = ThresholdedRelu<alpha = -0.3>(x) }"},
+      .build = [](const Node& n, Builder& b) -> Outcome {
+        const Expr x = accept(Types::wide_floats, b.input(0));
+        return where(binary("Greater", x, n.float_attr("alpha")), x, scalar_like(x, 0));
+      },
+  });
+  rules.push_back({
+      .name = "shrink-via-where",
+      .roots = "Shrink",
+      .accuracy = Accuracy::exact,
+      .identity = "Shrink(x) = Where(x < -lambd, x + bias, Where(x > lambd, x - bias, 0))",
+      .fires = {"(float[N,3] x) => (y) { y = Shrink<lambd = 0.7, bias = 0.2>(x) }"},
+      .declines = {"(int32[3] x) => (y) { y = Shrink(x) }"},
+      .build = [](const Node& n, Builder& b) -> Outcome {
+        const Expr x = accept(Types::wide_floats, b.input(0));
+        const double limit = n.float_attr("lambd");
+        const double bias = n.float_attr("bias");
+        const Expr upper = where(binary("Greater", x, limit), x - bias, scalar_like(x, 0));
+        const Expr is_lower = binary("Less", x, -limit);
+        return where(is_lower, x + bias, upper);
+      },
+  });
+}
+
+}  // namespace
+
+void add_clip_rules(Rules& rules) {
+  add_clip_forms(rules);
+  add_hard_activations(rules);
+  add_rectifiers(rules);
+  add_thresholds(rules);
+}
+
+}  // namespace onnxfit::math

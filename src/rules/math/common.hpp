@@ -1,0 +1,82 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <span>
+
+#include "rewrite/expressions.hpp"
+#include "rewrite/rule.hpp"
+#include "shapes/ranges.hpp"
+
+// What the families of mathematical rules share.
+namespace onnxfit::math {
+
+inline constexpr double infinity = std::numeric_limits<double>::infinity();
+
+/// The element types that a rule accepts: those for which its identity holds, and for which
+/// ONNX Runtime has kernels of the operators that it writes.
+enum class Types : uint8_t {
+  float32,
+  /// float16 and float32, for operators without a float64 kernel.
+  narrow_floats,
+  /// float32 and float64, for intermediate values that float16 cannot hold.
+  wide_floats,
+  floats,
+  integers,
+  /// Floats, int32 and int64.
+  signed_numbers,
+  /// Floats and all integers but those of 16 bits.
+  ordered_numbers,
+  numbers,
+};
+
+/// `x`, or declines the running rule if it has another type.
+Expr accept(Types types, Expr x);
+
+Range bounds(Expr x);
+/// Never infinite or NaN.
+bool is_finite(Expr x);
+/// Never NaN, though perhaps infinite.
+bool is_never_nan(Expr x);
+/// The element of a one-element constant.
+std::optional<double> scalar_of(Expr x);
+
+struct Operands {
+  Expr variable;
+  Expr constant;
+};
+/// The two operands of a commutative root, of which one must be constant.
+Operands with_constant(Builder& b);
+/// The same, with a constant of one element.
+Operands with_scalar(Builder& b);
+
+Expr relu(Expr x);
+Expr exp(Expr x);
+Expr log(Expr x);
+Expr sqrt(Expr x);
+Expr abs(Expr x);
+Expr floor(Expr x);
+Expr tanh(Expr x);
+Expr sigmoid(Expr x);
+Expr at_most(Expr x, double limit);
+Expr at_least(Expr x, double limit);
+
+Expr negation(Expr mask);
+Expr both(Expr a, Expr b);
+Expr either(Expr a, Expr b);
+/// 1 where the mask holds and 0 elsewhere. A Where, which has more routes than a Cast.
+Expr indicator(Expr mask, DType type);
+
+/// c[0] x + c[1] x^3 + c[2] x^5 + ..., by Horner's scheme.
+Expr odd_polynomial(Expr x, std::span<const double> coefficients);
+/// A decreasing map that cannot overflow and is its own inverse: -x, or for integers ~x.
+Expr mirrored(Expr x);
+
+/// A vector laid along one axis of a tensor of `rank`, ready to broadcast.
+Expr along_axis(Expr vector, int64_t axis, int64_t rank);
+/// The constant 0, 1, ... laid along an axis of `x`.
+Expr positions(Expr x, int64_t axis, DType type);
+/// `x` in the shape of the root's output, to which it broadcasts.
+Expr broadcast_to_output(Expr x);
+
+}  // namespace onnxfit::math
