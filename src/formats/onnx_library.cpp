@@ -59,7 +59,8 @@ class LoneNode {
  public:
   explicit LoneNode(const Node& node) {
     model_.set_opset("", newest_opset());
-    const Node& copy = Copier(*model_.graph, [&](const Value& value) -> Value& { return operand(value); }).copy(node);
+    Copier copier(*model_.graph, [&](const Value& value) -> Value& { return operand(value); });
+    const Node& copy = copier.copy(node);
     for (const Node* each : model_.graph->all_nodes()) {
       import_newest_opset(model_, domain_of(each->op));
       for (Value* output : each->outputs()) {
