@@ -1,0 +1,51 @@
+#include "commands.hpp"
+
+#include "base/fail.hpp"
+#include "base/text.hpp"
+#include "flow/forms.hpp"
+#include "report/json.hpp"
+#include "report/text.hpp"
+
+namespace onnxfit::cli {
+
+void expect_operands(const Arguments& arguments, size_t count, std::string_view what) {
+  const Words& operands = arguments.operands;
+  if (operands.size() < count) fail("{0} needs {1}; see onnxfit {0} --help", arguments.command, what);
+  if (operands.size() > count) {
+    fail("{} takes {}, but got {}; an option takes one word, so repeat it or use commas", arguments.command, what,
+         quoted_list(operands));
+  }
+}
+
+Request request_from(const Arguments& arguments) {
+  return {.narrowing = {arguments.deny, arguments.allow, arguments.opset, arguments.max_rank, arguments.host_fallback},
+          .pins = parse_pins(arguments.shapes, arguments.dims, arguments.values),
+          .samples = {.files = arguments.inputs},
+          .approximate = arguments.approximate,
+          .maximal_cut = arguments.maximal_cut,
+          .max_device_stages = arguments.max_device_stages,
+          .boundary_layout = parse_layout(lower_case(arguments.boundary_layout)),
+          .verify = !arguments.no_verify,
+          .tolerance = arguments.tolerance};
+}
+
+const std::string& output_folder(const Arguments& arguments) {
+  if (arguments.output.empty()) fail("{} needs a folder to write to: add -o DIR", arguments.command);
+  return arguments.output;
+}
+
+Status print_result(const Report& report, const Arguments& arguments, Terminal& terminal) {
+  if (arguments.json) terminal.print_json(report_json(report));
+  if (!report.succeeded()) {
+    terminal.print_diagnostic(report_text(report, terminal.diagnostic_style()));
+    return no;
+  }
+  terminal.print(report_text(report, terminal.style()));
+  const bool unproven = report.verification->status == Verification::Status::not_verified && !arguments.no_verify;
+  if (unproven && (arguments.quiet || arguments.json)) {
+    terminal.print_diagnostic(verification_text(*report.verification, terminal.diagnostic_style()));
+  }
+  return yes;
+}
+
+}  // namespace onnxfit::cli

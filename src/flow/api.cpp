@@ -1,0 +1,7 @@
+#include "onnxfit/version.hpp"
+
+namespace onnxfit {
+
+const char* version() { return ONNXFIT_VERSION; }
+
+}  // namespace onnxfit

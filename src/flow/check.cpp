@@ -1,0 +1,111 @@
+#include "flow/check.hpp"
+
+#include "base/fail.hpp"
+#include "base/progress.hpp"
+#include "base/text.hpp"
+#include "flow/coverage.hpp"
+#include "flow/describe.hpp"
+#include "flow/forms.hpp"
+#include "opsets/lift.hpp"
+#include "report/html.hpp"
+
+namespace onnxfit {
+namespace {
+
+/// Then fitting is hopeless without pins, and slow to prove so.
+bool is_mostly_dynamic(const Coverage& coverage) {
+  size_t blocked = 0;
+  for (const Blocker& blocker : coverage.blockers) {
+    if (blocker.cause == Verdict::Cause::dynamic_shape) blocked += blocker.nodes.size();
+  }
+  return 2 * blocked > coverage.nodes;
+}
+
+bool is_better(const Fitting& a, const Fitting& b) {
+  return a.fits != b.fits ? a.fits : a.obstacles.size() < b.obstacles.size();
+}
+
+}  // namespace
+
+Checker::Checker(Source source, Request request)
+    : source_(std::move(source)), request_(std::move(request)), written_(source_.read()), lifted_(lift(written_)) {
+  validate(request_);
+  if (!request_.pins.empty()) pinned_ = lift(written_, request_.pins);
+}
+
+const Assumption* Checker::assumption() {
+  if (!std::exchange(tried_assuming_, true)) assumption_ = assume_shapes(written_, requested(), request_.pins);
+  return assumption_ ? &*assumption_ : nullptr;
+}
+
+std::optional<Fitting> Checker::try_fitting(const Model& lifted, const Target& target, Strings& notes) const {
+  try {
+    return fit_to_target(lifted, target, fitting_options(request_));
+  } catch (const Error& error) {
+    notes.push_back(fmt::format("fit would stop with an error: {}", error.what()));
+    return std::nullopt;
+  }
+}
+
+std::optional<Fitting> Checker::forecast(Report& report, const Target& target) {
+  const std::vector<Port> open = open_inputs(requested());
+  const bool hopeless = !open.empty() && is_mostly_dynamic(report.pinned ? *report.pinned : *report.as_is);
+  if (hopeless) report.needs_shapes = open;
+
+  std::optional<Fitting> fitting;
+  if (!hopeless || !assumption()) {
+    fitting = try_fitting(requested(), target, report.notes);
+    if (!fitting || open.empty() || fitting->obstacles.empty() || !assumption()) return fitting;
+  }
+  std::optional<Fitting> assumed = try_fitting(assumption_->lifted, target, report.notes);
+  if (fitting && !(assumed && is_better(*assumed, *fitting))) return fitting;
+  report.needs_shapes = open;
+  report.assumed_shapes = assumption_->shapes;
+  report.pinned = coverage_as_is(assumption_->lifted, written_.opset(), target);
+  return assumed;
+}
+
+std::string Checker::next_command(const Report& report, const std::string& spec, const Target& target) const {
+  if (!report.after) return "";
+  Request request = request_;
+  request.target = spec;
+  if (!report.assumed_shapes.empty()) request.pins = assumption_->pins;
+  if (report.after->fit == Coverage::Fit::no) return command_after_refusal(source_, request, target, report);
+  return fit_command(source_, request, target);
+}
+
+Report Checker::check(const std::string& spec, std::string* html) {
+  const Target target = load_target(spec, request_.narrowing, written_);
+  report_progress("checking for " + target.name());
+  Report report{.model = summarize(source_, written_), .target = summarize(target, request_.narrowing)};
+  report.as_is = coverage_as_is(lifted_, written_.opset(), target);
+  if (pinned_) report.pinned = coverage_as_is(*pinned_, written_.opset(), target);
+
+  const std::optional<Fitting> fitting = forecast(report, target);
+  if (report.pinned) set_pinned_remedies(*report.as_is, *report.pinned);
+  if (fitting) describe_fitting(report, *fitting, target);
+  const bool fits = fitting && fitting->fits;
+  if (fits) {
+    const Plan plan = make_plan(fitting->model, fitting->partition, target.name());
+    report.stages = summarize(plan, fitting->partition);
+  }
+  report.next = next_command(report, spec, target);
+
+  if (html) {
+    if (fits) {
+      const PartitionOptions options = fitting_options(request_).partition;
+      report.boundaries = describe_boundaries(fitting->model, fitting->partition, target, options, {});
+    }
+    const Model& before = report.assumed_shapes.empty() ? requested() : assumption_->lifted;
+    *html = report_html(report, before, fitting ? fitting->model : before, fits ? fitting->partition : Partition{});
+  }
+  return report;
+}
+
+void check_page_name(const std::string& path, const Strings& inputs) {
+  bool precious = lower_case(path).ends_with(".onnx") || lower_case(path).ends_with(".data");
+  for (const std::string& input : inputs) precious = precious || same_file(path, input);
+  if (precious) fail("the report would take the place of {}; name an HTML file", in_quotes(path));
+}
+
+}  // namespace onnxfit

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "flow/fitting.hpp"
+#include "report/report.hpp"
+
+namespace onnxfit {
+
+/// What the target runs of a lifted model that nothing rewrites, and what blocks the rest.
+/// `file_opset` is that of the user's file.
+Coverage coverage_as_is(const Model& lifted, int file_opset, const Target& target);
+
+Coverage coverage_after(const Fitting& fitting, const Target& target);
+
+/// Says of each blocker what `fitting` made of its nodes.
+void set_remedies(Coverage& coverage, const Fitting& fitting);
+/// Marks the blockers of `as_is` that are gone from `pinned`.
+void set_pinned_remedies(Coverage& as_is, const Coverage& pinned);
+
+}  // namespace onnxfit

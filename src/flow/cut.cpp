@@ -1,0 +1,64 @@
+#include <unordered_set>
+
+#include "base/fail.hpp"
+#include "base/progress.hpp"
+#include "base/text.hpp"
+#include "flow/commands.hpp"
+#include "flow/describe.hpp"
+#include "flow/fit_report.hpp"
+#include "flow/product.hpp"
+#include "opsets/lift.hpp"
+#include "report/html.hpp"
+
+namespace onnxfit {
+namespace {
+
+Strings split_lists(const Strings& typed, const Model& model) {
+  std::unordered_set<std::string_view> known;
+  for (const Value* input : model.graph->inputs()) known.insert(input->name);
+  for (const Node* node : model.graph->all_nodes()) {
+    known.insert(node->name);
+    for (const Value* output : node->outputs()) {
+      if (output) known.insert(output->name);
+    }
+  }
+  Strings names;
+  for (const std::string& word : typed) {
+    const bool is_list = word.find(',') != std::string::npos && !known.contains(word);
+    for (std::string& name : is_list ? split_text(word, ", ") : Strings{word}) names.push_back(std::move(name));
+  }
+  return names;
+}
+
+}  // namespace
+
+Report cut_model(const Source& source, const CutPoints& points, const Request& request, const std::string& folder) {
+  validate(request);
+  if (points.start.empty() && points.end.empty()) fail("say where to cut, with --start-nodes, --end-nodes or both");
+  OutputFolder output(folder, input_files(source, request));
+
+  report_progress("reading the model");
+  const Model original = source.read();
+  const Model lifted = lift(original, request.pins);
+  Report report{.command = Report::Command::cut, .model = summarize(source, original)};
+  const NamedTensors samples = load_samples(request.samples, input_names(original), report.notes);
+
+  Model model = original.clone();
+  pin(model, request.pins);
+  const Partition parts = cut(model, lifted, {split_lists(points.start, model), split_lists(points.end, model)});
+  const Product product = copy_stages(model, parts, request);
+  report.verification = verify_product(original, product, {}, request, samples);
+  if (report.verification->status == Verification::Status::differs) return report;
+
+  const Target target = Target::load("");
+  report.folder = folder;
+  report.notes.insert(report.notes.end(), parts.notes.begin(), parts.notes.end());
+  describe_stages(report, product.plan, parts, target);
+  report.boundaries =
+      describe_boundaries(model, parts, target, {}, measure_boundaries(lifted, parts, samples, report.notes));
+  for (Boundary& boundary : report.boundaries) boundary.reason = "the cut was asked for";
+  write_product(output, product, report_html(report, lifted, model, parts));
+  return report;
+}
+
+}  // namespace onnxfit

@@ -1,0 +1,117 @@
+#include "flow/describe.hpp"
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "flow/coverage.hpp"
+#include "flow/forms.hpp"
+#include "shapes/work.hpp"
+
+namespace onnxfit {
+namespace {
+
+std::vector<Port> ports(const std::vector<Value*>& values) {
+  std::vector<Port> result;
+  for (const Value* value : values) result.push_back({value->name, value->type});
+  return result;
+}
+
+/// One obstacle for each operator and need, with the first one's findings and routes.
+std::vector<Obstacle> merged(const std::vector<Obstacle>& obstacles) {
+  std::vector<Obstacle> result;
+  std::map<std::pair<std::string, std::string>, size_t> position;
+  for (const Obstacle& obstacle : obstacles) {
+    const auto [entry, is_new] = position.emplace(std::pair(obstacle.op, obstacle.need), result.size());
+    if (is_new) {
+      result.push_back(obstacle);
+    } else {
+      Strings& nodes = result[entry->second].nodes;
+      nodes.insert(nodes.end(), obstacle.nodes.begin(), obstacle.nodes.end());
+    }
+  }
+  return result;
+}
+
+/// A leading dash would read as a flag.
+std::string operand(const std::string& path) { return path.starts_with('-') ? "./" + path : path; }
+
+void append(Strings& words, const Strings& more) { words.insert(words.end(), more.begin(), more.end()); }
+
+}  // namespace
+
+ModelSummary summarize(const Source& source, const Model& written) {
+  return {source.path, written.graph->all_nodes().size(), written.opset(), ports(written.graph->inputs()),
+          ports(written.graph->outputs())};
+}
+
+TargetSummary summarize(const Target& target, const Narrowing& narrowing) {
+  const Profile& profile = target.profile();
+  Strings words = {target.name()};
+  if (!profile.versions.empty() && profile.version != profile.versions.back()) words[0] += "@" + profile.version;
+  for (const std::string& word : narrowing_words(narrowing)) {
+    words.push_back(word.size() > 40 && !path_exists(word) ? word.substr(0, word.rfind(',', 36)) + ",..." : word);
+  }
+  return {target.name(), profile.version, join(words, " "), profile.standing, profile.caveats, target.host_fallback()};
+}
+
+std::vector<StageSummary> summarize(const Plan& plan, const Partition& partition) {
+  std::vector<StageSummary> stages;
+  for (size_t i = 0; i < plan.stages.size(); ++i) {
+    StageSummary stage{.plan = plan.stages[i], .nodes = partition.stages[i].nodes.size()};
+    for (const Node* node : partition.stages[i].nodes) stage.multiply_adds += multiply_adds(*node);
+    stages.push_back(std::move(stage));
+  }
+  return stages;
+}
+
+void describe_fitting(Report& report, const Fitting& fitting, const Target& target) {
+  report.after = coverage_after(fitting, target);
+  set_remedies(report.pinned ? *report.pinned : *report.as_is, fitting);
+  report.obstacles = merged(fitting.obstacles);
+  report.applied_rules = fitting.applied_rules;
+  report.approximate = fitting.approximate;
+  report.tables = fitting.tables;
+  for (const Strings* notes : {&fitting.notes, &fitting.partition.notes}) {
+    for (const std::string& note : *notes) {
+      if (std::ranges::find(report.notes, note) == report.notes.end()) report.notes.push_back(note);
+    }
+  }
+  if (fitting.fits) report.latency = estimate_latency(fitting.model, fitting.partition, target);
+}
+
+std::vector<Port> open_inputs(const Model& model) {
+  std::vector<Port> open;
+  for (const Value* input : model.graph->inputs()) {
+    if (input->type.opaque.empty() && !input->uses().empty() && !input->dims())
+      open.push_back({input->name, input->type});
+  }
+  return open;
+}
+
+std::string fit_command(const Source& source, const Request& request, const Target& target, std::string folder) {
+  const std::string model = source.path.empty() ? "model.onnx" : source.path;
+  if (folder.empty())
+    folder = file_stem(model) + "-" + (request.target.empty() ? "fitted" : file_stem(target.name() + "."));
+  Strings words = {"onnxfit", "fit", operand(model)};
+  if (!request.target.empty()) append(words, {"--target", operand(request.target)});
+  append(words, narrowing_words(request.narrowing));
+  append(words, pin_words(request.pins));
+  for (const std::string& file : request.samples.files) append(words, {"--input", file});
+  if (request.approximate) words.emplace_back("--approximate");
+  if (request.maximal_cut) words.emplace_back("--maximal-cut");
+  if (request.max_device_stages) append(words, {"--max-device-stages", std::to_string(*request.max_device_stages)});
+  if (request.boundary_layout != Layout::onnx) append(words, {"--boundary-layout", "nhwc"});
+  append(words, {"-o", operand(folder)});
+  std::ranges::transform(words, words.begin(), shell_word);
+  return join(words, " ");
+}
+
+std::string command_after_refusal(const Source& source, const Request& request, const Target& target,
+                                  const Report& report, const std::string& folder) {
+  if (target.host_fallback() || !target.profile().backend.empty() || report.after->device_nodes == 0) return "";
+  Request hosted = request;
+  hosted.narrowing.host_fallback = true;
+  return fit_command(source, hosted, target, folder);
+}
+
+}  // namespace onnxfit

@@ -1,0 +1,46 @@
+// load → pin shapes → simplify → legalize → partition → verify → write
+#include "base/progress.hpp"
+#include "flow/commands.hpp"
+#include "flow/describe.hpp"
+#include "flow/fit_report.hpp"
+#include "flow/product.hpp"
+#include "opsets/lift.hpp"
+#include "report/html.hpp"
+
+namespace onnxfit {
+
+Report fit_model(const Source& source, const Request& request, const std::string& folder) {
+  validate(request);
+  OutputFolder output(folder, input_files(source, request));
+
+  report_progress("reading the model");
+  const Model original = source.read();
+  const Target target = load_target(request.target, request.narrowing, original);
+  const Model lifted = lift(original, request.pins);
+  Report report = start_report(source, request, target, original, lifted);
+  const NamedTensors samples = load_samples(request.samples, input_names(original), report.notes);
+
+  report_progress("fitting for " + target.name());
+  FittingOptions options = fitting_options(request);
+  options.partition.observed_ranges = ranges_for(target, lifted, samples, report.notes);
+  const Fitting fitting = fit_to_target(lifted, target, options);
+  describe_fitting(report, fitting, target);
+  if (!fitting.obstacles.empty()) suggest_shapes(report, request, target, original, lifted);
+  if (!fitting.fits) {
+    if (report.needs_shapes.empty()) report.next = command_after_refusal(source, request, target, report, folder);
+    return report;
+  }
+
+  const Product product = lower_stages(fitting, target, request);
+  report.verification = verify_product(original, product, backend_for(target), request, samples);
+  if (report.verification->status == Verification::Status::differs) return report;
+
+  report.folder = folder;
+  describe_stages(report, product.plan, fitting.partition, target);
+  const Measurements measurements = measure_boundaries(fitting.model, fitting.partition, samples, report.notes);
+  report.boundaries = describe_boundaries(fitting.model, fitting.partition, target, options.partition, measurements);
+  write_product(output, product, report_html(report, lifted, fitting.model, fitting.partition));
+  return report;
+}
+
+}  // namespace onnxfit

@@ -1,0 +1,85 @@
+#include "flow/fit_report.hpp"
+
+#include <algorithm>
+
+#include "base/fail.hpp"
+#include "base/progress.hpp"
+#include "base/text.hpp"
+#include "flow/assume.hpp"
+#include "flow/coverage.hpp"
+#include "flow/describe.hpp"
+#include "partition/compile_command.hpp"
+#include "runtime/ranges.hpp"
+
+namespace onnxfit {
+namespace {
+
+template <typename Measure>
+auto measured(const Model& model, const NamedTensors& samples, Strings& notes, Measure measure) {
+  using Result = decltype(measure(std::span(&samples, 1)));
+  if (samples.empty()) return Result{};
+  try {
+    for (const Value* input : model.graph->inputs()) {
+      if (!samples.contains(input->name)) fail("there is no data for input {}", in_quotes(input->name));
+    }
+    report_progress("measuring ranges");
+    return measure(std::span(&samples, 1));
+  } catch (const Error& error) {
+    const std::string note = fmt::format("ranges were not measured: {}", error.what());
+    if (std::ranges::find(notes, note) == notes.end()) notes.push_back(note);
+    return Result{};
+  }
+}
+
+bool mentions_dynamic_shapes(const Coverage& coverage) {
+  return std::ranges::any_of(coverage.blockers,
+                             [](const Blocker& blocker) { return blocker.cause == Verdict::Cause::dynamic_shape; });
+}
+
+}  // namespace
+
+Report start_report(const Source& source, const Request& request, const Target& target, const Model& original,
+                    const Model& lifted) {
+  Report report{.command = Report::Command::fit,
+                .model = summarize(source, original),
+                .target = summarize(target, request.narrowing)};
+  (request.pins.empty() ? report.as_is : report.pinned) = coverage_as_is(lifted, original.opset(), target);
+  return report;
+}
+
+void suggest_shapes(Report& report, const Request& request, const Target& target, const Model& original,
+                    const Model& lifted) {
+  std::vector<Port> open = open_inputs(lifted);
+  if (open.empty()) return;
+  bool helps = mentions_dynamic_shapes(report.pinned ? *report.pinned : *report.as_is);
+  if (!helps && report.after->fit == Coverage::Fit::no) {
+    // A rule may need sizes that the target does not.
+    const std::optional<Assumption> assumption = assume_shapes(original, lifted, request.pins);
+    helps = assumption && fit_to_target(assumption->lifted, target, fitting_options(request)).fits;
+  }
+  if (helps) report.needs_shapes = std::move(open);
+}
+
+void describe_stages(Report& report, const Plan& plan, const Partition& partition, const Target& target) {
+  report.stages = summarize(plan, partition);
+  const std::string folder = report.folder.ends_with('/') ? report.folder : report.folder + "/";
+  for (size_t i = 0; i < plan.stages.size(); ++i) {
+    report.stages[i].compile_command =
+        compile_command(target, partition.stages[i], folder + plan.stages[i].file).value_or("");
+  }
+}
+
+std::map<std::string, Range> ranges_for(const Target& target, const Model& lifted, const NamedTensors& samples,
+                                        Strings& notes) {
+  if (!target.profile().quantizes) return {};
+  return measured(lifted, samples, notes, [&](auto feeds) { return observe_ranges(lifted, feeds); });
+}
+
+Measurements measure_boundaries(const Model& model, const Partition& partition, const NamedTensors& samples,
+                                Strings& notes) {
+  if (partition.stages.size() < 2) return {};
+  return measured(model, samples, notes,
+                  [&](auto feeds) { return measure_tensors(model, boundary_tensors(partition), feeds); });
+}
+
+}  // namespace onnxfit

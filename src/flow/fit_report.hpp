@@ -1,0 +1,29 @@
+#pragma once
+
+#include "flow/request.hpp"
+#include "report/report.hpp"
+
+// What `fit` finds out along the way, for its report.
+namespace onnxfit {
+
+/// With the verdict on the model before any rewrite.
+Report start_report(const Source& source, const Request& request, const Target& target, const Model& original,
+                    const Model& lifted);
+
+/// Sets `needs_shapes` if static sizes would put more of the model on the device.
+void suggest_shapes(Report& report, const Request& request, const Target& target, const Model& original,
+                    const Model& lifted);
+
+/// With the vendor's commands for the files in `report.folder`.
+void describe_stages(Report& report, const Plan& plan, const Partition& partition, const Target& target);
+
+// These two run the model on the user's samples. They give nothing without samples, and say in
+// `notes` if they could not use them.
+
+/// For a target that quantizes.
+std::map<std::string, Range> ranges_for(const Target& target, const Model& lifted, const NamedTensors& samples,
+                                        Strings& notes);
+Measurements measure_boundaries(const Model& model, const Partition& partition, const NamedTensors& samples,
+                                Strings& notes);
+
+}  // namespace onnxfit

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "flow/request.hpp"
+#include "formats/output_folder.hpp"
+
+namespace onnxfit {
+
+/// All that goes into an output folder, in memory. Models are as written.
+struct Product {
+  Plan plan;
+  /// One for each of the plan's. A lone stage is the whole model.
+  std::vector<Model> stages;
+  /// Absent beside a lone stage.
+  std::optional<Model> whole;
+  /// Other files, by their path in the folder.
+  std::map<std::string, Bytes> files;
+};
+
+/// Device stages are written at the device's opset, and the rest at the model's.
+Product lower_stages(const Fitting& fitting, const Target& target, const Request& request);
+/// The same for a model that was cut as written.
+Product copy_stages(const Model& written, const Partition& partition, const Request& request);
+
+/// Runs the chain of stages beside the original, unless the request says not to.
+Verification verify_product(const Model& original, const Product& product, const Backend& backend,
+                            const Request& request, const NamedTensors& samples);
+
+/// The user's files, which no output may replace.
+Strings input_files(const Source& source, const Request& request);
+/// All at once or not at all.
+void write_product(OutputFolder& folder, const Product& product, const std::string& html);
+
+}  // namespace onnxfit

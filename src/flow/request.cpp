@@ -1,0 +1,113 @@
+#include "flow/request.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/fail.hpp"
+#include "base/text.hpp"
+#include "flow/forms.hpp"
+#include "formats/onnx_file.hpp"
+
+namespace onnxfit {
+namespace {
+
+bool contains(const Strings& names, const std::string& name) { return std::ranges::find(names, name) != names.end(); }
+
+/// `hint` is a file's stem, which may name the input.
+std::string input_for(const std::string& name, const std::string& hint, const Strings& inputs) {
+  if (contains(inputs, name)) return name;
+  if (inputs.empty()) fail("data was given, but the model has no inputs");
+  if (!name.empty()) {
+    fail("data was given for {}, but the model takes {}{}", in_quotes(name), quoted_list(inputs, 8),
+         did_you_mean(name, inputs));
+  }
+  if (inputs.size() == 1) return inputs.front();
+  if (contains(inputs, hint)) return hint;
+  fail("the model takes {}: say which of them the data is for, as in --input {}", quoted_list(inputs, 8),
+       printable(shell_word(inputs.front() + "=data.npy")));
+}
+
+void add_sample(NamedTensors& samples, const std::string& input, const Tensor& data) {
+  if (!samples.emplace(input, data).second) fail("data was given twice for input {}", in_quotes(input));
+}
+
+void add_archive(NamedTensors& samples, const NamedFile& file, const Strings& inputs, Strings& notes) {
+  const NamedTensors arrays = read_npz(file.path);
+  Strings others;
+  for (const auto& [name, data] : arrays) {
+    if (file.name.empty() ? contains(inputs, name) : name == file.name) {
+      add_sample(samples, input_for(name, "", inputs), data);
+    } else {
+      others.push_back(name);
+    }
+  }
+  if (others.size() < arrays.size()) {
+    if (others.empty() || !file.name.empty()) return;
+    notes.push_back(fmt::format("{} in {}: not among the inputs, so ignored", quoted_list(others), file.path));
+  } else if (arrays.size() == 1 && (!file.name.empty() || arrays.contains("arr_0"))) {
+    add_sample(samples, input_for(file.name, file_stem(file.path), inputs), arrays.begin()->second);
+  } else {
+    fail("{} holds {}, but the model takes {}", in_quotes(file.path),
+         others.empty() ? "no arrays" : quoted_list(others), quoted_list(inputs, 8));
+  }
+}
+
+}  // namespace
+
+Model Source::read() const { return bytes ? parse_model(*bytes) : read_model(path); }
+
+void validate(const Request& request) {
+  if (request.tolerance && !(std::isfinite(*request.tolerance) && *request.tolerance >= 0)) {
+    fail("the tolerance must be a finite number, 0 or more, but is {}", *request.tolerance);
+  }
+  if (request.max_device_stages.value_or(1) < 1) fail("at least one device stage must be allowed");
+}
+
+Strings narrowing_words(const Narrowing& narrowing) {
+  Strings words;
+  for (const std::string& ops : narrowing.allow) words.insert(words.end(), {"--allow", ops});
+  for (const std::string& ops : narrowing.deny) words.insert(words.end(), {"--deny", ops});
+  if (narrowing.opset) words.insert(words.end(), {"--opset", std::to_string(*narrowing.opset)});
+  if (narrowing.max_rank) words.insert(words.end(), {"--max-rank", std::to_string(*narrowing.max_rank)});
+  if (narrowing.host_fallback) words.emplace_back(*narrowing.host_fallback ? "--host-fallback" : "--no-host-fallback");
+  return words;
+}
+
+Target load_target(const std::string& spec, const Narrowing& narrowing, const Model& model) {
+  Narrowing parsed = narrowing;
+  parsed.deny = parse_operators(narrowing.deny);
+  parsed.allow = parse_operators(narrowing.allow);
+  // An empty list would allow everything.
+  if (parsed.allow.empty() && !narrowing.allow.empty())
+    fail("--allow {} names no operator", quoted_list(narrowing.allow));
+  return Target::load(spec, parsed, &model);
+}
+
+FittingOptions fitting_options(const Request& request) {
+  return {.approximate = request.approximate,
+          .partition = {.max_device_stages = request.max_device_stages, .maximal_cut = request.maximal_cut},
+          .rules = request.rules};
+}
+
+Strings input_names(const Model& model) {
+  Strings names;
+  for (const Value* input : model.graph->inputs()) names.push_back(input->name);
+  return names;
+}
+
+NamedTensors load_samples(const SampleSources& sources, const Strings& inputs, Strings& notes) {
+  NamedTensors samples;
+  for (const auto& [name, data] : sources.arrays) add_sample(samples, input_for(name, "", inputs), data);
+  for (const std::string& typed : sources.files) {
+    const NamedFile file = parse_named_file(typed);
+    if (lower_case(file.path).ends_with(".npz")) {
+      add_archive(samples, file, inputs, notes);
+    } else {
+      const Tensor data = read_npy(file.path);
+      add_sample(samples, input_for(file.name, file_stem(file.path), inputs), data);
+    }
+  }
+  return samples;
+}
+
+}  // namespace onnxfit

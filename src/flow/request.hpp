@@ -1,0 +1,62 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "flow/fitting.hpp"
+#include "formats/arrays.hpp"
+#include "partition/plan.hpp"
+#include "shapes/pins.hpp"
+#include "target/target.hpp"
+
+namespace onnxfit {
+
+/// A model's file, or its bytes.
+struct Source {
+  std::string path;
+  std::optional<Bytes> bytes;
+
+  [[nodiscard]] Model read() const;
+};
+
+/// The user's data. The name "" means the only input.
+struct SampleSources {
+  /// As typed: "x=x.npy", "x.npy" or "data.npz".
+  Strings files;
+  NamedTensors arrays;
+};
+
+/// What the user asks for, from the command line, Python or C++.
+struct Request {
+  /// As in `Target::load`.
+  std::string target;
+  /// Its operator lists are as typed: see `parse_operators`.
+  Narrowing narrowing;
+  Pins pins;
+  SampleSources samples;
+
+  bool approximate = false;
+  bool maximal_cut = false;
+  std::optional<int> max_device_stages;
+  Layout boundary_layout = Layout::onnx;
+
+  bool verify = true;
+  std::optional<double> tolerance;
+  /// Null for the built-in rules.
+  const Rules* rules = nullptr;
+};
+
+/// Throws `Error` for a number that is out of range.
+void validate(const Request& request);
+
+/// The narrowing as flags and their values, unquoted.
+Strings narrowing_words(const Narrowing& narrowing);
+Target load_target(const std::string& spec, const Narrowing& narrowing, const Model& model);
+FittingOptions fitting_options(const Request& request);
+
+Strings input_names(const Model& model);
+/// The data by input name. Throws `Error` for a name that is no input's; an archive may hold
+/// other arrays as well, which `notes` then mentions.
+NamedTensors load_samples(const SampleSources& sources, const Strings& inputs, Strings& notes);
+
+}  // namespace onnxfit

@@ -1,0 +1,164 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "backends/backend.hpp"
+#include "partition/boundary.hpp"
+#include "partition/latency.hpp"
+#include "partition/plan.hpp"
+#include "rewrite/obstacle.hpp"
+#include "target/profile.hpp"
+#include "target/target.hpp"
+#include "verify/verify.hpp"
+
+// What the commands found, as plain data. Text, JSON and HTML are renderings of it.
+// Names are raw: each rendering escapes them in its own way.
+namespace onnxfit {
+
+struct ModelSummary {
+  /// As the user gave it; empty for a model in memory.
+  std::string path;
+  /// As written, with those inside bodies.
+  size_t nodes = 0;
+  int opset = 0;
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+};
+
+struct TargetSummary {
+  std::string name = "onnx";
+  std::string version;
+  /// The name with the user's narrowing: "nnapi --deny Erf".
+  std::string label;
+  Standing standing = Standing::unstated;
+  Strings caveats;
+  bool host_fallback = false;
+};
+
+/// Nodes that the target refuses for one reason.
+struct Blocker {
+  struct Instance {
+    /// The user's name for the node.
+    std::string name;
+    std::string op;
+    /// As in `Verdict`.
+    std::string found;
+    /// As in `Origin::nodes`.
+    std::vector<uint32_t> origins;
+  };
+
+  /// What becomes of these nodes; the worst case, if they differ.
+  enum class Remedy : uint8_t { unknown, pinned, rewritten, host, none };
+
+  Verdict::Cause cause = Verdict::Cause::none;
+  std::string need;
+  /// The most frequent first.
+  Strings ops;
+  /// Empty when the fault is the whole model's, such as its opset.
+  std::vector<Instance> nodes;
+  /// How many partitions it costs.
+  size_t partitions = 0;
+  Remedy remedy = Remedy::unknown;
+};
+
+/// How much of a model a target runs.
+struct Coverage {
+  enum class Fit : uint8_t {
+    no,
+    /// In stages, some of them on the host. Only `fit` gets there.
+    with_host,
+    whole,
+  };
+
+  Fit fit = Fit::no;
+  /// On the device.
+  size_t partitions = 0;
+  size_t nodes = 0;
+  size_t device_nodes = 0;
+  /// Dynamic sizes count as 1.
+  double multiply_adds = 0;
+  double device_multiply_adds = 0;
+  /// The dearest first. Empty after `fit`: see `Report::obstacles`.
+  std::vector<Blocker> blockers;
+};
+
+struct StageSummary {
+  PlanStage plan;
+  size_t nodes = 0;
+  double multiply_adds = 0;
+  /// The vendor's command for it, quoted for a shell. May be empty.
+  std::string compile_command;
+};
+
+/// One model on one target.
+struct Report {
+  enum class Command : uint8_t { check, fit, cut };
+
+  Command command = Command::check;
+  ModelSummary model;
+  TargetSummary target;
+
+  /// `check` has `as_is`, and `pinned` if there are pins, given or assumed. `fit` has one of the two.
+  std::optional<Coverage> as_is;
+  std::optional<Coverage> pinned;
+  /// Absent if fitting failed with an error, which is then among the notes.
+  std::optional<Coverage> after;
+
+  /// Inputs whose dynamic sizes keep work off the device.
+  std::vector<Port> needs_shapes;
+  /// What `check` made up for those, in order to forecast `pinned` and `after`.
+  std::map<std::string, Ints> assumed_shapes;
+
+  /// What no rewrite makes legal, with like ones merged.
+  std::vector<Obstacle> obstacles;
+  std::map<std::string, size_t> applied_rules;
+  bool approximate = false;
+
+  /// These three are empty after a refusal.
+  std::vector<StageSummary> stages;
+  std::vector<Boundary> boundaries;
+  std::optional<LatencyEstimate> latency;
+
+  std::vector<ReportTable> tables;
+  Strings notes;
+  /// Absent for `check`, and after a refusal.
+  std::optional<Verification> verification;
+  /// Empty unless it was written.
+  std::string folder;
+  /// The command to run next, quoted for a shell. May be empty.
+  std::string next;
+
+  /// Exit status 0: for `check`, it fits as it is; otherwise, the folder was written.
+  [[nodiscard]] bool succeeded() const;
+  /// What stands between the user's file and the device: the blockers that pins cure, then the others.
+  [[nodiscard]] std::vector<const Blocker*> blockers() const;
+};
+
+struct RunReport {
+  struct Stage {
+    std::string file;
+    std::string place;
+    double mean_ms = 0;
+    double fastest_ms = 0;
+  };
+
+  size_t runs = 0;
+  std::vector<Stage> stages;
+  /// The mean of a whole run, with the hand-overs between stages.
+  double total_ms = 0;
+  std::vector<Port> outputs;
+  /// Where the outputs went; empty if nowhere.
+  std::string saved;
+};
+
+/// As JSON spells them.
+std::string_view cause_name(Verdict::Cause cause);
+std::string_view remedy_name(Blocker::Remedy remedy);
+std::string_view fit_name(Coverage::Fit fit);
+std::string_view status_name(Verification::Status status);
+
+}  // namespace onnxfit

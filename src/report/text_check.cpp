@@ -1,0 +1,142 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "report/text.hpp"
+#include "report/text_parts.hpp"
+
+namespace onnxfit {
+namespace {
+
+std::string remedy_text(Blocker::Remedy remedy, const Style& style) {
+  using enum Blocker::Remedy;
+  switch (remedy) {
+    case pinned:
+      return style.good("pinning cures it");
+    case rewritten:
+      return style.good("fit cures it");
+    case host:
+      return style.warning("goes to the host");
+    case none:
+      return style.bad("fit cannot cure it");
+    case unknown:
+      break;
+  }
+  return "";
+}
+
+std::string blocker_text(const Blocker& blocker, const Style& style) {
+  Strings facts;
+  if (!blocker.nodes.empty()) facts.push_back(count_of(blocker.nodes.size(), "node"));
+  if (blocker.partitions > 0) facts.push_back("costs " + count_of(blocker.partitions, "partition"));
+  if (blocker.remedy != Blocker::Remedy::unknown) facts.push_back(remedy_text(blocker.remedy, style));
+  const std::string title =
+      blocker.ops.empty() ? "The model" : short_list(blocker.ops, style.shown(blocker.ops.size(), 3));
+  std::string text =
+      wrapped("  ", fmt::format("{}: {} [{}]", style.bold(title), printable(blocker.need), join(facts, ", ")));
+  if (blocker.nodes.empty()) return text;
+
+  const auto found = [](const Blocker::Instance& node) {
+    return node.found.empty() ? "" : " (" + printable(node.found) + ")";
+  };
+  if (style.verbose) {
+    for (const auto& node : blocker.nodes) text += "    " + in_quotes(node.name) + found(node) + "\n";
+    return text;
+  }
+  // Short names leave room for more of them.
+  std::string names = in_quotes(blocker.nodes[0].name) + found(blocker.nodes[0]);
+  size_t shown = 1;
+  for (; shown < blocker.nodes.size() && names.size() + blocker.nodes[shown].name.size() < 76; ++shown) {
+    names += ", " + in_quotes(blocker.nodes[shown].name);
+  }
+  if (shown < blocker.nodes.size()) names += fmt::format(" and {} more", blocker.nodes.size() - shown);
+  return text + wrapped("    ", style.faint(names));
+}
+
+std::string blockers_text(const Report& report, const Style& style) {
+  const std::vector<const Blocker*> blockers = report.blockers();
+  if (blockers.empty()) return "";
+  const size_t shown = style.shown(blockers.size(), 7);
+  std::string text = style.bold("Blockers, the dearest first") + "\n";
+  for (size_t i = 0; i < shown; ++i) text += blocker_text(*blockers[i], style);
+  if (shown == blockers.size()) return text;
+
+  Strings others;
+  for (size_t i = shown; i < blockers.size(); ++i) {
+    if (!blockers[i]->ops.empty()) others.push_back(blockers[i]->ops.front());
+  }
+  return text + wrapped("  ", fmt::format("and {} more ({}); --verbose lists all", blockers.size() - shown,
+                                          short_list(others, 8)));
+}
+
+std::string leftovers_text(const Report& report, const Style& style) {
+  if (report.obstacles.empty()) return "";
+  const bool hosted = report.after && report.after->fit != Coverage::Fit::no;
+  if (hosted && !style.verbose) return "";
+  return style.bold("What no rewrite cures") + "\n" + obstacles_text(report, style, false);
+}
+
+std::string brief_coverage(const std::optional<Coverage>& coverage, const Style& style) {
+  if (!coverage) return style.bad("error");
+  const std::string fit = fit_text(coverage->fit, style);
+  if (coverage->fit == Coverage::Fit::whole) return fit;
+  const bool by_work = coverage->multiply_adds > 0;
+  const std::string share =
+      by_work ? share_text(coverage->device_multiply_adds, coverage->multiply_adds)
+              : share_text(static_cast<double>(coverage->device_nodes), static_cast<double>(coverage->nodes));
+  return fmt::format("{} ({} in {})", fit, share, coverage->partitions);
+}
+
+std::string main_blockers(const Report& report) {
+  Strings causes;
+  for (const Blocker* blocker : report.blockers()) {
+    const bool one_operator = blocker->ops.size() == 1 && blocker->cause != Verdict::Cause::dynamic_shape;
+    std::string cause = one_operator ? blocker->ops.front() : std::string(cause_name(blocker->cause));
+    if (!one_operator) std::ranges::replace(cause, '_', ' ');
+    if (std::ranges::find(causes, cause) == causes.end()) causes.push_back(std::move(cause));
+  }
+  return short_list(causes, 2);
+}
+
+/// The reports are all on one model.
+std::string model_overview(std::span<const Report> reports, const Style& style) {
+  std::vector<Strings> rows;
+  const Report* forecast = nullptr;
+  for (const Report& report : reports) {
+    const bool assumed = !report.assumed_shapes.empty();
+    if (assumed || (!forecast && !report.needs_shapes.empty())) forecast = &report;
+    rows.push_back({printable(report.target.label), brief_coverage(report.as_is, style),
+                    brief_coverage(report.after, style) + (assumed ? " *" : ""), main_blockers(report)});
+  }
+  return paragraphs({heading_text({.model = reports.front().model}, style),
+                     table_text({"target", "as it is", "after fit", "main blockers"}, rows, style),
+                     forecast ? shapes_needed_text(*forecast, style) : ""});
+}
+
+}  // namespace
+
+std::string check_text(const Report& report, const Style& style) {
+  Strings notes = report.notes;
+  if (report.latency) notes.push_back(report.latency->text());
+  if (style.verbose) notes.insert(notes.end(), report.target.caveats.begin(), report.target.caveats.end());
+  return paragraphs({heading_text(report, style), coverage_text(report, style), shapes_needed_text(report, style),
+                     blockers_text(report, style), leftovers_text(report, style), notes_text(notes, style),
+                     next_text(report, style)});
+}
+
+std::string overview_text(std::span<const Report> reports, const Style& style) {
+  if (reports.empty()) return "";
+  Strings parts;
+  for (auto rest = reports; !rest.empty();) {
+    size_t count = 1;
+    while (count < rest.size() && rest[count].model.path == rest.front().model.path) ++count;
+    parts.push_back(model_overview(rest.first(count), style));
+    rest = rest.subspan(count);
+  }
+  parts.push_back(style.faint("(80% in 3) means 80% of the multiply-adds on the device, in 3 partitions.") +
+                  "\nFor one target's blockers and the command to run, add --target NAME; for all, --verbose.\n");
+  return paragraphs(parts);
+}
+
+}  // namespace onnxfit

@@ -1,0 +1,124 @@
+#include "report/text_parts.hpp"
+
+#include <fmt/format.h>
+
+#include "base/text.hpp"
+#include "report/text.hpp"
+
+namespace onnxfit {
+namespace {
+
+Strings coverage_row(std::string title, const Coverage& coverage, const Style& style) {
+  return {std::move(title),
+          fit_text(coverage.fit, style),
+          std::to_string(coverage.partitions),
+          fmt::format("{} of {}", coverage.device_nodes, coverage.nodes),
+          share_text(static_cast<double>(coverage.device_nodes), static_cast<double>(coverage.nodes)),
+          share_text(coverage.device_multiply_adds, coverage.multiply_adds)};
+}
+
+/// "--shape x=N,3,N,N".
+std::string shape_flag(const Port& input) {
+  Strings sizes;
+  for (const Dim& dim : input.type.shape.value_or(Shape{})) sizes.push_back(dim.is_static() ? dim.text() : "N");
+  return fmt::format("--shape {}={}", printable(input.name), input.type.shape ? join(sizes, ",") : "N,N,...");
+}
+
+std::string obstacle_text(const Obstacle& obstacle, const Style& style, bool with_routes) {
+  const std::string found = obstacle.found.empty() ? "" : " (" + obstacle.found + ")";
+  const std::string op = obstacle.op.empty() ? "" : style.bold(printable(obstacle.op)) + ": ";
+  std::string text = wrapped("  ", op + printable(obstacle.need + found));
+  if (!obstacle.nodes.empty()) {
+    text += wrapped("    at ", quoted_list(obstacle.nodes, style.shown(obstacle.nodes.size(), 3)));
+  }
+  if (!with_routes) return text;
+  for (const Obstacle::Route& route : obstacle.routes) {
+    text += wrapped("    tried ", printable(route.rule + ": " + route.blocked_by));
+  }
+  return obstacle.routes.empty() ? text + "    no rule rewrites it\n" : text;
+}
+
+}  // namespace
+
+std::string paragraphs(const Strings& parts) {
+  std::string text;
+  for (const std::string& part : parts) {
+    if (!part.empty()) text += (text.empty() ? "" : "\n") + part;
+  }
+  return text;
+}
+
+std::string model_name(const ModelSummary& model) { return model.path.empty() ? "The model" : printable(model.path); }
+
+std::string heading_text(const Report& report, const Style& style) {
+  std::string title = style.bold(model_name(report.model));
+  if (!report.target.label.empty()) title += " on " + style.bold(printable(report.target.label));
+  if (report.target.standing != Standing::unstated) {
+    title += style.faint(fmt::format(" (profile {})", standing_text(report.target.standing)));
+  }
+  Strings inputs;
+  for (const Port& input : report.model.inputs) inputs.push_back(input.name + " " + input.type.text());
+  const std::string facts = fmt::format("opset {}; {}{}", report.model.opset, inputs.empty() ? "no inputs" : "takes ",
+                                        short_list(inputs, style.shown(inputs.size(), 3)));
+  return title + "\n" + wrapped("", style.faint(facts));
+}
+
+std::string fit_text(Coverage::Fit fit, const Style& style) {
+  if (fit == Coverage::Fit::whole) return style.good("yes");
+  return fit == Coverage::Fit::with_host ? style.warning("with the host") : style.bad("no");
+}
+
+std::string coverage_text(const Report& report, const Style& style) {
+  const std::string mark = report.assumed_shapes.empty() ? "" : " *";
+  std::vector<Strings> rows;
+  if (report.as_is) rows.push_back(coverage_row("As it is", *report.as_is, style));
+  if (report.pinned) rows.push_back(coverage_row("With shapes pinned" + mark, *report.pinned, style));
+  if (report.after) rows.push_back(coverage_row("After fit" + mark, *report.after, style));
+  return table_text({"", "fits", "partitions", "on the device", "nodes", "multiply-adds"}, rows, style, "llrrrr");
+}
+
+std::string shapes_needed_text(const Report& report, const Style& style) {
+  if (report.needs_shapes.empty()) return "";
+  Strings flags;
+  for (const Port& input : report.needs_shapes) flags.push_back(shape_flag(input));
+  const std::string needed = "Dynamic sizes keep work off the device. Give yours with " + style.bold(join(flags, " "));
+  if (report.assumed_shapes.empty()) return wrapped("", needed);
+
+  Strings assumed;
+  for (const auto& [name, dims] : report.assumed_shapes) assumed.push_back(printable(name) + " " + list_text(dims));
+  return wrapped("* ", fmt::format("A forecast that {} {}. {}", style.warning("assumes"), join(assumed, ", "), needed));
+}
+
+std::string obstacles_text(const Report& report, const Style& style, bool with_routes) {
+  const size_t shown = style.shown(report.obstacles.size(), with_routes ? 12 : 4);
+  std::string text;
+  Strings others;
+  for (size_t i = 0; i < report.obstacles.size(); ++i) {
+    if (i < shown) {
+      text += obstacle_text(report.obstacles[i], style, with_routes || style.verbose);
+    } else {
+      others.push_back(report.obstacles[i].op);
+    }
+  }
+  return others.empty() ? text : text + wrapped("  also ", printable(join(others, ", ")) + "; --verbose explains them");
+}
+
+std::string notes_text(const Strings& notes, const Style& style) {
+  const size_t shown = style.shown(notes.size(), 6);
+  std::string text;
+  for (size_t i = 0; i < shown; ++i) text += wrapped(style.faint("Note: "), printable(notes[i]));
+  if (shown < notes.size()) text += fmt::format("--verbose shows {}\n", count_of(notes.size() - shown, "more note"));
+  return text;
+}
+
+std::string next_text(const Report& report, const Style& style) {
+  if (report.next.empty()) return "";
+  const char* title = report.assumed_shapes.empty() ? "Next:" : "Next, with your own sizes:";
+  return fmt::format("{}\n  {}\n", style.bold(title), printable(report.next));
+}
+
+std::string report_text(const Report& report, const Style& style) {
+  return report.command == Report::Command::check ? check_text(report, style) : result_text(report, style);
+}
+
+}  // namespace onnxfit

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+
+#include "report/report.hpp"
+#include "report/style.hpp"
+
+// Paragraphs that the text reports share. One with nothing to say is empty.
+namespace onnxfit {
+
+/// Joins the non-empty ones with blank lines.
+std::string paragraphs(const Strings& parts);
+
+std::string model_name(const ModelSummary& model);
+std::string heading_text(const Report& report, const Style& style);
+/// "yes", "no" or "with the host".
+std::string fit_text(Coverage::Fit fit, const Style& style);
+/// The table of verdicts: as it is, with shapes pinned, and after.
+std::string coverage_text(const Report& report, const Style& style);
+/// Which --shape flags are needed.
+std::string shapes_needed_text(const Report& report, const Style& style);
+/// Each obstacle with its nodes and the routes that were tried.
+std::string obstacles_text(const Report& report, const Style& style, bool with_routes);
+std::string notes_text(const Strings& notes, const Style& style);
+std::string next_text(const Report& report, const Style& style);
+
+std::string check_text(const Report& report, const Style& style);
+std::string result_text(const Report& report, const Style& style);
+
+}  // namespace onnxfit
