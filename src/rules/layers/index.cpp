@@ -1,7 +1,19 @@
+#include "rules/layers/families.hpp"
 #include "rules/rules.hpp"
 
 namespace onnxfit {
 
-void add_layer_rules(Rules& /*rules*/) {}
+void add_layer_rules(Rules& rules) {
+  layers::add_conv_product_rules(rules);
+  layers::add_conv_rules(rules);
+  layers::add_conv_transpose_rules(rules);
+  layers::add_einsum_rules(rules);
+  layers::add_gemm_rules(rules);
+  layers::add_global_pool_rules(rules);
+  layers::add_matmul_rules(rules);
+  layers::add_pool_rules(rules);
+  layers::add_recurrent_rules(rules);
+  layers::add_window_rules(rules);
+}
 
 }  // namespace onnxfit

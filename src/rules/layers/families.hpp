@@ -1,0 +1,18 @@
+#pragma once
+
+#include "rewrite/rule.hpp"
+
+namespace onnxfit::layers {
+
+void add_conv_product_rules(Rules& rules);
+void add_conv_rules(Rules& rules);
+void add_conv_transpose_rules(Rules& rules);
+void add_einsum_rules(Rules& rules);
+void add_gemm_rules(Rules& rules);
+void add_global_pool_rules(Rules& rules);
+void add_matmul_rules(Rules& rules);
+void add_pool_rules(Rules& rules);
+void add_recurrent_rules(Rules& rules);
+void add_window_rules(Rules& rules);
+
+}  // namespace onnxfit::layers

@@ -1,0 +1,110 @@
+#include "rules/layers/parts.hpp"
+
+#include <algorithm>
+#include <limits>
+
+namespace onnxfit::layers {
+
+bool all_equal(const Ints& values, int64_t wanted) {
+  return std::ranges::all_of(values, [wanted](int64_t value) { return value == wanted; });
+}
+
+void require_float(Expr x) { require(is_float(x.dtype()), "the elements must be floats"); }
+
+Shape leading(const Shape& shape, int64_t end, const Shape& tail) {
+  const int64_t count = end < 0 ? std::ssize(shape) + end : end;
+  require(count >= 0 && count <= std::ssize(shape), "the rank is too low");
+  return joined(Shape(shape.begin(), shape.begin() + count), tail);
+}
+
+Shape joined(Shape head, const Shape& tail) {
+  head.insert(head.end(), tail.begin(), tail.end());
+  return head;
+}
+
+Shape trailing(const Shape& shape, int64_t begin) {
+  require(begin >= 0 && begin <= std::ssize(shape), "the rank is too low");
+  return {shape.begin() + begin, shape.end()};
+}
+
+Expr combine(std::string_view op, Exprs terms) {
+  require(!terms.empty(), "an operand is empty");
+  while (terms.size() > 1) {
+    Exprs pairs;
+    for (size_t i = 0; i < terms.size(); i += 2) {
+      pairs.push_back(i + 1 < terms.size() ? binary(op, terms[i], terms[i + 1]) : terms[i]);
+    }
+    terms = std::move(pairs);
+  }
+  return terms.front();
+}
+
+Expr plus(Expr x, Expr term) { return term ? x + term : x; }
+
+Exprs split_evenly(Expr x, int64_t axis, int64_t pieces) {
+  require(pieces > 0 && x.size(axis) % pieces == 0, "the axis must divide evenly");
+  return pieces == 1 ? Exprs{x} : split(x, axis, Ints(pieces, x.size(axis) / pieces));
+}
+
+Exprs halves(Expr x, int64_t axis) {
+  const int64_t size = x.size(axis);
+  return split(x, axis, {size - (size / 2), size / 2});
+}
+
+Expr transposed(Expr x) { return move_axis(x, -1, -2); }
+
+Expr reversed(Expr x, int64_t axis) {
+  return x.dim(axis) == Dim(1) ? x : slice(x, axis, -1, -std::numeric_limits<int64_t>::max(), -1);
+}
+
+Expr trim(Expr x, int64_t axis, int64_t begin, int64_t end, int64_t step) {
+  if (begin == 0 && end == 0 && step == 1) return x;
+  if (x.dim(axis).is_static()) return slice(x, axis, begin, std::max<int64_t>(x.size(axis) - end, 0), step);
+  return slice(x, axis, begin, end == 0 ? std::numeric_limits<int64_t>::max() : -end, step);
+}
+
+Expr unmerge_axis(Expr x, int64_t axis, const Dim& inner) {
+  axis = normal_axis(axis, x.rank());
+  require(inner != Dim(0), "an operand is empty");
+  const Dim outer = require(exact_div(x.dim(axis), inner), "the axis must divide evenly");
+  return reshape(x, joined(leading(x.shape(), axis, {outer, inner}), trailing(x.shape(), axis + 1)));
+}
+
+Expr merge_axes(Expr x, int64_t axis) {
+  axis = normal_axis(axis, x.rank());
+  return reshape(x, joined(leading(x.shape(), axis, {x.dim(axis) * x.dim(axis + 1)}), trailing(x.shape(), axis + 2)));
+}
+
+Expr along_axis(Expr vector, int64_t axis, int64_t rank) {
+  if (!vector) return vector;
+  Shape shape(rank - normal_axis(axis, rank), 1);
+  shape.front() = product(vector.shape());
+  return reshape(vector, shape);
+}
+
+Expr size_as(Builder& b, DType dtype, const Dim& size) {
+  if (size.is_static()) return b.scalar(dtype, static_cast<double>(size.value()));
+  return cast(reshape(b.shape_vector({size}), {}), dtype);
+}
+
+Expr positions(Builder& b, DType dtype, const Dim& count) {
+  if (count.is_static()) {
+    return table(b, dtype, {count.value()}, [](int64_t i) { return static_cast<double>(i); });
+  }
+  const Expr limit = size_as(b, DType::int64, count);
+  return cast(reshape(b.op("Range", {scalar_like(limit, 0), limit, scalar_like(limit, 1)}), {count}), dtype);
+}
+
+Expr table(Builder& b, DType dtype, const Ints& dims, std::function<double(int64_t)> element) {
+  const int64_t count = element_count(dims);
+  require(count <= most_table_elements, "the table of constants would be too large");
+  const auto compute = [dtype, dims, count, element = std::move(element)] {
+    std::vector<double> values(count);
+    for (int64_t i = 0; i < count; ++i) values[i] = element(i);
+    return Tensor::from_doubles(dtype, dims, values);
+  };
+  constexpr int64_t cheap = 4096;
+  return b.constant(count <= cheap ? compute() : Tensor::lazy(dtype, dims, [compute] { return compute().bytes(); }));
+}
+
+}  // namespace onnxfit::layers

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <functional>
+#include <string_view>
+
+#include "rewrite/expressions.hpp"
+
+// Small constructions that several families of layer rules share.
+namespace onnxfit::layers {
+
+/// Halving rules leave sizes up to this alone: no device's limit is lower, and the search stays short.
+inline constexpr int64_t large_size = 1024;
+/// How many copies of an operator one rule may write.
+inline constexpr int64_t most_copies = 1024;
+/// The elements of a table that a rule may invent, such as an interpolation matrix.
+inline constexpr int64_t most_table_elements = int64_t{1} << 25U;
+
+bool all_equal(const Ints& values, int64_t wanted);
+void require_float(Expr x);
+/// shape[begin, end), where a negative `end` counts from the back, followed by `tail`.
+Shape leading(const Shape& shape, int64_t end, const Shape& tail = {});
+Shape joined(Shape head, const Shape& tail);
+/// The shape from an axis on.
+Shape trailing(const Shape& shape, int64_t begin);
+
+/// Combines terms in pairs, so that the graph stays shallow.
+Expr combine(std::string_view op, Exprs terms);
+/// x + term, where the term may be omitted.
+Expr plus(Expr x, Expr term);
+/// Equal pieces along an axis of static size.
+Exprs split_evenly(Expr x, int64_t axis, int64_t pieces);
+/// Two pieces, the first of which is the larger.
+Exprs halves(Expr x, int64_t axis);
+/// Swaps the last two axes.
+Expr transposed(Expr x);
+Expr reversed(Expr x, int64_t axis);
+/// Drops `begin` elements from the front of an axis and `end` from its back.
+Expr trim(Expr x, int64_t axis, int64_t begin, int64_t end, int64_t step = 1);
+/// Splits an axis in two, the second of size `inner`.
+Expr unmerge_axis(Expr x, int64_t axis, const Dim& inner);
+/// Merges an axis with the next.
+Expr merge_axes(Expr x, int64_t axis);
+/// A vector, shaped to broadcast along one axis of a tensor of this rank.
+Expr along_axis(Expr vector, int64_t axis, int64_t rank);
+
+/// A size as a scalar of any type.
+Expr size_as(Builder& b, DType dtype, const Dim& size);
+/// 0, 1, ..., count - 1.
+Expr positions(Builder& b, DType dtype, const Dim& count);
+/// A constant that is computed only if it is written. `element` takes a row-major position.
+Expr table(Builder& b, DType dtype, const Ints& dims, std::function<double(int64_t)> element);
+
+}  // namespace onnxfit::layers

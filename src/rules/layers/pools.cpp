@@ -1,0 +1,348 @@
+// Pools with a sliding window.
+#include <algorithm>
+#include <limits>
+
+#include "rules/layers/families.hpp"
+#include "rules/layers/sliding.hpp"
+
+namespace onnxfit::layers {
+namespace {
+
+/// A pool with ceil_mode resolved into more padding at the ends.
+struct Pool {
+  Window window;
+  /// The part of the padding that an average counts.
+  Ints counted;
+};
+
+int64_t ceil_padding(const Window& window, size_t axis, const Dim& input, const Dim& output) {
+  const int64_t end = window.pads[axis + window.rank()];
+  if (input.is_static() && output.is_static()) {
+    const int64_t reach = ((output.value() - 1) * window.strides[axis]) + window.extent(axis);
+    return std::max<int64_t>(reach - window.pads[axis] - input.value() - end, 0);
+  }
+  // ceil(a / s) = floor((a + s - 1) / s), but a window that would start in the padding is dropped.
+  require(end + window.strides[axis] <= window.extent(axis), "the image's size must be static");
+  return window.strides[axis] - 1;
+}
+
+Pool pool_of(const Node& n, Builder& b) {
+  require(!n.is_output_used(1), "the indices must be unused");
+  Pool pool{explicit_window(n), {}};
+  Window& window = pool.window;
+  pool.counted = n.int_attr("count_include_pad", 0) != 0 ? window.pads : Ints(window.pads.size(), 0);
+  if (n.int_attr("ceil_mode", 0) == 0) return pool;
+  for (size_t i = 0; i < window.rank(); ++i) {
+    const size_t end = i + window.rank();
+    window.pads[end] += ceil_padding(window, i, b.input(0).shape()[i + 2], b.output_shape()[i + 2]);
+    const Dim padded = b.input(0).shape()[i + 2] + (window.pads[i] + window.pads[end] - window.extent(i));
+    require(!padded.is_static() || b.output_shape()[i + 2] == Dim((padded.value() / window.strides[i]) + 1),
+            "the last window must not start in the padding");
+  }
+  return pool;
+}
+
+bool pads_within_kernel(const Window& window) {
+  for (size_t i = 0; i < window.pads.size(); ++i) {
+    if (window.pads[i] >= window.kernel[i % window.rank()]) return false;
+  }
+  return true;
+}
+
+/// The same pool over `window`, in the form that the most runtimes take.
+Expr plain_pool(const Node& n, Expr x, const Window& window) {
+  require(pads_within_kernel(window), "the padding must be smaller than the kernel");
+  return unary(n.op, x, window_attributes(window));
+}
+
+Expr pad_below_all(Expr x, const Ints& pads) {
+  return pad_spatial(x, pads, is_float(x.dtype()) ? -std::numeric_limits<double>::infinity() : lowest_value(x.dtype()));
+}
+
+/// How many elements each window along one axis averages, if `counted` of the padding counts.
+Ints axis_counts(const Window& window, const Ints& counted, size_t axis, int64_t size) {
+  const size_t end = axis + window.rank();
+  const int64_t step = window.dilations[axis];
+  Ints counts;
+  for (int64_t start = -window.pads[axis]; start + window.extent(axis) <= size + window.pads[end];
+       start += window.strides[axis]) {
+    const int64_t before = std::max<int64_t>(-counted[axis] - start, 0);
+    const int64_t after = std::max<int64_t>(start + window.extent(axis) - size - counted[end], 0);
+    counts.push_back(window.kernel[axis] - ((before + step - 1) / step) - ((after + step - 1) / step));
+    require(counts.back() > 0, "no window may lie in the padding alone");
+  }
+  return counts;
+}
+
+/// Turns averages of `x` that count the padding `had` into those that count `wanted`.
+Expr recount(Expr averages, Expr x, const Window& window, const Ints& had, const Ints& wanted) {
+  if (had == wanted) return averages;
+  Expr factors;
+  for (size_t i = 0; i < window.rank(); ++i) {
+    const int64_t axis = static_cast<int64_t>(i) + 2;
+    require(x.size(axis) <= most_table_elements, "the image is too large");
+    const Ints old_counts = axis_counts(window, had, i, x.size(axis));
+    const Ints new_counts = axis_counts(window, wanted, i, x.size(axis));
+    const Expr ratios = table(x.builder(), x.dtype(), {std::ssize(old_counts)}, [=](int64_t at) {
+      return static_cast<double>(old_counts[at]) / static_cast<double>(new_counts[at]);
+    });
+    factors = factors ? factors * along_axis(ratios, axis, x.rank()) : along_axis(ratios, axis, x.rank());
+  }
+  return averages * factors;
+}
+
+Outcome pool_ceil_mode_as_pads(const Node& n, Builder& b) {
+  if (n.int_attr("ceil_mode") == 0) return decline("ceil_mode is off");
+  Pool pool = pool_of(n, b);
+  for (size_t i = 0; i < pool.counted.size(); ++i) pool.window.pads[i] -= pool.counted[i];
+  return plain_pool(n, pad_spatial(b.input(0), pool.counted), pool.window);
+}
+
+Outcome pool_pads_as_pad(const Node& n, Builder& b) {
+  const auto [window, counted] = pool_of(n, b);
+  if (all_equal(window.pads, 0)) return decline("there is no padding");
+  const Expr x = b.input(0);
+  if (n.op == "MaxPool") return plain_pool(n, pad_below_all(x, window.pads), unpadded(window));
+  return recount(plain_pool(n, pad_spatial(x, window.pads), unpadded(window)), x, window, window.pads, counted);
+}
+
+Outcome average_pool_other_count(const Node& n, Builder& b) {
+  const auto [window, counted] = pool_of(n, b);
+  const Expr x = b.input(0);
+  if (n.int_attr("count_include_pad") != 0) {
+    return recount(plain_pool(n, x, window), x, window, Ints(counted.size(), 0), counted);
+  }
+  require(pads_within_kernel(window), "the padding must be smaller than the kernel");
+  Attributes attributes = window_attributes(window);
+  attributes.set({"count_include_pad", 1});
+  return recount(unary(n.op, x, std::move(attributes)), x, window, window.pads, counted);
+}
+
+Outcome average_pool_as_conv(const Node& n, Builder& b) {
+  const auto [window, counted] = pool_of(n, b);
+  const Expr x = b.input(0);
+  Ints dims = window.kernel;
+  dims.insert(dims.begin(), {x.size(1), 1});
+  const double share = 1.0 / static_cast<double>(element_count(window.kernel));
+  const Expr w = table(b, x.dtype(), dims, [share](int64_t) { return share; });
+  return recount(convolve(x, w, {}, window, x.size(1)), x, window, window.pads, counted);
+}
+
+Outcome pool_as_slices(const Node& n, Builder& b) {
+  const auto [window, counted] = pool_of(n, b);
+  const bool largest = n.op == "MaxPool";
+  // ONNX Runtime and most devices have Max for bytes only in quantized form.
+  const DType type = is_float(b.input(0).dtype()) ? b.input(0).dtype() : DType::float32;
+  const Expr x = cast(b.input(0), type);
+  Expr y = largest ? pad_below_all(x, window.pads) : pad_spatial(x, window.pads);
+  for (size_t axis = 0; axis < window.rank(); ++axis) y = combine(largest ? "Max" : "Add", axis_taps(y, window, axis));
+  if (largest) return cast(y, b.input(0).dtype());
+  return recount(y * (1.0 / static_cast<double>(element_count(window.kernel))), x, window, window.pads, counted);
+}
+
+Outcome pool_3d_as_2d(const Node& n, Builder& b) {
+  const Window window = explicit_window(n);
+  if (window.rank() != 3) return decline("the window must be 3-D");
+  const Expr x = b.input(0);
+  const Expr planes = slide(n, {merge_axes(x, 1)}, window_axes(window, 1, 3));
+  const Shape image = trailing(planes.shape(), 2);
+  Window depth = window_axes(window, 0, 2);
+  depth.kernel[1] = depth.strides[1] = depth.dilations[1] = 1;
+  depth.pads[1] = depth.pads[3] = 0;
+  const Expr y = slide(n, {reshape(planes, leading(x.shape(), 3, {product(image)}))}, depth);
+  return reshape(y, leading(y.shape(), 3, image));
+}
+
+Outcome max_pool_as_chain(const Node& n, Builder& b) {
+  Window rest = pool_of(n, b).window;
+  if (std::ranges::max(rest.kernel) <= 3) return decline("the kernel is small");
+  require(all_equal(rest.dilations, 1) && pads_within_kernel(rest), "there must be no dilation");
+  require(std::ranges::max(rest.kernel) <= most_copies, "the kernel is too large to unroll");
+  Expr y = b.input(0);
+  while (std::ranges::max(rest.kernel) > 3) {
+    Window link = plain_window(Ints(rest.rank(), 1));
+    for (size_t i = 0; i < rest.rank(); ++i) {
+      const int64_t reach = rest.kernel[i] - 1;
+      if (reach <= 2) continue;
+      link.kernel[i] = 3;
+      rest.kernel[i] -= 2;
+      // The link takes its share of the padding, rounded up so that what is left stays within the rest.
+      for (const size_t side : {i, i + rest.rank()}) {
+        link.pads[side] = ((2 * rest.pads[side]) + reach - 1) / reach;
+        rest.pads[side] -= link.pads[side];
+      }
+    }
+    y = plain_pool(n, y, link);
+  }
+  return plain_pool(n, y, rest);
+}
+
+/// The divisor of `kernel` and `stride` that is nearest below the kernel's square root, or 1.
+int64_t block_size(int64_t kernel, int64_t stride) {
+  int64_t best = 1;
+  for (int64_t size = 2; size * size <= kernel; ++size) {
+    if (kernel % size == 0 && stride % size == 0) best = size;
+  }
+  return best;
+}
+
+Outcome pool_in_two_steps(const Node& n, Builder& b) {
+  Window second = pool_of(n, b).window;
+  require(all_equal(second.pads, 0) && all_equal(second.dilations, 1), "there must be no padding or dilation");
+  Window first = plain_window(second.kernel);
+  for (size_t i = 0; i < second.rank(); ++i) {
+    if (b.input(0).shape()[i + 2] == Dim(second.kernel[i])) second.strides[i] = second.kernel[i];
+    first.kernel[i] = first.strides[i] = block_size(second.kernel[i], second.strides[i]);
+    second.kernel[i] /= first.kernel[i];
+    second.strides[i] /= first.kernel[i];
+  }
+  if (all_equal(first.kernel, 1)) return decline("the kernel and the stride have no common factor");
+  return plain_pool(n, plain_pool(n, b.input(0), first), second);
+}
+
+Outcome lp_pool_as_average(const Node& n, Builder& b) {
+  const Expr x = b.input(0);
+  const auto p = static_cast<double>(n.int_attr("p"));
+  require(p > 0, "p must be positive");
+  const Expr powers = p == 2 ? x * x : p == 1 ? unary("Abs", x) : binary("Pow", unary("Abs", x), p);
+  Expr sums;
+  if (n.op == "GlobalLpPool") {
+    sums = reduce("ReduceSum", powers, iota(2, x.rank()), true);
+  } else {
+    const Window window = pool_of(n, b).window;
+    sums = unary("AveragePool", pad_spatial(powers, window.pads), window_attributes(unpadded(window))) *
+           static_cast<double>(element_count(window.kernel));
+  }
+  return p == 2 ? unary("Sqrt", sums) : p == 1 ? sums : binary("Pow", sums, 1 / p);
+}
+
+Outcome max_unpool_as_scatter(const Node& n, Builder& b) {
+  const Expr x = b.input(0);
+  const Ints kernel = n.ints_attr("kernel_shape");
+  const size_t rank = kernel.size();
+  const Ints strides = n.ints_attr("strides", Ints(rank, 1));
+  const Ints pads = n.ints_attr("pads", Ints(2 * rank, 0));
+  require(x.shape().size() == rank + 2 && strides.size() == rank && pads.size() == 2 * rank,
+          "the attributes must match the input");
+  Shape shape = x.shape();
+  for (size_t i = 0; i < rank; ++i)
+    shape[i + 2] = (shape[i + 2] - 1) * strides[i] + (kernel[i] - pads[i] - pads[i + rank]);
+  require(!b.input(2) || to_shape(b.input(2).ints()) == shape,
+          "ONNX and ONNX Runtime disagree on what the indices mean under another output_shape");
+  const Shape flat{product(x.shape())};
+  const Expr zeros = b.fill(x.dtype(), {product(shape)}, 0);
+  return reshape(b.op("ScatterElements", {zeros, reshape(b.input(1), flat), reshape(x, flat)}), shape);
+}
+
+}  // namespace
+
+void add_pool_rules(Rules& rules) {
+  constexpr std::string_view plain = "(float[1,2,5,5] x) => (y) { y = MaxPool<kernel_shape=[3,3]>(x) }";
+  constexpr std::string_view with_indices =
+      "(float[1,2,5,5] x) => (y, i) { y, i = MaxPool<kernel_shape=[2,2], pads=[1,1,1,1]>(x) }";
+  constexpr std::string_view largest =
+      "(float[N,2,H,8] x) => (y) { y = MaxPool<kernel_shape=[3,3], strides=[2,2], pads=[1,0,1,0], ceil_mode=1>(x) }";
+  constexpr std::string_view excluding =
+      "(float[N,2,8,7] x) => (y) { y = AveragePool<kernel_shape=[3,2], strides=[2,3], pads=[1,0,1,1], ceil_mode=1>(x) "
+      "}";
+  constexpr std::string_view including =
+      "(float[N,2,8,7] x) => (y) { y = AveragePool<kernel_shape=[3,3], strides=[2,2], pads=[1,2,1,0], ceil_mode=1, "
+      "count_include_pad=1>(x) }";
+  constexpr std::string_view dilated =
+      "(float[2,2,9] x) => (y) { y = AveragePool<kernel_shape=[3], dilations=[2], pads=[1,2]>(x) }";
+  constexpr std::string_view dynamic =
+      "(float[1,2,H,W] x) => (y) { y = AveragePool<kernel_shape=[3,3], pads=[1,1,1,1]>(x) }";
+  rules.push_back({
+      .name = "pool-ceil-mode-as-pads",
+      .roots = "MaxPool AveragePool",
+      .identity = "ceil_mode is more padding at the ends, which an average does not count.",
+      .fires = {largest, excluding, including},
+      .declines = {plain},
+      .build = pool_ceil_mode_as_pads,
+  });
+  rules.push_back({
+      .name = "pool-pads-as-pad",
+      .roots = "MaxPool AveragePool",
+      .identity = "A padded pool is a Pad, with -inf or 0, and an unpadded pool; averages are rescaled at the border.",
+      .fires = {largest, excluding, including, dilated},
+      .declines = {plain, with_indices, dynamic},
+      .build = pool_pads_as_pad,
+  });
+  rules.push_back({
+      .name = "average-pool-other-count",
+      .roots = "AveragePool",
+      .identity = "Averages with and without count_include_pad differ by a constant factor at each position.",
+      .fires = {excluding, including, dilated,
+                "(float[N,2,H,W] x) => (y) { y = AveragePool<kernel_shape=[2,2], count_include_pad=1>(x) }"},
+      .declines = {dynamic},
+      .build = average_pool_other_count,
+  });
+  rules.push_back({
+      .name = "average-pool-as-conv",
+      .roots = "AveragePool",
+      .identity = "An average pool is a depthwise convolution with equal weights, rescaled at the border.",
+      .fires = {excluding, including, dilated},
+      .declines = {dynamic},
+      .build = average_pool_as_conv,
+  });
+  rules.push_back({
+      .name = "pool-as-slices",
+      .roots = "MaxPool AveragePool",
+      .identity = "A pool is the Max, or the mean, of shifted slices, one axis after the other.",
+      .fires = {largest, excluding, including, dilated,
+                "(uint8[2,2,7] x) => (y) { y = MaxPool<kernel_shape=[2], dilations=[3], pads=[1,1]>(x) }"},
+      .declines = {with_indices},
+      .build = pool_as_slices,
+  });
+  rules.push_back({
+      .name = "pool-3d-as-2d",
+      .roots = "MaxPool AveragePool",
+      .identity = "A 3-D pool is a 2-D pool of each plane, then a pool through the planes.",
+      .fires = {"(float[N,2,6,5,4] x) => (y) { y = AveragePool<kernel_shape=[3,2,2], strides=[2,2,1], "
+                "pads=[1,0,1,1,0,0], ceil_mode=1>(x) }",
+                "(float[2,2,5,4,4] x) => (y) { y = MaxPool<kernel_shape=[2,2,3], dilations=[2,1,1]>(x) }"},
+      .declines = {plain},
+      .build = pool_3d_as_2d,
+  });
+  rules.push_back({
+      .name = "max-pool-as-chain",
+      .roots = "MaxPool",
+      .accuracy = Accuracy::exact,
+      .identity = "A large MaxPool is a chain of pools of size 3, the last of which has the stride.",
+      .fires = {"(float[N,2,H,W] x) => (y) { y = MaxPool<kernel_shape=[5,5], pads=[2,2,2,2]>(x) }",
+                "(float[2,2,13,9] x) => (y) { y = MaxPool<kernel_shape=[8,4], strides=[3,2], pads=[7,0,2,3]>(x) }"},
+      .declines = {plain},
+      .build = max_pool_as_chain,
+  });
+  rules.push_back({
+      .name = "pool-in-two-steps",
+      .roots = "MaxPool AveragePool",
+      .identity = "Where a factor divides kernel and stride, pool blocks of that size first and then the blocks.",
+      .fires = {"(float[N,2,12,21] x) => (y) { y = AveragePool<kernel_shape=[12,8], strides=[1,4]>(x) }",
+                "(float[2,2,20] x) => (y) { y = MaxPool<kernel_shape=[9], strides=[3]>(x) }"},
+      .declines = {plain},
+      .build = pool_in_two_steps,
+  });
+  rules.push_back({
+      .name = "lp-pool-as-average",
+      .roots = "LpPool GlobalLpPool",
+      .identity = "LpPool(x) = (n * mean(|x|^p))^(1/p) over windows of n elements.",
+      .fires = {"(float[N,2,H,7] x) => (y) { y = LpPool<kernel_shape=[2,3], strides=[1,2], pads=[1,0,0,2]>(x) }",
+                "(float[2,2,7] x) => (y) { y = LpPool<kernel_shape=[3], p=1>(x) }",
+                "(float[2,2,3,4] x) => (y) { y = GlobalLpPool<p=3>(x) }"},
+      .build = lp_pool_as_average,
+  });
+  rules.push_back({
+      .name = "max-unpool-as-scatter",
+      .roots = "MaxUnpool",
+      .accuracy = Accuracy::exact,
+      .identity = "MaxUnpool scatters its input into flat zeros.",
+      .fires = {"(float[2,2,4,6] x) => (y) { m, i = MaxPool<kernel_shape=[2,2], strides=[2,2]>(x) "
+                "y = MaxUnpool<kernel_shape=[2,2], strides=[2,2]>(m, i) }"},
+      .declines = {"(float[1,1,2] x, int64[1,1,2] i) => (y) <int64[3] shape = {1,1,5}> { "
+                   "y = MaxUnpool<kernel_shape=[2], strides=[2]>(x, i, shape) }"},
+      .build = max_unpool_as_scatter,
+  });
+}
+
+}  // namespace onnxfit::layers
