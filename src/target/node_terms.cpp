@@ -1,0 +1,149 @@
+#include <algorithm>
+#include <array>
+
+#include "graph/graph.hpp"
+#include "graph/schema.hpp"
+#include "opsets/lower.hpp"
+#include "shapes/geometry.hpp"
+#include "target/operands.hpp"
+#include "target/vocabulary.hpp"
+
+namespace onnxfit::language {
+namespace {
+
+using Base = Sort::Base;
+
+constexpr Sort truth{Base::truth};
+constexpr Sort number{Base::number};
+constexpr Sort numbers{Base::number, 1};
+constexpr Sort tensor{Base::tensor};
+constexpr Sort tensors{Base::tensor, 1};
+
+constexpr std::string_view windowed =
+    "Conv ConvTranspose ConvInteger QLinearConv AveragePool MaxPool LpPool com.microsoft:FusedConv";
+constexpr std::string_view reductions =
+    "ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum "
+    "ReduceSumSquare";
+constexpr std::string_view with_axis =
+    "ArgMax ArgMin Concat DequantizeLinear Flatten Gather GatherElements Hardmax LayerNormalization LogSoftmax "
+    "LpNormalization QuantizeLinear RMSNormalization ScatterElements Softmax Split TopK";
+
+template <typename Numbers>
+Datum if_known(const std::optional<Numbers>& known) {
+  return known ? from_numbers(*known) : Datum{};
+}
+
+Datum window_part(const Node& node, Ints Window::* part) {
+  const std::optional<Window> window = window_of(node);
+  return window ? from_numbers((*window).*part) : Datum{};
+}
+
+/// Known even where the whole window is not, as with automatic padding of a dynamic size.
+Datum per_spatial_axis(const Node& node, std::string_view attribute, int64_t fallback) {
+  if (node.has_attr(attribute)) return read_attribute(node, attribute);
+  const std::optional<int64_t> rank = node.input(0)->rank();
+  return rank ? from_numbers(Ints(std::max<int64_t>(*rank - 2, 0), fallback)) : Datum{};
+}
+
+Datum kernel(const Node& node, int /*opset*/) {
+  return node.has_attr("kernel_shape") ? read_attribute(node, "kernel_shape") : window_part(node, &Window::kernel);
+}
+
+Datum normal_axis_of(const Node& node, int /*opset*/) {
+  const int64_t axis = node.int_attr("axis");
+  if (axis >= 0) return from_number(axis);
+  const std::optional<int64_t> rank = node.input(0)->rank();
+  return rank ? from_number(axis + *rank) : Datum{};
+}
+
+Datum slice_part(const Node& node, int64_t SliceAxis::* part) {
+  const auto axes = slice_axes(node);
+  return axes ? list_of(*axes, [&](const SliceAxis& axis) { return from_number(axis.*part); }) : Datum{};
+}
+
+Datum since(const Node& node, int opset) {
+  const Schema* schema =
+      domain_of(node.op).empty() ? find_schema(op_at_opset(node, opset), opset) : newest_schema(node.op);
+  return schema ? from_number(schema->since) : Datum{};
+}
+
+Datum present_inputs(const Node& node, int /*opset*/) {
+  std::vector<Value*> inputs = node.inputs();
+  while (!inputs.empty() && !inputs.back()) inputs.pop_back();
+  return list_of(inputs, from_tensor);
+}
+
+Datum present_outputs(const Node& node, int /*opset*/) {
+  std::vector<Value*> outputs = node.outputs();
+  while (!outputs.empty() && !outputs.back()) outputs.pop_back();
+  return list_of(outputs, from_tensor);
+}
+
+Datum data_inputs(const Node& node, int /*opset*/) {
+  Datum data = from_list({});
+  for (size_t slot = 0; slot < node.inputs().size(); ++slot) {
+    if (node.input(slot) && !is_parameter(node, slot)) data.items.push_back(from_tensor(node.input(slot)));
+  }
+  return data;
+}
+
+constexpr std::array terms = std::to_array<NodeTerm>({
+    {"op", {Base::op}, "", [](const Node& node, int) { return from_text(node.op); }},
+    {"opset", number, "", [](const Node&, int opset) { return from_number(opset); }},
+    {"since", number, "", since},
+    {"input", tensor, "", [](const Node& node, int) { return from_tensor(node.input(0)); }},
+    {"output", tensor, "", [](const Node& node, int) { return from_tensor(node.output(0)); }},
+    {"inputs", tensors, "", present_inputs},
+    {"outputs", tensors, "", present_outputs},
+    {"data_inputs", tensors, "", data_inputs},
+    {"in_body", truth, "", [](const Node& node, int) { return from_truth(node.graph().owner() != nullptr); }},
+    {"in_qdq_group", truth, "", [](const Node& node, int) { return from_truth(is_in_qdq_group(node)); }},
+    {"kernel", numbers, windowed, kernel},
+    {"strides", numbers, windowed, [](const Node& node, int) { return per_spatial_axis(node, "strides", 1); }},
+    {"dilations", numbers, windowed, [](const Node& node, int) { return per_spatial_axis(node, "dilations", 1); }},
+    {"pads", numbers, windowed, [](const Node& node, int) { return window_part(node, &Window::pads); }},
+    {"output_padding", numbers, "ConvTranspose",
+     [](const Node& node, int) { return per_spatial_axis(node, "output_padding", 0); }},
+    {"axis", number, with_axis, normal_axis_of},
+    {"perm", numbers, "Transpose", [](const Node& node, int) { return if_known(permutation_of(node)); }},
+    {"reduced_axes", numbers, reductions, [](const Node& node, int) { return if_known(reduced_axes(node)); }},
+    {"amounts", numbers, "Pad", [](const Node& node, int) { return if_known(pad_amounts(node)); }},
+    {"factors", numbers, "Resize", [](const Node& node, int) { return if_known(resize_scales(node)); }},
+    {"sliced_axes", numbers, "Slice", [](const Node& node, int) { return slice_part(node, &SliceAxis::axis); }},
+    {"slice_steps", numbers, "Slice", [](const Node& node, int) { return slice_part(node, &SliceAxis::step); }},
+});
+
+Datum default_of(const Node& node, std::string_view name) {
+  const Schema* schema = newest_schema(node.op);
+  const Schema::AttributeSpec* spec = schema ? schema->attribute(name) : nullptr;
+  if (!spec || !spec->has_default) return none();
+  return spec->kind == Schema::AttributeSpec::Kind::text ? from_text(spec->default_text)
+                                                         : from_number(spec->default_number);
+}
+
+}  // namespace
+
+std::span<const NodeTerm> node_terms() { return terms; }
+
+bool applies_to(const NodeTerm& term, std::string_view op) {
+  for (std::string_view rest = term.ops; !rest.empty();) {
+    const size_t end = std::min(rest.find(' '), rest.size());
+    if (rest.substr(0, end) == op) return true;
+    rest.remove_prefix(std::min(end + 1, rest.size()));
+  }
+  return term.ops.empty();
+}
+
+Datum read_attribute(const Node& node, std::string_view name) {
+  const AttributeValue* value = node.attributes.find(name);
+  if (!value) return default_of(node, name);
+  if (const auto* integer = std::get_if<int64_t>(value)) return from_number(*integer);
+  if (const auto* real = std::get_if<float>(value)) return from_number(*real);
+  if (const auto* text = std::get_if<std::string>(value)) return from_text(*text);
+  if (const auto* integers = std::get_if<Ints>(value)) return from_numbers(*integers);
+  if (const auto* reals = std::get_if<Floats>(value)) return from_numbers(*reals);
+  if (const auto* texts = std::get_if<Strings>(value)) return list_of(*texts, from_text);
+  return {};
+}
+
+}  // namespace onnxfit::language

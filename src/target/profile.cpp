@@ -1,0 +1,63 @@
+#include "target/profile.hpp"
+
+#include <fmt/format.h>
+
+#include <array>
+
+#include "target/node_rules.hpp"
+
+namespace onnxfit {
+namespace {
+
+Strings describe(const OpRules& rules) {
+  const Limits& limits = rules.limits;
+  Strings lines;
+  if (limits.dtypes) lines.push_back(dtypes_text(*limits.dtypes));
+  if (limits.static_shapes) lines.emplace_back(*limits.static_shapes ? "static shapes" : "shapes may be dynamic");
+  if (limits.max_rank) lines.push_back(fmt::format("rank at most {}", *limits.max_rank));
+  if (limits.max_dimension) lines.push_back(fmt::format("no dimension above {}", *limits.max_dimension));
+  if (limits.empty_tensors == false) lines.emplace_back("no empty tensors");
+  if (limits.bodies == false) lines.emplace_back("no control flow");
+  for (const Requirement& requirement : rules.requirements) lines.push_back(requirement.why);
+  return lines;
+}
+
+}  // namespace
+
+std::string_view standing_name(Standing standing) {
+  constexpr std::array<std::string_view, 5> names = {"tested", "source", "documents", "inferred", "unstated"};
+  return names.at(static_cast<size_t>(standing));
+}
+
+std::string_view standing_text(Standing standing) {
+  constexpr std::array<std::string_view, 5> texts = {"run against the real thing", "read from source",
+                                                     "read from documents", "inferred from public sources",
+                                                     "not stated"};
+  return texts.at(static_cast<size_t>(standing));
+}
+
+bool Profile::allows_unlisted() const { return rules->unlisted_refusal.empty(); }
+
+std::vector<OperatorSummary> Profile::operators() const {
+  std::vector<OperatorSummary> summaries;
+  for (const auto& [op, entry] : rules->ops) {
+    if (!entry.refusal.empty()) continue;
+    Strings lines = describe(entry);
+    if (entry.limits.min_opset) lines.push_back(fmt::format("opset {} or later", *entry.limits.min_opset));
+    if (entry.limits.max_opset) lines.push_back(fmt::format("opset {} or earlier", *entry.limits.max_opset));
+    summaries.push_back({op, std::move(lines)});
+  }
+  return summaries;
+}
+
+Strings Profile::denied_operators() const {
+  Strings denied;
+  for (const auto& [op, entry] : rules->ops) {
+    if (!entry.refusal.empty()) denied.push_back(op);
+  }
+  return denied;
+}
+
+Strings Profile::limits() const { return describe(rules->shared); }
+
+}  // namespace onnxfit

@@ -1,0 +1,87 @@
+#include "target/profile_source.hpp"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+#include <memory>
+
+#include "base/embedded.hpp"
+#include "base/fail.hpp"
+#include "base/text.hpp"
+#include "target/profile.hpp"
+
+namespace onnxfit {
+namespace {
+
+constexpr std::string_view builtin_folder = "targets/";
+constexpr std::string_view extension = ".toml";
+
+bool exists(const std::string& path) {
+  struct stat status = {};
+  return stat(path.c_str(), &status) == 0;
+}
+
+std::string stem_of(std::string_view path) {
+  path.remove_prefix(path.rfind('/') + 1);
+  if (path.ends_with(extension) && path != extension) path.remove_suffix(extension.size());
+  return std::string(path);
+}
+
+std::string read_text(const std::string& path) {
+  constexpr size_t most_bytes = size_t{4} << 20U;
+  const auto close = [](FILE* file) { static_cast<void>(std::fclose(file)); };
+  const std::unique_ptr<FILE, decltype(close)> file(std::fopen(path.c_str(), "rb"), close);
+  std::string text(file ? most_bytes + 1 : 0, '\0');
+  if (file) text.resize(std::fread(text.data(), 1, text.size(), file.get()));
+  if (!file || std::ferror(file.get()) != 0) {
+    fail("cannot read the profile {}: {}", in_quotes(path), std::strerror(errno));
+  }
+  if (text.size() > most_bytes) fail("{} is over 4 MB, which is too large for a profile", in_quotes(path));
+  return text;
+}
+
+}  // namespace
+
+Strings builtin_profile_names() {
+  Strings names;
+  for (const EmbeddedFile& file : embedded_files()) {
+    if (file.path.starts_with(builtin_folder)) names.push_back(stem_of(file.path));
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+ProfileSource find_profile(const std::string& spec, const ProfileSource* extended_by) {
+  const std::string folder = extended_by ? extended_by->path.substr(0, extended_by->path.rfind('/') + 1) : "";
+  const auto path_of = [&](const std::string& name) { return name.starts_with('/') ? name : folder + name; };
+
+  const size_t at = spec.rfind('@');
+  const bool versioned = at != std::string::npos && spec.find('/', at) == std::string::npos &&
+                         !spec.ends_with(extension) && !exists(path_of(spec));
+  const std::string name = versioned ? spec.substr(0, at) : spec;
+  const std::string version = versioned ? spec.substr(at + 1) : "";
+  if (versioned && version.empty()) fail("{} lacks a version after the '@'", in_quotes(spec));
+
+  const Strings builtins = builtin_profile_names();
+  if (std::ranges::binary_search(builtins, name)) {
+    const std::string path = fmt::format("{}{}{}", builtin_folder, name, extension);
+    return {path, name, std::string(embedded_text(path)), version, true};
+  }
+  const std::string path = path_of(name);
+  if (name.ends_with(extension) || name.find('/') != std::string::npos || (!name.empty() && exists(path))) {
+    return {path, stem_of(path), read_text(path), version, false};
+  }
+  Strings variants;
+  for (const std::string& builtin : builtins) {
+    if (!name.empty() && builtin.starts_with(lower_case(name))) variants.push_back(builtin);
+  }
+  std::string hint =
+      variants.empty() ? did_you_mean(name, builtins) : "; did you mean '" + join(variants, "' or '") + "'?";
+  if (hint.empty()) hint = "; name a .toml file or one of " + join(builtins, ", ");
+  fail("unknown target {}{}", in_quotes(name), hint);
+}
+
+}  // namespace onnxfit

@@ -1,0 +1,94 @@
+#include <array>
+
+#include "graph/graph.hpp"
+#include "target/operands.hpp"
+#include "target/vocabulary.hpp"
+
+namespace onnxfit::language {
+namespace {
+
+using Base = Sort::Base;
+
+constexpr Sort truth{Base::truth};
+constexpr Sort number{Base::number};
+constexpr Sort numbers{Base::number, 1};
+constexpr Sort tensor{Base::tensor};
+
+/// Enough for per-channel scales, and too few for judging a node to read its weights.
+constexpr int64_t most_values = 65536;
+
+Datum dtype(const Value& value) {
+  return value.dtype() == DType::undefined ? Datum{} : from_text(dtype_name(value.dtype()));
+}
+
+Datum size(const Value& value) {
+  const std::optional<Ints> dims = value.dims();
+  if (!dims) return {};
+  double count = 1;
+  for (const int64_t dim : *dims) count *= static_cast<double>(dim);
+  return from_number(count);
+}
+
+Datum values(const Value& value) {
+  const Tensor* elements = value.constant();
+  if (!elements || elements->size() > most_values) return {};
+  const DType type = elements->dtype();
+  if (!is_arithmetic(type) && type != DType::int4 && type != DType::uint4) return {};
+  return from_numbers(elements->doubles());
+}
+
+Datum scalar(const Value& value) {
+  const std::optional<double> element = value.scalar();
+  return element ? from_number(*element) : Datum{};
+}
+
+Datum consumers(const Value& value) {
+  Datum nodes = from_list({});
+  for (const Use& use : value.uses()) {
+    if (!use.node->is_return()) nodes.items.push_back(from_node(use.node));
+  }
+  return nodes;
+}
+
+Datum quantized(const Value& value) {
+  const Node* quantizer = quantizer_of(value);
+  if (!quantizer) return none();
+  return from_tensor(quantizer == value.producer() ? quantizer->input(0) : quantizer->output());
+}
+
+Datum quantizer_input(const Value& value, size_t slot) {
+  const Node* quantizer = quantizer_of(value);
+  return quantizer ? from_tensor(quantizer->input(slot)) : none();
+}
+
+Datum is_weight(const Value& value) {
+  const Node* dequantize = value.produced_by("DequantizeLinear");
+  return from_truth((dequantize ? dequantize->constant_input(0) : value.constant()) != nullptr);
+}
+
+constexpr std::array terms = std::to_array<TensorTerm>({
+    {"dtype", {Base::dtype}, dtype},
+    {"rank", number, [](const Value& value) { return value.rank() ? from_number(*value.rank()) : Datum{}; }},
+    {"shape", numbers,
+     [](const Value& value) { return value.type.shape ? list_of(*value.type.shape, from_size) : Datum{}; }},
+    {"size", number, size},
+    {"static", truth, [](const Value& value) { return from_truth(value.dims().has_value()); }},
+    {"constant", truth, [](const Value& value) { return from_truth(value.constant() != nullptr); }},
+    {"weight", truth, is_weight},
+    {"value", number, scalar},
+    {"values", numbers, values},
+    {"used", truth, [](const Value& value) { return from_truth(!value.uses().empty()); }},
+    {"graph_input", truth, [](const Value& value) { return from_truth(value.is_input()); }},
+    {"graph_output", truth, [](const Value& value) { return from_truth(value.is_output()); }},
+    {"producer", {Base::node}, [](const Value& value) { return from_node(value.producer()); }},
+    {"consumers", {Base::node, 1}, consumers},
+    {"quantized", tensor, quantized},
+    {"scale", tensor, [](const Value& value) { return quantizer_input(value, 1); }},
+    {"zero_point", tensor, [](const Value& value) { return quantizer_input(value, 2); }},
+});
+
+}  // namespace
+
+std::span<const TensorTerm> tensor_terms() { return terms; }
+
+}  // namespace onnxfit::language

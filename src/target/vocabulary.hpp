@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "target/datum.hpp"
+
+// The built-in names of the profile language. docs/profiles.md lists them all.
+namespace onnxfit::language {
+
+/// The static type of an expression.
+struct Sort {
+  enum class Base : uint8_t { any, truth, number, text, dtype, op, tensor, node };
+
+  Base base = Base::any;
+  /// 1 for a list, 2 for a list of lists.
+  int depth = 0;
+
+  bool operator==(const Sort&) const = default;
+};
+
+/// A fact about a node, such as `kernel`. It hides an attribute of the same name.
+struct NodeTerm {
+  std::string_view name;
+  Sort sort;
+  /// The space-separated operators that have it; empty for all.
+  std::string_view ops;
+  Datum (*read)(const Node& node, int opset);
+};
+
+/// A fact about a tensor, such as `.rank`.
+struct TensorTerm {
+  std::string_view name;
+  Sort sort;
+  Datum (*read)(const Value& value);
+};
+
+/// Each takes one argument.
+struct Function {
+  std::string_view name;
+  Sort argument;
+  Sort result;
+  Datum (*apply)(const Datum& argument);
+};
+
+std::span<const NodeTerm> node_terms();
+std::span<const TensorTerm> tensor_terms();
+std::span<const Function> functions();
+
+/// Whether `op` has this term.
+bool applies_to(const NodeTerm& term, std::string_view op);
+/// The attribute, its default, or `none()`.
+Datum read_attribute(const Node& node, std::string_view name);
+
+}  // namespace onnxfit::language
