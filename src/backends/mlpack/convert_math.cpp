@@ -1,0 +1,119 @@
+#include <algorithm>
+#include <limits>
+
+#include "backends/mlpack/code.hpp"
+#include "backends/mlpack/converters.hpp"
+
+namespace onnxfit::mlpack {
+namespace {
+
+/// One of mlpack's own layers that keeps its input's dimensions.
+LayerId activation(NetworkBuilder& net, const Value& x, const std::string& type, Strings arguments = {}) {
+  const LayerId parent = net.read(x);
+  return net.add({"mlpack::" + type, {parent}, net.dims(parent), std::move(arguments)});
+}
+
+void convert_activation(const Node& node, NetworkBuilder& net) {
+  const std::map<std::string_view, std::string> types = {
+      {"Relu", "ReLU"},           {"Sigmoid", "Sigmoid"},     {"Tanh", "TanH"}, {"Softplus", "SoftPlus"},
+      {"HardSwish", "HardSwish"}, {"LeakyRelu", "LeakyReLU"}, {"Elu", "ELU"}};
+  Strings arguments;
+  if (node.is_any("LeakyRelu Elu")) arguments.push_back(number_code(static_cast<float>(node.float_attr("alpha"))));
+  net.bind(*node.output(), activation(net, *node.input(0), types.at(node.op), arguments));
+}
+
+void convert_clip(const Node& node, NetworkBuilder& net) {
+  const auto bound = [&](size_t slot, float absent) {
+    return node.input(slot) != nullptr ? node.constant_input(slot)->floats().at(0) : absent;
+  };
+  const float high = bound(2, std::numeric_limits<float>::max());
+  const float low = std::min(bound(1, std::numeric_limits<float>::lowest()), high);
+  net.bind(*node.output(), activation(net, *node.input(0), "HardTanH", {number_code(high), number_code(low)}));
+}
+
+void convert_function(const Node& node, NetworkBuilder& net) {
+  const LayerId parent = net.read(*node.input(0));
+  net.bind(*node.output(), net.add_own("Pointwise", {parent}, net.dims(parent), {"Function::" + node.op}));
+}
+
+void convert_gelu(const Node& node, NetworkBuilder& net) {
+  if (node.string_attr("approximate") == "tanh") {
+    net.bind(*node.output(), activation(net, *node.input(0), "GELU"));
+  } else {
+    convert_function(node, net);
+  }
+}
+
+void convert_softmax(const Node& node, NetworkBuilder& net) {
+  const Value& x = *node.input(0);
+  const Ints shape = net.shape(x);
+  const int64_t axis = normal_axis(node.int_attr("axis"), std::ssize(shape));
+  const bool logarithm = node.op == "LogSoftmax";
+  if (!logarithm && shape[axis] == element_count(shape)) {
+    net.bind(*node.output(), activation(net, x, "Softmax"));
+    return;
+  }
+  net.bind(*node.output(), net.add_own("AxisSoftmax", {net.read(x)}, layout(shape),
+                                       {std::to_string(shape[axis]), std::to_string(steps_of(shape)[axis]),
+                                        logarithm ? "true" : "false"}));
+}
+
+/// A single number is taken for part of a formula, and any other constant for weights to train.
+void convert_arithmetic(const Node& node, NetworkBuilder& net) {
+  std::vector<LayerId> parents;
+  std::vector<Tensor> weights;
+  const auto operand = [&](const Value& value) {
+    const std::string dims = list_code(layout(net.shape(value)));
+    const Tensor* constant = value.constant();
+    if (constant == nullptr) {
+      parents.push_back(net.read(value));
+      return "Input(" + dims + ")";
+    }
+    if (constant->size() == 1) return "Fixed({1}, " + numbers_code(constant->floats()) + ")";
+    weights.push_back(*constant);
+    return "Weights(" + dims + ")";
+  };
+  const Strings arguments{operand(*node.input(0)), "Op::" + node.op, operand(*node.input(1))};
+  if (parents.size() == 2) parents = {net.flatten(parents[0]), net.flatten(parents[1])};
+  net.bind(*node.output(), net.add_own("Elementwise", parents, layout(net.shape(*node.output())), arguments, weights));
+}
+
+void convert_add(const Node& node, NetworkBuilder& net) {
+  const Value& a = *node.input(0);
+  const Value& b = *node.input(1);
+  if (a.constant() != nullptr || b.constant() != nullptr || net.shape(a) != net.shape(b)) {
+    convert_arithmetic(node, net);
+    return;
+  }
+  const Ints dims = net.dims(net.read(a));
+  net.bind(
+      *node.output(),
+      net.add({.type = "mlpack::Identity", .parents = {net.read(a), net.read(b, dims)}, .dims = dims, .sums = true}));
+}
+
+/// x * Sigmoid(x) is one layer, and a general product takes five times its memory.
+void convert_mul(const Node& node, NetworkBuilder& net) {
+  for (const size_t side : {0, 1}) {
+    const Node* gate = node.input(1 - side)->produced_by("Sigmoid");
+    if (gate != nullptr && gate->input(0) == node.input(side)) {
+      net.bind(*node.output(), activation(net, *node.input(side), "Swish"));
+      return;
+    }
+  }
+  convert_arithmetic(node, net);
+}
+
+}  // namespace
+
+void add_math_converters(Converters& converters) {
+  converters.insert(converters.end(), {{"Relu Sigmoid Tanh Softplus HardSwish LeakyRelu Elu", convert_activation},
+                                       {"Clip", convert_clip},
+                                       {"Abs Cos Erf Exp Log Sin Sqrt", convert_function},
+                                       {"Gelu", convert_gelu},
+                                       {"Softmax LogSoftmax", convert_softmax},
+                                       {"Add", convert_add},
+                                       {"Mul", convert_mul},
+                                       {"Sub Div Pow Max Min PRelu", convert_arithmetic}});
+}
+
+}  // namespace onnxfit::mlpack

@@ -1,0 +1,50 @@
+#include <algorithm>
+
+#include "backends/backend.hpp"
+#include "backends/mlpack/converters.hpp"
+#include "base/embedded.hpp"
+#include "base/fail.hpp"
+#include "base/progress.hpp"
+
+namespace onnxfit {
+namespace mlpack {
+namespace {
+
+Network convert(const Model& stage) {
+  Converters converters;
+  add_layer_converters(converters);
+  add_math_converters(converters);
+  add_movement_converters(converters);
+
+  NetworkBuilder net(*stage.graph);
+  for (const Node* node : stage.graph->nodes()) {
+    checkpoint();
+    const auto converter = std::find_if(converters.begin(), converters.end(),
+                                        [&](const Converter& candidate) { return node->is_any(candidate.ops); });
+    if (converter == converters.end()) fail("the profile admits {}, which has no mlpack converter", node->label());
+    const Strings names = stage.source_names(*node);
+    net.set_source(names.empty() ? node->op : names.front());
+    converter->convert(*node, net);
+  }
+  return std::move(net).finish(*stage.graph);
+}
+
+Bytes bytes_of(std::string_view text) {
+  const auto bytes = std::as_bytes(std::span(text));
+  return Bytes::owning({bytes.begin(), bytes.end()});
+}
+
+std::map<std::string, Bytes> generate(const Model& stage) {
+  const Network network = convert(stage);
+  return {{"network.hpp", bytes_of(header_of(network))},
+          {"weights.bin", weights_of(network)},
+          {"predict.cpp", bytes_of(embedded_text("src/backends/mlpack/assets/predict.cpp.in"))},
+          {"CMakeLists.txt", bytes_of(embedded_text("src/backends/mlpack/assets/CMakeLists.txt.in"))}};
+}
+
+}  // namespace
+}  // namespace mlpack
+
+Backend mlpack_backend() { return {.generate = mlpack::generate}; }
+
+}  // namespace onnxfit
