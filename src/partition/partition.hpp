@@ -38,13 +38,18 @@ struct PartitionOptions {
   std::optional<int> max_device_stages;
   /// Keeps all that it can on the device, even where quantization would hurt.
   bool maximal_cut = false;
+  /// The nodes of the decoding tail are `Node::on_host` already. It is not sought again, because
+  /// what rules wrote since may look like one.
+  bool tail_is_marked = false;
   /// Ranges seen on the user's samples, by tensor name. May be empty.
   std::map<std::string, Range> observed_ranges;
 };
 
 using RunsOnDevice = std::function<bool(const Node&)>;
 
-/// Splits a canonical model into the fewest stages, with the cheapest crossings among those.
+/// Splits a canonical model into the fewest device stages, then the fewest in all, with the cheapest
+/// crossings among those. Convolutions and matrix products that the device can run stay there;
+/// lighter nodes go to the host when that saves a stage or bytes.
 Partition partition(const Model& model, const Target& target, const RunsOnDevice& runs_on_device,
                     const PartitionOptions& options);
 

@@ -1,0 +1,151 @@
+#include "partition/stages.hpp"
+
+#include <algorithm>
+#include <set>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "base/progress.hpp"
+#include "base/text.hpp"
+#include "graph/copy.hpp"
+
+namespace onnxfit {
+namespace {
+
+constexpr int none = NodeTable::none;
+
+/// Orders the tensors of an interface: as the model lists its own, and then as they are computed.
+class InterfaceOrder {
+ public:
+  InterfaceOrder(const NodeTable& table, const std::vector<Value*>& listed) {
+    for (const Value* value : listed) ranks_.try_emplace(value, ranks_.size());
+    for (int i = 0; i < table.size(); ++i) {
+      for (const Value* value : table.node(i).outputs()) ranks_.try_emplace(value, ranks_.size());
+    }
+  }
+
+  void sort(std::vector<Value*>& values) const {
+    std::ranges::sort(values, {}, [&](const Value* value) { return ranks_.at(value); });
+    values.erase(std::unique(values.begin(), values.end()), values.end());
+  }
+
+ private:
+  std::unordered_map<const Value*, size_t> ranks_;
+};
+
+/// Adds to stage `index` the copies that it needs, and notes what it takes from other stages.
+void complete_stage(const NodeTable& table, const std::vector<int>& stage_of, int index, std::vector<int>& members,
+                    std::vector<Stage>& stages) {
+  std::unordered_set<int> copies;
+  for (size_t i = 0; i < members.size(); ++i) {
+    for (Value* operand : table.operands(members[i])) {
+      const int source = table.producer_of(*operand);
+      if (source == none) {
+        if (operand->is_input()) stages[index].inputs.push_back(operand);
+      } else if (stage_of[source] == none) {
+        if (copies.insert(source).second) members.push_back(source);
+      } else if (stage_of[source] != index) {
+        stages[index].inputs.push_back(operand);
+        stages[stage_of[source]].outputs.push_back(operand);
+      }
+    }
+  }
+  std::ranges::sort(members);
+  for (const int member : members) stages[index].nodes.push_back(&table.node(member));
+}
+
+/// An output that is an input or a constant comes from the last host stage, which costs no transfer.
+void add_model_outputs(const NodeTable& table, const std::vector<int>& stage_of, std::vector<Stage>& stages) {
+  Stage* fallback = &stages.back();
+  for (Stage& stage : stages) {
+    if (stage.place == Place::host && !stage.nodes.empty()) fallback = &stage;
+  }
+  for (Value* output : table.graph().outputs()) {
+    const int source = table.producer_of(*output);
+    (source == none ? *fallback : stages[stage_of[source]]).outputs.push_back(output);
+    if (output->is_input()) fallback->inputs.push_back(output);
+  }
+}
+
+void drop_uncalled_functions(Model& model) {
+  if (model.functions.empty()) return;
+  std::multimap<std::string_view, const Function*> uncalled;
+  for (const Function& function : model.functions) uncalled.emplace(function.op, &function);
+  std::vector<const Graph*> pending{model.graph.get()};
+  while (!pending.empty()) {
+    const Graph* graph = pending.back();
+    pending.pop_back();
+    for (const Node* node : graph->all_nodes()) {
+      const auto [begin, end] = uncalled.equal_range(node->op);
+      for (auto entry = begin; entry != end; ++entry) pending.push_back(entry->second->body.get());
+      uncalled.erase(begin, end);
+    }
+  }
+  std::set<std::string> names;
+  for (const auto& entry : uncalled) names.emplace(entry.first);
+  std::erase_if(model.functions, [&](const Function& function) { return names.contains(function.op); });
+}
+
+}  // namespace
+
+size_t Partition::device_stage_count() const { return std::ranges::count(stages, Place::device, &Stage::place); }
+
+Stage whole_stage(const Graph& graph, Place place) { return {place, graph.nodes(), graph.inputs(), graph.outputs()}; }
+
+std::vector<Stage> assemble_stages(const NodeTable& table, const std::vector<int>& stage_of,
+                                   const std::vector<Place>& places) {
+  std::vector<std::vector<int>> members(places.size());
+  for (int i = 0; i < table.size(); ++i) {
+    if (stage_of[i] != none) members[stage_of[i]].push_back(i);
+  }
+  std::vector<Stage> stages(places.size());
+  std::vector<Place> used;
+  for (int i = 0; i < std::ssize(places); ++i) {
+    checkpoint();
+    stages[i].place = places[i];
+    complete_stage(table, stage_of, i, members[i], stages);
+    if (!members[i].empty()) used.push_back(places[i]);
+  }
+  if (used.size() < 2) return {whole_stage(table.graph(), used.empty() ? Place::device : used.front())};
+
+  add_model_outputs(table, stage_of, stages);
+  std::erase_if(stages, [](const Stage& stage) { return stage.outputs.empty(); });
+  const InterfaceOrder input_order(table, table.graph().inputs());
+  const InterfaceOrder output_order(table, table.graph().outputs());
+  for (Stage& stage : stages) {
+    input_order.sort(stage.inputs);
+    output_order.sort(stage.outputs);
+  }
+  return stages;
+}
+
+std::vector<const Node*> first_nodes(const Stage& stage) {
+  const std::unordered_set<const Value*> inputs(stage.inputs.begin(), stage.inputs.end());
+  std::vector<const Node*> readers;
+  for (const Node* node : stage.nodes) {
+    if (std::ranges::any_of(node->operands(), [&](const Value* v) { return inputs.contains(v); }))
+      readers.push_back(node);
+  }
+  return readers;
+}
+
+std::string user_label(const Model& model, const Node& node) {
+  if (!model.source_nodes || node.origin.nodes.empty()) return node.label();
+  const SourceNode& source = (*model.source_nodes)[node.origin.nodes.back()];
+  return printable(source.op) + " " + in_quotes(source.display_name());
+}
+
+Model extract_stage(const Model& model, const Stage& stage) {
+  Model part = model.clone_header();
+  Copier copier(*part.graph);
+  for (const Value* input : stage.inputs) copier.map(*input);
+  for (const Node* node : stage.nodes) {
+    checkpoint();
+    copier.copy(*node);
+  }
+  for (const Value* output : stage.outputs) part.graph->add_output(copier.map(*output));
+  drop_uncalled_functions(part);
+  return part;
+}
+
+}  // namespace onnxfit

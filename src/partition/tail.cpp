@@ -1,0 +1,229 @@
+#include "partition/tail.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <optional>
+
+#include "base/text.hpp"
+#include "graph/op_traits.hpp"
+#include "partition/magnitude.hpp"
+#include "partition/stages.hpp"
+
+namespace onnxfit {
+namespace {
+
+constexpr int none = NodeTable::none;
+
+/// A shared scale that is this many times too coarse costs a tensor more than two of its eight bits.
+constexpr double harmful_ratio = 4;
+
+using Merge = DecodingTail::Merge;
+
+/// The mean of a predicted distribution: a Softmax, times one constant vector. It is written as a
+/// convolution or a matrix product, but it is decoding.
+bool is_expectation(const NodeTable& table, const Node& node) {
+  if (!node.is_any("Conv MatMul Gemm") || !node.input(0) || !node.input(1)) return false;
+  const auto weights = node.input(1)->dims();
+  if (!weights || weights->empty() || !table.is_fixed(*node.input(1))) return false;
+  if (std::ranges::max(*weights) != element_count(*weights)) return false;
+
+  constexpr int most_steps = 8;
+  const Node* source = node.input(0)->producer();
+  for (int step = 0; source && source->input(0) && step < most_steps; ++step) {
+    if (!is_data_movement(*source) && !source->is_any("Cast QuantizeLinear DequantizeLinear")) break;
+    source = source->input(0)->producer();
+  }
+  return source && source->op == "Softmax";
+}
+
+/// x * Sigmoid(x) and its kin.
+bool is_self_gated(const Node& node) {
+  const auto gates = [&](size_t gate, size_t data) {
+    const Node* source = node.input(gate)->producer();
+    return source && source->is_any("Sigmoid HardSigmoid") && source->input(0) == node.input(data);
+  };
+  return node.op == "Mul" && node.input(0) && node.input(1) && (gates(0, 1) || gates(1, 0));
+}
+
+/// Unlike a grid of anchors, a bias varies along one axis at most.
+bool is_bias(const Value& constant) {
+  return constant.type.shape && std::ranges::count_if(*constant.type.shape, [](const Dim& d) { return d != 1; }) <= 1;
+}
+
+/// Where each node stands in relation to the network's layers.
+struct Anatomy {
+  explicit Anatomy(const NodeTable& table) : layer(table.size()), after_layer(table.size()), last(table.size()) {
+    std::vector<bool> learned(table.size());
+    for (int i = 0; i < table.size(); ++i) {
+      const Node& node = table.node(i);
+      if (!table.is_live(i) || table.is_fixed(i)) continue;
+      if (is_heavy(node) && !is_expectation(table, node)) {
+        layer[i] = after_layer[i] = true;
+        learned[i] = std::ranges::any_of(table.operands(i), [&](const Value* v) { return table.is_fixed(*v); });
+      } else {
+        layer[i] = finishes_layer(table, i);
+      }
+    }
+    table.mark_descendants(after_layer);
+    table.mark_ancestors(learned);
+    for (int i = 0; i < table.size(); ++i) last[i] = table.is_live(i) && !table.is_fixed(i) && !learned[i];
+  }
+
+  /// A bias, an activation, a normalisation or a pool, straight after a layer.
+  [[nodiscard]] bool finishes_layer(const NodeTable& table, int index) const {
+    const Node& node = table.node(index);
+    const auto from_layer = [&](const Value* value) {
+      const int source = table.producer_of(*value);
+      return source != none && layer[source];
+    };
+    const auto& operands = table.operands(index);
+    if (std::ranges::none_of(operands, from_layer)) return false;
+    if (node.op == "Add") {
+      return std::ranges::all_of(operands,
+                                 [&](const Value* v) { return table.is_fixed(*v) ? is_bias(*v) : from_layer(v); });
+    }
+    return is_self_gated(node) ||
+           node.is_any(
+               "BatchNormalization InstanceNormalization LayerNormalization GroupNormalization Relu LeakyRelu "
+               "PRelu Elu Selu Gelu Mish HardSwish Swish Clip MaxPool AveragePool GlobalMaxPool "
+               "GlobalAveragePool QuantizeLinear DequantizeLinear");
+  }
+
+  std::vector<bool> layer;
+  std::vector<bool> after_layer;
+  /// Nothing with weights depends on it.
+  std::vector<bool> last;
+};
+
+/// The float tensors that a node puts side by side after the last learned layers, if two or more.
+std::vector<const Value*> joined_values(const NodeTable& table, const Anatomy& anatomy, int index) {
+  if (!anatomy.last[index] || !anatomy.after_layer[index]) return {};
+  if (!table.node(index).is_any("Concat ScatterND ScatterElements")) return {};
+  std::vector<const Value*> parts;
+  for (const Value* part : table.operands(index)) {
+    if (is_float(part->dtype()) && !table.is_fixed(*part)) parts.push_back(part);
+  }
+  if (parts.size() < 2) parts.clear();
+  return parts;
+}
+
+struct Spread {
+  const Value* widest;
+  const Value* narrowest;
+  double ratio;
+};
+
+template <typename Size>
+Spread spread_of(const std::vector<const Value*>& parts, const Size& size) {
+  const auto [narrowest, widest] = std::ranges::minmax(parts, {}, size);
+  return {widest, narrowest, size(widest) / std::max(size(narrowest), 1e-30)};
+}
+
+std::optional<Merge> judge_by_ranges(int node, std::vector<const Value*> parts, const ObservedRanges& observed) {
+  const auto width = [&](const Value* part) {
+    const Range& range = observed.at(part->name);
+    return std::max(range.high, 0.0) - std::min(range.low, 0.0);
+  };
+  const auto text = [&](const Value* part) {
+    const Range& range = observed.at(part->name);
+    return fmt::format("{} ({:.3g} to {:.3g})", in_quotes(part->name), range.low, range.high);
+  };
+  // Zeros survive any scale.
+  std::erase_if(parts, [&](const Value* part) { return width(part) == 0; });
+  if (parts.empty()) return std::nullopt;
+  const Spread spread = spread_of(parts, width);
+  if (!(spread.ratio > harmful_ratio)) return std::nullopt;
+  return Merge{node, fmt::format("joins {} and {}", text(spread.widest), text(spread.narrowest)), spread.ratio};
+}
+
+std::optional<Merge> judge_by_structure(int node, const std::vector<const Value*>& parts,
+                                        const Magnitudes& magnitudes) {
+  const Spread spread = spread_of(parts, [&](const Value* part) { return magnitudes.of(*part).size; });
+  if (spread.ratio > harmful_ratio) {
+    return Merge{node,
+                 fmt::format("joins {} and {}, whose range the graph suggests is far narrower",
+                             in_quotes(spread.widest->name), in_quotes(spread.narrowest->name)),
+                 spread.ratio};
+  }
+  const Node* first = nullptr;
+  for (const Value* part : parts) {
+    const Node* head = magnitudes.of(*part).raw_map_of;
+    if (!first) first = head;
+    if (head && head != first) return Merge{node, "joins the raw outputs of several heads, whose ranges are unrelated"};
+  }
+  return std::nullopt;
+}
+
+/// The merges, what leads to them from the last layers, and all that follows.
+std::vector<bool> nodes_of_tail(const NodeTable& table, const Anatomy& anatomy, const std::vector<Merge>& merges) {
+  std::vector<bool> in_tail(table.size());
+  for (const Merge& merge : merges) in_tail[merge.node] = true;
+  table.mark_descendants(in_tail);
+  for (int i = table.size() - 1; i >= 0; --i) {
+    if (!in_tail[i]) continue;
+    for (const int source : table.sources(i)) {
+      if (anatomy.last[source] && anatomy.after_layer[source] && !anatomy.layer[source]) in_tail[source] = true;
+    }
+  }
+  table.mark_descendants(in_tail);
+  return in_tail;
+}
+
+/// Hands the worst merge backwards to what feeds it, and then forwards to the rest.
+std::vector<int> blame_merges(const NodeTable& table, const std::vector<bool>& in_tail,
+                              const std::vector<Merge>& merges) {
+  std::vector<int> merge_of(table.size(), none);
+  const auto offer = [&](int node, int merge) {
+    if (!in_tail[node] || merge == none) return;
+    if (merge_of[node] == none || merges[merge].ratio > merges[merge_of[node]].ratio) merge_of[node] = merge;
+  };
+  const auto hand_forwards = [&] {
+    for (int i = 0; i < table.size(); ++i) {
+      for (const int source : table.sources(i)) offer(i, merge_of[source]);
+    }
+  };
+  for (int merge = 0; merge < std::ssize(merges); ++merge) offer(merges[merge].node, merge);
+  hand_forwards();
+  for (int i = table.size() - 1; i >= 0; --i) {
+    for (const int source : table.sources(i)) offer(source, merge_of[i]);
+  }
+  hand_forwards();
+  return merge_of;
+}
+
+}  // namespace
+
+std::string DecodingTail::reason(const Model& model, const NodeTable& table, int merge) const {
+  return fmt::format("{} {}, and one int8 scale cannot serve them all",
+                     user_label(model, table.node(merges[merge].node)), merges[merge].what);
+}
+
+DecodingTail find_decoding_tail(const NodeTable& table, const ObservedRanges& observed) {
+  const Anatomy anatomy(table);
+  std::optional<Magnitudes> magnitudes;
+  DecodingTail tail;
+  for (int i = 0; i < table.size(); ++i) {
+    const auto parts = joined_values(table, anatomy, i);
+    if (parts.empty()) continue;
+    const bool seen = std::ranges::all_of(parts, [&](const Value* part) { return observed.contains(part->name); });
+    if (!seen && !magnitudes) magnitudes.emplace(table, anatomy.last);
+    auto merge = seen ? judge_by_ranges(i, parts, observed) : judge_by_structure(i, parts, *magnitudes);
+    if (merge) tail.merges.push_back(*std::move(merge));
+  }
+  tail.merge_of = blame_merges(table, nodes_of_tail(table, anatomy, tail.merges), tail.merges);
+  return tail;
+}
+
+Strings merged_tensors(const NodeTable& table) {
+  const Anatomy anatomy(table);
+  Strings names;
+  for (int i = 0; i < table.size(); ++i) {
+    for (const Value* part : joined_values(table, anatomy, i)) names.push_back(part->name);
+  }
+  return names;
+}
+
+}  // namespace onnxfit

@@ -1,0 +1,175 @@
+#include "partition/units.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <unordered_map>
+
+#include "graph/op_traits.hpp"
+
+namespace onnxfit {
+namespace {
+
+constexpr int none = NodeTable::none;
+
+// Each price outweighs many of the one before, and millions of them fit in a flow.
+constexpr int64_t largest_size = int64_t{1} << 34U;
+constexpr int64_t unknown_rank_price = int64_t{1} << 37U;
+constexpr int64_t sealed_price = int64_t{1} << 39U;
+
+/// Dynamic sizes count as this, so that a feature map of unknown size outweighs a pooled one.
+constexpr double typical_size = 32;
+
+int64_t typical_bytes(const Value& value) {
+  double bytes = std::max(bit_width(value.dtype()), 8) / 8.0;
+  for (const Dim& dim : *value.type.shape) {
+    double size = 0;
+    if (dim.is_static()) {
+      size = static_cast<double>(dim.value());
+    } else {
+      for (const Dim::Term& term : dim.terms()) {
+        size += static_cast<double>(term.coefficient) * std::pow(typical_size, term.symbols.size());
+      }
+    }
+    bytes = std::min(bytes * std::max(size, 1.0), static_cast<double>(largest_size));
+  }
+  return static_cast<int64_t>(bytes);
+}
+
+class UnitMaker {
+ public:
+  UnitMaker(const NodeTable& table, std::vector<bool> runnable, const PartitionRules& rules)
+      : table_(table),
+        rules_(rules),
+        runnable_(std::move(runnable)),
+        copied_(table.size()),
+        unit_of_(table.size(), none) {}
+
+  UnitGraph make() {
+    if (rules_.keep_qdq_groups) refuse_broken_groups();
+    choose_copies();
+    for (int i = 0; i < table_.size(); ++i) {
+      if (table_.is_live(i) && !copied_[i]) place(i);
+    }
+    for (const Value* output : table_.graph().outputs()) {
+      if (output->producer()) link_of(*output);
+    }
+    return std::move(graph_);
+  }
+
+ private:
+  [[nodiscard]] bool is_allowed(DType type) const {
+    return rules_.boundary_dtypes.empty() || std::ranges::count(rules_.boundary_dtypes, type) > 0;
+  }
+
+  /// A QuantizeLinear or DequantizeLinear with constant parameters.
+  [[nodiscard]] bool is_converter(int index, std::string_view op) const {
+    const auto& operands = table_.operands(index);
+    return op_type_of(table_.node(index).op) == op && !operands.empty() && table_.node(index).output() &&
+           std::all_of(operands.begin() + 1, operands.end(), [](const Value* v) { return v->constant() != nullptr; });
+  }
+  [[nodiscard]] bool is_dequantizer(int index) const { return is_converter(index, "DequantizeLinear"); }
+
+  /// The node whose result this one quantizes, if it does.
+  [[nodiscard]] int quantized_node(int index) const {
+    if (!is_converter(index, "QuantizeLinear")) return none;
+    const int source = table_.producer_of(*table_.operands(index).front());
+    return source == none || is_dequantizer(source) ? none : source;
+  }
+
+  void refuse_broken_groups() {
+    for (int i = 0; i < table_.size(); ++i) {
+      for (const int source : table_.sources(i)) {
+        if (!runnable_[source] && is_dequantizer(source) && !table_.gives_output(source)) runnable_[i] = false;
+      }
+      if (const int source = quantized_node(i); source != none && !runnable_[i]) runnable_[source] = false;
+    }
+  }
+
+  /// A node is copied if every stage that may need it can run it.
+  void choose_copies() {
+    const auto could_be_copied = [&](int i) {
+      if (table_.gives_output(i)) return false;
+      return table_.is_fixed(i) || (is_dequantizer(i) && is_allowed(table_.operands(i).front()->dtype()));
+    };
+    std::vector<bool> wanted_by_device(table_.size());
+    for (int i = table_.size() - 1; i >= 0; --i) {
+      if (could_be_copied(i) && !wanted_by_device[i]) runnable_[i] = false;
+      if (!runnable_[i] || !table_.is_live(i)) continue;
+      for (const int source : table_.sources(i)) wanted_by_device[source] = true;
+    }
+    for (int i = 0; i < table_.size(); ++i) {
+      const bool complete = std::ranges::all_of(table_.sources(i), [&](int source) { return copied_[source]; });
+      copied_[i] = could_be_copied(i) && (runnable_[i] || !wanted_by_device[i]) && (complete || !table_.is_fixed(i));
+    }
+  }
+
+  /// The unit that a QuantizeLinear belongs to, if any.
+  [[nodiscard]] int unit_to_join(int index) const {
+    const int source = quantized_node(index);
+    if (source == none || unit_of_[source] == none || !is_allowed(table_.node(index).output()->dtype())) return none;
+    return runnable_[index] || !graph_.units[unit_of_[source]].runnable ? unit_of_[source] : none;
+  }
+
+  void place(int index) {
+    int unit = unit_to_join(index);
+    if (unit == none) {
+      unit = static_cast<int>(graph_.units.size());
+      graph_.units.push_back({.runnable = runnable_[index], .heavy = is_heavy(table_.node(index))});
+    }
+    unit_of_[index] = unit;
+    graph_.units[unit].nodes.push_back(index);
+    for (const Value* operand : table_.operands(index)) read(unit, *operand);
+  }
+
+  void read(int unit, const Value& operand) {
+    const Value* value = &operand;
+    int producer = table_.producer_of(*value);
+    while (producer != none && copied_[producer]) {
+      if (table_.is_fixed(producer)) return;
+      value = table_.operands(producer).front();
+      producer = table_.producer_of(*value);
+    }
+    if (producer == none ? !value->is_input() : unit_of_[producer] == unit) return;
+    link_of(*value).readers.push_back(unit);
+    if (producer != none) graph_.units[unit].sources.push_back(unit_of_[producer]);
+  }
+
+  Link& link_of(const Value& value) {
+    const auto [entry, is_new] = links_.try_emplace(&value, static_cast<int>(graph_.links.size()));
+    if (!is_new) return graph_.links[entry->second];
+
+    Link link{.value = &value};
+    if (const int producer = table_.producer_of(value); producer != none) {
+      link.producer = unit_of_[producer];
+      graph_.units[link.producer].results.push_back(entry->second);
+    }
+    // The model's own interface is the user's to declare, so only the profile can object to it.
+    const bool typed = is_typed_tensor(value.type);
+    link.sealed = typed ? !is_allowed(value.dtype()) : !value.is_input() && !value.is_output();
+    link.penalised = link.sealed || !value.type.shape;
+    if (link.penalised) {
+      link.price = link.sealed ? sealed_price : unknown_rank_price;
+    } else {
+      link.price = typical_bytes(value);
+    }
+    return graph_.links.emplace_back(std::move(link));
+  }
+
+  const NodeTable& table_;
+  const PartitionRules& rules_;
+  std::vector<bool> runnable_;
+  std::vector<bool> copied_;
+  std::vector<int> unit_of_;
+  std::unordered_map<const Value*, int> links_;
+  UnitGraph graph_;
+};
+
+}  // namespace
+
+bool is_typed_tensor(const Type& type) { return type.opaque.empty() && type.dtype != DType::undefined; }
+
+UnitGraph make_units(const NodeTable& table, std::vector<bool> runnable, const PartitionRules& rules) {
+  return UnitMaker(table, std::move(runnable), rules).make();
+}
+
+}  // namespace onnxfit
