@@ -45,7 +45,9 @@ class Partitioner {
       if (!exclude_sealed_off(crossing_sealed_links(slots, impatient)) && !exclude_idle_stages(slots, impatient)) break;
     }
     note_returned_units(slots);
-    return {stages_of(slots), std::move(notes_)};
+    Partition result{stages_of(slots), std::move(notes_)};
+    note_unknown_ranks(result);
+    return result;
   }
 
  private:

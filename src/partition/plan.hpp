@@ -29,6 +29,9 @@ struct Port {
   Layout layout = Layout::onnx;
 };
 
+/// False only if what is known of the two rules out that one tensor has both.
+bool types_agree(const Type& a, const Type& b);
+
 struct PlanStage {
   std::string file;
   Place place = Place::host;

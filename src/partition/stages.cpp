@@ -119,6 +119,18 @@ std::vector<Stage> assemble_stages(const NodeTable& table, const std::vector<int
   return stages;
 }
 
+void note_unknown_ranks(Partition& partition) {
+  Strings names;
+  for (const Stage& stage : partition.stages) {
+    for (const Value* value : stage.outputs) {
+      if (!value->type.shape && !value->is_output()) names.push_back(value->name);
+    }
+  }
+  if (names.empty()) return;
+  partition.notes.push_back("The rank of " + quoted_list(names) +
+                            " is unknown. ONNX Runtime runs the stages all the same, but ONNX's checker refuses them.");
+}
+
 std::vector<const Node*> first_nodes(const Stage& stage) {
   const std::unordered_set<const Value*> inputs(stage.inputs.begin(), stage.inputs.end());
   std::vector<const Node*> readers;

@@ -16,6 +16,9 @@ Stage whole_stage(const Graph& graph, Place place);
 std::vector<Stage> assemble_stages(const NodeTable& table, const std::vector<int>& stage_of,
                                    const std::vector<Place>& places);
 
+/// Warns of tensors of unknown rank between stages, which ONNX's checker does not accept.
+void note_unknown_ranks(Partition& partition);
+
 /// The nodes that read a stage's inputs, each once.
 std::vector<const Node*> first_nodes(const Stage& stage);
 

@@ -1,0 +1,237 @@
+#include <cmath>
+#include <nlohmann/json.hpp>
+#include <unordered_map>
+
+#include "base/fail.hpp"
+#include "base/limits.hpp"
+#include "base/text.hpp"
+#include "partition/layout.hpp"
+#include "partition/plan.hpp"
+
+namespace onnxfit {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+/// The type of a sequence, a map or an optional, whose details only its model has.
+constexpr const char* other_type = "other";
+
+Json to_json(const Dim& dim) {
+  if (dim.is_static()) return dim.value();
+  const auto name = dim.name();
+  return name ? Json(*name) : Json(nullptr);
+}
+
+Json to_json(const std::vector<Port>& ports) {
+  Json list = Json::array();
+  for (const Port& port : ports) {
+    try {
+      static_cast<void>(Json(port.name).dump());
+    } catch (const Json::type_error&) {
+      fail("the tensor name {} is not UTF-8, so a plan cannot hold it", in_quotes(port.name));
+    }
+    Json shape;
+    if (port.type.shape) {
+      shape = Json::array();
+      for (const Dim& dim : *port.type.shape) shape.push_back(to_json(dim));
+    }
+    Json& entry = list.emplace_back(Json::object());
+    entry["name"] = port.name;
+    entry["type"] = port.type.opaque.empty() ? dtype_name(port.type.dtype) : other_type;
+    entry["shape"] = std::move(shape);
+    entry["layout"] = layout_name(port.layout);
+  }
+  return list;
+}
+
+/// A place in the document, which knows its own path for messages.
+class Field {
+ public:
+  Field(const Json& json, std::string path) : json_(&json), path_(std::move(path)) {}
+
+  [[nodiscard]] const Json& json() const { return *json_; }
+
+  void expect(bool holds, std::string_view what) const {
+    if (!holds) fail("{} must be {}", path_.empty() ? "the plan" : printable(path_), what);
+  }
+  [[nodiscard]] bool has(const std::string& key) const {
+    expect(json_->is_object(), "an object");
+    return json_->contains(key);
+  }
+  Field operator[](const std::string& key) const {
+    std::string path = path_.empty() ? key : path_ + "." + key;
+    if (!has(key)) fail("the field {} is missing", path);
+    return {json_->at(key), std::move(path)};
+  }
+  [[nodiscard]] std::vector<Field> items() const {
+    expect(json_->is_array(), "a list");
+    std::vector<Field> fields;
+    for (const Json& item : *json_) fields.emplace_back(item, fmt::format("{}[{}]", path_, fields.size()));
+    return fields;
+  }
+  [[nodiscard]] std::string text() const {
+    expect(json_->is_string(), "a string");
+    return json_->get<std::string>();
+  }
+  /// An optional list of strings.
+  [[nodiscard]] Strings texts(const std::string& key) const {
+    Strings all;
+    if (!has(key)) return all;
+    for (const Field& item : (*this)[key].items()) all.push_back(item.text());
+    return all;
+  }
+
+ private:
+  const Json* json_;
+  std::string path_;
+};
+
+Dim read_dim(const Field& field) {
+  if (field.json().is_null()) return Dim::unknown();
+  if (field.json().is_string()) return Dim::named(field.text());
+  field.expect(field.json().is_number_integer() && field.json().get<int64_t>() >= 0, "a size, a name or null");
+  return field.json().get<int64_t>();
+}
+
+Port read_port(const Field& field) {
+  Port port{field["name"].text()};
+  if (const std::string type = field["type"].text(); type == other_type) {
+    port.type.opaque = other_type;
+  } else if (type != dtype_name(DType::undefined)) {
+    const auto dtype = parse_dtype(type);
+    field["type"].expect(dtype.has_value(), "an element type, such as \"float32\"");
+    port.type.dtype = *dtype;
+  }
+  if (const Field shape = field["shape"]; !shape.json().is_null()) {
+    port.type.shape.emplace();
+    for (const Field& dim : shape.items()) port.type.shape->push_back(read_dim(dim));
+  }
+  const std::string layout = field["layout"].text();
+  field["layout"].expect(layout == "onnx" || layout == "nhwc", R"("onnx" or "nhwc")");
+  port.layout = parse_layout(layout);
+  const bool is_map = port.type.shape && port.type.shape->size() == 4 && is_arithmetic(port.type.dtype);
+  field["layout"].expect(port.layout == Layout::onnx || is_map, "\"onnx\" for anything but a 4-D tensor of numbers");
+  return port;
+}
+
+std::vector<Port> read_ports(const Field& field) {
+  std::vector<Port> ports;
+  for (const Field& item : field.items()) ports.push_back(read_port(item));
+  return ports;
+}
+
+PlanStage read_stage_entry(const Field& field) {
+  const std::string place = field["place"].text();
+  field["place"].expect(place == "device" || place == "host", R"("device" or "host")");
+  return {.file = field["file"].text(),
+          .place = place == "device" ? Place::device : Place::host,
+          .inputs = read_ports(field["inputs"]),
+          .outputs = read_ports(field["outputs"]),
+          .start_nodes = field.texts("start_nodes"),
+          .end_nodes = field.texts("end_nodes")};
+}
+
+/// JSON has no infinities, so they are written as strings.
+Json number_to_json(double number) { return std::isfinite(number) ? Json(number) : Json(fmt::format("{}", number)); }
+
+double read_number(const Field& field) {
+  if (field.json().is_number()) return field.json().get<double>();
+  field.expect(field.json() == "inf" || field.json() == "-inf" || field.json() == "nan", "a number");
+  return std::stod(field.text());
+}
+
+/// Everything that a stage or the caller takes has been given before, with the same type.
+void check_wiring(const Plan& plan) {
+  std::unordered_map<std::string_view, const Port*> given;
+  const auto take = [&](const Port& port, const std::string& taker) {
+    const auto found = given.find(port.name);
+    if (found == given.end()) {
+      fail("{} needs {}, which is neither an input nor given by an earlier stage", taker, in_quotes(port.name));
+    }
+    const Type offered = type_in_layout(*found->second, port.layout);
+    if (!types_agree(offered, port.type)) {
+      fail("{} needs {} as {}, but it is {}", taker, in_quotes(port.name), printable(port.type.text()),
+           printable(offered.text()));
+    }
+  };
+  for (const Port& port : plan.inputs) given[port.name] = &port;
+  for (const PlanStage& stage : plan.stages) {
+    for (const Port& port : stage.inputs) take(port, "the stage " + in_quotes(stage.file));
+    for (const Port& port : stage.outputs) given[port.name] = &port;
+  }
+  for (const Port& port : plan.outputs) take(port, "the model's output list");
+}
+
+Json parse_json(std::string_view text) {
+  const auto shallow = [](int depth, Json::parse_event_t /*event*/, Json& /*parsed*/) {
+    if (depth > limits::nesting) fail("it is nested more than {} levels deep", limits::nesting);
+    return true;
+  };
+  try {
+    return Json::parse(text, shallow);
+  } catch (const Json::parse_error& error) {
+    fail("it is not valid JSON (at byte {})", error.byte);
+  } catch (const Json::out_of_range&) {
+    fail("it holds a number that is too large");
+  }
+}
+
+}  // namespace
+
+std::string plan_json(const Plan& plan) {
+  Json json;
+  json["format"] = plan_format;
+  json["target"] = plan.target;
+  json["model"] = plan.model;
+  json["inputs"] = to_json(plan.inputs);
+  json["outputs"] = to_json(plan.outputs);
+  json["stages"] = Json::array();
+  for (const PlanStage& stage : plan.stages) {
+    Json& entry = json["stages"].emplace_back(Json::object());
+    entry["file"] = stage.file;
+    entry["place"] = place_name(stage.place);
+    entry["inputs"] = to_json(stage.inputs);
+    entry["outputs"] = to_json(stage.outputs);
+    entry["start_nodes"] = stage.start_nodes;
+    entry["end_nodes"] = stage.end_nodes;
+  }
+  json["pinned_values"] = Json::object();
+  for (const auto& [name, numbers] : plan.pinned_values) {
+    Json& list = json["pinned_values"][name] = Json::array();
+    for (const double number : numbers) list.push_back(number_to_json(number));
+  }
+  json["approximate"] = plan.approximate;
+  json["files"] = plan.files;
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+Plan parse_plan(std::string_view text) {
+  const Json json = parse_json(text);
+  const Field root(json, "");
+  const Field format = root["format"];
+  format.expect(format.json().is_number_integer(), "a whole number");
+  if (format.json() != plan_format) {
+    fail("it has format {}, and this onnxfit reads format {}", format.json().dump(), plan_format);
+  }
+
+  Plan plan{.target = root["target"].text(), .model = root["model"].text(), .files = root.texts("files")};
+  for (const Field& stage : root["stages"].items()) plan.stages.push_back(read_stage_entry(stage));
+  root["stages"].expect(!plan.stages.empty(), "a list of one stage or more");
+  plan.inputs = read_ports(root["inputs"]);
+  plan.outputs = read_ports(root["outputs"]);
+  if (root.has("pinned_values")) {
+    const Field pins = root["pinned_values"];
+    pins.expect(pins.json().is_object(), "an object");
+    for (const auto& pin : pins.json().items()) {
+      for (const Field& item : pins[pin.key()].items()) plan.pinned_values[pin.key()].push_back(read_number(item));
+    }
+  }
+  if (root.has("approximate")) {
+    root["approximate"].expect(json["approximate"].is_boolean(), "true or false");
+    plan.approximate = json["approximate"].get<bool>();
+  }
+  check_wiring(plan);
+  return plan;
+}
+
+}  // namespace onnxfit

@@ -1,0 +1,165 @@
+#include "onnxfit/pipeline.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <deque>
+#include <set>
+
+#include "base/fail.hpp"
+#include "base/progress.hpp"
+#include "base/text.hpp"
+#include "runtime/deviation.hpp"
+#include "runtime/pipeline_arrays.hpp"
+#include "runtime/pipeline_frame.hpp"
+#include "runtime/pipeline_stage.hpp"
+#include "runtime/pipeline_stream.hpp"
+
+namespace onnxfit {
+namespace {
+
+std::vector<TensorInfo> describe(const std::vector<Port>& ports) {
+  std::vector<TensorInfo> infos;
+  for (const Port& port : ports) {
+    if (!port.type.opaque.empty()) {
+      fail("{} is a sequence, a map or an optional, and a pipeline carries only tensors", in_quotes(port.name));
+    }
+    TensorInfo info{port.name, std::string(dtype_name(port.type.dtype)), {}, std::string(layout_name(port.layout))};
+    if (port.type.shape) {
+      info.shape.emplace();
+      for (const Dim& dim : *port.type.shape) info.shape->push_back(dim.is_static() ? dim.value() : -1);
+    }
+    infos.push_back(std::move(info));
+  }
+  return infos;
+}
+
+/// For each stage, the tensors that nothing needs after it.
+std::vector<Strings> spent_tensors(const Plan& plan) {
+  std::set<std::string_view> needed;
+  for (const Port& port : plan.outputs) needed.insert(port.name);
+  std::vector<Strings> spent(plan.stages.size());
+  for (size_t stage = spent.size(); stage-- > 0;) {
+    for (const Port& port : plan.stages[stage].inputs) {
+      if (needed.insert(port.name).second) spent[stage].push_back(port.name);
+    }
+  }
+  return spent;
+}
+
+ExecutorCheck::Output compare(const std::string& name, const Tensor& expected, const Tensor& actual, double tolerance) {
+  if (expected.dims() != actual.dims() || expected.dtype() != actual.dtype()) return {name, HUGE_VAL, false};
+  if (!is_arithmetic(expected.dtype())) {
+    const auto elements = [](const Bytes& bytes) { return std::span(bytes.data, bytes.size); };
+    const bool same = expected.dtype() == DType::string
+                          ? expected.strings() == actual.strings()
+                          : std::ranges::equal(elements(expected.bytes()), elements(actual.bytes()));
+    return {name, same ? 0 : HUGE_VAL, same};
+  }
+  const double error = deviation(expected.doubles(), actual.doubles(), expected.dims()).worst_channel;
+  // Narrow integers are quantized numbers. Wide ones are labels and indices, where near is wrong.
+  const bool exact = is_integer(expected.dtype()) && bit_width(expected.dtype()) > 16;
+  return {name, error, exact ? expected.ints() == actual.ints() : error <= tolerance};
+}
+
+}  // namespace
+
+struct Pipeline::State {
+  Plan plan;
+  std::vector<TensorInfo> inputs;
+  std::vector<TensorInfo> outputs;
+  std::vector<StageInfo> stages;
+  std::deque<StageRunner> runners;
+  std::vector<Strings> spent;
+
+  StageRunner& runner(size_t stage) {
+    if (stage >= runners.size()) fail("there is no stage {}: the plan has stages 0 to {}", stage, runners.size() - 1);
+    return runners[stage];
+  }
+
+  void advance(size_t stage, Frame& frame) {
+    const PlanStage& contract = plan.stages[stage];
+    frame.give(contract.outputs, runners[stage].run_timed(frame.take(contract.inputs)));
+    frame.drop(spent[stage]);
+  }
+};
+
+Pipeline::Pipeline(const std::string& folder, const PipelineOptions& options) : state_(std::make_shared<State>()) {
+  if (options.threads < 0) fail("the number of threads cannot be {}", options.threads);
+  const Plan& plan = state_->plan = read_plan(folder);
+  state_->inputs = describe(plan.inputs);
+  state_->outputs = describe(plan.outputs);
+  state_->spent = spent_tensors(plan);
+  for (const PlanStage& stage : plan.stages) {
+    state_->stages.push_back(
+        {stage.file, std::string(place_name(stage.place)), describe(stage.inputs), describe(stage.outputs)});
+    const SessionOptions session{.threads = options.threads,
+                                 .provider = stage.place == Place::device ? options.provider : "",
+                                 .library = options.ort_library};
+    state_->runners.emplace_back(folder, stage, session);
+  }
+}
+
+const std::vector<TensorInfo>& Pipeline::inputs() const { return state_->inputs; }
+const std::vector<TensorInfo>& Pipeline::outputs() const { return state_->outputs; }
+const std::vector<StageInfo>& Pipeline::stages() const { return state_->stages; }
+
+Arrays Pipeline::run(const Arrays& inputs) const {
+  Frame frame(state_->plan, to_tensors(inputs));
+  for (size_t stage = 0; stage < state_->runners.size(); ++stage) {
+    checkpoint();
+    state_->advance(stage, frame);
+  }
+  return to_arrays(frame.take(state_->plan.outputs));
+}
+
+Stream Pipeline::stream(FrameSource source, size_t queue_size) const {
+  if (!source) fail("a stream needs a source of frames");
+  if (queue_size == 0) fail("a stream's queues must hold at least one frame");
+  Stream::State::Steps steps;
+  steps.first = [state = state_, source = std::move(source)]() -> std::optional<Frame> {
+    const std::optional<Arrays> inputs = source();
+    if (!inputs) return std::nullopt;
+    return Frame(state->plan, to_tensors(*inputs));
+  };
+  for (size_t stage = 0; stage < state_->runners.size(); ++stage) {
+    steps.stages.emplace_back([state = state_, stage](Frame& frame) { state->advance(stage, frame); });
+  }
+  steps.last = [state = state_](const Frame& frame) { return to_arrays(frame.take(state->plan.outputs)); };
+  auto running = std::make_unique<Stream::State>(std::move(steps));
+  running->start(queue_size);
+  return Stream(std::move(running));
+}
+
+void Pipeline::replace(size_t stage, Executor executor) { state_->runner(stage).replace(std::move(executor)); }
+
+ExecutorCheck Pipeline::check(size_t stage, const Arrays& inputs, double tolerance) const {
+  StageRunner& runner = state_->runner(stage);
+  if (!runner.is_replaced()) fail("stage {} has no executor to check; replace it first", stage);
+  const std::vector<PlanStage>& contracts = state_->plan.stages;
+  Frame frame(state_->plan, to_tensors(inputs));
+  for (size_t i = 0; i < stage; ++i) {
+    frame.give(contracts[i].outputs, state_->runners[i].run_file(frame.take(contracts[i].inputs)));
+  }
+  const NamedTensors given = frame.take(contracts[stage].inputs);
+  const NamedTensors expected = runner.run_file(given);
+  const NamedTensors actual = runner.run(given);
+
+  ExecutorCheck result;
+  for (const Port& port : contracts[stage].outputs) {
+    result.outputs.push_back(compare(port.name, expected.at(port.name), actual.at(port.name), tolerance));
+    result.matches &= result.outputs.back().matches;
+  }
+  return result;
+}
+
+std::vector<StageTiming> Pipeline::timings() const {
+  std::vector<StageTiming> all;
+  for (const StageRunner& runner : state_->runners) all.push_back(runner.timing());
+  return all;
+}
+
+void Pipeline::reset_timings() {
+  for (StageRunner& runner : state_->runners) runner.reset_timing();
+}
+
+}  // namespace onnxfit

@@ -1,0 +1,87 @@
+#include "runtime/pipeline_frame.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "base/fail.hpp"
+#include "base/text.hpp"
+#include "partition/layout.hpp"
+#include "runtime/pipeline_stage.hpp"
+
+namespace onnxfit {
+namespace {
+
+/// Data for the original model may still hold an input that was pinned, as long as it agrees.
+void check_pinned(const std::string& name, const Tensor& tensor, const std::vector<double>& pinned) {
+  if (is_arithmetic(tensor.dtype()) && (pinned.size() == 1 || std::ssize(pinned) == tensor.size())) {
+    const auto expected = Tensor::from_doubles(tensor.dtype(), {std::ssize(pinned)}, pinned).doubles();
+    size_t i = 0;
+    if (std::ranges::all_of(tensor.doubles(), [&](double x) { return x == expected[i++ % expected.size()]; })) return;
+  }
+  fail("the input {} was pinned to another value when the model was fitted; leave it out, or fit again",
+       in_quotes(name));
+}
+
+void check_names(const Plan& plan, const NamedTensors& inputs) {
+  Strings names;
+  for (const Port& port : plan.inputs) names.push_back(port.name);
+  const std::set<std::string_view> known(names.begin(), names.end());
+  for (const auto& [name, tensor] : inputs) {
+    if (known.contains(name)) continue;
+    const auto pinned = plan.pinned_values.find(name);
+    if (pinned == plan.pinned_values.end()) {
+      fail("the model has no input {}, only {}{}", in_quotes(name), names.empty() ? "constants" : quoted_list(names),
+           did_you_mean(name, names));
+    }
+    check_pinned(name, tensor, pinned->second);
+  }
+}
+
+/// Sizes with one name must be equal, because rewrites rely on that.
+void check_named_sizes(const Port& port, const Tensor& tensor, std::map<std::string, int64_t>& sizes) {
+  for (size_t axis = 0; port.type.shape && axis < port.type.shape->size(); ++axis) {
+    const auto name = (*port.type.shape)[axis].name();
+    if (!name) continue;
+    const int64_t size = sizes.try_emplace(*name, tensor.dims()[axis]).first->second;
+    if (size != tensor.dims()[axis]) {
+      fail("the input {} is {}, but must be {}, and {} is {} elsewhere", in_quotes(port.name), type_of(tensor).text(),
+           printable(port.type.text()), in_quotes(*name), size);
+    }
+  }
+}
+
+}  // namespace
+
+Frame::Frame(const Plan& plan, const NamedTensors& inputs) {
+  check_names(plan, inputs);
+  std::map<std::string, int64_t> sizes;
+  for (const Port& port : plan.inputs) {
+    const auto found = inputs.find(port.name);
+    if (found == inputs.end()) fail("the input {} ({}) is missing", in_quotes(port.name), printable(port.type.text()));
+    if (!types_agree(port.type, type_of(found->second))) {
+      fail("the input {} is {}, but must be {}", in_quotes(port.name), type_of(found->second).text(),
+           printable(port.type.text()));
+    }
+    check_named_sizes(port, found->second, sizes);
+  }
+  give(plan.inputs, inputs);
+}
+
+NamedTensors Frame::take(const std::vector<Port>& ports) const {
+  NamedTensors tensors;
+  for (const Port& port : ports) {
+    const Held& held = held_.at(port.name);
+    tensors.emplace(port.name, change_layout(held.tensor, held.layout, port.layout));
+  }
+  return tensors;
+}
+
+void Frame::give(const std::vector<Port>& ports, const NamedTensors& tensors) {
+  for (const Port& port : ports) held_.insert_or_assign(port.name, Held{tensors.at(port.name), port.layout});
+}
+
+void Frame::drop(const Strings& names) {
+  for (const std::string& name : names) held_.erase(name);
+}
+
+}  // namespace onnxfit

@@ -1,0 +1,121 @@
+#include "runtime/pipeline_stage.hpp"
+
+#include <algorithm>
+#include <chrono>
+
+#include "base/fail.hpp"
+#include "base/text.hpp"
+#include "partition/layout.hpp"
+#include "runtime/pipeline_arrays.hpp"
+
+namespace onnxfit {
+namespace {
+
+/// Between the ports' layout and that of a device stage's file, which is always the model's.
+NamedTensors convert(const NamedTensors& tensors, const std::vector<Port>& ports, bool to_file) {
+  NamedTensors converted;
+  for (const Port& port : ports) {
+    const Tensor& tensor = tensors.at(port.name);
+    converted.emplace(port.name, to_file ? change_layout(tensor, port.layout, Layout::onnx)
+                                         : change_layout(tensor, Layout::onnx, port.layout));
+  }
+  return converted;
+}
+
+}  // namespace
+
+Type type_of(const Tensor& tensor) { return {tensor.dtype(), to_shape(tensor.dims())}; }
+
+StageRunner::StageRunner(const std::string& folder, const PlanStage& contract, SessionOptions options)
+    : contract_(contract), path_(stage_path(folder, contract)), options_(std::move(options)) {
+  read_stage(folder, contract);
+}
+
+void StageRunner::replace(Executor executor) {
+  auto fresh = executor ? std::make_shared<Replacement>(std::move(executor)) : nullptr;
+  // The old executor is destroyed after the lock is released, since that may run the user's code.
+  const std::scoped_lock lock(mutex_);
+  replacement_.swap(fresh);
+}
+
+std::shared_ptr<StageRunner::Replacement> StageRunner::replacement() const {
+  const std::scoped_lock lock(mutex_);
+  return replacement_;
+}
+
+const Session& StageRunner::session() {
+  const std::scoped_lock lock(loading_);
+  if (session_) return *session_;
+  // ONNX Runtime's optimiser fails on some models that run well without it.
+  for (const bool optimize : {true, false}) {
+    try {
+      options_.optimize = optimize;
+      session_.emplace(path_, options_);
+      break;
+    } catch (const Error& error) {
+      if (!optimize) fail("cannot load the stage {}: {}", in_quotes(contract_.file), error.what());
+    }
+  }
+  return *session_;
+}
+
+NamedTensors StageRunner::run_file(const NamedTensors& inputs) {
+  const Session& loaded = session();
+  try {
+    if (contract_.place == Place::host) return loaded.run(inputs);
+    return convert(loaded.run(convert(inputs, contract_.inputs, true)), contract_.outputs, false);
+  } catch (const Error& error) {
+    fail("the stage {} failed: {}", in_quotes(contract_.file), error.what());
+  }
+}
+
+NamedTensors StageRunner::run_executor(Replacement& replacement, const NamedTensors& inputs) const {
+  const std::scoped_lock lock(replacement.busy);
+  const Arrays results = replacement.executor(to_arrays(inputs));
+  NamedTensors outputs;
+  for (const Port& port : contract_.outputs) {
+    const auto found = results.find(port.name);
+    if (found == results.end()) {
+      fail("the executor of the stage {} gave no {}", in_quotes(contract_.file), in_quotes(port.name));
+    }
+    const Tensor& tensor = to_tensor(found->second);
+    if (!types_agree(port.type, type_of(tensor))) {
+      fail("the executor of the stage {} gave {} as {}, but the plan needs {}{}", in_quotes(contract_.file),
+           in_quotes(port.name), type_of(tensor).text(), printable(port.type.text()),
+           port.layout == Layout::nhwc ? " (nhwc)" : "");
+    }
+    outputs.emplace(port.name, tensor);
+  }
+  return outputs;
+}
+
+NamedTensors StageRunner::run(const NamedTensors& inputs) {
+  const auto replaced = replacement();
+  return replaced ? run_executor(*replaced, inputs) : run_file(inputs);
+}
+
+NamedTensors StageRunner::run_timed(const NamedTensors& inputs) {
+  if (!is_replaced()) session();
+  const auto start = std::chrono::steady_clock::now();
+  NamedTensors outputs = run(inputs);
+  const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+
+  const std::scoped_lock lock(mutex_);
+  timing_.fastest_seconds = timing_.runs == 0 ? seconds : std::min(timing_.fastest_seconds, seconds);
+  timing_.slowest_seconds = std::max(timing_.slowest_seconds, seconds);
+  timing_.total_seconds += seconds;
+  ++timing_.runs;
+  return outputs;
+}
+
+StageTiming StageRunner::timing() const {
+  const std::scoped_lock lock(mutex_);
+  return timing_;
+}
+
+void StageRunner::reset_timing() {
+  const std::scoped_lock lock(mutex_);
+  timing_ = {};
+}
+
+}  // namespace onnxfit

@@ -1,0 +1,91 @@
+#include "runtime/ranges.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "base/progress.hpp"
+#include "partition/tail.hpp"
+#include "runtime/deviation.hpp"
+#include "runtime/session.hpp"
+
+namespace onnxfit {
+namespace {
+
+/// Each named float tensor, once for every feed.
+std::map<std::string, std::vector<Tensor>> record(const Model& model, const Strings& names,
+                                                  std::span<const NamedTensors> feeds) {
+  if (names.empty() || feeds.empty()) return {};
+  const std::set<std::string_view> wanted(names.begin(), names.end());
+  const Model probe = model.clone();
+  std::vector<Value*> outputs;
+  for (const Node* node : probe.graph->nodes()) {
+    std::ranges::copy_if(node->outputs(), std::back_inserter(outputs),
+                         [&](const Value* v) { return v && is_float(v->dtype()) && wanted.contains(v->name); });
+  }
+  if (outputs.empty()) return {};
+  probe.graph->set_outputs(std::move(outputs));
+  probe.graph->erase_dead_nodes();
+
+  report_progress("measuring ranges");
+  const Session session(probe);
+  std::map<std::string, std::vector<Tensor>> recorded;
+  for (const NamedTensors& feed : feeds) {
+    checkpoint();
+    for (auto& [name, tensor] : session.run(feed)) recorded[name].push_back(std::move(tensor));
+  }
+  return recorded;
+}
+
+/// Of the finite elements; [0,0] if there are none.
+Range range_of(const std::vector<Tensor>& tensors) {
+  Range range{.low = HUGE_VAL, .high = -HUGE_VAL};
+  for (const Tensor& tensor : tensors) {
+    for (const double element : tensor.doubles()) {
+      if (!std::isfinite(element)) continue;
+      range.low = std::min(range.low, element);
+      range.high = std::max(range.high, element);
+    }
+  }
+  return range.low <= range.high ? range : Range{.low = 0, .high = 0};
+}
+
+/// What QuantizeLinear and DequantizeLinear would leave, with the usual scale and zero point for a range.
+std::vector<double> through_int8(std::vector<double> elements, const Range& range) {
+  constexpr double steps = 255;
+  const double low = std::min(range.low, 0.0);
+  const double scale = (std::max(range.high, 0.0) - low) / steps;
+  if (scale == 0) return elements;
+  const double zero = std::nearbyint(-low / scale);
+  for (double& element : elements) {
+    if (std::isfinite(element))
+      element = (std::clamp(std::nearbyint(element / scale) + zero, 0.0, steps) - zero) * scale;
+  }
+  return elements;
+}
+
+}  // namespace
+
+Measurements measure_tensors(const Model& model, const Strings& names, std::span<const NamedTensors> feeds) {
+  Measurements measurements;
+  for (const auto& [name, tensors] : record(model, names, feeds)) {
+    Measurement& measurement = measurements[name] = {range_of(tensors)};
+    for (const Tensor& tensor : tensors) {
+      const std::vector<double> exact = tensor.doubles();
+      const Deviation lost = deviation(exact, through_int8(exact, measurement.range), tensor.dims());
+      measurement.int8_error = std::max(measurement.int8_error, lost.whole);
+      measurement.worst_channel_error = std::max(measurement.worst_channel_error, lost.worst_channel);
+    }
+  }
+  return measurements;
+}
+
+std::map<std::string, Range> observe_ranges(const Model& model, std::span<const NamedTensors> feeds) {
+  std::map<std::string, Range> ranges;
+  for (const auto& [name, tensors] : record(model, merged_tensors(NodeTable(*model.graph)), feeds)) {
+    ranges[name] = range_of(tensors);
+  }
+  return ranges;
+}
+
+}  // namespace onnxfit
