@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "base/fail.hpp"
 #include "base/text.hpp"
@@ -95,6 +96,16 @@ Window qonnx_window(const Node& node) {
           .strides = window_attribute(node, is_max ? "strides" : "stride", 2, 1, {1, 1}),
           .dilations = window_attribute(node, "dilations", 2, 1, {1, 1}),
           .pads = window_attribute(node, is_max ? "pads" : "pad_amount", 4, 0, {0, 0, 0, 0})};
+}
+
+int qonnx_pool_shift(const Node& node) {
+  const auto bits = [&](std::string_view key) {
+    const int64_t count = node.int_attr(key);
+    if (count < 1 || count > 32) fail("{} needs 1 to 32 bits in '{}', but has {}", node.label(), key, count);
+    return static_cast<int>(count);
+  };
+  const double largest = (std::exp2(bits("ibits")) - 1) * static_cast<double>(element_count(qonnx_window(node).kernel));
+  return std::max(0, std::ilogb(largest) + 1 - bits("obits"));
 }
 
 int64_t qonnx_channel_axis(const Node& node, int64_t rank) {

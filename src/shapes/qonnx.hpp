@@ -17,6 +17,9 @@ std::string_view qonnx_op(const Node& node);
 /// The window of Im2Col, MaxPoolNHWC or QuantAvgPool2d. Throws `Error` on nonsense.
 Window qonnx_window(const Node& node);
 
+/// The bits that QuantAvgPool2d drops from each sum.
+int qonnx_pool_shift(const Node& node);
+
 /// The axis that holds the channels of a QONNX node's first input, whose rank is given.
 int64_t qonnx_channel_axis(const Node& node, int64_t rank);
 

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "graph/model.hpp"
+#include "rewrite/rule.hpp"
+
+// QONNX's operators in standard ONNX, step by step as their definitions compute them.
+namespace onnxfit {
+
+/// Whether the model, in either form, has a QONNX operator outside its functions.
+bool holds_qonnx(const Model& model);
+/// The canonical form of a model in either form, with its QONNX operators spelt out.
+/// Throws `Error` naming a node that is malformed.
+Model without_qonnx(const Model& model);
+/// Spells them out in a canonical graph, and returns how many there were.
+size_t expand_qonnx(Graph& graph);
+
+/// Quant, BipolarQuant, Trunc and MultiThreshold.
+bool is_qonnx_quantizer(const Node& node);
+/// The two halves of such a quantizer: the integer that it picks for `x`, and what that stands for.
+/// `inputs` are the node's operands, of which the first is not read.
+Expr qonnx_codes(const Node& node, const Exprs& inputs, Expr x);
+Expr qonnx_values(const Node& node, const Exprs& inputs, Expr codes);
+
+}  // namespace onnxfit
