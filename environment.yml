@@ -21,6 +21,7 @@ dependencies:
   - pip
   - nanobind
   - scikit-build-core
+  - wheel
   - patchelf
   # Linters
   - clang-tools=22

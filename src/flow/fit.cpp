@@ -36,6 +36,7 @@ Report fit_model(const Source& source, const Request& request, const std::string
   if (report.verification->status == Verification::Status::differs) return report;
 
   report.folder = folder;
+  for (const auto& [name, bytes] : product.files) report.generated_files.push_back(name);
   describe_stages(report, product.plan, fitting.partition, target);
   const Measurements measurements = measure_boundaries(fitting.model, fitting.partition, samples, report.notes);
   report.boundaries = describe_boundaries(fitting.model, fitting.partition, target, options.partition, measurements);

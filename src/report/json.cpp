@@ -168,6 +168,7 @@ Json report_object(const Report& report) {
           {"notes", report.notes},
           {"verification", maybe(report.verification, verification_object)},
           {"folder", text_or_null(report.folder)},
+          {"generated_files", report.generated_files},
           {"next", text_or_null(report.next)}};
 }
 

@@ -129,6 +129,8 @@ struct Report {
   std::optional<Verification> verification;
   /// Empty unless it was written.
   std::string folder;
+  /// What a back end generated beside the models, by its path in the folder.
+  Strings generated_files;
   /// The command to run next, quoted for a shell. May be empty.
   std::string next;
 

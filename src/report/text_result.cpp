@@ -72,6 +72,15 @@ std::string compile_commands_text(const Report& report, const Style& style) {
   return text.empty() ? "" : style.bold("To compile for the device:") + "\n" + text;
 }
 
+std::string written_text(const Report& report, const Style& style) {
+  const std::string stages = report.stages.size() > 1 ? count_of(report.stages.size(), "stage") + ", " : "";
+  const std::string text =
+      fmt::format("Wrote {}: model.onnx, {}plan.json and report.html\n", style.bold(printable(report.folder)), stages);
+  if (report.generated_files.empty()) return text;
+  return text +
+         wrapped("Generated from the ONNX form, and not compiled or run: ", short_list(report.generated_files, 6));
+}
+
 std::string refusal_text(const Report& report, const Style& style) {
   const std::string verdict = fmt::format("{} does not fit {}{}. Nothing was written.", model_name(report.model),
                                           printable(report.target.label),
@@ -91,15 +100,12 @@ std::string result_text(const Report& report, const Style& style) {
   Strings notes = report.notes;
   if (report.latency) notes.push_back(report.latency->text());
   const std::string left = obstacles_text(report, style, false);
-  return paragraphs(
-      {heading_text(report, style), fitted ? coverage_text(report, style) : "", shapes_needed_text(report, style),
-       rules_applied_text(report, style), left.empty() ? "" : style.bold("Left to the host") + "\n" + left,
-       report.stages.size() > 1 || !fitted ? stages_text(report, style) : "", boundaries_text(report, style),
-       tables_text(report, style), notes_text(notes, style),
-       verification + fmt::format("Wrote {}: model.onnx, {}plan.json and report.html\n",
-                                  style.bold(printable(report.folder)),
-                                  report.stages.size() > 1 ? count_of(report.stages.size(), "stage") + ", " : ""),
-       compile_commands_text(report, style)});
+  return paragraphs({heading_text(report, style), fitted ? coverage_text(report, style) : "",
+                     shapes_needed_text(report, style), rules_applied_text(report, style),
+                     left.empty() ? "" : style.bold("Left to the host") + "\n" + left,
+                     report.stages.size() > 1 || !fitted ? stages_text(report, style) : "",
+                     boundaries_text(report, style), tables_text(report, style), notes_text(notes, style),
+                     verification + written_text(report, style), compile_commands_text(report, style)});
 }
 
 std::string verification_text(const Verification& verification, const Style& style) {

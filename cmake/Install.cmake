@@ -1,0 +1,33 @@
+# `cmake --install`: the command, the library and its headers, for find_package(onnxfit).
+include(CMakePackageConfigHelpers)
+
+# An installed file finds its own libraries beside it, and the others where they were found here.
+if(APPLE)
+  set(origin @loader_path)
+else()
+  set(origin $ORIGIN)
+endif()
+get_target_property(fmt_library fmt::fmt LOCATION)
+cmake_path(GET fmt_library PARENT_PATH dependencies)
+set_target_properties(onnxfit onnxfit_onnx PROPERTIES INSTALL_RPATH "${origin};${dependencies}")
+set_target_properties(onnxfit_command PROPERTIES INSTALL_RPATH "${origin}/../lib;${dependencies}")
+if(TARGET onnxfit_python)
+  set_target_properties(onnxfit_python PROPERTIES INSTALL_RPATH "${origin}/lib;${dependencies}")
+endif()
+
+target_compile_features(onnxfit PUBLIC cxx_std_20)
+if(CMAKE_SYSTEM_NAME STREQUAL Linux)
+  # The user's compiler may be older than ours, and their program must load the newer libstdc++.
+  target_link_options(onnxfit INTERFACE
+    $<INSTALL_INTERFACE:LINKER:-rpath,${dependencies}> $<INSTALL_INTERFACE:LINKER:--allow-shlib-undefined>)
+endif()
+
+install(TARGETS onnxfit EXPORT onnxfit LIBRARY DESTINATION lib INCLUDES DESTINATION include)
+install(TARGETS onnxfit_onnx LIBRARY DESTINATION lib)
+install(TARGETS onnxfit_command RUNTIME DESTINATION bin)
+install(DIRECTORY include/ DESTINATION include)
+install(FILES LICENSE DESTINATION share/licenses/onnxfit)
+
+install(EXPORT onnxfit NAMESPACE onnxfit:: FILE onnxfit-config.cmake DESTINATION lib/cmake/onnxfit)
+write_basic_package_version_file(onnxfit-config-version.cmake COMPATIBILITY SameMajorVersion)
+install(FILES ${PROJECT_BINARY_DIR}/onnxfit-config-version.cmake DESTINATION lib/cmake/onnxfit)

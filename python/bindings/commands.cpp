@@ -1,0 +1,100 @@
+#include "flow/commands.hpp"
+
+#include "bindings.hpp"
+#include "flow/check.hpp"
+#include "flow/forms.hpp"
+#include "formats/files.hpp"
+#include "report/catalog.hpp"
+#include "report/json.hpp"
+#include "report/text.hpp"
+#include "runtime/pipeline_arrays.hpp"
+
+namespace onnxfit::python {
+namespace {
+
+/// A result's JSON and its text.
+using Rendered = std::pair<std::string, std::string>;
+
+Rendered render(const Report& report) { return {report_json(report), report_text(report, {})}; }
+
+/// A path, or a model's bytes.
+Source to_source(nb::handle model) {
+  if (!nb::isinstance<nb::bytes>(model)) return {nb::cast<std::string>(model)};
+  const auto bytes = nb::borrow<nb::bytes>(model);
+  return {"", as_bytes(std::string(bytes.c_str(), bytes.size()))};
+}
+
+/// From `_options.Request`.
+Request to_request(nb::handle given) {
+  const auto read = [&]<typename Field>(const char* name, Field& field) { field = nb::cast<Field>(given.attr(name)); };
+  Request request;
+  read("target", request.target);
+  read("deny", request.narrowing.deny);
+  read("allow", request.narrowing.allow);
+  read("opset", request.narrowing.opset);
+  read("max_rank", request.narrowing.max_rank);
+  read("host_fallback", request.narrowing.host_fallback);
+  read("shapes", request.pins.shapes);
+  read("dims", request.pins.dims);
+  read("values", request.pins.values);
+  read("input_files", request.samples.files);
+  read("approximate", request.approximate);
+  read("maximal_cut", request.maximal_cut);
+  read("max_device_stages", request.max_device_stages);
+  read("verify", request.verify);
+  read("tolerance", request.tolerance);
+  request.samples.arrays = to_tensors(from_python(given.attr("input_arrays")));
+  request.boundary_layout = parse_layout(nb::cast<std::string>(given.attr("boundary_layout")));
+  return request;
+}
+
+std::pair<std::vector<Rendered>, std::string> check_targets(const Source& source, const Strings& specs,
+                                                            const Request& request, const std::string& page) {
+  if (!page.empty()) check_page_name(page, {source.path, specs.front()});
+  Checker checker(source, request);
+  std::vector<Report> reports;
+  std::vector<Rendered> rendered;
+  std::string html;
+  for (const std::string& spec : specs) {
+    reports.push_back(checker.check(spec, page.empty() ? nullptr : &html));
+    rendered.push_back(render(reports.back()));
+  }
+  if (!page.empty()) write_file(page, html);
+  return {rendered, overview_text(reports, {})};
+}
+
+}  // namespace
+
+void bind_commands(nb::module_& module) {
+  module.def("check", [](nb::handle model, const Strings& specs, nb::handle request, const std::string& page) {
+    return released(
+        [&, source = to_source(model), r = to_request(request)] { return check_targets(source, specs, r, page); });
+  });
+  module.def("fit", [](nb::handle model, const std::string& folder, nb::handle request) {
+    return released(
+        [&, source = to_source(model), r = to_request(request)] { return render(fit_model(source, r, folder)); });
+  });
+  module.def("cut", [](nb::handle model, const std::string& folder, Strings start, Strings end, nb::handle request) {
+    const CutPoints points{std::move(start), std::move(end)};
+    return released([&, source = to_source(model), r = to_request(request)] {
+      return render(cut_model(source, points, r, folder));
+    });
+  });
+  module.def("verify", [](nb::handle original, nb::handle fitted, nb::handle request) {
+    return released([a = to_source(original), b = to_source(fitted), r = to_request(request)] {
+      const Verification result = verify_model(a, b, r);
+      return Rendered(verification_json(result), verification_text(result, {}));
+    });
+  });
+  module.def("target", [](const std::string& spec) {
+    const Target target = Target::load(spec);
+    return Rendered(targets_json({&target, 1}), target_text(target, {}));
+  });
+  module.def("target_names", builtin_profile_names);
+  module.def("parse_pins", [](const Strings& shapes, const Strings& dims, const Strings& values) {
+    const Pins pins = parse_pins(shapes, dims, values);
+    return nb::make_tuple(pins.shapes, pins.dims, pins.values);
+  });
+}
+
+}  // namespace onnxfit::python

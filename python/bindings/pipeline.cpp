@@ -1,0 +1,126 @@
+#include "onnxfit/pipeline.hpp"
+
+#include <memory>
+
+#include "bindings.hpp"
+
+namespace onnxfit::python {
+namespace {
+
+/// A Python object that any thread may hold and drop.
+std::shared_ptr<nb::object> shared(nb::object object) {
+  return {new nb::object(std::move(object)), [](const nb::object* held) {
+            const nb::gil_scoped_acquire gil;
+            delete held;
+          }};
+}
+
+Executor to_executor(nb::object function) {
+  if (function.is_none()) return {};
+  return [held = shared(std::move(function))](const Arrays& inputs) {
+    const nb::gil_scoped_acquire gil;
+    return from_python((*held)(to_python(inputs)));
+  };
+}
+
+FrameSource to_source(nb::object function) {
+  return [held = shared(std::move(function))]() -> std::optional<Arrays> {
+    const nb::gil_scoped_acquire gil;
+    const nb::object frame = (*held)();
+    if (frame.is_none()) return std::nullopt;
+    return from_python(frame);
+  };
+}
+
+/// A stream's threads may be waiting for the GIL, so it is never waited for with the GIL held.
+class OpenStream {
+ public:
+  explicit OpenStream(Stream stream) : stream_(std::make_shared<Stream>(std::move(stream))) {}
+  OpenStream(OpenStream&&) = default;
+  ~OpenStream() { close(); }
+
+  nb::object next() {
+    if (!stream_) return nb::none();
+    std::shared_ptr<Stream> held = stream_;
+    const std::optional<Arrays> frame = released([&] { return std::exchange(held, nullptr)->next(); });
+    return frame ? to_python(*frame) : nb::none();
+  }
+
+  void close() {
+    std::shared_ptr<Stream> last = std::move(stream_);
+    if (!last) return;
+    const nb::gil_scoped_release no_gil;
+    last.reset();
+  }
+
+ private:
+  std::shared_ptr<Stream> stream_;
+};
+
+nb::list describe(const std::vector<TensorInfo>& tensors) {
+  nb::list list;
+  for (const TensorInfo& tensor : tensors)
+    list.append(nb::make_tuple(tensor.name, tensor.type, tensor.shape, tensor.layout));
+  return list;
+}
+
+nb::list describe_stages(const Pipeline& pipeline) {
+  nb::list list;
+  for (const StageInfo& stage : pipeline.stages()) {
+    list.append(nb::make_tuple(stage.file, stage.place, describe(stage.inputs), describe(stage.outputs)));
+  }
+  return list;
+}
+
+nb::list describe_timings(const Pipeline& pipeline) {
+  nb::list list;
+  for (const StageTiming& timing : released([&] { return pipeline.timings(); })) {
+    list.append(nb::make_tuple(timing.runs, timing.total_seconds, timing.fastest_seconds, timing.slowest_seconds));
+  }
+  return list;
+}
+
+nb::list check_stage(const Pipeline& pipeline, size_t stage, nb::handle inputs, double tolerance) {
+  const Arrays arrays = from_python(inputs);
+  const ExecutorCheck check = released([&] { return pipeline.check(stage, arrays, tolerance); });
+  nb::list list;
+  for (const auto& output : check.outputs) list.append(nb::make_tuple(output.name, output.error, output.matches));
+  return list;
+}
+
+}  // namespace
+
+void bind_pipeline(nb::module_& module) {
+  nb::class_<OpenStream>(module, "Stream").def("next", &OpenStream::next).def("close", &OpenStream::close);
+
+  nb::class_<Pipeline>(module, "Pipeline")
+      .def("__init__",
+           [](Pipeline* self, const std::string& folder, std::string provider, std::string library, int threads) {
+             const PipelineOptions options{std::move(provider), std::move(library), threads};
+             new (self) Pipeline(released([&] { return Pipeline(folder, options); }));
+           })
+      .def("inputs", [](const Pipeline& self) { return describe(self.inputs()); })
+      .def("outputs", [](const Pipeline& self) { return describe(self.outputs()); })
+      .def("stages", describe_stages)
+      .def("run",
+           [](const Pipeline& self, nb::handle inputs) {
+             return to_python(released([&, arrays = from_python(inputs)] { return self.run(arrays); }));
+           })
+      .def("stream",
+           [](const Pipeline& self, nb::object source, size_t queue_size) {
+             const FrameSource frames = to_source(std::move(source));
+             return OpenStream(released([&] { return self.stream(frames, queue_size); }));
+           })
+      .def(
+          "replace",
+          [](Pipeline& self, size_t stage, nb::object function) {
+            const Executor executor = to_executor(std::move(function));
+            run_released([&] { self.replace(stage, executor); });
+          },
+          nb::arg(), nb::arg().none())
+      .def("check", check_stage)
+      .def("timings", describe_timings)
+      .def("reset_timings", &Pipeline::reset_timings, nb::call_guard<nb::gil_scoped_release>());
+}
+
+}  // namespace onnxfit::python

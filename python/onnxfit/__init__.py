@@ -1,0 +1,41 @@
+"""Make an ONNX model fit the hardware you have.
+
+>>> print(onnxfit.check("model.onnx", target="nnapi"))
+>>> result = onnxfit.fit("model.onnx", "out", target="nnapi", shapes={"x": [1, 3, 640, 640]})
+>>> outputs = onnxfit.Pipeline(result).run({"x": image})
+"""
+
+from ._commands import check, cut, fit, targets, verify
+from ._core import version as __version__
+from ._errors import DoesNotFitError, Error, MismatchError, NotVerifiedWarning, RefusedError
+from ._pipeline import ExecutorCheck, Pipeline, StageInfo, StageTiming, TensorInfo
+from ._results import Blocker, Boundary, Comparison, Coverage, Obstacle, Report, Result, Stage, Target, Verification
+
+__all__ = [
+    "Blocker",
+    "Boundary",
+    "Comparison",
+    "Coverage",
+    "DoesNotFitError",
+    "Error",
+    "ExecutorCheck",
+    "MismatchError",
+    "NotVerifiedWarning",
+    "Obstacle",
+    "Pipeline",
+    "RefusedError",
+    "Report",
+    "Result",
+    "Stage",
+    "StageInfo",
+    "StageTiming",
+    "Target",
+    "TensorInfo",
+    "Verification",
+    "__version__",
+    "check",
+    "cut",
+    "fit",
+    "targets",
+    "verify",
+]

@@ -1,0 +1,3 @@
+from _onnxfit_command import main
+
+main()

@@ -1,0 +1,172 @@
+"""The keyword arguments that the commands share. Each is the command line's flag of the same name."""
+
+import difflib
+import operator
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol, TypedDict
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import _core
+from ._arrays import Packed, pack
+from ._errors import Error
+
+
+class ModelProto(Protocol):
+    """An `onnx.ModelProto`."""
+
+    def SerializeToString(self) -> bytes: ...
+
+
+StrPath = str | os.PathLike[str]
+Model = StrPath | bytes | bytearray | memoryview | ModelProto
+Shape = Sequence[int | None]
+
+
+class PinOptions(TypedDict, total=False):
+    """A string is read as on the command line."""
+
+    shapes: Mapping[str, Shape] | Shape | str | None
+    dims: Mapping[str, int] | str | None
+    values: Mapping[str, ArrayLike] | str | None
+
+
+class VerifyOptions(PinOptions, total=False):
+    inputs: Mapping[str, ArrayLike | StrPath] | StrPath | None
+    tolerance: float | None
+
+
+class CutOptions(VerifyOptions, total=False):
+    verify: bool
+    boundary_layout: Literal["nchw", "nhwc"]
+
+
+class ForecastOptions(PinOptions, total=False):
+    host_fallback: bool | None
+    approximate: bool
+    maximal_cut: bool
+    max_device_stages: int | None
+
+
+class CheckOptions(ForecastOptions, total=False):
+    deny: Iterable[str] | StrPath | None
+    allow: Iterable[str] | StrPath | None
+    opset: int | None
+    max_rank: int | None
+
+
+class FitOptions(CheckOptions, CutOptions, total=False):
+    pass
+
+
+@dataclass
+class Request:
+    """What the core reads."""
+
+    target: str
+    deny: list[str]
+    allow: list[str]
+    opset: int | None
+    max_rank: int | None
+    host_fallback: bool | None
+    shapes: dict[str, list[int]]
+    dims: dict[str, int]
+    values: dict[str, list[float]]
+    input_files: list[str]
+    input_arrays: Packed
+    approximate: bool
+    maximal_cut: bool
+    max_device_stages: int | None
+    boundary_layout: str
+    verify: bool
+    tolerance: float | None
+
+    @property
+    def narrows(self) -> bool:
+        return bool(self.deny or self.allow) or self.opset is not None or self.max_rank is not None
+
+
+def source(model: Model) -> str | bytes:
+    if isinstance(model, str | os.PathLike):
+        return os.fspath(model)
+    if isinstance(model, bytes | bytearray | memoryview):
+        return bytes(model)
+    if not hasattr(model, "SerializeToString"):
+        raise TypeError(f"a model is a path, bytes or an onnx.ModelProto, not {type(model).__name__}")
+    try:
+        return model.SerializeToString()
+    except Exception as error:
+        raise Error(f"cannot serialize the model ({error}); above 2 GB, save it and pass its path") from error
+
+
+def words(given: Iterable[str] | StrPath | None) -> list[str]:
+    if isinstance(given, str | os.PathLike):
+        return [os.fspath(given)]
+    return [] if given is None else [os.fspath(word) for word in given]
+
+
+def _whole(number: Any, name: str, limit: int = 2**63) -> int:
+    if not hasattr(number, "__index__"):
+        raise TypeError(f"{name} takes whole numbers, not {number!r}")
+    if abs(operator.index(number)) >= limit:
+        raise Error(f"{number} is too large for {name}")
+    return operator.index(number)
+
+
+def _pins(options: Mapping[str, Any]) -> tuple[dict[str, list[int]], dict[str, int], dict[str, list[float]]]:
+    given = [options.get(key) for key in ("shapes", "dims", "values")]
+    typed = [[pin] if isinstance(pin, str) else [] for pin in given]
+    shapes, dims, values = _core.parse_pins(typed[0], typed[1], typed[2])
+    by_shape, by_dim, by_value = ({} if pin is None or isinstance(pin, str) else pin for pin in given)
+    for name, shape in (by_shape if isinstance(by_shape, Mapping) else {"": by_shape}).items():
+        shapes[str(name)] = [-1 if size is None else _whole(size, "shapes") for size in shape]
+    dims |= {str(name): _whole(size, "dims") for name, size in by_dim.items()}
+    values |= {str(name): np.asarray(value, np.float64).ravel().tolist() for name, value in by_value.items()}
+    return shapes, dims, values
+
+
+def _samples(inputs: Any) -> tuple[list[str], Packed]:
+    if inputs is None or isinstance(inputs, str | os.PathLike):
+        return words(inputs), {}
+    named = inputs if isinstance(inputs, Mapping) else {"": inputs}
+    paths = {name: data for name, data in named.items() if isinstance(data, str | os.PathLike)}
+    arrays = {name: data for name, data in named.items() if name not in paths}
+    return [f"{name}={os.fspath(path)}" for name, path in paths.items()], pack(arrays)
+
+
+def make_request(function: str, options: Mapping[str, Any], known: Any, target: StrPath | None = None) -> Request:
+    """`known` is the TypedDict of the options that `function` takes."""
+    for name in options.keys() - known.__optional_keys__:
+        near = difflib.get_close_matches(name, known.__optional_keys__, n=1)
+        raise TypeError(f"{function}() has no option {name!r}" + (f"; did you mean {near[0]!r}?" if near else ""))
+
+    def count(name: str) -> int | None:
+        return None if options.get(name) is None else _whole(options[name], name, 2**31)
+
+    allow = words(options.get("allow"))
+    if not allow and options.get("allow") is not None:
+        raise Error("allow names no operator")
+    shapes, dims, values = _pins(options)
+    input_files, input_arrays = _samples(options.get("inputs"))
+    return Request(
+        target=os.fspath(target or ""),
+        deny=words(options.get("deny")),
+        allow=allow,
+        opset=count("opset"),
+        max_rank=count("max_rank"),
+        host_fallback=None if options.get("host_fallback") is None else bool(options["host_fallback"]),
+        shapes=shapes,
+        dims=dims,
+        values=values,
+        input_files=input_files,
+        input_arrays=input_arrays,
+        approximate=bool(options.get("approximate")),
+        maximal_cut=bool(options.get("maximal_cut")),
+        max_device_stages=count("max_device_stages"),
+        boundary_layout=str(options.get("boundary_layout", "nchw")),
+        verify=bool(options.get("verify", True)),
+        tolerance=None if options.get("tolerance") is None else float(options["tolerance"]),
+    )

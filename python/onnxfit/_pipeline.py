@@ -1,0 +1,122 @@
+import os
+import weakref
+from collections.abc import Callable, Generator, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from . import _core
+from ._arrays import Arrays, Packed, pack, unpack
+from ._errors import Error
+from ._options import StrPath
+from ._results import OutputComparison
+
+Executor = Callable[[Arrays], Mapping[str, ArrayLike]]
+
+
+@dataclass(frozen=True)
+class TensorInfo:
+    """What the plan promises about one tensor. A size of -1 is dynamic."""
+
+    name: str
+    type: str
+    shape: list[int] | None
+    layout: str
+
+
+@dataclass(frozen=True)
+class StageInfo:
+    file: str
+    place: str
+    inputs: list[TensorInfo]
+    outputs: list[TensorInfo]
+
+
+@dataclass(frozen=True)
+class StageTiming:
+    runs: int
+    total_seconds: float
+    fastest_seconds: float
+    slowest_seconds: float
+
+
+@dataclass(frozen=True)
+class ExecutorCheck:
+    """True if every output matches."""
+
+    outputs: list[OutputComparison]
+
+    def __bool__(self) -> bool:
+        return all(output.matches for output in self.outputs)
+
+
+def _tensors(described: Iterable[tuple[Any, ...]]) -> list[TensorInfo]:
+    return [TensorInfo(*tensor) for tensor in described]
+
+
+class Pipeline:
+    """Runs the stages of a folder that `fit` or `cut` wrote, on ONNX Runtime or on your own functions."""
+
+    def __init__(
+        self, folder: StrPath, *, provider: str | None = None, ort_library: StrPath | None = None, threads: int = 0
+    ) -> None:
+        # A temporary folder lasts as long as its `Result`.
+        self._folder = folder
+        self._core = _core.Pipeline(os.fspath(folder), provider or "", os.fspath(ort_library or ""), threads)
+        self.inputs = _tensors(self._core.inputs())
+        self.outputs = _tensors(self._core.outputs())
+        self.stages = [
+            StageInfo(file, place, _tensors(inputs), _tensors(outputs))
+            for file, place, inputs, outputs in self._core.stages()
+        ]
+
+    def run(self, inputs: Mapping[str, ArrayLike]) -> Arrays:
+        """Takes the model's inputs by name, and gives its outputs."""
+        return self._in_order(self._core.run(pack(inputs)))
+
+    def stream(self, frames: Iterable[Mapping[str, ArrayLike]], queue_size: int = 2) -> Generator[Arrays, None, None]:
+        """Overlaps frames across stages, and yields their outputs in order. Another thread reads `frames`."""
+        packed = (pack(frame) for frame in frames)
+        stream = self._core.stream(lambda: next(packed, None), queue_size)
+        # The threads must end before the interpreter does, even if this generator is never finished.
+        close = weakref.finalize(self, stream.close)
+        try:
+            while (outputs := stream.next()) is not None:
+                yield self._in_order(outputs)
+        finally:
+            close()
+
+    def replace(self, stage: int, executor: Executor | None) -> None:
+        """From now on `executor` runs this stage, from a dict of arrays to another. None undoes that."""
+        if executor is None:
+            self._core.replace(self._index(stage), None)
+        elif callable(executor):
+            self._core.replace(self._index(stage), lambda inputs: pack(executor(unpack(inputs))))
+        else:
+            raise TypeError(f"a stage's executor is a callable or None, not {type(executor).__name__}")
+
+    def check(self, stage: int, inputs: Mapping[str, ArrayLike], tolerance: float = 1e-3) -> ExecutorCheck:
+        """Compares a stage's executor with its ONNX file. `inputs` are the whole model's."""
+        outputs = self._core.check(self._index(stage), pack(inputs), tolerance)
+        return ExecutorCheck([OutputComparison(*output) for output in outputs])
+
+    def timings(self) -> list[StageTiming]:
+        """For each stage, over all runs and streams since the last reset."""
+        return [StageTiming(*timing) for timing in self._core.timings()]
+
+    def reset_timings(self) -> None:
+        self._core.reset_timings()
+
+    def __repr__(self) -> str:
+        return f"<Pipeline {os.fspath(self._folder)!r}: {'+'.join(stage.place for stage in self.stages)}>"
+
+    def _index(self, stage: int) -> int:
+        if not -len(self.stages) <= stage < len(self.stages):
+            raise Error(f"there is no stage {stage}; the plan has {len(self.stages)}")
+        return stage % len(self.stages)
+
+    def _in_order(self, packed: Packed) -> Arrays:
+        # A sequence or a map comes as several arrays, under names of their own.
+        names = [output.name for output in self.outputs if output.name in packed]
+        return unpack({name: packed[name] for name in names} | packed)
