@@ -1,9 +1,10 @@
 #include "target/profile.hpp"
 
-#include <fmt/format.h>
-
 #include <array>
+#include <cmath>
 
+#include "base/fail.hpp"
+#include "base/text.hpp"
 #include "target/node_rules.hpp"
 
 namespace onnxfit {
@@ -59,5 +60,16 @@ Strings Profile::denied_operators() const {
 }
 
 Strings Profile::limits() const { return describe(rules->shared); }
+
+std::optional<int64_t> Profile::integer_parameter(std::string_view key) const {
+  const auto parameter = rules->parameters.find(key);
+  if (parameter == rules->parameters.end()) return std::nullopt;
+  const double number = parameter->second.number;
+  if (parameter->second.form != language::Expression::Form::number || std::abs(number) > 1e15 ||
+      number != std::floor(number)) {
+    fail("the parameter {} of the profile {} must be a whole number", in_quotes(key), in_quotes(name));
+  }
+  return static_cast<int64_t>(number);
+}
 
 }  // namespace onnxfit

@@ -96,6 +96,8 @@ struct Profile {
   [[nodiscard]] Strings denied_operators() const;
   /// What all operators share, in words: "rank at most 4", "static shapes".
   [[nodiscard]] Strings limits() const;
+  /// An entry of [parameters], for a back end. Throws `Error` if it is not a whole number.
+  [[nodiscard]] std::optional<int64_t> integer_parameter(std::string_view key) const;
 };
 
 /// Sorted. Load one with `Target::load` to see its description and versions.
