@@ -95,6 +95,10 @@ Expr indicator(Expr mask, DType type) {
   return where(mask, mask.builder().scalar(type, 1), mask.builder().scalar(type, 0));
 }
 
+Expr one_if_zero(Expr x) {
+  return x + indicator(binary(bounds(x).low >= 0 ? "LessOrEqual" : "Equal", x, 0), x.dtype());
+}
+
 Expr odd_polynomial(Expr x, std::span<const double> coefficients) {
   const Expr square = x * x;
   Expr sum = square * coefficients.back();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <limits>
 #include <span>
@@ -12,6 +13,8 @@
 namespace onnxfit::math {
 
 inline constexpr double infinity = std::numeric_limits<double>::infinity();
+/// The odd polynomial inside the Tanh form of Gelu: sqrt(2 / pi) (x + 0.044715 x^3).
+inline constexpr std::array<double, 2> gelu_tanh_argument{0.7978845608028654, 0.7978845608028654 * 0.044715};
 
 /// The element types that a rule accepts: those for which its identity holds, and for which
 /// ONNX Runtime has kernels of the operators that it writes.
@@ -66,6 +69,8 @@ Expr both(Expr a, Expr b);
 Expr either(Expr a, Expr b);
 /// 1 where the mask holds and 0 elsewhere. A Where, which has more routes than a Cast.
 Expr indicator(Expr mask, DType type);
+/// A divisor that is safe for a tensor of zeros.
+Expr one_if_zero(Expr x);
 
 /// c[0] x + c[1] x^3 + c[2] x^5 + ..., by Horner's scheme.
 Expr odd_polynomial(Expr x, std::span<const double> coefficients);

@@ -1,0 +1,208 @@
+// Smooth activations.
+#include <array>
+#include <numbers>
+
+#include "rules/math/common.hpp"
+#include "rules/math/families.hpp"
+
+namespace onnxfit::math {
+namespace {
+
+/// A minimax fit of atanh(erf(x)), which gives Erf to 6e-8. It keeps rising beyond the fitted
+/// interval, so Tanh saturates by itself and x needs no Clip.
+constexpr std::array<double, 7> erf_argument{1.12837971,    0.102765482,    -1.84385014e-4, -6.25718165e-4,
+                                             8.97119298e-5, -5.98555626e-6, 1.58950478e-7};
+
+Expr elu(Expr x, double alpha) { return unary("Elu", accept(Types::narrow_floats, x), {{"alpha", alpha}}); }
+
+void add_sigmoids(Rules& rules) {
+  rules.push_back({
+      .name = "sigmoid-via-tanh",
+      .roots = "Sigmoid",
+      .identity = "Sigmoid(x) = Tanh(x / 2) / 2 + 1/2",
+      .fires = {"(float[N,3] x) => (y) { y = Sigmoid(x) }"},
+      .build = [](const Node&, Builder& b) -> Outcome {
+        return (tanh(accept(Types::floats, b.input(0)) * 0.5) * 0.5) + 0.5;
+      },
+  });
+  rules.push_back({
+      .name = "sigmoid-via-exp",
+      .roots = "Sigmoid",
+      .identity = "Sigmoid(x) = 1 / (1 + Exp(-x))",
+      .fires = {"(float[N,3] x) => (y) { y = Sigmoid(x) }"},
+      .build = [](const Node&, Builder& b) -> Outcome { return 1 / (exp(-accept(Types::floats, b.input(0))) + 1); },
+  });
+  rules.push_back({
+      .name = "tanh-via-sigmoid",
+      .roots = "Tanh",
+      .identity = "Tanh(x) = 2 Sigmoid(2 x) - 1",
+      .fires = {"(float[N,3] x) => (y) { y = Tanh(x) }"},
+      .build = [](const Node&, Builder& b) -> Outcome {
+        return (sigmoid(accept(Types::wide_floats, b.input(0)) * 2) * 2) - 1;
+      },
+  });
+  rules.push_back({
+      .name = "tanh-via-exp",
+      .roots = "Tanh",
+      .identity = "Tanh(x) = 1 - 2 / (Exp(2 x) + 1)",
+      .fires = {"(float[N,3] x) => (y) { y = Tanh(x) }"},
+      .build = [](const Node&, Builder& b) -> Outcome {
+        return 1 - (2 / (exp(accept(Types::wide_floats, b.input(0)) * 2) + 1));
+      },
+  });
+  rules.push_back({
+      .name = "softsign-via-abs",
+      .roots = "Softsign",
+      .identity = "Softsign(x) = x / (1 + |x|)",
+      .fires = {"(float[N,3] x) => (y) { y = Softsign(x) }"},
+      .build = [](const Node&, Builder& b) -> Outcome {
+        const Expr x = accept(Types::floats, b.input(0));
+        return x / (abs(x) + 1);
+      },
+  });
+  rules.push_back({
+      .name = "swish-via-sigmoid",
+      .roots = "Swish",
+      .identity = "Swish(x) = x Sigmoid(alpha x)",
+      .fires = {R"(<opset_import: ["" : 24]> (float[N,3] x) => (y) { y = Swish<alpha = 1.7>(x) })"},
+      .build = [](const Node& n, Builder& b) -> Outcome {
+        const Expr x = accept(Types::floats, b.input(0));
+        return x * sigmoid(x * n.float_attr("alpha"));
+      },
+  });
+}
+
+void add_gaussians(Rules& rules) {
+  rules.push_back({
+      .name = "erf-via-tanh",
+      .roots = "Erf",
+      .identity = "Erf(x) = Tanh(an odd polynomial of degree 13), to 6e-8",
+      .fires = {"(float[N,64] x) => (y) { y = Erf(x) }"},
+      .build = [](const Node&, Builder& b) -> Outcome {
+        return tanh(odd_polynomial(accept(Types::wide_floats, b.input(0)), erf_argument));
+      },
+  });
+  rules.push_back({
+      .name = "gelu-via-erf",
+      .roots = "Gelu",
+      .identity = "Gelu(x) = x (1 + Erf(x / sqrt 2)) / 2",
+      .fires = {"(float[N,3] x) => (y) { y = Gelu(x) }"},
+      .declines = {R"((float[3] x) => (y) { y = Gelu<approximate = "tanh">(x) })"},
+      .build = [](const Node& n, Builder& b) -> Outcome {
+        require(n.string_attr("approximate") != "tanh", "it is the Tanh form");
+        const Expr x = accept(Types::floats, b.input(0));
+        return (x * 0.5) * (unary("Erf", x * (1 / std::numbers::sqrt2)) + 1);
+      },
+  });
+  rules.push_back({
+      .name = "gelu-via-tanh",
+      .roots = "Gelu",
+      .identity = "Gelu(x; tanh) = x (1 + Tanh(sqrt(2 / pi) (x + 0.044715 x^3))) / 2",
+      .fires = {R"((float[N,3] x) => (y) { y = Gelu<approximate = "tanh">(x) })"},
+      .declines = {"(float[3] x) => (y) { y = Gelu(x) }"},
+      .build = [](const Node& n, Builder& b) -> Outcome {
+        require(n.string_attr("approximate") == "tanh", "it is the Erf form");
+        const Expr x = accept(Types::floats, b.input(0));
+        return (x * 0.5) * (tanh(odd_polynomial(x, gelu_tanh_argument)) + 1);
+      },
+  });
+  rules.push_back({
+      .name = "gelu-in-other-form",
+      .roots = "Gelu",
+      .accuracy = Accuracy::approximate,
+      .identity = "Gelu's Erf form and its Tanh form differ by at most 4.8e-4",
+      .fires = {"(float[N,3] x) => (y) { y = Gelu(x) }",
+                R"((float[N,3] x) => (y) { y = Gelu<approximate = "tanh">(x) })"},
+      .build = [](const Node& n, Builder& b) -> Outcome {
+        return unary("Gelu", b.input(0), {{"approximate", n.string_attr("approximate") == "tanh" ? "none" : "tanh"}});
+      },
+  });
+}
+
+void add_exponential_units(Rules& rules) {
+  rules.push_back({
+      .name = "elu-via-exp",
+      .roots = "Elu",
+      .identity = "Elu(x) = Relu(x) + alpha (Exp(Min(x, 0)) - 1)",
+      .fires = {"(float[N,3] x) => (y) { y = Elu<alpha = 2.0>(x) }"},
+      .build = [](const Node& n, Builder& b) -> Outcome {
+        const Expr x = accept(Types::floats, b.input(0));
+        const Expr below = (exp(at_most(x, 0)) - 1) * n.float_attr("alpha");
+        return relu(x) + below;
+      },
+  });
+  rules.push_back({
+      .name = "selu-via-elu",
+      .roots = "Selu",
+      .identity = "Selu(x) = gamma Elu(x; alpha)",
+      .fires = {"(float[N,3] x) => (y) { y = Selu<alpha = 2.0, gamma = 3.0>(x) }"},
+      .build = [](const Node& n, Builder& b) -> Outcome {
+        return elu(b.input(0), n.float_attr("alpha")) * n.float_attr("gamma");
+      },
+  });
+  rules.push_back({
+      .name = "celu-via-elu",
+      .roots = "Celu",
+      .identity = "Celu(x) = alpha Elu(x / alpha; 1), for alpha >= 1",
+      .fires = {"(float[N,3] x) => (y) { y = Celu<alpha = 2.0>(x) }"},
+      .declines = {"(float[3] x) => (y) { y = Celu<alpha = -2.0>(x) }"},
+      .build = [](const Node& n, Builder& b) -> Outcome {
+        const double alpha = n.float_attr("alpha");
+        require(alpha >= 1, "alpha must be at least 1");
+        return elu(b.input(0) / alpha, 1) * alpha;
+      },
+  });
+  rules.push_back({
+      .name = "celu-via-relu-elu",
+      .roots = "Celu",
+      .identity = "Celu(x) = Relu(x) + Elu(Min(x, 0) / alpha; alpha), for alpha > 0",
+      .fires = {"(float[N,3] x) => (y) { y = Celu<alpha = 0.3>(x) }"},
+      .declines = {"(float[3] x) => (y) { y = Celu<alpha = -2.0>(x) }"},
+      .build = [](const Node& n, Builder& b) -> Outcome {
+        const double alpha = n.float_attr("alpha");
+        require(alpha > 0, "alpha must be positive");
+        const Expr below = elu(at_most(b.input(0), 0) / alpha, alpha);
+        return relu(b.input(0)) + below;
+      },
+  });
+  rules.push_back({
+      .name = "softplus-via-exp",
+      .roots = "Softplus",
+      .identity = "Softplus(x) = Relu(x) + Log(1 + Exp(-|x|)), which cannot overflow",
+      .fires = {"(float[N,3] x) => (y) { y = Softplus(x) }"},
+      .build = [](const Node&, Builder& b) -> Outcome {
+        const Expr x = accept(Types::wide_floats, b.input(0));
+        const Expr excess = log(exp(-abs(x)) + 1);
+        return relu(x) + excess;
+      },
+  });
+  rules.push_back({
+      .name = "mish-via-softplus",
+      .roots = "Mish",
+      .identity = "Mish(x) = x Tanh(Softplus(x))",
+      .fires = {"(float[N,3] x) => (y) { y = Mish(x) }"},
+      .build = [](const Node&, Builder& b) -> Outcome { return b.input(0) * tanh(unary("Softplus", b.input(0))); },
+  });
+  rules.push_back({
+      .name = "mish-via-exp",
+      .roots = "Mish",
+      .identity = "Mish(x) = x n / (n + 2) with n = e (e + 2) and e = Exp(Min(x, 20))",
+      .fires = {"(float[N,3] x) => (y) { y = Mish(x) }"},
+      .build = [](const Node&, Builder& b) -> Outcome {
+        const Expr x = accept(Types::wide_floats, b.input(0));
+        const Expr e = exp(at_most(x, 20));
+        const Expr n = e * (e + 2);
+        return x * (n / (n + 2));
+      },
+  });
+}
+
+}  // namespace
+
+void add_activation_rules(Rules& rules) {
+  add_sigmoids(rules);
+  add_gaussians(rules);
+  add_exponential_units(rules);
+}
+
+}  // namespace onnxfit::math

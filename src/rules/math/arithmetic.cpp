@@ -1,0 +1,254 @@
+// The four operations, signs and extrema.
+#include <cmath>
+
+#include "rules/math/common.hpp"
+#include "rules/math/families.hpp"
+
+namespace onnxfit::math {
+namespace {
+
+/// Unsigned integers have no Neg, but wrap around just as well.
+Expr negated(Expr x) { return is_unsigned(x.dtype()) ? binary("Sub", scalar_like(x, 0), x) : -x; }
+
+/// The reciprocal of a constant, if that loses no precision. Zero and infinity swap exactly.
+Expr inverted(Expr constant) {
+  accept(Types::floats, constant);
+  const double limit = highest_value(constant.dtype()) / 4;
+  std::vector<double> elements = constant.doubles();
+  for (double& element : elements) {
+    const double size = std::abs(element);
+    require(size == 0 || size == infinity || (size < limit && size > 1 / limit),
+            "the constant is too large or too tiny");
+    element = 1 / element;
+  }
+  return constant.builder().constant(constant.dtype(), constant.dims(), elements);
+}
+
+Expr fold_pairs(std::string_view op, const Exprs& operands) {
+  Expr result = operands.front();
+  for (size_t i = 1; i < operands.size(); ++i) result = binary(op, result, operands[i]);
+  return result;
+}
+
+void add_sums(Rules& rules) {
+  rules.push_back({
+      .name = "add-via-sub",
+      .roots = "Add",
+      .accuracy = Accuracy::exact,
+      .identity = "a + b = a - (-b)",
+      .fires = {"(float[N,3] a, float[3] b) => (y) { y = Add(a, b) }",
+                "(float[3] A, float[N,3] b) => (y) { y = Add(A, b) }",
+                "(uint8[3] a) => (y) <uint8[3] b = {0, 7, 255}> { y = Add(a, b) }"},
+      .build = [](const Node&, Builder& b) -> Outcome {
+        const Expr first = accept(Types::numbers, b.input(0));
+        const Expr second = b.input(1);
+        const bool flip_first = first.is_constant() || (!second.is_constant() && first.rank() < second.rank());
+        return flip_first ? second - negated(first) : first - negated(second);
+      },
+  });
+  rules.push_back({
+      .name = "sub-via-add",
+      .roots = "Sub",
+      .accuracy = Accuracy::exact,
+      .identity = "a - b = a + (-b)",
+      .fires = {"(float[N,3] a, float[3] b) => (y) { y = Sub(a, b) }",
+                "(float[3] A, float[N,3] b) => (y) { y = Sub(A, b) }",
+                "(uint8[3] a) => (y) <uint8[3] b = {0, 7, 255}> { y = Sub(a, b) }"},
+      .build = [](const Node&, Builder& b) -> Outcome {
+        const Expr first = accept(Types::numbers, b.input(0));
+        return first.is_constant() ? negated(b.input(1)) + first : first + negated(b.input(1));
+      },
+  });
+  rules.push_back({
+      .name = "add-via-sum",
+      .roots = "Add",
+      .accuracy = Accuracy::exact,
+      .identity = "a + b = Sum(a, b)",
+      .fires = {"(float[N,3] a, float[3] b) => (y) { y = Add(a, b) }"},
+      .declines = {"(int32[3] a) => (y) { y = Add(a, a) }"},
+      .build = [](const Node&, Builder& b) -> Outcome {
+        return binary("Sum", accept(Types::floats, b.input(0)), b.input(1));
+      },
+  });
+  rules.push_back({
+      .name = "sum-via-add",
+      .roots = "Sum Mean",
+      .identity = "Sum(a, b, ...) = a + b + ..., and Mean is that sum over the count",
+      .fires = {"(float[N,3] a, float[3] b, float c) => (y) { y = Sum(a, b, c) }",
+                "(float[N,3] a, float[N,3] b, float[N,3] c) => (y) { y = Mean(a, b, c) }",
+                "(float[3] a) => (y) { y = Mean(a) }"},
+      .build = [](const Node& n, Builder& b) -> Outcome {
+        const Exprs terms = b.inputs();
+        accept(Types::wide_floats, terms.front());
+        return fold_pairs("Add", terms) * (n.op == "Mean" ? 1.0 / static_cast<double>(terms.size()) : 1);
+      },
+  });
+}
+
+void add_products(Rules& rules) {
+  rules.push_back({
+      .name = "div-via-mul",
+      .roots = "Div",
+      .identity = "a / b = a Reciprocal(b), unless b is subnormal",
+      .fires = {"(float[N,3] a, float[3] B) => (y) { y = Div(a, B) }",
+                "(float[N,3] a, float[N,1] b) => (y) { y = Div(a, b) }"},
+      .declines = {"(int32[3] a, int32[3] b) => (y) { y = Div(a, b) }",
+                   "(float[3] a) => (y) <float b = {3e38}> { y = Div(a, b) }"},
+      .build = [](const Node&, Builder& b) -> Outcome {
+        const Expr divisor = b.input(1);
+        if (divisor.is_constant()) return b.input(0) * inverted(divisor);
+        return unary("Reciprocal", accept(Types::wide_floats, divisor)) * b.input(0);
+      },
+  });
+  rules.push_back({
+      .name = "mul-via-div",
+      .roots = "Mul",
+      .identity = "a b = a / Reciprocal(b), unless b is subnormal",
+      .fires = {"(float[N,3] a) => (y) <float[3] b = {0, -3, 1e-9}> { y = Mul(b, a) }",
+                "(float[N,3] a, float[N,1] b) => (y) { y = Mul(a, b) }"},
+      .declines = {"(int32[3] a) => (y) { y = Mul(a, a) }"},
+      .build = [](const Node&, Builder& b) -> Outcome {
+        if (b.input(0).is_constant() || b.input(1).is_constant()) {
+          const auto [x, factor] = with_constant(b);
+          return x / inverted(factor);
+        }
+        return b.input(0) / unary("Reciprocal", accept(Types::wide_floats, b.input(1)));
+      },
+  });
+  rules.push_back({
+      .name = "reciprocal-via-div",
+      .roots = "Reciprocal",
+      .accuracy = Accuracy::exact,
+      .identity = "Reciprocal(x) = 1 / x",
+      .fires = {"(float[N,3] x) => (y) { y = Reciprocal(x) }"},
+      .build = [](const Node&, Builder& b) -> Outcome { return 1 / accept(Types::floats, b.input(0)); },
+  });
+}
+
+void add_signs(Rules& rules) {
+  rules.push_back({
+      .name = "neg-via-mul",
+      .roots = "Neg",
+      .accuracy = Accuracy::exact,
+      .identity = "-x = x (-1)",
+      .fires = {"(float[N,3] x) => (y) { y = Neg(x) }", "(int64[3] x) => (y) { y = Neg(x) }"},
+      .build = [](const Node&, Builder& b) -> Outcome { return binary("Mul", accept(Types::numbers, b.input(0)), -1); },
+  });
+  rules.push_back({
+      .name = "neg-via-sub",
+      .roots = "Neg",
+      .accuracy = Accuracy::exact,
+      .identity = "-x = -0 - x",
+      .fires = {"(float[N,3] x) => (y) { y = Neg(x) }", "(int8[3] x) => (y) { y = Neg(x) }"},
+      .build = [](const Node&, Builder& b) -> Outcome {
+        const Expr x = accept(Types::numbers, b.input(0));
+        return binary("Sub", scalar_like(x, -0.0), x);
+      },
+  });
+  rules.push_back({
+      .name = "abs-via-max",
+      .roots = "Abs",
+      .accuracy = Accuracy::exact,
+      .identity = "|x| = Max(x, -x)",
+      .fires = {"(float[N,3] x) => (y) { y = Abs(x) }", "(uint8[3] x) => (y) { y = Abs(x) }"},
+      .build = [](const Node&, Builder& b) -> Outcome {
+        const Expr x = accept(Types::ordered_numbers, b.input(0));
+        return is_unsigned(x.dtype()) ? x : binary("Max", x, -x);
+      },
+  });
+  rules.push_back({
+      .name = "abs-via-leaky-relu",
+      .roots = "Abs",
+      .accuracy = Accuracy::exact,
+      .identity = "|x| = LeakyRelu(x; -1)",
+      .fires = {"(float[N,3] x) => (y) { y = Abs(x) }"},
+      .declines = {"(double[3] x) => (y) { y = Abs(x) }"},
+      .build = [](const Node&, Builder& b) -> Outcome {
+        return unary("LeakyRelu", accept(Types::narrow_floats, b.input(0)), {{"alpha", -1.0}});
+      },
+  });
+  rules.push_back({
+      .name = "sign-via-comparisons",
+      .roots = "Sign",
+      .accuracy = Accuracy::exact,
+      .identity = "Sign(x) = [x > 0] - [x < 0], and Clip(x, -1, 1) for whole numbers",
+      .fires = {"(float[N,3] x) => (y) { y = Sign(x) }", "(int32[5] x) => (y) { y = Sign(x) }",
+                "(uint8[5] x) => (y) { y = Sign(x) }"},
+      .build = [](const Node&, Builder& b) -> Outcome {
+        const Expr x = accept(Types::ordered_numbers, b.input(0));
+        if (bounds(x).whole) return bounds(x).low >= 0 ? at_most(x, 1) : clip(x, -1, 1);
+        const Expr positive = indicator(binary("Greater", x, 0), x.dtype());
+        return bounds(x).low >= 0 ? positive : positive - indicator(binary("Less", x, 0), x.dtype());
+      },
+  });
+}
+
+void add_extrema(Rules& rules) {
+  rules.push_back({
+      .name = "extremum-in-pairs",
+      .roots = "Max Min",
+      .accuracy = Accuracy::exact,
+      .identity = "Max(a, b, c, ...) = Max(Max(a, b), c) ..., and Min likewise",
+      .fires = {"(float[N,3] a, float[3] b, float c) => (y) { y = Max(a, b, c) }",
+                "(float[3] a) => (y) { y = Min(a) }"},
+      .declines = {"(float[3] a, float[3] b) => (y) { y = Max(a, b) }"},
+      .build = [](const Node& n, Builder& b) -> Outcome {
+        require(n.inputs().size() != 2, "it has two operands already");
+        return fold_pairs(n.op, b.inputs());
+      },
+  });
+  rules.push_back({
+      .name = "extremum-mirrored",
+      .roots = "Max Min",
+      .accuracy = Accuracy::exact,
+      .identity = "Max(a, b) = -Min(-a, -b), and the reverse",
+      .fires = {"(float[N,3] a, float[3] b) => (y) { y = Max(a, b) }",
+                "(uint8[3] a, uint8[3] b) => (y) { y = Min(a, b) }",
+                "(int64[3] a, int64[3] b) => (y) { y = Min(a, b) }"},
+      .build = [](const Node& n, Builder& b) -> Outcome {
+        Exprs operands = b.inputs();
+        for (Expr& operand : operands) operand = mirrored(accept(Types::ordered_numbers, operand));
+        return mirrored(b.op(n.op == "Max" ? "Min" : "Max", operands));
+      },
+  });
+  rules.push_back({
+      .name = "extremum-via-where",
+      .roots = "Max Min",
+      .accuracy = Accuracy::exact,
+      .identity = "Max(a, b) = Where(a < b, b, a), and Min likewise",
+      .fires = {"(float[N,3] a, float[3] b) => (y) { y = Max(a, b) }",
+                "(int64[3] a, int64[3] b) => (y) { y = Min(a, b) }"},
+      .build = [](const Node& n, Builder& b) -> Outcome {
+        require(n.inputs().size() == 2, "it must have two operands");
+        // The operand that may be NaN is the one kept when the comparison fails.
+        const size_t kept = b.input(0).is_constant() ? 1 : 0;
+        const Expr x = accept(Types::signed_numbers, b.input(kept));
+        const Expr other = b.input(1 - kept);
+        return where(binary(n.op == "Max" ? "Less" : "Greater", x, other), other, x);
+      },
+  });
+  rules.push_back({
+      .name = "extremum-via-reduction",
+      .roots = "Max Min",
+      .accuracy = Accuracy::exact,
+      .identity = "Max(a, b, ...) = ReduceMax of the stacked operands, and Min likewise",
+      .fires = {"(float[N,3] a, float[3] b, float[N,1] c) => (y) { y = Max(a, b, c) }",
+                "(int32[3] a, int32[3] b) => (y) { y = Min(a, b) }"},
+      .build = [](const Node& n, Builder& b) -> Outcome {
+        Exprs layers = b.inputs();
+        for (Expr& layer : layers) layer = unsqueeze(broadcast_to_output(accept(Types::signed_numbers, layer)), {0});
+        return reduce("Reduce" + n.op, concat(layers, 0), {0}, false);
+      },
+  });
+}
+
+}  // namespace
+
+void add_arithmetic_rules(Rules& rules) {
+  add_sums(rules);
+  add_products(rules);
+  add_signs(rules);
+  add_extrema(rules);
+}
+
+}  // namespace onnxfit::math

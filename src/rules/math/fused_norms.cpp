@@ -1,0 +1,149 @@
+// Normalisations recovered from their parts.
+#include "rules/math/common.hpp"
+#include "rules/math/families.hpp"
+#include "rules/math/matching.hpp"
+
+namespace onnxfit::math {
+namespace {
+
+/// x / Sqrt(Mean(x^2) + epsilon) * scale + bias, over the axes from `axis` on.
+struct RootMeanSquare {
+  Value* x = nullptr;
+  Ints axes;
+  double epsilon = 0;
+  Value* scale = nullptr;
+  Value* bias = nullptr;
+};
+
+std::optional<RootMeanSquare> as_unscaled(const Value* value) {
+  const std::optional<Pair> quotient = as_quotient(value);
+  if (!quotient) return std::nullopt;
+  const auto [x, deviation] = *quotient;
+  const Affine variance = affine_of(argument_of(deviation, "Sqrt"));
+  const Reduced mean = as_reduction(variance.base, "ReduceMean");
+  if (variance.scale != 1 || base_of_square(mean.x) != x || !x->rank() || x->rank() != value->rank())
+    return std::nullopt;
+  if (mean.axes != iota(mean.axes.front(), *x->rank())) return std::nullopt;
+  return RootMeanSquare{x, mean.axes, variance.shift};
+}
+
+/// Whether a parameter has exactly the shape of the normalised axes.
+bool is_parameter(const Value& parameter, const RootMeanSquare& norm) {
+  const Shape& shape = *norm.x->type.shape;
+  return parameter.type.shape == Shape(shape.begin() + norm.axes.front(), shape.end());
+}
+
+std::optional<RootMeanSquare> as_scaled(const Value* value) {
+  for (const auto& [normal, scale] : operand_orders(value, "Mul")) {
+    std::optional<RootMeanSquare> norm = as_unscaled(normal);
+    if (!norm || !is_parameter(*scale, *norm)) continue;
+    norm->scale = scale;
+    return norm;
+  }
+  return as_unscaled(value);
+}
+
+std::optional<RootMeanSquare> as_shifted(const Value* value) {
+  for (const auto& [scaled, bias] : operand_orders(value, "Add")) {
+    std::optional<RootMeanSquare> norm = as_scaled(scaled);
+    if (!norm || !is_parameter(*bias, *norm)) continue;
+    norm->bias = bias;
+    return norm;
+  }
+  return as_scaled(value);
+}
+
+/// The pattern that ends at the root, unless it goes on to take in the root's reader too.
+std::optional<RootMeanSquare> whole_pattern(const Node& root, std::optional<RootMeanSquare> (*match)(const Value*)) {
+  std::optional<RootMeanSquare> norm = match(root.output());
+  const Node* next = root.output()->sole_consumer();
+  if (!norm || !next || !next->is_any("Mul Add")) return norm;
+  const std::optional<RootMeanSquare> longer = match(next->output());
+  return longer && longer->x == norm->x ? std::nullopt : norm;
+}
+
+Expr scale_or_ones(Builder& b, const RootMeanSquare& norm) {
+  if (norm.scale) return b.use(norm.scale);
+  const Shape& shape = *norm.x->type.shape;
+  return b.fill(norm.x->dtype(), Shape(shape.begin() + norm.axes.front(), shape.end()), 1);
+}
+
+/// x, for x - Mean(x) over `axes`.
+Value* uncentred(const Value* centred, std::string_view reduction, const Ints& axes) {
+  Value* x = argument_of(centred, "Sub");
+  if (!x) return nullptr;
+  const Reduced centre = as_reduction(centred->producer()->input(1), reduction);
+  return centre.x == x && centre.axes == axes ? x : nullptr;
+}
+
+Outcome fuse_layer_norm(const Node& root, Builder& b) {
+  const std::optional<RootMeanSquare> norm = whole_pattern(root, as_shifted);
+  Value* x = norm ? uncentred(norm->x, "ReduceMean", norm->axes) : nullptr;
+  if (!x) return decline("it does not end a LayerNormalization");
+  Exprs operands{accept(Types::narrow_floats, b.use(x)), scale_or_ones(b, *norm)};
+  if (norm->bias) operands.push_back(b.use(norm->bias));
+  return b.op("LayerNormalization", operands, {{"axis", -std::ssize(norm->axes)}, {"epsilon", norm->epsilon}});
+}
+
+Outcome fuse_rms_norm(const Node& root, Builder& b) {
+  const std::optional<RootMeanSquare> norm = whole_pattern(root, as_scaled);
+  if (!norm) return decline("it does not end an RMSNormalization");
+  return b.op("RMSNormalization", {accept(Types::narrow_floats, b.use(norm->x)), scale_or_ones(b, *norm)},
+              {{"axis", -std::ssize(norm->axes)}, {"epsilon", norm->epsilon}});
+}
+
+Outcome fuse_softmax(const Node& root, Builder& b) {
+  const std::optional<Pair> quotient = as_quotient(root.output());
+  Value* logits = quotient ? argument_of(quotient->front(), "Exp") : nullptr;
+  const Reduced total = logits ? as_reduction(quotient->back(), "ReduceSum") : Reduced{};
+  if (!logits || total.x != quotient->front() || total.axes.size() != 1 || logits->rank() != root.output()->rank()) {
+    return decline("it does not end a Softmax");
+  }
+  Value* unshifted = uncentred(logits, "ReduceMax", total.axes);
+  return unary("Softmax", b.use(unshifted ? unshifted : logits), {{"axis", total.axes.front()}});
+}
+
+}  // namespace
+
+void add_fused_norm_rules(Rules& rules) {
+  rules.push_back({
+      .name = "fuse-layer-norm",
+      .roots = "Add Mul Div",
+      .kind = Rule::Kind::fusion,
+      .identity = "(x - mean) / Sqrt(Mean((x - mean)^2) + epsilon) scale + bias is LayerNormalization(x)",
+      .fires =
+          {"(float[N,3,4] x, float[4] S, float[4] B) => (y) <int64[1] a = {-1}, float two = {2}, float e = {0.01}> "
+           "{ m = ReduceMean(x, a) d = Sub(x, m) p = Pow(d, two) v = ReduceMean(p, a) w = Add(v, e) r = Sqrt(w) "
+           "n = Div(d, r) s = Mul(S, n) y = Add(s, B) }",
+           "(float[N,3,4] x) => (y) <int64[2] a = {1, 2}, float e = {0.01}> "
+           "{ m = ReduceMean(x, a) d = Sub(x, m) p = Mul(d, d) v = ReduceMean(p, a) w = Add(e, v) r = Sqrt(w) "
+           "i = Reciprocal(r) y = Mul(i, d) }"},
+      .declines =
+          {"(float[2,3,4] x) => (y) <int64[1] a = {1}> "
+           "{ m = ReduceMean(x, a) d = Sub(x, m) p = Mul(d, d) v = ReduceMean(p, a) r = Sqrt(v) y = Div(d, r) }"},
+      .build = fuse_layer_norm,
+  });
+  rules.push_back({
+      .name = "fuse-rms-norm",
+      .roots = "Mul Div",
+      .kind = Rule::Kind::fusion,
+      .identity = "x / Sqrt(Mean(x^2) + epsilon) scale is RMSNormalization(x)",
+      .fires = {R"(<opset_import: ["" : 23]> (float[N,4] x, float[4] S) => (y)
+                   <int64[1] a = {-1}, float one = {1}, float e = {0.01}> { p = Mul(x, x) v = ReduceMean(p, a)
+                   w = Add(v, e) r = Sqrt(w) i = Div(one, r) n = Mul(x, i) y = Mul(S, n) })"},
+      .declines = {"(float[4] x, float[4] z) => (y) { p = Mul(z, z) v = ReduceMean(p) r = Sqrt(v) y = Div(x, r) }"},
+      .build = fuse_rms_norm,
+  });
+  rules.push_back({
+      .name = "fuse-softmax",
+      .roots = "Mul Div",
+      .kind = Rule::Kind::fusion,
+      .identity = "Exp(x) / Sum(Exp(x)) is Softmax(x), with or without the shift by Max(x)",
+      .fires = {"(float[N,3,4] x) => (y) <int64[1] a = {1}> "
+                "{ m = ReduceMax(x, a) d = Sub(x, m) e = Exp(d) s = ReduceSum(e, a) y = Div(e, s) }"},
+      .declines = {"(float[3,4] x) => (y) { e = Exp(x) s = ReduceSum(e) y = Div(e, s) }"},
+      .build = fuse_softmax,
+  });
+}
+
+}  // namespace onnxfit::math

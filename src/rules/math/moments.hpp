@@ -1,0 +1,32 @@
+#pragma once
+
+#include "rules/math/common.hpp"
+
+namespace onnxfit::math {
+
+struct Standardized {
+  Expr y;
+  Expr mean;
+  Expr deviation;
+};
+
+/// Takes the variance about the mean, since Mean(x^2) - Mean(x)^2 would cancel.
+inline Standardized standardized(Expr x, const Ints& axes, double epsilon) {
+  const Expr mean = reduce("ReduceMean", x, axes, true);
+  const Expr centred = x - mean;
+  const Expr deviation = sqrt(reduce("ReduceMean", centred * centred, axes, true) + epsilon);
+  return {centred / deviation, mean, deviation};
+}
+
+/// InstanceNormalization that neither scales nor shifts.
+inline Expr plain_instance_norm(Expr x, double epsilon) {
+  Builder& b = accept(Types::narrow_floats, x).builder();
+  const int64_t channels = x.size(1);
+  require(channels <= 1 << 16, "there are too many channels for constant parameters");
+  const auto all = [&](double value) {
+    return b.constant(x.dtype(), {channels}, std::vector<double>(channels, value));
+  };
+  return b.op("InstanceNormalization", {x, all(1), all(0)}, {{"epsilon", epsilon}});
+}
+
+}  // namespace onnxfit::math
