@@ -14,6 +14,7 @@ void add_classical_rules(Rules& rules);
 void add_clip_rules(Rules& rules);
 void add_fused_activation_rules(Rules& rules);
 void add_fused_norm_rules(Rules& rules);
+void add_label_rules(Rules& rules);
 void add_layer_norm_rules(Rules& rules);
 void add_logic_rules(Rules& rules);
 void add_mask_rules(Rules& rules);

@@ -14,6 +14,7 @@ void add_math_rules(Rules& rules) {
   math::add_clip_rules(rules);
   math::add_fused_activation_rules(rules);
   math::add_fused_norm_rules(rules);
+  math::add_label_rules(rules);
   math::add_layer_norm_rules(rules);
   math::add_logic_rules(rules);
   math::add_mask_rules(rules);
