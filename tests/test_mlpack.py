@@ -1,6 +1,7 @@
 """Compiles generated networks against mlpack, and compares them with ONNX Runtime."""
 
 import os
+import re
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -14,6 +15,10 @@ from support import ONNXFIT, ROOT, assert_same_results, make_inputs, make_model,
 
 PREFIX = Path(sys.prefix)
 HOSTILE = ['"}; #error out', "a\n#error out\n", "ends in \\", "ends in ??/", "*/ @LAYERS@ \x1b[2J \u202e {0}"]
+
+
+def manual(language):
+    return "".join(re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs/mlpack.md").read_text(), re.S))
 
 
 def hostile_names():
@@ -49,12 +54,11 @@ class Network:
 
         return np.concatenate(stack(feeds)), stack([run_ort(path, feed) for feed in feeds])
 
-    def run(self, action, inputs, weights=None, check=True):
-        files = [weights or self.folder / self.name / "mlpack/weights.bin", self.folder / "in", self.folder / "out"]
+    def run(self, action, inputs):
+        files = [self.folder / self.name / "mlpack/weights.bin", self.folder / "in", self.folder / "out"]
         inputs.tofile(files[1])
-        done = subprocess.run([self.folder / "driver", self.name, action, *files], capture_output=True, text=True)
-        if not check:
-            return done
+        command = [self.folder / "driver", self.name, action, *files]
+        done = subprocess.run(command, capture_output=True, text=True, cwd=files[0].parent)
         assert done.returncode == 0, done.stderr
         return np.fromfile(files[2], np.float32)
 
@@ -73,6 +77,7 @@ def compiled(tmp_path_factory):
         lines += [f"#define ONNXFIT_NAMESPACE {name}", f'#include "{name}/mlpack/network.hpp"']
     lines.append("#define NETWORKS " + " ".join(f"ENTRY({name})" for name in MODELS))
     (folder / "networks.hpp").write_text("\n".join(lines) + "\n")
+    (folder / "manual.hpp").write_text(manual("cpp"))
     flags = ["-std=c++17", "-Wall", "-Wextra", "-Werror", "-I.", "-isystem", PREFIX / "include", "-o", "driver"]
     libraries = [f"-L{PREFIX}/lib", f"-Wl,-rpath,{PREFIX}/lib", "-larmadillo", "-pthread"]
     source = ["-x", "c++", ROOT / "tests/mlpack/driver.cpp.in"]
@@ -110,12 +115,35 @@ def test_a_saved_network_predicts_the_same(network):
     np.testing.assert_array_equal(network.run("reload", inputs), network.run("predict", inputs))
 
 
-def test_the_weight_count_is_checked(compiled):
-    network = Network(compiled, "two_inputs")
-    np.zeros(5, np.float32).tofile(compiled / "short.bin")
-    done = network.run("predict", network.sample(1)[0], weights=compiled / "short.bin", check=False)
-    assert done.returncode != 0
-    assert "holds 5 weights, but the network has 6" in done.stderr
+def test_the_recipe_works(tmp_path):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    path = os.pathsep.join([str(ONNXFIT.parent), str(PREFIX / "bin"), os.environ["PATH"]])
+    environment = {**os.environ, "PATH": path, "CMAKE_PREFIX_PATH": str(PREFIX), "CXX": str(PREFIX / "bin/c++")}
+    subprocess.run(["bash", "-ec", manual("sh")], check=True, cwd=tmp_path, env=environment)
+
+    weights = "fitted/mlpack/weights.bin"
+    (tmp_path / "empty.bin").write_bytes(b"")
+    (tmp_path / "partial.bin").write_bytes(bytes(40))
+    (tmp_path / "odd.bin").write_bytes(bytes(41))
+    for arguments, message in [
+        ([], "image, each of shape [1,3,64,64]"),
+        (["partial.bin", "images.bin", "out.bin"], "'partial.bin' holds 10 weights, but the network has"),
+        ([weights, "partial.bin", "out.bin"], "samples of 12288 numbers each, but found 10"),
+        ([weights, "empty.bin", "out.bin"], "but found 0"),
+        ([weights, "odd.bin", "out.bin"], "'odd.bin' is not raw float32"),
+        ([weights, "missing.bin", "out.bin"], "cannot read 'missing.bin'"),
+        ([weights, "fitted", "out.bin"], "cannot read 'fitted'"),
+        ([weights, "images.bin", "missing/out.bin"], "cannot write 'missing/out.bin'"),
+    ]:
+        done = subprocess.run(["predictor/predict", *arguments], capture_output=True, text=True, cwd=tmp_path)
+        assert done.returncode == 2 and message in done.stderr, done.stderr
+    assert not (tmp_path / "out.bin").exists()
+
+
+def test_the_manual_trains_and_saves(compiled):
+    network = Network(compiled, "opset21_batch1")
+    inputs = network.sample(4)[0]
+    assert np.linalg.norm(network.run("manual", inputs)) < np.linalg.norm(network.run("predict", inputs))
 
 
 def test_names_stay_printable_text(compiled):

@@ -1,5 +1,3 @@
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <limits>
 
@@ -113,16 +111,10 @@ Floats corrections(const Sweep& sweep, bool counts_padding) {
 
 void convert_average_pool(const Node& node, NetworkBuilder& net) {
   const Plane plane(node, net);
-  const Ints dims = layout(plane.result);
-  LayerId id = pool(net, *node.input(0), plane, "mlpack::MeanPooling", 0);
-  for (const auto& [sweep, along] : {std::pair{plane.w, Ints{plane.w.count}}, {plane.h, Ints{1, plane.h.count}}}) {
-    const Floats factors = corrections(sweep, node.int_attr("count_include_pad") != 0);
-    if (factors == Floats(factors.size(), 1)) continue;
-    id = net.add_own("Elementwise", {id}, dims,
-                     {fmt::format("Input({})", list_code(dims)), "Op::Mul",
-                      fmt::format("Fixed({}, {})", list_code(along), numbers_code(factors))});
-  }
-  net.bind(*node.output(), id);
+  const bool counts_padding = node.int_attr("count_include_pad") != 0;
+  const LayerId means = pool(net, *node.input(0), plane, "mlpack::MeanPooling", 0);
+  const LayerId rows = net.scale(means, plane.result, 2, corrections(plane.h, counts_padding));
+  net.bind(*node.output(), net.scale(rows, plane.result, 3, corrections(plane.w, counts_padding)));
 }
 
 /// `kind` is Sum, Mean, Max or Min.

@@ -85,10 +85,7 @@ void convert_add(const Node& node, NetworkBuilder& net) {
     convert_arithmetic(node, net);
     return;
   }
-  const Ints dims = net.dims(net.read(a));
-  net.bind(
-      *node.output(),
-      net.add({.type = "mlpack::Identity", .parents = {net.read(a), net.read(b, dims)}, .dims = dims, .sums = true}));
+  net.bind(*node.output(), net.sum({net.read(a), net.read(b)}));
 }
 
 /// x * Sigmoid(x) is one layer, and a general product takes five times its memory.

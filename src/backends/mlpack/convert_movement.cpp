@@ -1,6 +1,9 @@
+#include <algorithm>
+
 #include "backends/mlpack/code.hpp"
 #include "backends/mlpack/converters.hpp"
 #include "base/fail.hpp"
+#include "rules/layers/resizing.hpp"
 #include "shapes/geometry.hpp"
 
 namespace onnxfit::mlpack {
@@ -69,6 +72,13 @@ void convert_expand(const Node& node, NetworkBuilder& net) {
   net.bind(*node.output(), net.strided(net.read(x), result, steps));
 }
 
+LayerId gather(NetworkBuilder& net, LayerId x, Ints shape, int64_t axis, const Ints& positions) {
+  const Strings arguments{std::to_string(shape[axis]), std::to_string(steps_of(shape)[axis]),
+                          list_code(positions, "Offsets")};
+  shape[axis] = std::ssize(positions);
+  return net.add_own("Gather", {x}, layout(shape), arguments);
+}
+
 void convert_gather(const Node& node, NetworkBuilder& net) {
   const Value& x = *node.input(0);
   const Ints from = net.shape(x);
@@ -81,9 +91,39 @@ void convert_gather(const Node& node, NetworkBuilder& net) {
     }
     if (position < 0) position += from[axis];
   }
-  net.bind(*node.output(), net.add_own("Gather", {net.read(x)}, layout(net.shape(*node.output())),
-                                       {std::to_string(from[axis]), std::to_string(steps_of(from)[axis]),
-                                        list_code(positions, "Offsets")}));
+  net.bind(*node.output(), gather(net, net.read(x), from, axis, positions));
+}
+
+/// One axis of a Resize, as a sum of weighted Gathers. Unlike a rewrite's, its weights are not trained.
+LayerId blend(NetworkBuilder& net, LayerId x, Ints shape, int64_t axis, const std::vector<layers::Blend>& blends) {
+  const Ints from = shape;
+  shape[axis] = std::ssize(blends);
+  size_t term_count = 0;
+  for (const layers::Blend& sources : blends) term_count = std::max(term_count, sources.size());
+  std::vector<LayerId> terms;
+  for (size_t term = 0; term < term_count; ++term) {
+    Ints positions;
+    Floats factors;
+    for (const layers::Blend& sources : blends) {
+      const layers::Source source = term < sources.size() ? sources[term] : layers::Source{sources.at(0).index, 0};
+      positions.push_back(source.index);
+      factors.push_back(static_cast<float>(source.weight));
+    }
+    terms.push_back(net.scale(gather(net, x, from, axis, positions), shape, axis, factors));
+  }
+  return net.sum(terms);
+}
+
+void convert_resize(const Node& node, NetworkBuilder& net) {
+  const layers::Resizing resizing = layers::resizing_of(node).value();
+  Ints shape = net.shape(*node.input(0));
+  LayerId id = net.read(*node.input(0));
+  for (const int64_t axis : resizing.changed_axes()) {
+    const std::vector<layers::Blend> blends = layers::blends_of(resizing, axis).value();
+    id = blend(net, id, shape, axis, blends);
+    shape[axis] = std::ssize(blends);
+  }
+  net.bind(*node.output(), id);
 }
 
 void convert_pad(const Node& node, NetworkBuilder& net) {
@@ -106,6 +146,7 @@ void add_movement_converters(Converters& converters) {
                                        {"Transpose", convert_transpose},
                                        {"Expand", convert_expand},
                                        {"Gather", convert_gather},
+                                       {"Resize", convert_resize},
                                        {"Pad", convert_pad}});
 }
 

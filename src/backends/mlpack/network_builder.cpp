@@ -149,6 +149,22 @@ LayerId NetworkBuilder::reshape(LayerId id, const Ints& dims) {
 
 LayerId NetworkBuilder::flatten(LayerId id) { return reshape(id, {element_count(dims(id))}); }
 
+LayerId NetworkBuilder::sum(std::vector<LayerId> terms) {
+  if (terms.size() == 1) return terms[0];
+  const Ints size = dims(terms[0]);
+  for (LayerId& term : terms) term = reshape(term, size);
+  return add({.type = "mlpack::Identity", .parents = std::move(terms), .dims = size, .sums = true});
+}
+
+LayerId NetworkBuilder::scale(LayerId id, const Ints& shape, int64_t axis, const Floats& factors) {
+  if (factors == Floats(factors.size(), 1)) return id;
+  Ints along(shape.size() - axis, 1);
+  along.back() = shape[axis];
+  return add_own("Elementwise", {id}, layout(shape),
+                 {fmt::format("Input({})", list_code(layout(shape))), "Op::Mul",
+                  fmt::format("Fixed({}, {})", list_code(along), numbers_code(factors))});
+}
+
 LayerId NetworkBuilder::strided(LayerId id, const Ints& result, const Ints& steps, int64_t start) {
   const Ints size = layout(result);
   return add_own("Strided", {id}, size, {list_code(reversed(steps, size.size()), "Offsets"), std::to_string(start)});

@@ -42,6 +42,10 @@ class NetworkBuilder {
                   std::vector<Tensor> weights = {});
   LayerId reshape(LayerId id, const Ints& dims);
   LayerId flatten(LayerId id);
+  /// Of layers with equally many elements.
+  LayerId sum(std::vector<LayerId> terms);
+  /// Multiplies an array of an ONNX shape by fixed factors along one axis.
+  LayerId scale(LayerId id, const Ints& shape, int64_t axis, const Floats& factors);
   /// Reads `id` from element `start`, with a step per axis of the ONNX shape `result`.
   LayerId strided(LayerId id, const Ints& result, const Ints& steps, int64_t start = 0);
   /// Shifts an array of ONNX shape `from` by `before` within one of shape `result`.
