@@ -15,7 +15,7 @@ namespace onnxfit {
 /// What the plan promises about one tensor.
 struct TensorInfo {
   std::string name;
-  /// As in `Array::type`.
+  /// As in `Array::type`, or "other" for an output that is a sequence or a map.
   std::string type;
   /// As it is passed; -1 for a dynamic size. Absent if even the rank is unknown.
   std::optional<std::vector<int64_t>> shape;
@@ -59,6 +59,7 @@ struct ExecutorCheck {
   };
 
   bool matches = true;
+  /// Sorted by name.
   std::vector<Output> outputs;
 };
 

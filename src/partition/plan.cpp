@@ -82,6 +82,8 @@ Layout parse_layout(std::string_view name) {
 
 std::string_view place_name(Place place) { return place == Place::device ? "device" : "host"; }
 
+std::string_view type_name(const Type& type) { return type.opaque.empty() ? dtype_name(type.dtype) : other_type; }
+
 bool types_agree(const Type& a, const Type& b) {
   if (a.opaque.empty() != b.opaque.empty()) return false;
   if (!a.opaque.empty()) return true;

@@ -20,6 +20,10 @@ std::string_view layout_name(Layout layout);
 /// Also takes "nchw" for `onnx`. Throws `Error`.
 Layout parse_layout(std::string_view name);
 std::string_view place_name(Place place);
+/// A sequence, a map or an optional, whose details only its model has.
+inline constexpr std::string_view other_type = "other";
+/// A tensor's element type, or `other_type`.
+std::string_view type_name(const Type& type);
 
 /// The contract for one tensor that enters or leaves a stage.
 struct Port {

@@ -13,9 +13,6 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-/// The type of a sequence, a map or an optional, whose details only its model has.
-constexpr const char* other_type = "other";
-
 Json to_json(const Dim& dim) {
   if (dim.is_static()) return dim.value();
   const auto name = dim.name();
@@ -37,7 +34,7 @@ Json to_json(const std::vector<Port>& ports) {
     }
     Json& entry = list.emplace_back(Json::object());
     entry["name"] = port.name;
-    entry["type"] = port.type.opaque.empty() ? dtype_name(port.type.dtype) : other_type;
+    entry["type"] = type_name(port.type);
     entry["shape"] = std::move(shape);
     entry["layout"] = layout_name(port.layout);
   }

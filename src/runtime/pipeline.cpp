@@ -20,10 +20,7 @@ namespace {
 std::vector<TensorInfo> describe(const std::vector<Port>& ports) {
   std::vector<TensorInfo> infos;
   for (const Port& port : ports) {
-    if (!port.type.opaque.empty()) {
-      fail("{} is a sequence, a map or an optional, and a pipeline carries only tensors", in_quotes(port.name));
-    }
-    TensorInfo info{port.name, std::string(dtype_name(port.type.dtype)), {}, std::string(layout_name(port.layout))};
+    TensorInfo info{port.name, std::string(type_name(port.type)), {}, std::string(layout_name(port.layout))};
     if (port.type.shape) {
       info.shape.emplace();
       for (const Dim& dim : *port.type.shape) info.shape->push_back(dim.is_static() ? dim.value() : -1);
@@ -90,6 +87,10 @@ Pipeline::Pipeline(const std::string& folder, const PipelineOptions& options) : 
   state_->outputs = describe(plan.outputs);
   state_->spent = spent_tensors(plan);
   for (const PlanStage& stage : plan.stages) {
+    for (const Port& port : stage.inputs) {
+      if (!port.type.opaque.empty())
+        fail("the input {} is not a tensor, and only tensors can be fed", in_quotes(port.name));
+    }
     state_->stages.push_back(
         {stage.file, std::string(place_name(stage.place)), describe(stage.inputs), describe(stage.outputs)});
     const SessionOptions session{.threads = options.threads,
@@ -145,8 +146,10 @@ ExecutorCheck Pipeline::check(size_t stage, const Arrays& inputs, double toleran
   const NamedTensors actual = runner.run(given);
 
   ExecutorCheck result;
-  for (const Port& port : contracts[stage].outputs) {
-    result.outputs.push_back(compare(port.name, expected.at(port.name), actual.at(port.name), tolerance));
+  for (const auto& [name, tensor] : expected) {
+    const auto found = actual.find(name);
+    result.outputs.push_back(found == actual.end() ? ExecutorCheck::Output{name, HUGE_VAL, false}
+                                                   : compare(name, tensor, found->second, tolerance));
     result.matches &= result.outputs.back().matches;
   }
   return result;

@@ -50,6 +50,12 @@ void check_named_sizes(const Port& port, const Tensor& tensor, std::map<std::str
   }
 }
 
+/// The further entries in which `Session::run` gives an output that is no tensor.
+template <typename Map>
+Map parts_of(const std::string& name, const Map& all) {
+  return {all.lower_bound(name + '.'), all.lower_bound(name + static_cast<char>('.' + 1))};
+}
+
 }  // namespace
 
 Frame::Frame(const Plan& plan, const NamedTensors& inputs) {
@@ -72,12 +78,18 @@ NamedTensors Frame::take(const std::vector<Port>& ports) const {
   for (const Port& port : ports) {
     const Held& held = held_.at(port.name);
     tensors.emplace(port.name, change_layout(held.tensor, held.layout, port.layout));
+    if (port.type.opaque.empty()) continue;
+    for (const auto& [name, part] : parts_of(port.name, held_)) tensors.emplace(name, part.tensor);
   }
   return tensors;
 }
 
 void Frame::give(const std::vector<Port>& ports, const NamedTensors& tensors) {
-  for (const Port& port : ports) held_.insert_or_assign(port.name, Held{tensors.at(port.name), port.layout});
+  for (const Port& port : ports) {
+    held_.insert_or_assign(port.name, Held{tensors.at(port.name), port.layout});
+    if (port.type.opaque.empty()) continue;
+    for (const auto& [name, part] : parts_of(port.name, tensors)) held_.emplace(name, Held{part, Layout::onnx});
+  }
 }
 
 void Frame::drop(const Strings& names) {

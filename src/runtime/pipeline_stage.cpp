@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <set>
 
 #include "base/fail.hpp"
 #include "base/text.hpp"
@@ -12,14 +13,15 @@ namespace onnxfit {
 namespace {
 
 /// Between the ports' layout and that of a device stage's file, which is always the model's.
-NamedTensors convert(const NamedTensors& tensors, const std::vector<Port>& ports, bool to_file) {
-  NamedTensors converted;
+NamedTensors convert(NamedTensors tensors, const std::vector<Port>& ports, bool to_file) {
+  std::set<std::string_view> done;
   for (const Port& port : ports) {
-    const Tensor& tensor = tensors.at(port.name);
-    converted.emplace(port.name, to_file ? change_layout(tensor, port.layout, Layout::onnx)
-                                         : change_layout(tensor, Layout::onnx, port.layout));
+    if (port.layout == Layout::onnx || !done.insert(port.name).second) continue;
+    Tensor& tensor = tensors.at(port.name);
+    tensor =
+        to_file ? change_layout(tensor, port.layout, Layout::onnx) : change_layout(tensor, Layout::onnx, port.layout);
   }
-  return converted;
+  return tensors;
 }
 
 }  // namespace
@@ -71,20 +73,18 @@ NamedTensors StageRunner::run_file(const NamedTensors& inputs) {
 
 NamedTensors StageRunner::run_executor(Replacement& replacement, const NamedTensors& inputs) const {
   const std::scoped_lock lock(replacement.busy);
-  const Arrays results = replacement.executor(to_arrays(inputs));
-  NamedTensors outputs;
+  NamedTensors outputs = to_tensors(replacement.executor(to_arrays(inputs)));
   for (const Port& port : contract_.outputs) {
-    const auto found = results.find(port.name);
-    if (found == results.end()) {
+    const auto found = outputs.find(port.name);
+    if (found == outputs.end()) {
       fail("the executor of the stage {} gave no {}", in_quotes(contract_.file), in_quotes(port.name));
     }
-    const Tensor& tensor = to_tensor(found->second);
-    if (!types_agree(port.type, type_of(tensor))) {
+    const Tensor& tensor = found->second;
+    if (port.type.opaque.empty() && !types_agree(port.type, type_of(tensor))) {
       fail("the executor of the stage {} gave {} as {}, but the plan needs {}{}", in_quotes(contract_.file),
            in_quotes(port.name), type_of(tensor).text(), printable(port.type.text()),
            port.layout == Layout::nhwc ? " (nhwc)" : "");
     }
-    outputs.emplace(port.name, tensor);
   }
   return outputs;
 }
