@@ -20,6 +20,9 @@ struct VerifyOptions {
   std::optional<double> tolerance;
   /// Approximate rules were applied.
   bool approximate = false;
+  /// An inner tensor with the same name on both sides means the same thing, as in onnxfit's own
+  /// results, so it must match too. Without this only the outputs decide.
+  bool names_correspond = true;
 };
 
 struct Verification {
@@ -52,8 +55,9 @@ struct Verification {
 };
 
 /// Compares `original`, as written, with `stages` run in order; a whole model is one stage.
-/// Stages are as written too, and `lower` leaves them the origins that blame needs. An inner tensor
-/// with the same name on both sides means the same thing, and is compared as well.
+/// Stages are as written too, and `lower` leaves them the origins that blame needs.
+/// Throws `Error` for samples or pins that do not suit the original, and `LimitError` if a sample
+/// would take too much memory.
 Verification verify(const Model& original, const std::vector<const Model*>& stages, const VerifyOptions& options);
 
 }  // namespace onnxfit

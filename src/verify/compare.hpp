@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "graph/tensor.hpp"
+
+namespace onnxfit::verification {
+
+struct Tolerance {
+  /// On the whole tensor's L2 error. A channel may be 10 times worse, and one element 30 times.
+  double relative = 1e-4;
+  /// Taken off each element's error first.
+  double absolute = 0;
+  /// The share of integer or Boolean elements that may differ.
+  double flips = 0;
+  /// Judges a faint channel by its own size, however strong the others are.
+  bool faint_channels = false;
+  /// Where the original gives NaN or infinity, so must the fitted model.
+  bool same_non_finite = false;
+};
+
+/// How far a tensor of the original moves when only its rounding changes.
+struct Envelope {
+  /// For each element; empty before the first `widen`.
+  std::vector<double> spread;
+  bool shape_changes = false;
+
+  void widen(const Tensor& expected, const Tensor& disturbed);
+};
+
+struct Difference {
+  bool matches = true;
+  /// Relative, with a channel's and an element's error scaled to count like the whole tensor's.
+  double error = 0;
+  /// Continues "output 'y' ...".
+  std::string text;
+};
+
+Difference compare(const Tensor& expected, const Tensor& actual, const Tolerance& tolerance);
+/// Whether `envelope` accounts for the difference.
+bool within_envelope(const Tensor& expected, const Tensor& actual, const Tolerance& tolerance,
+                     const Envelope& envelope);
+
+/// Whether two sets of indices along an axis of `data` pick equal elements, and none twice.
+bool picks_ties(const Tensor& data, int64_t axis, const Tensor& expected, const Tensor& actual,
+                const Tolerance& tolerance, const Envelope& data_envelope);
+
+/// Whether some finite elements differ clearly from others.
+bool has_contrast(const Tensor& tensor, const Tolerance& tolerance);
+bool has_nan(const Tensor& tensor);
+
+}  // namespace onnxfit::verification

@@ -1,0 +1,114 @@
+#include "verify/disturb.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "graph/op_traits.hpp"
+
+namespace onnxfit::verification {
+namespace {
+
+/// Its results are the same however it is computed, so a difference there is never rounding.
+bool is_exact(const Node& node) {
+  return is_data_movement(node) || is_random(node) || !node.bodies().empty() ||
+         node.is_any(
+             "Abs Neg Relu Clip Max Min Where Sign Floor Ceil Round Mod Cast CastLike Equal Greater GreaterOrEqual "
+             "Less "
+             "LessOrEqual IsNaN IsInf NonZero MaxPool GlobalMaxPool ReduceMax ReduceMin Hardmax ThresholdedRelu Shape "
+             "Size "
+             "Dropout Trilu Compress Unique OneHot Range");
+}
+
+bool is_selection(const Node& node) { return node.is_any("ArgMax ArgMin TopK"); }
+
+class Disturber {
+ public:
+  Disturber(const Survey& survey, int variant)
+      : survey_(survey), mirrored_(variant % 2 == 1), seed_(static_cast<uint32_t>(variant / 2) + 1) {}
+
+  void disturb(Graph& graph) {
+    const std::vector<Node*> nodes = graph.nodes();
+    for (size_t i = 0; i < nodes.size(); ++i) {
+      Node& node = *nodes[i];
+      for (const Body& body : node.bodies()) disturb(*body.graph);
+      if (is_exact(node) || !node.output() || !survey_.traits(node.output()->name).varies) continue;
+      disturb_inputs(node);
+      if (!is_selection(node)) disturb_outputs(node, i + 1 < nodes.size() ? nodes[i + 1] : nullptr);
+    }
+  }
+
+ private:
+  /// A twenty-fifth of the tolerance; 0 for a type that is not disturbed.
+  static double amplitude(const Value& value) {
+    if (value.dtype() == DType::float16) return 2e-3;
+    return value.dtype() == DType::float32 || value.dtype() == DType::float64 ? 4e-6 : 0;
+  }
+
+  /// An operator on quantized data rounds too. It is disturbed through its first scale.
+  void disturb_inputs(Node& node) {
+    const bool quantized = node.input(0) && is_integer(node.input(0)->dtype());
+    for (size_t slot = 0; slot < node.inputs().size(); ++slot) {
+      Value* input = node.input(slot);
+      if (!input || amplitude(*input) == 0 || !(quantized || survey_.traits(input->name).varies)) continue;
+      Value* noisy = &scaled(*input, node.graph(), &node);
+      // Ties among zeros are ties too.
+      if (is_selection(node))
+        noisy = &shifted(*noisy, input->dtype() == DType::float16 ? 1e-6 : 1e-30, node.graph(), &node);
+      node.set_input(slot, noisy);
+      if (quantized) return;
+    }
+  }
+
+  void disturb_outputs(Node& node, Node* position) {
+    for (Value* output : node.outputs()) {
+      if (!output || amplitude(*output) == 0) continue;
+      const std::vector<Use> readers(output->uses().begin(), output->uses().end());
+      Value* noisy = &scaled(*output, node.graph(), position);
+      if (is_saturating(node)) noisy = &shifted(*noisy, amplitude(*output) / 4, node.graph(), position);
+      for (const Use& use : readers) use.node->set_input(use.slot, noisy);
+      std::swap(noisy->name, output->name);
+    }
+  }
+
+  Value& scaled(Value& value, Graph& graph, Node* position) {
+    Value& factor = noise(value, 1 - amplitude(value), 1 + amplitude(value), graph, position);
+    return add(mirrored_ ? "Div" : "Mul", {&value, &factor}, graph, position);
+  }
+
+  Value& shifted(Value& value, double most, Graph& graph, Node* position) {
+    return add(mirrored_ ? "Sub" : "Add", {&value, &noise(value, -most, most, graph, position)}, graph, position);
+  }
+
+  Value& noise(Value& like, double low, double high, Graph& graph, Node* position) {
+    seed_ = (seed_ * 1664525U) + 1013904223U;
+    Value& drawn = add("RandomUniformLike", {&like}, graph, position);
+    drawn.type.dtype = DType::float32;
+    drawn.producer()->attributes = {
+        {"low", low}, {"high", high}, {"seed", static_cast<double>(seed_ >> 8U)}, {"dtype", DType::float32}};
+    if (like.dtype() == DType::float32) return drawn;
+    Value& cast = add("Cast", {&drawn}, graph, position);
+    cast.type.dtype = like.dtype();
+    cast.producer()->attributes = {{"to", like.dtype()}};
+    return cast;
+  }
+
+  static Value& add(const char* op, const std::vector<Value*>& inputs, Graph& graph, Node* position) {
+    Value& output = graph.add_node(op, inputs, position).add_output(graph.unique_name("noise"));
+    output.type = inputs.front()->type;
+    return output;
+  }
+
+  const Survey& survey_;
+  bool mirrored_;
+  uint32_t seed_;
+};
+
+}  // namespace
+
+Model disturbed(const Survey& survey, int variant) {
+  Model model = survey.lifted().clone();
+  Disturber(survey, variant).disturb(*model.graph);
+  return model;
+}
+
+}  // namespace onnxfit::verification

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+
+#include "verify/inquiry.hpp"
+
+namespace onnxfit::verification {
+
+/// What the samples have shown so far, and what that amounts to.
+class Evidence {
+ public:
+  explicit Evidence(const Pairing& pairing);
+
+  /// Judges one sample's results, and inquires into any difference.
+  void add(const Sample& sample, const NamedTensors& expected, const NamedTensors& actual, const Strings& watched,
+           int threads);
+  /// Ends the comparison with a verdict that needs no more samples.
+  void close(Verification::Status status, std::string summary);
+  void note(const std::string& text);
+
+  [[nodiscard]] bool is_closed() const { return !result_.summary.empty(); }
+  [[nodiscard]] size_t samples() const { return result_.samples; }
+  [[nodiscard]] size_t inquiries() const { return inquiries_; }
+  /// Whether an output has not yet been seen to react to its inputs.
+  [[nodiscard]] bool has_idle_output() const { return !idle_outputs().empty(); }
+  /// `data` says where the samples came from.
+  [[nodiscard]] Verification conclude(std::string_view data);
+
+ private:
+  struct Activity {
+    Tensor first;
+    /// It changed from one sample to another.
+    bool reacted = false;
+    bool had_contrast = false;
+    size_t comparable_pairs = 0;
+  };
+
+  void observe(const std::string& name, const Tensor& expected, const Traits& traits);
+  void record(const Finding& finding, const std::map<std::string, Difference>& differences);
+  [[nodiscard]] Verification::Output& output_of(const std::string& part);
+  [[nodiscard]] Strings idle_outputs() const;
+
+  const Pairing& pairing_;
+  Verification result_;
+  /// Of the outputs that depend on the inputs.
+  std::map<std::string, Activity> activity_;
+  std::set<std::string> matching_inner_;
+  /// The first same-named inner tensor that differed, where that decides nothing.
+  std::string doubtful_inner_;
+  std::set<std::string> random_outputs_;
+  std::set<std::string> amplified_outputs_;
+  size_t steps_ = 0;
+  size_t inquiries_ = 0;
+};
+
+}  // namespace onnxfit::verification

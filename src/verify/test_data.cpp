@@ -1,0 +1,224 @@
+#include "verify/test_data.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <unordered_set>
+
+#include "base/text.hpp"
+#include "graph/elements.hpp"
+#include "graph/op_traits.hpp"
+#include "runtime/session.hpp"
+
+namespace onnxfit::verification {
+namespace {
+
+/// SplitMix64. The standard's distributions differ between libraries, and a verdict must not.
+class Random {
+ public:
+  explicit Random(uint64_t seed) : state_(seed) {}
+
+  uint64_t bits() {
+    uint64_t z = state_ += 0x9E3779B97F4A7C15;
+    z = (z ^ (z >> 30U)) * 0xBF58476D1CE4E5B9;
+    z = (z ^ (z >> 27U)) * 0x94D049BB133111EB;
+    return z ^ (z >> 31U);
+  }
+  /// In (0, 1).
+  double uniform() { return (static_cast<double>(bits() >> 12U) + 0.5) * 0x1p-52; }
+  /// In [low, high].
+  double between(double low, double high) { return low + std::floor(uniform() * (high - low + 1)); }
+  /// Mean 0 and variance 1: a sum of three uniform numbers, which is quick and nearly normal.
+  double bell() {
+    const uint64_t all = bits();
+    constexpr uint64_t mask = (1U << 21U) - 1;
+    return (static_cast<double>((all & mask) + ((all >> 21U) & mask) + (all >> 43U)) * 0x1p-20) - 3;
+  }
+
+ private:
+  uint64_t state_;
+};
+
+/// What the readers of an input demand of its elements.
+struct Demands {
+  /// It indexes an axis of this length.
+  std::optional<int64_t> index_bound;
+  /// Nothing but Gathers reads it, and they also count from the end.
+  bool only_gathered = true;
+  /// It is a size or a count: at least 1, and small.
+  std::optional<int64_t> count_bound;
+  bool divides = false;
+  /// Constants that it is compared with.
+  std::vector<double> special;
+};
+
+std::optional<int64_t> length_of(const Value* value, int64_t axis) {
+  if (!value || !value->type.shape || axis >= *value->rank() || axis < -*value->rank()) return std::nullopt;
+  const Dim& dim = (*value->type.shape)[static_cast<size_t>(normal_axis(axis, *value->rank()))];
+  return dim.is_static() ? std::optional(dim.value()) : std::nullopt;
+}
+
+std::optional<int64_t> index_bound(const Node& node, size_t slot) {
+  if (node.op == "OneHot" && slot == 0) return static_cast<int64_t>(node.input(1)->scalar().value_or(2));
+  if (slot != 1) return std::nullopt;
+  if (node.is_any("Gather GatherElements ScatterElements"))
+    return length_of(node.input(0), node.int_attr("axis")).value_or(1);
+  if (node.is_any("NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss")) return length_of(node.input(0), 1).value_or(1);
+  if (!node.is_any("GatherND ScatterND")) return std::nullopt;
+  const int64_t first = node.int_attr("batch_dims", 0);
+  int64_t least = length_of(node.input(0), first).value_or(1);
+  for (int64_t i = 1;
+       i < std::min<int64_t>(length_of(node.input(1), -1).value_or(0), node.input(0)->rank().value_or(0)); ++i) {
+    least = std::min(least, length_of(node.input(0), first + i).value_or(1));
+  }
+  return least;
+}
+
+std::optional<int64_t> count_bound(const Node& node, size_t slot) {
+  if (node.is_any("LSTM GRU RNN") && slot == 4) return length_of(node.input(0), node.int_attr("layout")).value_or(1);
+  if (node.op == "ReverseSequence" && slot == 1)
+    return length_of(node.input(0), node.int_attr("time_axis")).value_or(1);
+  if (node.op == "TopK" && slot == 1) return length_of(node.input(0), node.int_attr("axis")).value_or(1);
+  if (node.op == "Resize" && slot > 1) return 2;
+  const bool counts = node.is_any("Range ConstantOfShape") || (node.op == "Loop" && slot == 0) ||
+                      (node.is_any("Expand Tile Reshape Pad OneHot") && slot == 1);
+  return counts ? std::optional<int64_t>(4) : std::nullopt;
+}
+
+void tighten(std::optional<int64_t>& bound, std::optional<int64_t> other) {
+  if (other) bound = std::max<int64_t>(1, std::min(bound.value_or(*other), *other));
+}
+
+/// Follows an input through moves, casts and integer arithmetic.
+Demands demands_on(const Value& input) {
+  Demands demands;
+  std::vector<const Value*> pending{&input};
+  std::unordered_set<const Value*> seen{&input};
+  while (!pending.empty()) {
+    const Value& value = *pending.back();
+    pending.pop_back();
+    for (const auto& [node, slot] : value.uses()) {
+      if (node->is_return() || node->is_any("Shape Size")) continue;
+      tighten(demands.index_bound, index_bound(*node, slot));
+      tighten(demands.count_bound, count_bound(*node, slot));
+      demands.only_gathered &= slot == 1 && node->is_any("Gather GatherElements GatherND");
+      demands.divides |= slot == 1 && node->is_any("Div Mod") && is_integer(value.dtype());
+      if (node->op == "Equal" && node->input(1 - slot)->scalar())
+        demands.special.push_back(*node->input(1 - slot)->scalar());
+
+      const bool moves = (is_data_movement(*node) && slot == 0) || node->is_any("Cast Concat");
+      for (const Value* output : node->outputs()) {
+        const bool computes =
+            output && is_integer(output->dtype()) && (is_broadcasting(*node) || is_unary_elementwise(*node));
+        if (output && (moves || computes) && seen.insert(output).second) pending.push_back(output);
+      }
+    }
+  }
+  std::ranges::sort(demands.special);
+  return demands;
+}
+
+double draw_real(Random& random, Distribution distribution, DType dtype) {
+  switch (distribution) {
+    case Distribution::normal:
+      return random.bell();
+    case Distribution::positive:
+      return random.uniform();
+    case Distribution::negative:
+      return -4 * random.uniform();
+    case Distribution::large:
+      return random.bell() * (dtype == DType::float16 ? 6 : 60);
+    case Distribution::tiny:
+      return random.bell() * (dtype == DType::float16 ? 3e-2 : 1e-3);
+    case Distribution::steps:
+      return random.between(-8, 8) / 2;
+  }
+  return 0;
+}
+
+/// An integer without a known use may be a mask, so only stress data leaves 0 and 1.
+std::pair<double, double> integer_range(const Demands& demands, Distribution distribution, DType dtype) {
+  if (demands.count_bound && !demands.index_bound) return {1, *demands.count_bound};
+  if (demands.index_bound) {
+    const auto length = static_cast<double>(std::min(*demands.index_bound, demands.count_bound.value_or(INT64_MAX)));
+    return {demands.only_gathered && distribution == Distribution::steps ? -length : 0, length - 1};
+  }
+  if (bit_width(dtype) == 8) return {demands.divides ? 1 : lowest_value(dtype), highest_value(dtype)};
+  if (demands.divides) return {1, 9};
+  if (distribution == Distribution::large) return {-1000, 1000};
+  return is_stress(distribution) ? std::pair(-8.0, 8.0) : std::pair(0.0, 1.0);
+}
+
+template <typename Next>
+Tensor filled(DType dtype, const Ints& dims, const Next& next) {
+  std::vector<std::byte> bytes(byte_size(dtype, dims));
+  const auto width = static_cast<size_t>(bit_width(dtype) / 8);
+  std::vector<double> block;
+  for (size_t done = 0; done < bytes.size(); done += block.size() * width) {
+    block.resize(std::min<size_t>(4096, (bytes.size() - done) / width));
+    for (double& element : block) element = next();
+    encode_elements(dtype, block.data(), block.size(), &bytes[done]);
+  }
+  return {dtype, dims, Bytes::owning(std::move(bytes))};
+}
+
+Tensor numbers(DType dtype, const Ints& dims, const Demands& demands, const Draw& draw, Random& random) {
+  if (is_float(dtype) && !demands.index_bound && !demands.count_bound) {
+    return filled(dtype, dims, [&] { return draw_real(random, draw.distribution, dtype); });
+  }
+  if (draw.plain_integer) return filled(dtype, dims, [&] { return *draw.plain_integer; });
+  const auto [low, high] = integer_range(demands, draw.distribution, dtype);
+  return filled(
+      dtype, dims, [&, least = std::max(low, lowest_value(dtype)), most = std::min(high, highest_value(dtype))] {
+        const bool special = !demands.special.empty() && !demands.index_bound && random.bits() % 2 == 0;
+        return special ? demands.special[random.bits() % demands.special.size()] : random.between(least, most);
+      });
+}
+
+/// The words that the model knows, and one that it does not.
+Tensor words(const Graph& graph, const Ints& dims, Random& random) {
+  Strings known{"unheard of"};
+  for (const Node* node : graph.all_nodes()) {
+    for (const Attribute& attribute : node->attributes) {
+      if (const auto* texts = std::get_if<Strings>(&attribute.value))
+        known.insert(known.end(), texts->begin(), texts->end());
+    }
+  }
+  Strings chosen(static_cast<size_t>(element_count(dims)));
+  for (std::string& word : chosen) word = known[random.bits() % known.size()];
+  return Tensor::from_strings(dims, std::move(chosen));
+}
+
+}  // namespace
+
+NamedTensors make_sample(const Graph& graph, const Survey& survey, const InputShapes& shapes, NamedTensors given,
+                         const Draw& draw) {
+  Random random(Random(draw.seed).bits());
+  unsigned switches = 0;
+  for (const Value* input : graph.inputs()) {
+    if (given.contains(input->name)) continue;
+    const Ints& dims = shapes.at(input->name);
+    const DType dtype = input->dtype();
+    const Value* inferred = survey.find(input->name);
+    const Demands demands = inferred ? demands_on(*inferred) : Demands();
+    Tensor& data = given[input->name];
+    if (dtype == DType::string) {
+      data = words(graph, dims, random);
+    } else if (!is_arithmetic(dtype)) {
+      throw Unsupported(fmt::format("there is no test data for the input {}, which is {}", in_quotes(input->name),
+                                    input->type.opaque.empty() ? dtype_name(dtype) : "not a tensor"));
+    } else if (dtype == DType::boolean && element_count(dims) == 1) {
+      // Switches count through their combinations, so that each branch is taken.
+      data = Tensor::scalar(dtype, static_cast<double>((~draw.seed >> (switches++ % 3)) & 1U)).reshaped(dims);
+    } else if (is_integer(dtype) && element_count(dims) == 1 && draw.seed % 8 < demands.special.size() &&
+               !draw.plain_integer) {
+      data = Tensor::scalar(dtype, demands.special[draw.seed % 8]).reshaped(dims);
+    } else {
+      data = numbers(dtype, dims, demands, draw, random);
+    }
+  }
+  return given;
+}
+
+}  // namespace onnxfit::verification

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+
+#include "formats/arrays.hpp"
+#include "verify/sizes.hpp"
+#include "verify/survey.hpp"
+
+namespace onnxfit::verification {
+
+enum class Distribution : uint8_t {
+  normal,
+  /// In (0, 1): like an image, and inside the domain of Log and Sqrt.
+  positive,
+  /// Where a naive exponential overflows.
+  large,
+  /// Where an epsilon counts.
+  tiny,
+  /// Multiples of a half: zeros, ties and thresholds.
+  steps,
+  negative,
+};
+
+/// Such data may lie outside of what the original is good for.
+inline bool is_stress(Distribution distribution) { return distribution > Distribution::positive; }
+
+struct Draw {
+  Distribution distribution = Distribution::normal;
+  uint64_t seed = 0;
+  /// Fills every integer input with this, for a model that refused other values.
+  std::optional<int> plain_integer;
+};
+
+/// `given`, with seeded data for the graph's other inputs. Integers suit what they index or count.
+/// Throws `Unsupported` for a type that has no such data.
+NamedTensors make_sample(const Graph& graph, const Survey& survey, const InputShapes& shapes, NamedTensors given,
+                         const Draw& draw);
+
+}  // namespace onnxfit::verification
