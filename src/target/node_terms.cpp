@@ -87,6 +87,12 @@ Datum data_inputs(const Node& node, int /*opset*/) {
   return data;
 }
 
+Datum attribute_names(const Node& node, int /*opset*/) {
+  Datum names = from_list({});
+  for (const Attribute& attribute : node.attributes) names.items.push_back(from_text(attribute.name));
+  return names;
+}
+
 constexpr std::array terms = std::to_array<NodeTerm>({
     {"op", {Base::op}, "", [](const Node& node, int) { return from_text(node.op); }},
     {"opset", number, "", [](const Node&, int opset) { return from_number(opset); }},
@@ -96,6 +102,7 @@ constexpr std::array terms = std::to_array<NodeTerm>({
     {"inputs", tensors, "", present_inputs},
     {"outputs", tensors, "", present_outputs},
     {"data_inputs", tensors, "", data_inputs},
+    {"attributes", {Base::text, 1}, "", attribute_names},
     {"in_body", truth, "", [](const Node& node, int) { return from_truth(node.graph().owner() != nullptr); }},
     {"in_qdq_group", truth, "", [](const Node& node, int) { return from_truth(is_in_qdq_group(node)); }},
     {"kernel", numbers, windowed, kernel},
