@@ -50,6 +50,8 @@ struct Model {
   bool canonical = false;
   /// Filled by lifting, in the order of `Graph::all_nodes()` on the model as written.
   std::shared_ptr<const std::vector<SourceNode>> source_nodes;
+  /// Filled by lifting: the file's own types for its inputs and outputs, which keep their size names.
+  std::shared_ptr<const std::vector<std::pair<std::string, Type>>> declared_types;
 
   /// The version imported for a domain, or 0.
   [[nodiscard]] int opset(std::string_view domain = {}) const;

@@ -12,8 +12,4 @@ namespace onnxfit {
 /// Nothing is folded or simplified. Throws `Error` for an invalid node or an impossible size.
 Model lift(const Model& written, const Pins& pins = {});
 
-/// The canonical graph of a function's body, for the attributes of one call.
-/// Facts are left to the caller's inference.
-std::unique_ptr<Graph> instantiate(const Function& function, const Node& call);
-
 }  // namespace onnxfit

@@ -10,4 +10,9 @@ namespace onnxfit {
 void infer(Node& node);
 void infer(Graph& graph);
 
+/// Inference only ever adds to what is known. This drops what was derived for a graph's nodes, for
+/// when its inputs change. Element types stay, and so do the declared shapes of custom operators.
+void forget_facts(Graph& graph);
+void forget_facts(Node& node);
+
 }  // namespace onnxfit

@@ -19,6 +19,9 @@ struct Pins {
   [[nodiscard]] bool empty() const { return shapes.empty() && dims.empty() && values.empty(); }
 };
 
+/// False for the names that exporters give to any size they do not know, such as "?" or "None".
+bool names_one_size(const std::string& name);
+
 /// Applies pins to the inputs of a model in either form. Inference is left to the caller.
 /// Throws `Error` for an unknown name or an impossible shape or value.
 void pin(Model& model, const Pins& pins);

@@ -1,0 +1,21 @@
+#include "shapes/evaluate.hpp"
+
+#include "base/limits.hpp"
+#include "shapes/evaluators.hpp"
+#include "shapes/work.hpp"
+
+namespace onnxfit {
+
+std::optional<std::vector<Tensor>> evaluate_builtin(const Node& node) {
+  for (const Value* input : node.inputs()) {
+    if (input && !input->known) return std::nullopt;
+  }
+  for (const Value* output : node.outputs()) {
+    if (!output || !output->dims() || byte_estimate(*output) > limits::folded_bytes) return std::nullopt;
+  }
+  if (node.outputs().empty()) return std::nullopt;
+  if (std::optional<Tensor> result = evaluate_arithmetic(node)) return std::vector{*std::move(result)};
+  return evaluate_movement(node);
+}
+
+}  // namespace onnxfit

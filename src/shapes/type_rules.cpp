@@ -1,0 +1,28 @@
+#include "shapes/type_rules.hpp"
+
+#include "base/fail.hpp"
+#include "base/text.hpp"
+
+namespace onnxfit {
+
+void TypeRules::add(std::string_view ops, TypeRule rule) {
+  for (std::string& op : split_text(ops, " ")) rules_.emplace(std::move(op), rule);
+}
+
+TypeRule TypeRules::find(const std::string& op) const {
+  const auto found = rules_.find(op);
+  return found == rules_.end() ? nullptr : found->second;
+}
+
+void set_output(Node& node, size_t slot, DType dtype, std::optional<Shape> shape) {
+  if (Value* output = node.output(slot)) output->type = {.dtype = dtype, .shape = std::move(shape)};
+}
+
+void set_output(Node& node, std::optional<Shape> shape) { set_output(node, 0, node.input(0)->dtype(), std::move(shape)); }
+
+Dim same_size(const Dim& a, const Dim& b, std::string_view what) {
+  if (provably_different(a, b)) fail("{} differ: {} and {}", what, printable(a.text()), printable(b.text()));
+  return b.is_static() || (a.is_anonymous() && !b.is_anonymous()) ? b : a;
+}
+
+}  // namespace onnxfit
