@@ -1,6 +1,6 @@
 # ./dev test [PYTEST_ARGS...]
 cd "$root"
-build
+build all onnxfit_python
 if [ $# -eq 0 ]; then
   build cpp_tests
   ctest --test-dir "$build" --output-on-failure --parallel "$(getconf _NPROCESSORS_ONLN)"

@@ -1,0 +1,147 @@
+#include "flow/fitting.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/progress.hpp"
+#include "base/text.hpp"
+#include "graph/schema.hpp"
+#include "opsets/lower.hpp"
+#include "rewrite/legalizer.hpp"
+#include "rules/rules.hpp"
+#include "runtime/session.hpp"
+
+namespace onnxfit {
+namespace {
+
+size_t count_misfits(const Graph& graph, Legalizer& legalizer) {
+  return std::ranges::count_if(graph.nodes(), [&](const Node* node) { return !legalizer.can_fit(*node); });
+}
+
+/// The model's own opset, unless another that the target reads lets more of it fit.
+std::pair<int, std::unique_ptr<Legalizer>> choose_opset(const Model& model, const Target& target,
+                                                        const Rulebook& rules) {
+  const int own = nearest_opset(model, target);
+  std::pair best = {own, std::make_unique<Legalizer>(rules, target, own, evaluate_on_runtime)};
+  size_t fewest = count_misfits(*model.graph, *best.second);
+  if (!best.second->met_opset_limits()) return best;
+  // These opsets changed the most operators.
+  for (const int opset : {11, 13, 18, 21}) {
+    if (fewest == 0 || opset <= own || opset > target.max_opset()) continue;
+    auto legalizer = std::make_unique<Legalizer>(rules, target, opset, evaluate_on_runtime);
+    const size_t misfits = count_misfits(*model.graph, *legalizer);
+    if (misfits < fewest) best = {opset, std::move(legalizer)};
+    fewest = std::min(fewest, misfits);
+  }
+  return best;
+}
+
+void add_notes(Fitting& fitting, const Strings& notes) {
+  for (const std::string& note : notes) {
+    if (std::ranges::find(fitting.notes, note) == fitting.notes.end()) fitting.notes.push_back(note);
+  }
+}
+
+/// Work that ends on the host anyway keeps its original form, which is faster there.
+void keep_host_work(Fitting& fitting, const Target& target, Legalizer& legalizer, const PartitionOptions& options) {
+  const Partition forecast =
+      partition(fitting.model, target, [&](const Node& node) { return legalizer.can_fit(node); }, options);
+  for (const Place place : {Place::host, Place::device}) {
+    for (const Stage& stage : forecast.stages) {
+      for (Node* node : stage.place == place ? stage.nodes : std::vector<Node*>()) node->on_host = place == Place::host;
+    }
+  }
+  add_notes(fitting, forecast.notes);
+}
+
+void note_quantization_changes(Fitting& fitting, const Legalizer& legalizer) {
+  if (const Strings& names = legalizer.dequantized(); !names.empty()) {
+    fitting.notes.push_back(fmt::format(
+        "The target cannot take the quantized weights of {}, so they are stored as floats.", quoted_list(names, 3)));
+  }
+  if (const Strings& names = legalizer.unquantized(); !names.empty()) {
+    fitting.notes.push_back(fmt::format(
+        "Rewriting {} left float operators between quantized ones, with no scales of their own: quantize the "
+        "fitted model again if the target needs them.",
+        quoted_list(names, 3)));
+  }
+}
+
+void rewrite(Fitting& fitting, const Target& target, const Rules& rules, const FittingOptions& options) {
+  Graph& graph = *fitting.model.graph;
+  const Rulebook rulebook(rules, options.approximate);
+  report_progress("simplifying");
+  const auto is_legal = [&](const Node& node) { return target.judge(node, fitting.device_opset).legal(); };
+  simplify(graph, rulebook, {.is_legal = is_legal, .evaluator = evaluate_on_runtime}, fitting.applied_rules);
+
+  report_progress("rewriting");
+  const auto [opset, legalizer] = choose_opset(fitting.model, target, rulebook);
+  fitting.device_opset = opset;
+  legalizer->prepare(graph, target.host_fallback());
+  if (target.host_fallback()) keep_host_work(fitting, target, *legalizer, options.partition);
+  legalizer->legalize(graph);
+
+  fitting.obstacles = legalizer->obstacles(fitting.model);
+  for (const auto& [name, count] : legalizer->applied()) fitting.applied_rules[name] += count;
+  fitting.approximate = std::ranges::any_of(rules, [&](const Rule& rule) {
+    return rule.accuracy == Accuracy::approximate && fitting.applied_rules.contains(std::string(rule.name));
+  });
+  note_quantization_changes(fitting, *legalizer);
+}
+
+void convert(Fitting& fitting, const Target& target, const Backend& backend, bool approximate) {
+  Conversion conversion = backend.convert(fitting.model, target, approximate);
+  fitting.device_opset = fitting.model.opset();
+  fitting.obstacles = std::move(conversion.obstacles);
+  fitting.notes = std::move(conversion.notes);
+  fitting.tables = std::move(conversion.tables);
+  fitting.approximate = conversion.approximate;
+}
+
+void settle_opset(Fitting& fitting, const Target& target) {
+  Model& model = fitting.model;
+  const int own = model.opset();
+  const int whole = fitting.obstacles.empty() && fitting.partition.stages.size() == 1
+                        ? fitting.device_opset
+                        : writable_opset(*model.graph, fitting.device_opset);
+  model.set_opset("", whole);
+  if (whole != own) model.ir_version = ir_version_for(whole);
+  if (whole <= target.max_opset()) model.ir_version = std::min(model.ir_version, ir_version_for(target.max_opset()));
+  if (fitting.device_opset != own) {
+    fitting.notes.push_back(fmt::format("The opset changed from {} to {}.", own, fitting.device_opset));
+  }
+}
+
+}  // namespace
+
+Fitting fit_to_target(const Model& lifted, const Target& target, const FittingOptions& given) {
+  FittingOptions options = given;
+  options.partition.host_fallback = target.host_fallback();
+  Fitting fitting{.model = lifted.clone(), .device_opset = nearest_opset(lifted, target)};
+  const Backend backend = backend_for(target);
+  if (backend.convert) {
+    convert(fitting, target, backend, options.approximate);
+  } else {
+    rewrite(fitting, target, options.rules ? *options.rules : all_rules(), options);
+  }
+
+  report_progress("partitioning");
+  const auto runs_on_device = [&](const Node& node) {
+    if (backend.convert) return !node.on_host && fitting.obstacles.empty();
+    return !node.on_host && target.judge_with_bodies(node, fitting.device_opset).legal();
+  };
+  options.partition.tail_is_marked = true;
+  fitting.partition = partition(fitting.model, target, runs_on_device, options.partition);
+  add_notes(fitting, fitting.partition.notes);
+  const bool host_takes_obstacles = target.host_fallback() && !backend.convert;
+  fitting.fits = (fitting.obstacles.empty() || host_takes_obstacles) && fitting.partition.device_stage_count() > 0;
+  settle_opset(fitting, target);
+  return fitting;
+}
+
+int nearest_opset(const Model& model, const Target& target) {
+  return std::clamp(model.opset(), target.min_opset(), target.max_opset());
+}
+
+}  // namespace onnxfit

@@ -1,0 +1,157 @@
+#include "rewrite/expressions.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "graph/op_traits.hpp"
+#include "shapes/geometry.hpp"
+#include "shapes/operands.hpp"
+
+namespace onnxfit {
+namespace {
+
+/// Reshape's shape operand for dynamic sizes, if 0 ("as the input") and one -1 can say them all.
+std::optional<Ints> shape_pattern(const Value& x, const Shape& shape) {
+  const Shape* input = shape_of(&x);
+  const auto dynamic = std::ranges::count_if(shape, [](const Dim& size) { return !size.is_static(); });
+  Ints pattern;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 0) return std::nullopt;
+    const bool copied = dynamic > 1 && input && axis < input->size() && (*input)[axis] == shape[axis];
+    pattern.push_back(shape[axis].is_static() ? shape[axis].value() : copied ? 0 : -1);
+  }
+  return std::ranges::count(pattern, -1) <= 1 ? std::optional(pattern) : std::nullopt;
+}
+
+}  // namespace
+
+Expr operator+(Expr a, Expr b) { return binary("Add", a, b); }
+Expr operator-(Expr a, Expr b) { return binary("Sub", a, b); }
+Expr operator*(Expr a, Expr b) { return binary("Mul", a, b); }
+Expr operator/(Expr a, Expr b) { return binary("Div", a, b); }
+Expr operator+(Expr a, double b) { return b == 0 ? a : a + scalar_like(a, b); }
+Expr operator-(Expr a, double b) { return b == 0 ? a : a - scalar_like(a, b); }
+Expr operator*(Expr a, double b) { return b == 1 ? a : a * scalar_like(a, b); }
+Expr operator/(Expr a, double b) { return b == 1 ? a : a / scalar_like(a, b); }
+Expr operator+(double a, Expr b) { return b + a; }
+Expr operator-(double a, Expr b) { return scalar_like(b, a) - b; }
+Expr operator*(double a, Expr b) { return b * a; }
+Expr operator/(double a, Expr b) { return scalar_like(b, a) / b; }
+Expr operator-(Expr x) { return unary("Neg", x); }
+
+Expr scalar_like(Expr x, double value) {
+  require(is_float(x.dtype()) || value == std::floor(value), "a fraction needs a float type");
+  return x.builder().scalar(x.dtype(), value);
+}
+
+Expr unary(std::string_view op, Expr x, Attributes attributes) {
+  return x.builder().op(op, {x}, std::move(attributes));
+}
+Expr binary(std::string_view op, Expr a, Expr b) { return a.builder().op(op, {a, b}); }
+Expr binary(std::string_view op, Expr a, double b) { return binary(op, a, scalar_like(a, b)); }
+
+Expr clip(Expr x, double low, double high) {
+  const auto bound = [&](double value) { return std::isinf(value) ? Expr() : scalar_like(x, value); };
+  return x.builder().op("Clip", {x, bound(low), bound(high)});
+}
+
+Expr where(Expr condition, Expr if_true, Expr if_false) {
+  return condition.builder().op("Where", {condition, if_true, if_false});
+}
+
+Expr cast(Expr x, DType to) { return x.dtype() == to ? x : unary("Cast", x, {{"to", to}}); }
+Expr matmul(Expr a, Expr b) { return binary("MatMul", a, b); }
+
+Expr reduce(std::string_view op, Expr x, const Ints& axes, bool keep_dims) {
+  return axes.empty() ? x : x.builder().op(op, {x, x.builder().ints(axes)}, {{"keepdims", keep_dims}});
+}
+
+Expr reshape(Expr x, const Shape& shape) {
+  Builder& b = x.builder();
+  const std::optional<Ints> dims = static_dims(shape);
+  while (dims && x.value().producer() && is_view(*x.value().producer())) x = b.use(x.value().producer()->input(0));
+  if (x.value().type.shape == shape) return x;
+
+  const std::optional<Ints> pattern = shape_pattern(x.value(), shape);
+  Attributes attributes;
+  if (std::ranges::count(shape, 0) > 0) attributes.set({"allowzero", 1});
+  const Expr result = b.op("Reshape", {x, pattern ? b.ints(*pattern) : b.shape_vector(shape)}, attributes);
+  // The caller may know more about a -1 than inference can derive.
+  if (!result.value().dims()) result.value().type.shape = shape;
+  return result;
+}
+
+Expr reshape_to_dims(Expr x, const Ints& dims) { return reshape(x, to_shape(dims)); }
+
+Expr unsqueeze(Expr x, const Ints& axes) {
+  if (axes.empty()) return x;
+  const Expr result = x.builder().op("Unsqueeze", {x, x.builder().ints(axes)});
+  // Reshape is the view that every target has.
+  return result.value().dims() ? reshape(x, result.shape()) : result;
+}
+
+Expr squeeze(Expr x, const Ints& axes) {
+  if (axes.empty()) return x;
+  const Expr result = x.builder().op("Squeeze", {x, x.builder().ints(axes)});
+  return result.value().dims() ? reshape(x, result.shape()) : result;
+}
+
+Expr transpose(Expr x, const Ints& perm) {
+  const Ints axes = normal_axes(perm, std::ssize(perm));
+  return std::ranges::is_sorted(axes) ? x : unary("Transpose", x, {{"perm", axes}});
+}
+
+Expr move_axis(Expr x, int64_t from, int64_t to) {
+  Ints perm = iota(0, x.rank());
+  perm.erase(perm.begin() + normal_axis(from, x.rank()));
+  perm.insert(perm.begin() + normal_axis(to, x.rank()), normal_axis(from, x.rank()));
+  return transpose(x, perm);
+}
+
+Expr expand(Expr x, const Shape& shape) {
+  if (broadcast_shapes(x.shape(), shape) == x.shape()) return x;
+  Shape wanted = shape;
+  for (int64_t axis = -1; axis >= -std::min(x.rank(), std::ssize(shape)); --axis) {
+    Dim& size = wanted.end()[axis];
+    if (!size.is_static() && size == x.dim(axis)) size = 1;
+  }
+  return x.builder().op("Expand", {x, x.builder().shape_vector(wanted)});
+}
+
+Expr slice(Expr x, int64_t axis, int64_t start, int64_t end, int64_t step) {
+  Builder& b = x.builder();
+  if (x.value().rank()) axis = normal_axis(axis, x.rank());
+  const Dim size = x.value().rank() ? x.dim(axis) : Dim::unknown();
+  if (start == 0 && step == 1 && end >= (size.is_static() ? size.value() : INT32_MAX)) return x;
+  return b.op("Slice", {x, b.ints({start}), b.ints({end}), b.ints({axis}), step == 1 ? Expr() : b.ints({step})});
+}
+
+Expr concat(const Exprs& parts, int64_t axis) {
+  require(!parts.empty(), "there is nothing to concatenate");
+  Exprs filled;
+  std::ranges::copy_if(parts, std::back_inserter(filled),
+                       [&](Expr part) { return !part.value().rank() || part.dim(axis) != 0; });
+  if (filled.size() <= 1) return filled.empty() ? parts[0] : filled[0];
+  return parts[0].builder().op("Concat", filled,
+                               {{"axis", parts[0].value().rank() ? normal_axis(axis, parts[0].rank()) : axis}});
+}
+
+Exprs split(Expr x, int64_t axis, const Ints& sizes) {
+  if (sizes.size() == 1) return {x};
+  if (x.value().rank()) axis = normal_axis(axis, x.rank());
+  return x.builder().op_with_outputs("Split", {x, x.builder().ints(sizes)}, sizes.size(), {{"axis", axis}});
+}
+
+Expr gather(Expr x, int64_t axis, const Ints& indices) {
+  if (x.value().rank()) axis = normal_axis(axis, x.rank());
+  if (x.value().rank() && x.dim(axis) == std::ssize(indices) && indices == iota(0, std::ssize(indices))) return x;
+  return x.builder().op("Gather", {x, x.builder().ints(indices)}, {{"axis", axis}});
+}
+
+Expr pad(Expr x, const Ints& amounts, double value) {
+  if (std::ranges::count(amounts, 0) == std::ssize(amounts)) return x;
+  return x.builder().op("Pad", {x, x.builder().ints(amounts), value == 0 ? Expr() : scalar_like(x, value)});
+}
+
+}  // namespace onnxfit

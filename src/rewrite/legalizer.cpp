@@ -1,0 +1,234 @@
+#include "rewrite/legalizer.hpp"
+
+#include <algorithm>
+
+#include "base/limits.hpp"
+#include "base/progress.hpp"
+#include "graph/op_traits.hpp"
+#include "rewrite/commit.hpp"
+#include "rewrite/fold.hpp"
+
+namespace onnxfit {
+namespace {
+
+/// Cleaning up after one round can expose more to rewrite.
+constexpr int most_rounds = 4;
+/// Plans to try for one node, when they turn out not to work.
+constexpr int most_plans = 4;
+constexpr size_t longest_rule_chain = 64;
+
+/// An adapter between the patch and its surroundings, whose outer side is what the target refuses.
+bool faces_outward(const Node& adapter) {
+  const Value& input = *adapter.input(0);
+  const Value& output = *adapter.output();
+  if (adapter.op != "Cast") return input.is_input() || output.is_output();
+  return (input.is_input() && input.dtype() != DType::float32) ||
+         (output.is_output() && output.dtype() != DType::float32);
+}
+
+bool is_in_quantized_group(const Node& node) {
+  const auto quantizes = [](const Use& use) { return use.node->op == "QuantizeLinear"; };
+  return node.input(0) && node.input(0)->produced_by("DequantizeLinear") && node.op != "QuantizeLinear" &&
+         node.output() && std::ranges::any_of(node.output()->uses(), quantizes);
+}
+
+bool is_bound_for_host(const Node& node) {
+  return node.on_host || (node.graph().owner() && is_bound_for_host(*node.graph().owner()));
+}
+
+}  // namespace
+
+Legalizer::Legalizer(const Rulebook& rules, const Target& target, int opset, Evaluator evaluator)
+    : rules_(&rules), planner_(rules, target, opset), evaluator_(std::move(evaluator)) {}
+
+bool Legalizer::has_plan(const Node& node) {
+  return planner_.plan(node, planner_.judge(node), Leeway::adapters).cost < Planner::impossible;
+}
+
+bool Legalizer::can_fit(const Node& node) {
+  if (!planner_.judge(node).legal()) return has_plan(node);
+  return std::ranges::all_of(node.bodies(), [&](const Body& body) {
+    return std::ranges::all_of(body.graph->nodes(), [&](const Node* inner) { return can_fit(*inner); });
+  });
+}
+
+void Legalizer::prepare(Graph& graph, bool has_host) {
+  bool any_illegal = false;
+  for (Node* node : graph.all_nodes()) {
+    checkpoint();
+    if (node->is_erased() || planner_.judge(*node).legal()) continue;
+    any_illegal = true;
+    if (const std::optional<std::vector<Tensor>> outputs = constant_outputs(*node, evaluator_)) {
+      if (node->op == "DequantizeLinear") dequantized_.push_back(node->output()->name);
+      replace_with_constants(*node, *outputs);
+    } else {
+      fold_operands(*node);
+    }
+  }
+  if (!any_illegal) return;
+  graph.erase_dead_nodes();
+  bool changed = fuse(graph) || !dequantized_.empty();
+  for (Node* node : has_host ? graph.nodes() : std::vector<Node*>()) {
+    if (!node->is_erased() && is_heavy(*node) && !has_plan(*node))
+      changed |= lower(*node, planner_.judge(*node), Leeway::host);
+  }
+  if (changed) clean_up(graph, applied_);
+}
+
+/// Folds operands that were left alone to keep the file small, if that is what the node needs.
+void Legalizer::fold_operands(Node& node) {
+  const std::vector<Value*> before = node.inputs();
+  const auto fold_if = [&](const auto& wanted) {
+    bool folded = false;
+    for (size_t slot = 0; slot < before.size(); ++slot) {
+      const Value* input = node.input(slot);
+      if (!input || !input->producer() || !wanted(*input)) continue;
+      const auto outputs = constant_outputs(*input->producer(), {});
+      if (!outputs || outputs->size() != 1) continue;
+      node.set_input(slot, &node.graph().add_constant(node.graph().unique_name(input->name), outputs->front()));
+      folded = true;
+    }
+    return folded;
+  };
+  const auto is_dequantized = [](const Value& input) { return input.produced_by("DequantizeLinear") != nullptr; };
+  const bool folded = fold_if([&](const Value& input) { return !is_dequantized(input); });
+  if (!folded && std::ranges::none_of(before, [&](const Value* input) { return input && is_dequantized(*input); }))
+    return;
+  if (has_plan(node)) return;
+  if (fold_if(is_dequantized) && has_plan(node)) return dequantized_.push_back(node.output()->name);
+  node.set_inputs(before);
+}
+
+double Legalizer::fitted_cost(const std::vector<Node*>& nodes) {
+  double total = 0;
+  for (const Node* node : nodes) total += planner_.plan(*node, planner_.judge(*node), Leeway::adapters).cost;
+  return total;
+}
+
+bool Legalizer::fuse(Graph& graph) {
+  bool changed = false;
+  for (Node* node : graph.all_nodes()) {
+    checkpoint();
+    for (const Rule* rule : rules_->find(Rule::Kind::fusion, node->op)) {
+      if (node->is_erased() || is_bound_for_host(*node)) break;
+      const Attempt result = attempt(*rule, *node);
+      if (!result.patch) continue;
+      const std::vector<Node*> parts = replaced_nodes(*result.patch, *node);
+      if (std::ranges::any_of(parts, &Node::on_host)) continue;
+      if (std::ranges::all_of(parts, [&](const Node* part) { return planner_.judge(*part).legal(); })) continue;
+      if (fitted_cost(result.patch->graph.nodes()) >= fitted_cost(parts)) continue;
+      commit(*result.patch, *node, rule->name);
+      ++applied_[std::string(rule->name)];
+      changed = true;
+    }
+  }
+  return changed;
+}
+
+void Legalizer::legalize(Graph& graph) {
+  for (int round = 0; round < most_rounds; ++round) {
+    // Adapters that did not cancel get their own turn once all else is done.
+    if (!lower_all(graph, Leeway::adapters) && !lower_all(graph, Leeway::none)) return;
+    clean_up(graph, applied_);
+    if (fuse(graph)) clean_up(graph, applied_);
+  }
+}
+
+bool Legalizer::lower_all(Graph& graph, Leeway leeway) {
+  bool changed = false;
+  for (Node* node : graph.nodes()) {
+    checkpoint();
+    if (node->is_erased() || node->on_host) continue;
+    const Verdict verdict = planner_.judge(*node);
+    if (!verdict.legal()) {
+      if (is_adapter(*node, verdict) == (leeway == Leeway::none)) changed |= lower(*node, verdict, leeway);
+      continue;
+    }
+    for (const Body& body : node->bodies()) changed |= lower_all(*body.graph, leeway);
+  }
+  return changed;
+}
+
+bool Legalizer::lower(Node& node, const Verdict& verdict, Leeway leeway) {
+  for (int tries = 0; tries < most_plans; ++tries) {
+    const Rule* rule = planner_.plan(node, verdict, leeway).rule;
+    if (!rule) return false;
+    RuleCounts used = {{std::string(rule->name), 1}};
+    const Attempt result = attempt(*rule, node);
+    std::string fault = result.patch ? carry_out(*result.patch, leeway, used) : result.reason;
+    if (!fault.empty()) {
+      planner_.reject(node, verdict, *rule, std::move(fault));
+      continue;
+    }
+    const auto computes = [](const Node* made) { return !is_data_movement(*made); };
+    if (is_in_quantized_group(node) && std::ranges::count_if(result.patch->graph.nodes(), computes) > 1) {
+      unquantized_.push_back(node.name.empty() ? node.output()->name : node.name);
+    }
+    commit(*result.patch, node, rule->name);
+    for (const auto& [name, count] : used) applied_[name] += count;
+    return true;
+  }
+  return false;
+}
+
+/// Follows the plans for the illegal nodes of a patch. Returns why that failed, or nothing.
+std::string Legalizer::carry_out(Patch& patch, Leeway leeway, RuleCounts& used) {
+  std::vector<std::pair<Node*, size_t>> pending;
+  const auto schedule = [&](const std::vector<Node*>& nodes, size_t depth) {
+    for (size_t i = nodes.size(); i-- > 0;) pending.emplace_back(nodes[i], depth);
+  };
+  schedule(patch.graph.nodes(), 0);
+  bool hopeful = false;
+  while (!pending.empty()) {
+    const auto [node, depth] = pending.back();
+    pending.pop_back();
+    if (node->is_erased()) continue;
+    const Verdict verdict = planner_.judge(*node);
+    if (verdict.legal()) {
+      for (const Body& body : node->bodies()) schedule(body.graph->nodes(), depth);
+      continue;
+    }
+    const Planner::Plan plan = planner_.plan(*node, verdict, leeway);
+    if (!plan.rule && plan.cost < Planner::impossible) {
+      hopeful = true;
+      continue;
+    }
+    const Attempt result = plan.rule && depth < longest_rule_chain ? attempt(*plan.rule, *node) : Attempt();
+    if (!result.patch) return fmt::format("needs {} ({})", node->op, verdict.need);
+    if (patch.graph.node_count() > limits::nodes_per_rewrite) {
+      return fmt::format("it would pass the limit of {} nodes for one rewrite", limits::nodes_per_rewrite);
+    }
+    schedule(commit(*result.patch, *node, plan.rule->name), depth + 1);
+    ++used[std::string(plan.rule->name)];
+  }
+  if (!hopeful || leeway == Leeway::host) return {};
+
+  clean_up(patch.graph, used);
+  for (const Node* node : patch.graph.all_nodes()) {
+    const Verdict verdict = planner_.judge(*node);
+    if (verdict.legal() || (is_adapter(*node, verdict) && faces_outward(*node))) continue;
+    return fmt::format("needs {} ({})", node->op, verdict.need);
+  }
+  return {};
+}
+
+void Legalizer::clean_up(Graph& graph, RuleCounts& used) {
+  const auto is_legal = [&](const Node& node) { return planner_.judge(node).legal(); };
+  simplify(graph, *rules_, {.is_legal = is_legal, .evaluator = evaluator_}, used);
+}
+
+std::vector<Obstacle> Legalizer::obstacles(const Model& model) {
+  std::vector<Obstacle> found;
+  for (const Node* node : model.graph->all_nodes()) {
+    const Verdict verdict = planner_.judge(*node);
+    if (verdict.legal() || (is_bound_for_host(*node) && !is_adapter(*node, verdict) && has_plan(*node))) continue;
+    found.push_back({.op = node->op,
+                     .nodes = model.source_names(*node),
+                     .need = verdict.need,
+                     .found = verdict.found,
+                     .routes = planner_.routes(*node, verdict)});
+  }
+  return found;
+}
+
+}  // namespace onnxfit

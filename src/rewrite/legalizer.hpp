@@ -1,0 +1,55 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "graph/model.hpp"
+#include "rewrite/planner.hpp"
+#include "rewrite/simplifier.hpp"
+
+namespace onnxfit {
+
+/// Rewrites what a target refuses at one opset. A node is replaced whole or not at all: its plan is
+/// carried out in a detached patch first.
+class Legalizer {
+ public:
+  Legalizer(const Rulebook& rules, const Target& target, int opset, Evaluator evaluator);
+
+  /// Whether the node and all inside it are legal, or have a plan.
+  bool can_fit(const Node& node);
+  [[nodiscard]] bool met_opset_limits() const { return planner_.met_opset_limits(); }
+
+  /// The steps that change what can fit, so they come before placing: folding what the target needs
+  /// as a constant, fusing patterns, and freeing heavy work from light parts that only a host can run.
+  void prepare(Graph& graph, bool has_host);
+  /// Rewrites the illegal nodes that are not bound for the host, and cleans up.
+  void legalize(Graph& graph);
+
+  /// The nodes that are illegal and have no plan, with the routes that were tried.
+  std::vector<Obstacle> obstacles(const Model& model);
+
+  [[nodiscard]] const RuleCounts& applied() const { return applied_; }
+  /// The first outputs of nodes whose quantized weights became floats.
+  [[nodiscard]] const Strings& dequantized() const { return dequantized_; }
+  /// Nodes between DequantizeLinear and QuantizeLinear that became several float operators.
+  [[nodiscard]] const Strings& unquantized() const { return unquantized_; }
+
+ private:
+  bool has_plan(const Node& node);
+  void fold_operands(Node& node);
+  bool fuse(Graph& graph);
+  double fitted_cost(const std::vector<Node*>& nodes);
+  bool lower_all(Graph& graph, Leeway leeway);
+  bool lower(Node& node, const Verdict& verdict, Leeway leeway);
+  std::string carry_out(Patch& patch, Leeway leeway, RuleCounts& used);
+  void clean_up(Graph& graph, RuleCounts& used);
+
+  const Rulebook* rules_;
+  Planner planner_;
+  Evaluator evaluator_;
+  RuleCounts applied_;
+  Strings dequantized_;
+  Strings unquantized_;
+};
+
+}  // namespace onnxfit

@@ -1,0 +1,103 @@
+#pragma once
+
+#include <array>
+#include <deque>
+#include <limits>
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "rewrite/obstacle.hpp"
+#include "rewrite/rulebook.hpp"
+#include "target/target.hpp"
+
+namespace onnxfit {
+
+/// What a plan may leave illegal.
+enum class Leeway : uint8_t {
+  none,
+  /// Adapters, in the hope that they cancel against their neighbours'.
+  adapters,
+  /// Those, and a few light nodes for the host.
+  host,
+};
+
+/// A node that only wraps a value in a rank, size or type that the target refuses: a view or a Cast.
+bool is_adapter(const Node& node, const Verdict& verdict);
+
+/// Finds the cheapest chain of lowering rules from an illegal node to legal ones.
+///
+/// Illegal nodes that rules cannot tell apart share one *form*. A rule leads from a form to some
+/// legal nodes and some further forms, which makes an AND-OR graph. Costs are relaxed over it until
+/// stable, so a cycle of rules stays infinite unless some route leaves it. The graph is unfolded
+/// best first (AO*), within a budget, since rules that change attributes never run out of forms.
+class Planner {
+ public:
+  static constexpr double impossible = std::numeric_limits<double>::infinity();
+
+  Planner(const Rulebook& rules, Target target, int opset);
+
+  [[nodiscard]] Verdict judge(const Node& node) const { return target_.judge(node, opset_); }
+
+  struct Plan {
+    double cost = impossible;
+    /// The first step; null if the node is to stay as it is.
+    const Rule* rule = nullptr;
+  };
+  /// For a legal node too.
+  Plan plan(const Node& node, const Verdict& verdict, Leeway leeway);
+  /// Rules out a first step that did not work as planned.
+  void reject(const Node& node, const Verdict& verdict, const Rule& rule, std::string reason);
+
+  /// Each rule that was tried on a node without a plan, and what blocked it.
+  std::vector<Obstacle::Route> routes(const Node& node, const Verdict& verdict);
+  /// Whether any form was refused for the opset alone, so that another opset may do better.
+  [[nodiscard]] bool met_opset_limits() const { return met_opset_limits_; }
+
+ private:
+  struct Form;
+  struct Step {
+    const Rule* rule = nullptr;
+    std::string declined;
+    double legal_cost = 0;
+    /// The illegal nodes that it makes, and how many of each.
+    std::vector<std::pair<Form*, double>> forms;
+  };
+  struct Form {
+    /// A detached copy of one such node, until the form is unfolded.
+    std::unique_ptr<Patch> specimen;
+    std::string op;
+    Verdict verdict;
+    double own_cost = 0;
+    std::array<double, 3> cost_as_it_is{};
+    std::vector<Step> steps;
+    std::array<Plan, 3> best;
+    std::array<bool, 3> searched{};
+
+    // Scratch values of the running search.
+    size_t visit = 0;
+    int depth = 0;
+    double hope = 0;
+    const Step* hoped_step = nullptr;
+  };
+
+  Form& form_of(const Node& node, const Verdict& verdict);
+  void unfold(Form& form);
+  void search(Form& root, Leeway leeway);
+  std::vector<Form*> reachable(Form& root);
+  std::vector<Form*> most_promising(Form& root, const std::vector<Form*>& forms, Leeway leeway);
+  static void relax(const std::vector<Form*>& forms, Leeway leeway);
+
+  const Rulebook* rules_;
+  Target target_;
+  int opset_;
+  std::deque<Form> forms_;
+  std::unordered_map<std::string, Form*> by_signature_;
+  /// By operator and need: searches that used up their budget in vain.
+  std::unordered_map<std::string, int> exhausted_;
+  size_t visits_ = 0;
+  bool met_opset_limits_ = false;
+};
+
+}  // namespace onnxfit

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <array>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "rewrite/rule.hpp"
+
+namespace onnxfit {
+
+/// The rules that the user's accuracy allows, by kind and root.
+class Rulebook {
+ public:
+  Rulebook(const Rules& rules, bool approximate);
+
+  /// In the order of `rules`, with those for any root last.
+  [[nodiscard]] const std::vector<const Rule*>& find(Rule::Kind kind, const std::string& op) const;
+
+ private:
+  struct Shelf {
+    std::unordered_map<std::string, std::vector<const Rule*>> by_root;
+    std::vector<const Rule*> for_any_root;
+  };
+  std::array<Shelf, 3> shelves_;
+};
+
+}  // namespace onnxfit

@@ -1,0 +1,187 @@
+#include "rewrite/simplifier.hpp"
+
+#include <algorithm>
+
+#include "base/fail.hpp"
+#include "base/progress.hpp"
+#include "graph/copy.hpp"
+#include "graph/op_traits.hpp"
+#include "graph/schema.hpp"
+#include "rewrite/commit.hpp"
+#include "rewrite/fold.hpp"
+#include "shapes/infer.hpp"
+#include "shapes/operands.hpp"
+
+namespace onnxfit {
+namespace {
+
+/// One sweep settles nearly everything; further ones catch what a later change frees upstream.
+constexpr int most_sweeps = 6;
+/// Stops clean-up rules that would undo each other for ever.
+constexpr size_t rewrites_per_node = 20;
+
+bool is_dead(const Node& node) {
+  return std::ranges::all_of(node.outputs(), [](const Value* output) { return !output || output->uses().empty(); });
+}
+
+/// Whether inferring the node again could tell more.
+bool is_unsettled(const Node& node) {
+  const auto is_vague = [](const Value* output) { return output && (!is_float(output->dtype()) || !output->dims()); };
+  const auto is_known = [](const Value* input) { return !input || input->known; };
+  return !node.bodies().empty() || std::ranges::any_of(node.outputs(), is_vague) ||
+         std::ranges::all_of(node.inputs(), is_known);
+}
+
+/// One pass over one graph, in order. New nodes are visited at once.
+class Sweep {
+ public:
+  Sweep(Graph& graph, const Rulebook& rules, const SimplifyOptions& options, RuleCounts& applied)
+      : graph_(graph),
+        rules_(rules),
+        options_(options),
+        applied_(applied),
+        budget_((graph.node_count() + 100) * rewrites_per_node) {}
+
+  /// Returns whether anything changed.
+  bool run() {
+    schedule(graph_.nodes());
+    while (!pending_.empty()) {
+      checkpoint();
+      Node& node = *pending_.back();
+      pending_.pop_back();
+      if (!node.is_erased()) visit(node);
+    }
+    const size_t before = graph_.node_count();
+    graph_.erase_dead_nodes();
+    return changed_ || graph_.node_count() < before;
+  }
+
+ private:
+  void schedule(const std::vector<Node*>& nodes) { pending_.insert(pending_.end(), nodes.rbegin(), nodes.rend()); }
+
+  void visit(Node& node) {
+    if (is_dead(node) || (is_unsettled(node) && !infer_again(node))) return;
+    if (node.on_host) return;
+    share_small_constants(node);
+    if (inline_taken_branch(node) || fold(node) || merge_with_twin(node) || clean_up(node)) {
+      changed_ = true;
+      return;
+    }
+    for (const Body& body : node.bodies()) changed_ |= Sweep(*body.graph, rules_, options_, applied_).run();
+  }
+
+  /// A body may never run, so a node that cannot work there is left alone.
+  bool infer_again(Node& node) {
+    try {
+      infer(node);
+      return true;
+    } catch (const Error&) {
+      if (!graph_.owner()) throw;
+      return false;
+    }
+  }
+
+  void share_small_constants(Node& node) {
+    for (size_t slot = 0; slot < node.inputs().size(); ++slot) {
+      Value* input = node.input(slot);
+      if (!input || !input->constant() || !input->constant()->is_small() || !input->annotations.empty()) continue;
+      Value* shared = small_constants_.try_emplace(input->constant()->key(), input).first->second;
+      if (shared != input) node.set_input(slot, shared);
+    }
+  }
+
+  bool inline_taken_branch(Node& node) {
+    const std::optional<Ints> condition = node.op == "If" ? known_ints(node.input(0)) : std::nullopt;
+    if (!condition || condition->size() != 1) return false;
+    const Graph& branch = *node.body(condition->front() != 0 ? "then_branch" : "else_branch");
+    Copier copier(graph_, [&](const Value& value) -> Value& {
+      return &value.graph() == &branch ? graph_.add_constant(value.name, *value.known) : const_cast<Value&>(value);
+    });
+    std::vector<Node*> added;
+    for (const Node* inner : branch.nodes()) added.push_back(&copier.copy(*inner, &node));
+    for (size_t slot = 0; slot < node.outputs().size(); ++slot) {
+      if (!node.is_output_used(slot)) continue;
+      Node& identity = *added.emplace_back(&graph_.add_node("Identity", {&copier.map(*branch.outputs()[slot])}, &node));
+      identity.origin = node.origin;
+      copy_description(*node.output(slot), identity.add_output());
+      node.output(slot)->replace_uses_with(*identity.output());
+    }
+    graph_.erase(node);
+    schedule(added);
+    return true;
+  }
+
+  bool fold(Node& node) {
+    const bool is_known = node.output() && node.output()->known;
+    const bool reads_constants = std::ranges::all_of(node.inputs(), [](const Value* v) { return !v || v->constant(); });
+    if ((!is_known && !reads_constants) || !worth_folding(node)) return false;
+    const std::optional<std::vector<Tensor>> outputs = constant_outputs(node, options_.evaluator);
+    if (outputs) replace_with_constants(node, *outputs);
+    return outputs.has_value();
+  }
+
+  bool merge_with_twin(Node& node) {
+    // Runtimes want a DequantizeLinear per consumer, and a custom operator may have state.
+    if (!node.bodies().empty() || node.op.ends_with("uantizeLinear") || !newest_schema(node.op) || is_random(node))
+      return false;
+    std::string key = node.op + ' ' + node.attributes.key();
+    key.append(reinterpret_cast<const char*>(node.inputs().data()), node.inputs().size() * sizeof(void*));
+    for (const Value* output : node.outputs()) key += output ? '+' : '-';
+    Node*& twin = seen_[key];
+    if (!twin || twin->is_erased() || twin == &node) {
+      twin = &node;
+      return false;
+    }
+    if (std::ranges::any_of(node.outputs(), [](const Value* output) { return output && output->is_output(); }))
+      return false;
+    for (size_t slot = 0; slot < node.outputs().size(); ++slot) {
+      if (node.output(slot)) node.output(slot)->replace_uses_with(*twin->output(slot));
+    }
+    twin->origin.merge(node.origin);
+    graph_.erase(node);
+    return true;
+  }
+
+  bool clean_up(Node& node) {
+    if (budget_ == 0) return false;
+    for (const Rule* rule : rules_.find(Rule::Kind::cleanup, node.op)) {
+      const Attempt result = attempt(*rule, node);
+      if (!result.patch || !is_welcome(*result.patch, node)) continue;
+      schedule(commit(*result.patch, node, rule->name));
+      ++applied_[std::string(rule->name)];
+      --budget_;
+      return true;
+    }
+    return false;
+  }
+
+  [[nodiscard]] bool is_welcome(const Patch& patch, Node& node) const {
+    const auto is_illegal = [&](const Node* candidate) { return options_.is_legal && !options_.is_legal(*candidate); };
+    if (needs_identity(patch, node) && (node.op == "Identity" || !is_illegal(&node))) return false;
+    const std::vector<Node*> replaced = replaced_nodes(patch, node);
+    if (std::ranges::any_of(replaced, &Node::on_host)) return false;
+    const auto added = std::ranges::count_if(patch.graph.nodes(), is_illegal);
+    return added == 0 || added <= std::ranges::count_if(replaced, is_illegal);
+  }
+
+  Graph& graph_;
+  const Rulebook& rules_;
+  const SimplifyOptions& options_;
+  RuleCounts& applied_;
+  size_t budget_;
+  bool changed_ = false;
+  std::vector<Node*> pending_;
+  std::unordered_map<std::string, Value*> small_constants_;
+  std::unordered_map<std::string, Node*> seen_;
+};
+
+}  // namespace
+
+void simplify(Graph& graph, const Rulebook& rules, const SimplifyOptions& options, RuleCounts& applied) {
+  graph.erase_dead_nodes();
+  for (int sweep = 0; sweep < most_sweeps; ++sweep) {
+    if (!Sweep(graph, rules, options, applied).run()) return;
+  }
+}
+
+}  // namespace onnxfit

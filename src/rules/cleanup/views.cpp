@@ -1,0 +1,158 @@
+#include <algorithm>
+
+#include "graph/op_traits.hpp"
+#include "rewrite/expressions.hpp"
+#include "rules/cleanup/families.hpp"
+#include "shapes/geometry.hpp"
+#include "shapes/operands.hpp"
+
+namespace onnxfit {
+namespace {
+
+constexpr std::string_view views = "Flatten Reshape Squeeze Unsqueeze";
+
+bool keeps_shape(const Node& n, const Value& input) {
+  return input.type.shape && input.type.shape == n.output()->type.shape;
+}
+
+/// Whether 0 and one -1 can say `shape` in a Reshape of `input`, with no Shape nodes.
+bool has_constant_spelling(const Shape& shape, const Value& input) {
+  const Shape* from = shape_of(&input);
+  size_t inferred = 0;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    const bool copied = from && axis < from->size() && (*from)[axis] == shape[axis];
+    inferred += shape[axis].is_static() || copied ? 0 : 1;
+  }
+  return inferred <= 1 && (std::ranges::count(shape, 0) == 0 || static_dims(shape));
+}
+
+Outcome drop_no_op(const Node& n, Builder& b) {
+  if (n.op == "Identity") return b.input(0);
+  if (n.op == "Concat") return n.inputs().size() == 1 ? Outcome(b.input(0)) : Declined{};
+  if (n.outputs().size() != 1 || !keeps_shape(n, *n.input(0))) return Declined{};
+  if (n.op == "Transpose" && !std::ranges::is_sorted(*permutation_of(n))) return Declined{};
+  if (n.op == "Pad" && pad_amounts(n) != Ints(2 * *n.input(0)->rank(), 0)) return Declined{};
+  if (n.op == "Slice") {
+    const auto slices = slice_axes(n);
+    if (!slices || std::ranges::any_of(*slices, [](const SliceAxis& s) { return s.step < 0; })) return Declined{};
+  }
+  if (n.op == "Gather") {
+    const std::optional<Ints> indices = known_ints(n.input(1));
+    if (!indices || *indices != iota(0, std::ssize(*indices))) return Declined{};
+  }
+  if (n.op == "Resize") {
+    const auto scales = resize_scales(n);
+    const bool is_unit = scales && std::ranges::count(*scales, 1) == std::ssize(*scales);
+    if (!is_unit || n.string_attr("coordinate_transformation_mode").starts_with("tf_")) return Declined{};
+  }
+  return b.input(0);
+}
+
+Outcome merge_views(const Node& n, Builder& b) {
+  const Node* inner = n.input(0)->producer();
+  const Shape* shape = shape_of(n.output());
+  if (!inner || !is_view(*inner) || !shape || !has_constant_spelling(*shape, *inner->input(0))) return Declined{};
+  return reshape(b.use(inner->input(0)), *shape);
+}
+
+Outcome fix_reshape(const Node& n, Builder& b) {
+  const Shape* shape = shape_of(n.output());
+  if (n.input(1)->known || !shape || !has_constant_spelling(*shape, *n.input(0))) return Declined{};
+  if (!n.input(1)->contents && !static_dims(*shape)) return Declined{};
+  return reshape(b.input(0), *shape);
+}
+
+Outcome merge_transposes(const Node& n, Builder& b) {
+  const Node* inner = n.input(0)->produced_by("Transpose");
+  const std::optional<Ints> first = inner ? permutation_of(*inner) : std::nullopt;
+  if (!first) return Declined{};
+  Ints perm = *permutation_of(n);
+  for (int64_t& axis : perm) axis = (*first)[axis];
+  return transpose(b.use(inner->input(0)), perm);
+}
+
+Outcome transpose_as_view(const Node& n, Builder& b) {
+  const std::optional<Ints> dims = n.input(0)->dims();
+  if (!dims) return Declined{};
+  Ints perm = *permutation_of(n);
+  std::erase_if(perm, [&](int64_t axis) { return (*dims)[axis] == 1; });
+  if (!std::ranges::is_sorted(perm)) return Declined{};
+  return reshape(b.input(0), b.output_shape());
+}
+
+Outcome drop_empty_parts(const Node& n, Builder& b) {
+  const auto is_empty = [&](const Value* part) {
+    return part->rank() && (*part->type.shape)[normal_axis(n.int_attr("axis"), *part->rank())] == 0;
+  };
+  if (std::ranges::none_of(n.inputs(), is_empty)) return Declined{};
+  return concat(b.inputs(), n.int_attr("axis"));
+}
+
+Outcome rejoin_split(const Node& n, Builder& b) {
+  const Node* parts = n.input(0)->produced_by("Split");
+  const std::optional<int64_t> rank = n.output()->rank();
+  if (!parts || !rank || parts->outputs() != n.inputs()) return Declined{};
+  if (normal_axis(parts->int_attr("axis"), *rank) != normal_axis(n.int_attr("axis"), *rank)) return Declined{};
+  return b.use(parts->input(0));
+}
+
+}  // namespace
+
+void add_view_cleanups(Rules& rules) {
+  const auto add = [&](Rule rule) {
+    rule.kind = Rule::Kind::cleanup;
+    rule.accuracy = Accuracy::exact;
+    rules.push_back(std::move(rule));
+  };
+  add({.name = "drop-no-op",
+       .roots = "Concat Expand Flatten Gather Identity Pad Reshape Resize Slice Split Squeeze Tile Transpose",
+       .identity = "A node that moves no element is its input.",
+       .fires = {"(float[N,3] x) => (y) <int64[2] s = {0,3}> { y = Reshape(x, s) }",
+                 "(float[2,3] x) => (y) <int64[1] a = {0}, int64[1] e = {9}> { y = Slice(x, a, e) }",
+                 "(float[2,3] x) => (y) <int64[4] p = {0,0,0,0}> { y = Pad(x, p) }",
+                 "(float[1,2,3,3] x) => (y) <float[4] s = {1,1,1,1}> { y = Resize(x, \"\", s) }"},
+       .declines = {"(float[3,3] x) => (y) { y = Transpose(x) }",
+                    "(float[2,3] x) => (y) <int64[4] p = {0,1,0,-1}> { y = Pad(x, p) }",
+                    "(float[2,3] x) => (y) <int64[2] i = {1,0}> { y = Gather(x, i) }",
+                    "(float[3] x) => (y) <int64[1] a = {-1}, int64[1] e = {-9}> { y = Slice(x, a, e, a, a) }"},
+       .build = drop_no_op});
+  add({.name = "merge-views",
+       .roots = views,
+       .identity = "A view of a view is one Reshape.",
+       .fires = {"(float[2,3,4] x) => (y) <int64[1] a = {1}> { f = Flatten(x) y = Unsqueeze(f, a) }",
+                 "(float[N,T,4] x) => (y) <int64[1] a = {0}, int64[4] s = {0,0,2,2}> "
+                 "{ r = Reshape(x, s) y = Flatten<axis = 3>(r) }"},
+       .declines = {"(float[N,T,4] x) => (y) <int64[1] a = {0}> { u = Unsqueeze(x, a) y = Unsqueeze(u, a) }"},
+       .build = merge_views});
+  add({.name = "constant-reshape",
+       .roots = "Reshape",
+       .identity = "A shape computed from dynamic sizes is a constant with 0 and -1, where those can say it.",
+       .fires = {"(float[N,T,6] x) => (y) <int64[2] t = {2,3}> "
+                 "{ h = Shape<end = 2>(x) s = Concat<axis = 0>(h, t) y = Reshape(x, s) }"},
+       .declines = {"(float[N,T] x, float[T,N] z) => (y) { s = Shape(z) y = Reshape(x, s) }"},
+       .build = fix_reshape});
+  add({.name = "merge-transposes",
+       .roots = "Transpose",
+       .identity = "Two permutations compose.",
+       .fires = {"(float[2,3,4] x) => (y) { t = Transpose<perm = [1,2,0]>(x) y = Transpose<perm = [0,2,1]>(t) }"},
+       .build = merge_transposes});
+  add({.name = "transpose-as-view",
+       .roots = "Transpose",
+       .identity = "Moving only axes of size 1 is a Reshape.",
+       .fires = {"(float[1,3,1,4] x) => (y) { y = Transpose<perm = [2,1,3,0]>(x) }"},
+       .declines = {"(float[1,3,1,4] x) => (y) { y = Transpose(x) }"},
+       .build = transpose_as_view});
+  add({.name = "drop-empty-parts",
+       .roots = "Concat",
+       .identity = "An empty input adds nothing to a Concat.",
+       .fires = {"(float[2,3] x, float[2,0] e, float[2,1] z) => (y) { y = Concat<axis = -1>(x, e, z) }"},
+       .build = drop_empty_parts});
+  add({.name = "rejoin-split",
+       .roots = "Concat",
+       .identity = "Concat of all parts of a Split, in order and on its axis, is the input.",
+       .fires = {"(float[2,4] x) => (y) { a, b = Split<axis = 1, num_outputs = 2>(x) y = Concat<axis = -1>(a, b) }"},
+       .declines = {"(float[2,4] x) => (y) { a, b = Split<axis = 1, num_outputs = 2>(x) y = Concat<axis = 0>(a, b) }"},
+       .build = rejoin_split});
+}
+
+}  // namespace onnxfit

@@ -1,0 +1,17 @@
+#include "rules/rules.hpp"
+
+namespace onnxfit {
+
+const Rules& all_rules() {
+  static const Rules rules = [] {
+    Rules all;
+    add_cleanup_rules(all);
+    add_math_rules(all);
+    add_layer_rules(all);
+    add_movement_rules(all);
+    return all;
+  }();
+  return rules;
+}
+
+}  // namespace onnxfit

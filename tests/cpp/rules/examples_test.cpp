@@ -1,0 +1,81 @@
+// Runs every rule's own examples on ONNX Runtime.
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+
+#include "opsets/lift.hpp"
+#include "opsets/lower.hpp"
+#include "rules/rules.hpp"
+#include "runtime/session.hpp"
+#include "support/compare.hpp"
+#include "support/models.hpp"
+
+namespace onnxfit::test {
+namespace {
+
+Node& last_root(const Rule& rule, const Model& model) {
+  const std::vector<Node*> nodes = model.graph->nodes();
+  const auto found = std::find_if(nodes.rbegin(), nodes.rend(),
+                                  [&](const Node* n) { return rule.roots == "*" || n->is_any(rule.roots); });
+  if (found == nodes.rend()) throw std::invalid_argument("the example has no root of its rule");
+  return **found;
+}
+
+void expect_same_results(const Rule& rule, const Model& before, const Model& after) {
+  const Session original(before, {.threads = 1});
+  const Session rewritten(after, {.threads = 1});
+  const bool approximate = rule.accuracy == Accuracy::approximate;
+  const double tolerance = rule.accuracy == Accuracy::exact ? 0 : approximate ? 5e-2 : 2e-5;
+  int64_t dynamic_size = 2;
+  for (const double scale : {1.0, 3.0, 30.0, 1e4, 1e-4, 1e-20, 0.0}) {
+    SCOPED_TRACE(testing::Message() << "inputs of scale " << scale);
+    const NamedTensors inputs = seeded_inputs(before, scale, 3 + (++dynamic_size % 3));
+    // A rounding rule may also be off by 1e-6 wherever its function is near zero.
+    ASSERT_TRUE(agree(original.run(inputs), rewritten.run(inputs), tolerance, approximate ? 1 : 0.05));
+  }
+}
+
+class RuleExamples : public testing::TestWithParam<const Rule*> {};
+
+TEST_P(RuleExamples, KeepResults) {
+  const Rule& rule = *GetParam();
+  ASSERT_FALSE(rule.fires.empty());
+  ASSERT_FALSE(rule.identity.empty());
+  for (const std::string_view example : rule.fires) {
+    SCOPED_TRACE(example);
+    const Model before = written(example);
+    const Model after = lift(before);
+    Node& root = last_root(rule, after);
+    const Attempt result = attempt(rule, root);
+    ASSERT_TRUE(result.patch) << "declined: " << result.reason;
+    commit(*result.patch, root, rule.name);
+    after.graph->erase_dead_nodes();
+    expect_same_results(rule, lower(lift(before)), after);
+  }
+  for (const std::string_view example : rule.declines) {
+    SCOPED_TRACE(example);
+    const Model model = lifted(example);
+    const Attempt result = attempt(rule, last_root(rule, model));
+    EXPECT_FALSE(result.patch);
+    EXPECT_FALSE(result.faulty) << result.reason;
+  }
+}
+
+std::vector<const Rule*> every_rule() {
+  std::vector<const Rule*> rules;
+  for (const Rule& rule : all_rules()) rules.push_back(&rule);
+  return rules;
+}
+
+std::string test_name(const testing::TestParamInfo<const Rule*>& info) {
+  std::string name(info.param->name);
+  std::ranges::replace(name, '-', '_');
+  return name;
+}
+
+// GoogleTest also refuses two rules of one name here.
+INSTANTIATE_TEST_SUITE_P(All, RuleExamples, testing::ValuesIn(every_rule()), test_name);
+
+}  // namespace
+}  // namespace onnxfit::test
