@@ -20,19 +20,35 @@ namespace onnxfit {
 namespace {
 
 namespace fs = std::filesystem;
-using Json = nlohmann::ordered_json;
+using Json = nlohmann::json;
 using Names = std::set<std::string>;
 
 constexpr std::string_view staging_prefix = ".onnxfit-staging-";
 
 /// Sorted, and without what a file manager or an unfinished run leaves behind.
-Names contents_of(const fs::path& folder) {
+Names entries_of(const fs::path& folder) {
   Names names;
   for (const auto& entry : fs::directory_iterator(folder)) {
     std::string name = entry.path().filename().string();
     if (name != ".DS_Store" && !name.starts_with(staging_prefix)) names.insert(std::move(name));
   }
   return names;
+}
+
+bool is_real_folder(const fs::path& path) { return fs::is_directory(fs::symlink_status(path)); }
+
+/// Adds what `named` lacks below `root / prefix`. A subfolder is entered only if something in it is named.
+void add_unnamed(const fs::path& root, const std::string& prefix, const Names& named, std::vector<std::string>& found) {
+  for (const std::string& entry : entries_of(root / prefix)) {
+    const std::string name = prefix + entry;
+    if (!is_real_folder(root / name)) {
+      if (!named.contains(name)) found.push_back(name);
+    } else if (const auto next = named.lower_bound(name + '/'); next != named.end() && next->starts_with(name + '/')) {
+      add_unnamed(root, name + '/', named, found);
+    } else {
+      found.push_back(name + '/');
+    }
+  }
 }
 
 /// Null unless the folder has a plan of ours.
@@ -55,19 +71,6 @@ Names files_named_by(const Json& plan) {
   }
   for (const Json& name : plan.value("files", Json())) add(name);
   return names;
-}
-
-void record_other_files(const fs::path& folder) {
-  Json plan = plan_in(folder);
-  if (plan.is_null()) return;
-  const Names named = files_named_by(plan);
-  bool added = false;
-  for (const std::string& name : contents_of(folder)) {
-    if (named.contains(name)) continue;
-    plan["files"].push_back(name);
-    added = true;
-  }
-  if (added) write_file(folder / "plan.json", plan.dump(2) + '\n');
 }
 
 bool is_mount_point(const fs::path& folder) {
@@ -135,8 +138,8 @@ void swap_folders(const fs::path& staging, const fs::path& destination) {
 /// For a folder that cannot be swapped. The plan comes last, so no plan describes a mixture.
 void move_files(const fs::path& staging, const fs::path& destination) {
   fs::remove(destination / "plan.json");
-  for (const std::string& name : contents_of(destination)) fs::remove(destination / name);
-  for (const std::string& name : contents_of(staging)) {
+  for (const std::string& name : entries_of(destination)) fs::remove_all(destination / name);
+  for (const std::string& name : entries_of(staging)) {
     if (name != "plan.json") fs::rename(staging / name, destination / name);
   }
   if (fs::exists(staging / "plan.json")) fs::rename(staging / "plan.json", destination / "plan.json");
@@ -177,10 +180,16 @@ OutputFolder::~OutputFolder() {
 }
 
 std::string OutputFolder::file(std::string_view name) const {
-  if (name.empty() || name == ".." || name.find('/') != std::string_view::npos) {
-    fail("{} is not a file name", in_quotes(name));
+  if (name.empty() || name.starts_with('/') || fmt::format("/{}/", name).find("/../") != std::string::npos) {
+    fail("{} is not the name of a file in the output folder", in_quotes(name));
   }
-  return fmt::format("{}/{}", staging_, name);
+  const fs::path path = fs::path(staging_) / name;
+  try {
+    fs::create_directories(path.parent_path());
+  } catch (const fs::filesystem_error& error) {
+    fail_to_write(shown_, error);
+  }
+  return path;
 }
 
 void OutputFolder::check_replaceable() const {
@@ -189,7 +198,8 @@ void OutputFolder::check_replaceable() const {
   for (const std::string& input : inputs_) {
     if (input.empty()) continue;
     const fs::path own_folder = fs::weakly_canonical(fs::absolute(input).parent_path());
-    if (own_folder == destination_ || fs::weakly_canonical(fs::absolute(input)).parent_path() == destination_) {
+    const auto is_inside = [&](const fs::path& path) { return (path.string() + '/').starts_with(destination_ + '/'); };
+    if (is_inside(own_folder) || is_inside(fs::weakly_canonical(fs::absolute(input)))) {
       fail("the folder {} holds the input {}, so it is not replaced; choose another", in_quotes(shown_),
            in_quotes(input));
     }
@@ -197,9 +207,7 @@ void OutputFolder::check_replaceable() const {
   const Json plan = plan_in(destination_);
   const Names ours = plan.is_null() ? Names() : files_named_by(plan);
   std::vector<std::string> foreign;
-  for (const std::string& name : contents_of(destination_)) {
-    if (!ours.contains(name) || fs::is_directory(fs::path(destination_) / name)) foreign.push_back(name);
-  }
+  add_unnamed(destination_, "", ours, foreign);
   if (!foreign.empty()) {
     fail("the folder {} is not empty and not just an earlier result: it holds {}; choose another, or empty it",
          in_quotes(shown_), quoted_list(foreign));
@@ -208,7 +216,6 @@ void OutputFolder::check_replaceable() const {
 
 void OutputFolder::commit() {
   try {
-    record_other_files(staging_);
     check_replaceable();
     checkpoint();
     const fs::path destination = destination_;

@@ -6,7 +6,7 @@
 
 namespace onnxfit {
 
-/// A flat result folder that is written all at once or not at all: files gather in a hidden
+/// A result folder that is written all at once or not at all: files gather in a hidden
 /// sibling, which `commit` swaps in. Until then, whatever happens, an earlier result stays whole.
 class OutputFolder {
  public:
@@ -17,9 +17,8 @@ class OutputFolder {
   OutputFolder(const OutputFolder&) = delete;
   OutputFolder& operator=(const OutputFolder&) = delete;
 
-  /// Where to write the file that will be called `name`.
+  /// Where to write the file that will be called `name`, which may be "subfolder/file".
   [[nodiscard]] std::string file(std::string_view name) const;
-  /// Files that plan.json does not name yet are added to its "files", for the next run to recognise.
   void commit();
 
  private:

@@ -12,6 +12,7 @@
 #include "graph/schema.hpp"
 #include "opsets/lift.hpp"
 #include "opsets/lower.hpp"
+#include "rules/qonnx.hpp"
 #include "runtime/session_api.hpp"
 
 namespace onnxfit {
@@ -51,8 +52,17 @@ struct Session::State {
     }
   }
 
-  /// Tries the model's own opset, then others that the runtime may have the kernels for.
   void load(const Model& model) {
+    if (holds_qonnx(model)) {
+      load_standard(without_qonnx(model));
+    } else {
+      load_standard(model);
+    }
+    if (converted_opset == model.opset()) converted_opset = 0;
+  }
+
+  /// Tries the model's own opset, then others that the runtime may have the kernels for.
+  void load_standard(const Model& model) {
     std::exception_ptr refusal;
     const auto loads = [&](const Model& written) {
       try {

@@ -6,6 +6,7 @@
 
 #include "base/fail.hpp"
 #include "base/progress.hpp"
+#include "rules/qonnx.hpp"
 #include "verify/disturb.hpp"
 
 namespace onnxfit::verification {
@@ -23,7 +24,7 @@ const Node* selection_behind(const Value* value) {
 
 /// The least change before it can make it jump.
 bool is_discontinuous(const Value& value) {
-  return !is_float(value.dtype()) ||
+  return !is_float(value.dtype()) || is_qonnx_quantizer(*value.producer()) ||
          value.producer()->is_any("Floor Ceil Round Sign Mod Hardmax ThresholdedRelu Shrink TopK Unique");
 }
 
