@@ -23,7 +23,7 @@ HEADS = {
 def anything(tmp_path):
     """A target that runs every operator, so that only quantization can cause a cut."""
     path = tmp_path / "anything.toml"
-    path.write_text('name = "anything"\nunlisted = "allow"\nquantizes = true\nhost_fallback = true\n')
+    path.write_text('format = 1\nname = "anything"\nunlisted = "allow"\nquantizes = true\nhost_fallback = true\n')
     return path
 
 

@@ -1,8 +1,8 @@
 #include "partition/schedule.hpp"
 
 #include <algorithm>
-#include <numeric>
-#include <tuple>
+#include <optional>
+#include <utility>
 
 #include "partition/min_cut.hpp"
 
@@ -18,9 +18,12 @@ int latest_source(const Unit& unit, const Slots& slots, int first) {
   return first;
 }
 
-Slots latest_slots(const UnitGraph& graph, const Needs& needs, int last) {
-  Slots slots(graph.units.size(), last);
+/// Every unit as late as it can be without a further slot. Those with the `hurried` need do not wait.
+Slots latest_slots(const UnitGraph& graph, const Needs& needs, const Slots& earliest,
+                   std::optional<Need> hurried = {}) {
+  Slots slots(graph.units.size(), last_of(earliest));
   for (int unit = static_cast<int>(slots.size()) - 1; unit >= 0; --unit) {
+    if (needs[unit] == hurried) slots[unit] = earliest[unit];
     if (!suits(slots[unit], needs[unit])) --slots[unit];
     for (const int source : graph.units[unit].sources) slots[source] = std::min(slots[source], slots[unit]);
   }
@@ -33,11 +36,11 @@ int64_t price_of(const Link& link, bool weigh_bytes) { return weigh_bytes || lin
 /// those that wait. A tensor that crosses already is free from then on, so each counts once.
 class Filler {
  public:
-  Filler(const UnitGraph& graph, const Needs& needs, const Slots& earliest, bool weigh_bytes)
+  Filler(const UnitGraph& graph, const Needs& needs, const Slots& earliest, Slots latest, bool weigh_bytes)
       : graph_(graph),
         needs_(needs),
         earliest_(earliest),
-        latest_(latest_slots(graph, needs, last_of(earliest))),
+        latest_(std::move(latest)),
         weigh_bytes_(weigh_bytes),
         slots_(earliest.size(), none),
         vertex_(earliest.size(), MinCut::sink) {}
@@ -171,7 +174,7 @@ int device_slot_count(const Slots& slots, const Needs& needs) {
 std::vector<int> limit_device_stages(const UnitGraph& graph, Needs& needs, const std::vector<double>& work, int most) {
   const Slots earliest = earliest_slots(graph, needs);
   if (device_slot_count(earliest, needs) <= most) return {};
-  const Slots latest = latest_slots(graph, needs, last_of(earliest));
+  const Slots latest = latest_slots(graph, needs, earliest);
   const Slots next_kept = busiest_slots(needs, work, earliest, latest, most);
 
   std::vector<int> returned;
@@ -199,12 +202,21 @@ Slots schedule(const UnitGraph& graph, const Needs& needs, bool weigh_bytes) {
   const std::pair device_first_counts(device_slot_count(device_first, needs), last_of(device_first));
   if (host_first_counts.first == 0) return host_first;
 
-  const auto fill = [&](const Slots& earliest) { return Filler(graph, needs, earliest, weigh_bytes).fill(); };
-  if (host_first_counts < device_first_counts) return fill(host_first);
-  Slots slots = fill(device_first);
-  if (device_first_counts < host_first_counts) return slots;
-  Slots other = fill(host_first);
-  return cost_of(graph, other, weigh_bytes) < cost_of(graph, slots, weigh_bytes) ? other : slots;
+  Slots best;
+  const auto try_filling = [&](const Slots& earliest, std::optional<Need> hurried) {
+    Slots slots = Filler(graph, needs, earliest, latest_slots(graph, needs, earliest, hurried), weigh_bytes).fill();
+    if (best.empty() || cost_of(graph, slots, weigh_bytes) < cost_of(graph, best, weigh_bytes)) best = std::move(slots);
+  };
+  const auto try_row = [&](const Slots& earliest, int length) {
+    try_filling(earliest, std::nullopt);
+    if (length <= 2) return;
+    // One cut cannot see that a unit which waits may spoil a later cut.
+    try_filling(earliest, Need::host);
+    try_filling(earliest, Need::device);
+  };
+  if (device_first_counts <= host_first_counts) try_row(device_first, device_first_counts.second);
+  if (host_first_counts <= device_first_counts) try_row(host_first, host_first_counts.second);
+  return best;
 }
 
 }  // namespace onnxfit

@@ -20,7 +20,7 @@ using test::lifted;
 Target target_with(const std::string& sections) {
   const std::string test = testing::UnitTest::GetInstance()->current_test_info()->name();
   const std::string path = testing::TempDir() + "onnxfit-" + test + ".toml";
-  write_file(path, "name = 'mine'\nunlisted = 'allow'\n" + sections);
+  write_file(path, "format = 1\nname = 'mine'\nunlisted = 'allow'\n" + sections);
   Target target = Target::load(path);
   std::remove(path.c_str());
   return target;
@@ -67,6 +67,12 @@ TEST(Placement, ALightIslandReturnsToTheHostUnlessItIsTheOnlyOne) {
             "host: Relu Erf | device: Abs Neg");
 }
 
+TEST(Placement, HostWorkComesEarlyWhenThatNarrowsALaterCrossing) {
+  EXPECT_EQ(layout(R"((float[9,9] x, float[1] gain) => (float[1,1] y) {
+                        a = Erf(x)  g = Sin(gain)  b = MatMul(a, a)  c = Mul(b, g)  d = ReduceSum(c)  y = Erf(d) })"),
+            "host: Erf Sin | device: MatMul Mul ReduceSum | host: Erf");
+}
+
 TEST(Placement, ALimitKeepsTheBusiestStage) {
   const char* text = R"((float[1,2] x, float[2,8] V, float[8,8] W) => (float[1,8] y) {
       a = MatMul(x, V)  b = Erf(a)  y = MatMul(b, W) })";
@@ -102,7 +108,7 @@ TEST(Placement, ASequenceNeverCrosses) {
 }
 
 TEST(Placement, ATensorOfUnknownRankIsNotCutAt) {
-  EXPECT_EQ(layout(R"((float[4,4] x, int64[N] s) => (float[] y) { a = MatMul(x, x)  b = Reshape(a, s)  c = Erf(b)
+  EXPECT_EQ(layout(R"((float[4,4] x, int64[N] s) => (float y) { a = MatMul(x, x)  b = Reshape(a, s)  c = Erf(b)
                         y = ReduceSum<keepdims = 0>(c) })",
                    "", {.maximal_cut = true}),
             "device: MatMul | host: Reshape Erf ReduceSum");
