@@ -173,6 +173,7 @@ class Report(_Printable):
     approximate: bool
     stages: list[Stage]
     boundaries: list[Boundary]
+    measured_on: Literal["samples", "seeded"] | None
     latency_estimate: LatencyEstimate | None
     tables: dict[str, list[dict[str, str]]]
     notes: list[str]

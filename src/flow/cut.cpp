@@ -6,6 +6,7 @@
 #include "flow/commands.hpp"
 #include "flow/describe.hpp"
 #include "flow/fit_report.hpp"
+#include "flow/measure.hpp"
 #include "flow/product.hpp"
 #include "opsets/lift.hpp"
 #include "report/html.hpp"
@@ -41,13 +42,13 @@ Report cut_model(const Source& source, const CutPoints& points, const Request& r
   const Model original = source.read();
   const Model lifted = lift(original, request.pins);
   Report report{.command = Report::Command::cut, .model = summarize(source, original)};
-  const NamedTensors samples = load_samples(request.samples, input_names(original), report.notes);
+  const Samples samples = read_samples(request, original, lifted, report.notes);
 
   Model model = original.clone();
   pin(model, request.pins);
   const Partition parts = cut(model, lifted, {split_lists(points.start, model), split_lists(points.end, model)});
   const Product product = copy_stages(model, parts, request);
-  report.verification = verify_product(original, product, {}, request, samples);
+  report.verification = verify_product(original, product, {}, request, samples.arrays);
   if (report.verification->status == Verification::Status::differs) return report;
 
   const Target target = Target::load("");
@@ -55,7 +56,7 @@ Report cut_model(const Source& source, const CutPoints& points, const Request& r
   report.notes.insert(report.notes.end(), parts.notes.begin(), parts.notes.end());
   describe_stages(report, product.plan, parts, target);
   report.boundaries =
-      describe_boundaries(model, parts, target, {}, measure_boundaries(lifted, parts, samples, report.notes));
+      describe_boundaries(model, parts, target, {}, measure_boundaries(report, lifted, parts, target, samples));
   for (Boundary& boundary : report.boundaries) boundary.reason = "the cut was asked for";
   write_product(output, product, report_html(report, lifted, model, parts));
   return report;

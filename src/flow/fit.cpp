@@ -3,6 +3,7 @@
 #include "flow/commands.hpp"
 #include "flow/describe.hpp"
 #include "flow/fit_report.hpp"
+#include "flow/measure.hpp"
 #include "flow/product.hpp"
 #include "opsets/lift.hpp"
 #include "report/html.hpp"
@@ -18,7 +19,7 @@ Report fit_model(const Source& source, const Request& request, const std::string
   const Target target = load_target(request.target, request.narrowing, original);
   const Model lifted = lift(original, request.pins);
   Report report = start_report(source, request, target, original, lifted);
-  const NamedTensors samples = load_samples(request.samples, input_names(original), report.notes);
+  const Samples samples = read_samples(request, original, lifted, report.notes);
 
   report_progress("fitting for " + target.name());
   FittingOptions options = fitting_options(request);
@@ -32,13 +33,13 @@ Report fit_model(const Source& source, const Request& request, const std::string
   }
 
   const Product product = lower_stages(fitting, target, request);
-  report.verification = verify_product(original, product, backend_for(target), request, samples);
+  report.verification = verify_product(original, product, backend_for(target), request, samples.arrays);
   if (report.verification->status == Verification::Status::differs) return report;
 
   report.folder = folder;
   for (const auto& [name, bytes] : product.files) report.generated_files.push_back(name);
   describe_stages(report, product.plan, fitting.partition, target);
-  const Measurements measurements = measure_boundaries(fitting.model, fitting.partition, samples, report.notes);
+  const Measurements measurements = measure_boundaries(report, fitting.model, fitting.partition, target, samples);
   report.boundaries = describe_boundaries(fitting.model, fitting.partition, target, options.partition, measurements);
   write_product(output, product, report_html(report, lifted, fitting.model, fitting.partition));
   return report;

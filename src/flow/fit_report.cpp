@@ -2,34 +2,13 @@
 
 #include <algorithm>
 
-#include "base/fail.hpp"
-#include "base/progress.hpp"
-#include "base/text.hpp"
 #include "flow/assume.hpp"
 #include "flow/coverage.hpp"
 #include "flow/describe.hpp"
 #include "partition/compile_command.hpp"
-#include "runtime/ranges.hpp"
 
 namespace onnxfit {
 namespace {
-
-template <typename Measure>
-auto measured(const Model& model, const NamedTensors& samples, Strings& notes, Measure measure) {
-  using Result = decltype(measure(std::span(&samples, 1)));
-  if (samples.empty()) return Result{};
-  try {
-    for (const Value* input : model.graph->inputs()) {
-      if (!samples.contains(input->name)) fail("there is no data for input {}", in_quotes(input->name));
-    }
-    report_progress("measuring ranges");
-    return measure(std::span(&samples, 1));
-  } catch (const Error& error) {
-    const std::string note = fmt::format("ranges were not measured: {}", error.what());
-    if (std::ranges::find(notes, note) == notes.end()) notes.push_back(note);
-    return Result{};
-  }
-}
 
 bool mentions_dynamic_shapes(const Coverage& coverage) {
   return std::ranges::any_of(coverage.blockers,
@@ -67,19 +46,6 @@ void describe_stages(Report& report, const Plan& plan, const Partition& partitio
     report.stages[i].compile_command =
         compile_command(target, partition.stages[i], folder + plan.stages[i].file).value_or("");
   }
-}
-
-std::map<std::string, Range> ranges_for(const Target& target, const Model& lifted, const NamedTensors& samples,
-                                        Strings& notes) {
-  if (!target.profile().quantizes) return {};
-  return measured(lifted, samples, notes, [&](auto feeds) { return observe_ranges(lifted, feeds); });
-}
-
-Measurements measure_boundaries(const Model& model, const Partition& partition, const NamedTensors& samples,
-                                Strings& notes) {
-  if (partition.stages.size() < 2) return {};
-  return measured(model, samples, notes,
-                  [&](auto feeds) { return measure_tensors(model, boundary_tensors(partition), feeds); });
 }
 
 }  // namespace onnxfit

@@ -17,13 +17,4 @@ void suggest_shapes(Report& report, const Request& request, const Target& target
 /// With the vendor's commands for the files in `report.folder`.
 void describe_stages(Report& report, const Plan& plan, const Partition& partition, const Target& target);
 
-// These two run the model on the user's samples. They give nothing without samples, and say in
-// `notes` if they could not use them.
-
-/// For a target that quantizes.
-std::map<std::string, Range> ranges_for(const Target& target, const Model& lifted, const NamedTensors& samples,
-                                        Strings& notes);
-Measurements measure_boundaries(const Model& model, const Partition& partition, const NamedTensors& samples,
-                                Strings& notes);
-
 }  // namespace onnxfit

@@ -16,18 +16,6 @@ Backend backend_of(const Plan& plan) {
   return {};
 }
 
-/// Sizes that the fitted model fixed hold for the original too.
-void adopt_shapes(Pins& pins, const Model& original, const Model& fitted) {
-  if (!pins.shapes.empty() || !pins.dims.empty()) return;
-  for (const Value* input : original.graph->inputs()) {
-    for (const Value* twin : fitted.graph->inputs()) {
-      if (twin->name != input->name || input->dims() || !twin->type.shape) continue;
-      Ints& sizes = pins.shapes[input->name];
-      for (const Dim& dim : *twin->type.shape) sizes.push_back(dim.is_static() ? dim.value() : -1);
-    }
-  }
-}
-
 Verification verify_folder(const Model& original, const std::string& folder, VerifyOptions options) {
   const Plan plan = read_plan(folder);
   std::vector<Model> stages;
@@ -41,7 +29,6 @@ Verification verify_folder(const Model& original, const std::string& folder, Ver
 
   options.pins.values.insert(plan.pinned_values.begin(), plan.pinned_values.end());
   options.approximate = plan.approximate;
-  adopt_shapes(options.pins, original, whole);
   const Backend backend = backend_of(plan);
   const auto compare = backend.verify ? backend.verify : &verify;
   const Verification staged = compare(original, chain, options);
@@ -68,7 +55,7 @@ Verification verify_model(const Source& original, const Source& fitted, const Re
     verification = verify_folder(reference, fitted.path, std::move(options));
   } else {
     const Model model = fitted.read();
-    adopt_shapes(options.pins, reference, model);
+    options.names_correspond = false;
     verification = verify(reference, {&model}, options);
   }
   verification.notes.insert(verification.notes.end(), notes.begin(), notes.end());

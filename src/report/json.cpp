@@ -113,6 +113,11 @@ Json boundary_json(const Boundary& boundary) {
   return json;
 }
 
+Json data_json(Report::Data data) {
+  if (data == Report::Data::none) return {};
+  return data == Report::Data::samples ? "samples" : "seeded";
+}
+
 Json latency_json(const LatencyEstimate& latency) {
   return {{"stages_ms", latency.stages},
           {"total_ms", latency.total},
@@ -163,6 +168,7 @@ Json report_object(const Report& report) {
           {"approximate", report.approximate},
           {"stages", list(report.stages, stage_json)},
           {"boundaries", list(report.boundaries, boundary_json)},
+          {"measured_on", data_json(report.measured_on)},
           {"latency_estimate", maybe(report.latency, latency_json)},
           {"tables", tables_json(report.tables)},
           {"notes", report.notes},

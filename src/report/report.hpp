@@ -97,6 +97,7 @@ struct StageSummary {
 /// One model on one target.
 struct Report {
   enum class Command : uint8_t { check, fit, cut };
+  enum class Data : uint8_t { none, samples, seeded };
 
   Command command = Command::check;
   ModelSummary model;
@@ -122,6 +123,8 @@ struct Report {
   std::vector<StageSummary> stages;
   std::vector<Boundary> boundaries;
   std::optional<LatencyEstimate> latency;
+  /// What the boundaries were measured on.
+  Data measured_on = Data::none;
 
   std::vector<ReportTable> tables;
   Strings notes;

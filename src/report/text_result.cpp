@@ -35,7 +35,7 @@ std::string range_text(const Boundary& boundary) {
 }
 
 std::string boundaries_text(const Report& report, const Style& style) {
-  if (report.boundaries.empty()) return "";
+  if (report.boundaries.empty() || (report.stages.size() == 1 && report.measured_on == Report::Data::none)) return "";
   const size_t shown = style.shown(report.boundaries.size(), 12);
   Strings reasons;
   std::vector<Strings> rows;
@@ -49,7 +49,8 @@ std::string boundaries_text(const Report& report, const Style& style) {
   std::string text = table_text({"crossing tensor", "type", "range", "int8 error", "why"}, rows, style, "lllrl");
   if (shown < report.boundaries.size()) text += fmt::format("  and {} more\n", report.boundaries.size() - shown);
   for (size_t i = 0; i < reasons.size(); ++i) text += wrapped(fmt::format("  ({}) ", i + 1), printable(reasons[i]));
-  return text;
+  if (report.measured_on != Report::Data::seeded) return text;
+  return text + "  Measured on seeded data. For ranges that mean more, give yours with --input.\n";
 }
 
 std::string tables_text(const Report& report, const Style& style) {

@@ -1,0 +1,7 @@
+# A separate project, which tests/test_packages.py builds against the installed library.
+cmake_minimum_required(VERSION 3.25)
+project(consumer LANGUAGES CXX)
+
+find_package(onnxfit 0.1 REQUIRED)
+add_executable(consumer main.cpp)
+target_link_libraries(consumer PRIVATE onnxfit::onnxfit)
