@@ -201,7 +201,7 @@ ARRAY = np.arange(24).reshape(2, 3, 4)
     ("array", "kind", "version"),
     [
         (np.asfortranarray(ARRAY, ">f4"), "float", (1, 0)),
-        (ARRAY.astype(np.float64), "float", (2, 0)),
+        (ARRAY.astype(np.float64), "double", (2, 0)),
         (ARRAY.astype(np.float16), "float16", (3, 0)),
         (ARRAY.astype(">i8"), "int64", (1, 0)),
         (ARRAY > 5, "bool", (1, 0)),

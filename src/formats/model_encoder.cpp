@@ -1,6 +1,8 @@
 #include "formats/model_encoder.hpp"
 
 #include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
 #include <variant>
 
 #include "base/fail.hpp"
@@ -24,6 +26,22 @@ std::string interface_dim_name(const Dim& dim) { return dim.is_anonymous() ? "" 
 Type type_of(const Tensor& tensor) { return {tensor.dtype(), to_shape(tensor.dims())}; }
 
 bool is_typed(const Value& value) { return value.dtype() != DType::undefined || !value.type.opaque.empty(); }
+
+/// New names for the nodes that repeat one, because ONNX Runtime refuses such a graph.
+void rename_repeats(const std::vector<Node*>& nodes, std::unordered_map<const Node*, std::string>& renamed) {
+  std::unordered_set<std::string_view> taken(nodes.size());
+  std::vector<const Node*> repeats;
+  for (const Node* node : nodes) {
+    if (!node->name.empty() && !taken.insert(node->name).second) repeats.push_back(node);
+  }
+  size_t suffix = 1;
+  for (const Node* node : repeats) {
+    std::string& name = renamed[node];
+    do {
+      name = fmt::format("{}_{}", node->name, ++suffix);
+    } while (!taken.insert(name).second);
+  }
+}
 
 class ModelEncoder {
  public:
@@ -75,6 +93,7 @@ class ModelEncoder {
     };
     std::vector<std::pair<const Value*, Type>> constant_inputs;
     std::vector<const Node*> nodes;
+    rename_repeats(graph.nodes(), renamed_);
     for (const Node* each : graph.nodes()) {
       const Tensor* elements = each->op == "Constant" && each->output() ? each->tensor_attr("value") : nullptr;
       if (elements && is_fed(*each->output(), *elements)) {
@@ -141,7 +160,7 @@ class ModelEncoder {
     }
     for (const Value* output : node.outputs())
       out_.bytes(proto::Node::output, output ? output->name : std::string_view());
-    out_.bytes_unless_empty(proto::Node::name, node.name);
+    out_.bytes_unless_empty(proto::Node::name, renamed_.contains(&node) ? renamed_[&node] : node.name);
     out_.bytes(proto::Node::op_type, op_type_of(node.op));
     for (const Attribute& each : node.attributes) out_.message(proto::Node::attribute, [&] { attribute(each); });
     for (const Body& body : node.bodies()) {
@@ -223,6 +242,7 @@ class ModelEncoder {
   const Model& model_;
   const WeightPlacement& placement_;
   int64_t ir_version_;
+  std::unordered_map<const Node*, std::string> renamed_;
   wire::Encoder out_;
 };
 

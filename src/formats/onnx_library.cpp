@@ -99,7 +99,7 @@ class LoneNode {
     if (!input.type.shape) return input;
     for (Dim& dim : *input.type.shape) {
       if (dim.is_static()) continue;
-      const std::string made_up = "size#" + dim.key();
+      const std::string made_up = fmt::format("size#{}", numbers_.emplace(dim.key(), numbers_.size()).first->second);
       dims_.emplace(made_up, dim);
       dim = Dim::named(made_up);
     }
@@ -107,6 +107,8 @@ class LoneNode {
   }
 
   Model model_;
+  /// By `Dim::key()`, and by made-up name.
+  std::map<std::string, size_t> numbers_;
   std::map<std::string, Dim> dims_;
   size_t operands_ = 0;
 };

@@ -4,11 +4,13 @@
 #include <chrono>
 #include <future>
 #include <string_view>
+#include <unordered_map>
 #include <unordered_set>
 #include <utility>
 
 #include "base/progress.hpp"
 #include "graph/op_traits.hpp"
+#include "verify/survey.hpp"
 
 namespace onnxfit::verification {
 namespace {
@@ -39,11 +41,29 @@ void fix_seed(Node& node, bool by_name) {
   node.attributes.set(node.op == "Dropout" ? Attribute("seed", seed) : Attribute("seed", static_cast<double>(seed)));
 }
 
+Value* variable_divisor(const Node& node) {
+  return node.is_any("Div Mod") && node.input(1) && !node.input(1)->constant() ? node.input(1) : nullptr;
+}
+
+void infer_divisor_types(const Model& model) {
+  std::unordered_map<std::string, Value*> untyped;
+  for (const Node* node : model.graph->all_nodes()) {
+    Value* divisor = variable_divisor(*node);
+    if (divisor && divisor->dtype() == DType::undefined) untyped.emplace(divisor->name, divisor);
+  }
+  const std::optional<Survey> survey = untyped.empty() ? std::nullopt : Survey::of(model);
+  if (!survey) return;
+  for (const Node* node : survey->lifted().graph->all_nodes()) {
+    const Value* divisor = variable_divisor(*node);
+    if (divisor && untyped.contains(divisor->name)) untyped[divisor->name]->type.dtype = divisor->dtype();
+  }
+}
+
 /// An integer division by zero would kill the process. A Gather that is out of range where the
 /// divisor is zero turns that into an error.
 void guard_division(Node& node) {
-  Value* divisor = node.input(1);
-  if (!node.is_any("Div Mod") || !divisor || divisor->constant() || !is_integer(divisor->dtype())) return;
+  Value* divisor = variable_divisor(node);
+  if (!divisor || !is_integer(divisor->dtype())) return;
   Graph& graph = node.graph();
   const auto add = [&](const char* op, std::vector<Value*> inputs, DType result) {
     Node& added = graph.add_node(op, std::move(inputs), &node);
@@ -65,6 +85,7 @@ void guard_division(Node& node) {
 Chain::Chain(const Models& models, Taps taps, int threads, bool seed_by_name) {
   for (const Model* model : models) {
     Model opened = model->clone();
+    infer_divisor_types(opened);
     for (Node* node : opened.graph->all_nodes()) {
       fix_seed(*node, seed_by_name);
       guard_division(*node);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstring>
 #include <limits>
 #include <optional>
 #include <set>
@@ -19,6 +20,9 @@ namespace {
 constexpr double infinity = std::numeric_limits<double>::infinity();
 constexpr double channel_slack = 10;
 constexpr double element_slack = 30;
+/// Of the average channel: see `Channels::judge`.
+constexpr double faint_share = 1e-4;
+constexpr double cancelled_share = 3e-2;
 /// Elements this large that agree exactly are fillers, like an attention mask's. They would drown the rest.
 constexpr double filler_size = 1e4;
 /// The fitted model may be this many times further off than the disturbed original.
@@ -76,7 +80,7 @@ class Channels {
   /// leaves it with the others' rounding errors. In a short channel that happens by chance.
   void judge(double total_signal, int64_t size, const Tolerance& tolerance, Difference& worst) const {
     const bool is_long = size / std::ssize(sums_) >= 16;
-    const double share = tolerance.faint_channels && is_long ? 1e-4 : 3e-2;
+    const double share = tolerance.faint_channels && is_long ? faint_share : cancelled_share;
     const double floor = share * share * total_signal / static_cast<double>(sums_.size());
     const auto error_of = [&](const Sum& sum) { return sum.noise == 0 ? 0 : sum.noise / std::max(sum.signal, floor); };
     const auto found = std::ranges::max_element(sums_, {}, error_of);
@@ -147,6 +151,31 @@ Difference compare_floats(const Tensor& expected, const Tensor& actual, const To
   }
   worst.matches = worst.error <= tolerance.relative;
   return worst;
+}
+
+/// The L2 error, if no element is far enough off to fail any test. One quick pass settles most tensors.
+std::optional<double> negligible_error(const Tensor& expected, const Tensor& actual, const Tolerance& tolerance) {
+  if (expected.dtype() != DType::float32 || tolerance.faint_channels) return std::nullopt;
+  const Bytes wanted = expected.bytes();
+  const Bytes found = actual.bytes();
+  double signal = 0;
+  double noise = 0;
+  double largest = 0;
+  for (size_t at = 0; at < wanted.size; at += sizeof(float)) {
+    float want = 0;
+    float got = 0;
+    std::memcpy(&want, wanted.data + at, sizeof want);
+    std::memcpy(&got, found.data + at, sizeof got);
+    const double square = double{want} * want;
+    const double error = (double{want} - got) * (double{want} - got);
+    signal += square < filler_size * filler_size ? square : 0;
+    noise += error;
+    largest = error > largest ? error : largest;
+  }
+  const double allowed = tolerance.relative * channel_slack * cancelled_share;
+  const bool negligible =
+      std::isfinite(noise) && largest * static_cast<double>(expected.size()) < allowed * allowed * signal;
+  return negligible ? std::optional(std::sqrt(noise / signal)) : std::nullopt;
 }
 
 /// Through bytes, because a double cannot tell large integers apart.
@@ -221,7 +250,9 @@ Difference compare(const Tensor& expected, const Tensor& actual, const Tolerance
             fmt::format("is {}{} where the original's is {}{}", dtype_name(actual.dtype()), list_text(actual.dims()),
                         dtype_name(expected.dtype()), list_text(expected.dims()))};
   }
-  return identical(expected, actual) ? Difference() : compare_elements(expected, actual, tolerance, nullptr);
+  if (identical(expected, actual)) return {};
+  if (const auto error = negligible_error(expected, actual, tolerance)) return {.error = *error};
+  return compare_elements(expected, actual, tolerance, nullptr);
 }
 
 bool within_envelope(const Tensor& expected, const Tensor& actual, const Tolerance& tolerance,

@@ -37,11 +37,13 @@ constexpr std::array<std::pair<Distribution, SizeKind>, 12> programme{{{normal, 
                                                                        {normal, SizeKind::usual}}};
 constexpr size_t fewest_samples = 2;
 /// In multiply-adds: about a tenth of a second on one core.
-constexpr double work_budget = 3e9;
+constexpr double work_budget = 2e9;
 constexpr double runs_per_inquiry = 8;
 constexpr double watched_bytes = 48 << 20;
-/// Runs that the original may refuse while sizes and integers are sought.
-constexpr int most_refusals = 90;
+/// Sizes to try for variety, once the original has accepted some.
+constexpr size_t most_other_sizes = 7;
+/// Passes over all sizes, each with other data, for an original that accepts none.
+constexpr int most_searches = 3;
 
 /// The message of a failure, which must be one that a model can cause.
 std::string cause_of(const std::exception_ptr& failure, bool* unsupported = nullptr) {
@@ -91,7 +93,7 @@ class Verifier {
 
  private:
   [[nodiscard]] bool wants_more(size_t index) const {
-    if (evidence_.is_closed() || refusals_ > most_refusals) return false;
+    if (evidence_.is_closed() || endless_ || (accepted_.empty() && searches_ > most_searches)) return false;
     if (index < given_.size() || evidence_.samples() < fewest_samples) return true;
     // More data is the only hope for an output that has not reacted yet.
     return work_ < (evidence_.has_idle_output() ? 2 : 1) * work_budget;
@@ -109,15 +111,18 @@ class Verifier {
       try_shapes(known->second, given, draw);
       return;
     }
-    for (const SizeKind each : {kind, SizeKind::usual}) {
-      for (const InputShapes& shapes : candidate_shapes(graph_, *general_.lifted().graph, given, each)) {
-        if (refused_.contains(shapes)) continue;
-        if (try_shapes(shapes, given, draw)) {
-          accepted_[kind] = shapes;
-          return;
-        }
-        if (evidence_.is_closed() || refusals_ > most_refusals) return;
-      }
+    std::vector<InputShapes> candidates = candidate_shapes(graph_, *general_.lifted().graph, given, kind);
+    if (const auto usual = accepted_.find(SizeKind::usual); usual != accepted_.end() && given_.size() <= 1) {
+      candidates.resize(std::min(candidates.size(), most_other_sizes));
+      candidates.push_back(usual->second);
+    } else {
+      ++searches_;
+    }
+    for (const InputShapes& shapes : candidates) {
+      if (!wants_more(index)) return;
+      if (!try_shapes(shapes, given, draw)) continue;
+      accepted_[kind] = shapes;
+      return;
     }
   }
 
@@ -135,20 +140,16 @@ class Verifier {
   /// Whether the original took the sample.
   bool try_shapes(const InputShapes& shapes, const NamedTensors& given, Draw draw) {
     const Survey* survey = survey_at(shapes, given);
-    if (!survey || !fits_in_memory(*survey, shapes)) {
-      refused_.insert(shapes);
-      return false;
-    }
+    if (!survey || !fits_in_memory(*survey, shapes)) return false;
     const auto is_seeded_integer = [&](const Value* input) {
       return is_integer(input->dtype()) && !given.contains(input->name);
     };
     const int attempts = std::ranges::any_of(graph_.inputs(), is_seeded_integer) ? 3 : 1;
-    for (int attempt = 0; attempt < attempts && !evidence_.is_closed(); ++attempt) {
+    for (int attempt = 0; attempt < attempts && !evidence_.is_closed() && !endless_; ++attempt) {
       if (attempt > 0) draw.plain_integer = 2 - attempt;
       Sample sample{make_sample(graph_, *survey, shapes, given, draw), survey, is_stress(draw.distribution)};
       sample.feeds.insert(pairing_.pinned_values.begin(), pairing_.pinned_values.end());
       if ((chains_[0] || load(*survey)) && run_sample(sample)) return true;
-      ++refusals_;
     }
     return false;
   }
@@ -229,7 +230,7 @@ class Verifier {
       const std::string cause = "a loop did not end on the seeded data";
       evidence_.note(cause);
       refusal_ = cause;
-      refusals_ = most_refusals + 1;
+      endless_ = true;
       return false;
     }
     if (failures[0]) {
@@ -272,8 +273,8 @@ class Verifier {
   Survey general_;
   std::map<InputShapes, std::optional<Survey>> surveys_;
   std::map<SizeKind, InputShapes> accepted_;
-  std::set<InputShapes> refused_;
-  int refusals_ = 0;
+  int searches_ = 0;
+  bool endless_ = false;
   std::string refusal_;
 
   /// The original's, and the fitted model's.
