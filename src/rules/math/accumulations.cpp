@@ -126,7 +126,7 @@ void add_accumulation_rules(Rules& rules) {
       .fires = {"(float[N,7,2] x) => (y) <int64[2] a = {1, 2}> { y = ReduceMax<keepdims = 0>(x, a) }",
                 "(float[N,3] x) => (y) <int64[1] a = {1}> { y = ReduceProd(x, a) }",
                 "(bool[N,3] x) => (y) <int64[1] a = {1}> { y = ReduceMin(x, a) }",
-                "(int32[5,6] x) => (y) { y = ReduceSum(x) }"},
+                "(int32[5,6] nx) => (y) { y = ReduceSum(nx) }"},
       .declines = {"(float[N] x) => (y) { y = ReduceSum(x) }"},
       .build = reduction_via_halves,
   });
@@ -135,7 +135,7 @@ void add_accumulation_rules(Rules& rules) {
       .roots = "CumSum CumProd",
       .identity = "A running sum or product combines x with itself shifted by 1, 2, 4, ...",
       .fires = {"(float[N,7] x) => (y) <int64 a = {-1}> { y = CumSum(x, a) }",
-                "(int32[5,N] x) => (y) <int32 a = {0}> { y = CumSum<exclusive = 1, reverse = 1>(x, a) }",
+                "(int32[5,N] nx) => (y) <int32 a = {0}> { y = CumSum<exclusive = 1, reverse = 1>(nx, a) }",
                 "(double[N,1] x) => (y) <int64 a = {1}> { y = CumSum<exclusive = 1>(x, a) }"},
       .declines = {"(float[N] x) => (y) <int64 a = {0}> { y = CumSum(x, a) }"},
       .build = running_via_shifts,
@@ -145,7 +145,7 @@ void add_accumulation_rules(Rules& rules) {
       .roots = "CumSum",
       .identity = "A running sum of provably finite numbers is a product with a triangle of ones",
       .fires = {"(bool[N,7] m) => (y) <int64 a = {1}> { x = Cast<to = 1>(m) y = CumSum(x, a) }",
-                "(int64[5,N] x) => (y) <int32 a = {0}> { y = CumSum<exclusive = 1, reverse = 1>(x, a) }"},
+                "(int64[5,N] nx) => (y) <int32 a = {0}> { y = CumSum<exclusive = 1, reverse = 1>(nx, a) }"},
       .declines = {"(float[3] x) => (y) <int64 a = {0}> { y = CumSum(x, a) }"},
       .build = cumsum_via_matmul,
   });

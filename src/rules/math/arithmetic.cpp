@@ -38,7 +38,7 @@ void add_sums(Rules& rules) {
       .identity = "a + b = a - (-b)",
       .fires = {"(float[N,3] a, float[3] b) => (y) { y = Add(a, b) }",
                 "(float[3] A, float[N,3] b) => (y) { y = Add(A, b) }",
-                "(uint8[3] a) => (y) <uint8[3] b = {0, 7, 255}> { y = Add(a, b) }"},
+                "(uint8[3] na) => (y) <uint8[3] b = {0, 7, 255}> { y = Add(na, b) }"},
       .build = [](const Node&, Builder& b) -> Outcome {
         const Expr first = accept(Types::numbers, b.input(0));
         const Expr second = b.input(1);
@@ -53,7 +53,7 @@ void add_sums(Rules& rules) {
       .identity = "a - b = a + (-b)",
       .fires = {"(float[N,3] a, float[3] b) => (y) { y = Sub(a, b) }",
                 "(float[3] A, float[N,3] b) => (y) { y = Sub(A, b) }",
-                "(uint8[3] a) => (y) <uint8[3] b = {0, 7, 255}> { y = Sub(a, b) }"},
+                "(uint8[3] na) => (y) <uint8[3] b = {0, 7, 255}> { y = Sub(na, b) }"},
       .build = [](const Node&, Builder& b) -> Outcome {
         const Expr first = accept(Types::numbers, b.input(0));
         return first.is_constant() ? negated(b.input(1)) + first : first + negated(b.input(1));
@@ -106,8 +106,9 @@ void add_products(Rules& rules) {
       .identity = "a b = a / Reciprocal(b), unless b is subnormal",
       .fires = {"(float[N,3] a) => (y) <float[3] b = {0, -3, 1e-9}> { y = Mul(b, a) }",
                 "(float[N,3] a, float[N,1] b) => (y) { y = Mul(a, b) }"},
-      .declines = {"(int32[3] a) => (y) { y = Mul(a, a) }"},
-      .build = [](const Node&, Builder& b) -> Outcome {
+      .declines = {"(int8[3] i) => (y) <float k = {3}> { a = Cast<to = 1>(i) y = Mul(a, k) }"},
+      .build = [](const Node& n, Builder& b) -> Outcome {
+        require_fractional(n);
         if (b.input(0).is_constant() || b.input(1).is_constant()) {
           const auto [x, factor] = with_constant(b);
           return x / inverted(factor);
@@ -131,7 +132,7 @@ void add_signs(Rules& rules) {
       .roots = "Neg",
       .accuracy = Accuracy::exact,
       .identity = "-x = x (-1)",
-      .fires = {"(float[N,3] x) => (y) { y = Neg(x) }", "(int64[3] x) => (y) { y = Neg(x) }"},
+      .fires = {"(float[N,3] x) => (y) { y = Neg(x) }", "(int64[3] nx) => (y) { y = Neg(nx) }"},
       .build = [](const Node&, Builder& b) -> Outcome { return binary("Mul", accept(Types::numbers, b.input(0)), -1); },
   });
   rules.push_back({
@@ -139,7 +140,7 @@ void add_signs(Rules& rules) {
       .roots = "Neg",
       .accuracy = Accuracy::exact,
       .identity = "-x = -0 - x",
-      .fires = {"(float[N,3] x) => (y) { y = Neg(x) }", "(int8[3] x) => (y) { y = Neg(x) }"},
+      .fires = {"(float[N,3] x) => (y) { y = Neg(x) }", "(int8[3] nx) => (y) { y = Neg(nx) }"},
       .build = [](const Node&, Builder& b) -> Outcome {
         const Expr x = accept(Types::numbers, b.input(0));
         return binary("Sub", scalar_like(x, -0.0), x);
@@ -150,7 +151,7 @@ void add_signs(Rules& rules) {
       .roots = "Abs",
       .accuracy = Accuracy::exact,
       .identity = "|x| = Max(x, -x)",
-      .fires = {"(float[N,3] x) => (y) { y = Abs(x) }", "(uint8[3] x) => (y) { y = Abs(x) }"},
+      .fires = {"(float[N,3] x) => (y) { y = Abs(x) }", "(uint8[3] nx) => (y) { y = Abs(nx) }"},
       .build = [](const Node&, Builder& b) -> Outcome {
         const Expr x = accept(Types::ordered_numbers, b.input(0));
         return is_unsigned(x.dtype()) ? x : binary("Max", x, -x);
@@ -172,8 +173,8 @@ void add_signs(Rules& rules) {
       .roots = "Sign",
       .accuracy = Accuracy::exact,
       .identity = "Sign(x) = [x > 0] - [x < 0], and Clip(x, -1, 1) for whole numbers",
-      .fires = {"(float[N,3] x) => (y) { y = Sign(x) }", "(int32[5] x) => (y) { y = Sign(x) }",
-                "(uint8[5] x) => (y) { y = Sign(x) }"},
+      .fires = {"(float[N,3] x) => (y) { y = Sign(x) }", "(int32[5] nx) => (y) { y = Sign(nx) }",
+                "(uint8[5] nx) => (y) { y = Sign(nx) }"},
       .build = [](const Node&, Builder& b) -> Outcome {
         const Expr x = accept(Types::ordered_numbers, b.input(0));
         if (bounds(x).whole) return bounds(x).low >= 0 ? at_most(x, 1) : clip(x, -1, 1);
@@ -203,8 +204,8 @@ void add_extrema(Rules& rules) {
       .accuracy = Accuracy::exact,
       .identity = "Max(a, b) = -Min(-a, -b), and the reverse",
       .fires = {"(float[N,3] a, float[3] b) => (y) { y = Max(a, b) }",
-                "(uint8[3] a, uint8[3] b) => (y) { y = Min(a, b) }",
-                "(int64[3] a, int64[3] b) => (y) { y = Min(a, b) }"},
+                "(uint8[3] na, uint8[3] nb) => (y) { y = Min(na, nb) }",
+                "(int64[3] na, int64[3] nb) => (y) { y = Min(na, nb) }"},
       .build = [](const Node& n, Builder& b) -> Outcome {
         Exprs operands = b.inputs();
         for (Expr& operand : operands) operand = mirrored(accept(Types::ordered_numbers, operand));
@@ -217,7 +218,7 @@ void add_extrema(Rules& rules) {
       .accuracy = Accuracy::exact,
       .identity = "Max(a, b) = Where(a < b, b, a), and Min likewise",
       .fires = {"(float[N,3] a, float[3] b) => (y) { y = Max(a, b) }",
-                "(int64[3] a, int64[3] b) => (y) { y = Min(a, b) }"},
+                "(int64[3] na, int64[3] nb) => (y) { y = Min(na, nb) }"},
       .build = [](const Node& n, Builder& b) -> Outcome {
         require(n.inputs().size() == 2, "it must have two operands");
         // The operand that may be NaN is the one kept when the comparison fails.
@@ -233,7 +234,7 @@ void add_extrema(Rules& rules) {
       .accuracy = Accuracy::exact,
       .identity = "Max(a, b, ...) = ReduceMax of the stacked operands, and Min likewise",
       .fires = {"(float[N,3] a, float[3] b, float[N,1] c) => (y) { y = Max(a, b, c) }",
-                "(int32[3] a, int32[3] b) => (y) { y = Min(a, b) }"},
+                "(int32[3] na, int32[3] nb) => (y) { y = Min(na, nb) }"},
       .build = [](const Node& n, Builder& b) -> Outcome {
         Exprs layers = b.inputs();
         for (Expr& layer : layers) layer = unsqueeze(broadcast_to_output(accept(Types::signed_numbers, layer)), {0});

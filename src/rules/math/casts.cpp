@@ -105,7 +105,7 @@ void add_cancellations(Rules& rules) {
       .kind = Rule::Kind::fusion,
       .identity = "A float cast to an integer and back is truncated; to a boolean and back, it is [x != 0]",
       .fires = {"(float[N,8] x) => (y) { m = Cast<to = 9>(x) y = Cast<to = 1>(m) }",
-                "(int64[N,8] i) => (y) { x = Cast<to = 1>(i) m = Cast<to = 9>(x) y = Cast<to = 1>(m) }",
+                "(int64[N,8] ni) => (y) { x = Cast<to = 1>(ni) m = Cast<to = 9>(x) y = Cast<to = 1>(m) }",
                 "(float[N,8] x) => (y) <float lo = {-99}, float hi = {99}> "
                 "{ c = Clip(x, lo, hi) i = Cast<to = 3>(c) y = Cast<to = 1>(i) }"},
       .declines = {"(float[3] x) => (y) { i = Cast<to = 2>(x) y = Cast<to = 1>(i) }"},

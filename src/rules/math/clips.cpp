@@ -55,7 +55,7 @@ void add_clip_forms(Rules& rules) {
       .identity = "Clip(x, lo, hi) = Min(Max(x, lo), hi)",
       .fires = {"(float[N,3] x) => (y) <float lo = {-0.5}, float hi = {2}> { y = Clip(x, lo, hi) }",
                 "(float[N,3] x, float lo, float hi) => (y) { y = Clip(x, lo, hi) }",
-                "(int8[5] x) => (y) <int8 hi = {1}> { y = Clip(x, , hi) }"},
+                "(int8[5] nx) => (y) <int8 hi = {1}> { y = Clip(nx, , hi) }"},
       .build = [](const Node&, Builder& b) -> Outcome {
         Expr y = accept(Types::ordered_numbers, b.input(0));
         if (b.input(1) && scalar_of(b.input(1)) != -infinity) y = binary("Max", y, b.input(1));
@@ -152,7 +152,7 @@ void add_rectifiers(Rules& rules) {
       .roots = "Relu",
       .accuracy = Accuracy::exact,
       .identity = "Relu(x) = Max(x, 0)",
-      .fires = {"(float[N,3] x) => (y) { y = Relu(x) }", "(int32[5] x) => (y) { y = Relu(x) }"},
+      .fires = {"(float[N,3] x) => (y) { y = Relu(x) }", "(int32[5] nx) => (y) { y = Relu(nx) }"},
       .build = [](const Node&, Builder& b) -> Outcome {
         return at_least(accept(Types::ordered_numbers, b.input(0)), 0);
       },
@@ -163,7 +163,7 @@ void add_rectifiers(Rules& rules) {
       .accuracy = Accuracy::exact,
       .identity = "Max(x, c) = Clip(x, c, inf) and Min(x, c) = Clip(x, -inf, c), for one constant c",
       .fires = {"(float[N,3] x) => (y) <float c = {0.5}> { y = Max(c, x) }",
-                "(int32[N,3] x) => (y) <int32[1] c = {1}> { y = Min(x, c) }"},
+                "(int32[N,3] nx) => (y) <int32[1] c = {1}> { y = Min(nx, c) }"},
       .declines = {"(float[3] x, float[3] C) => (y) { y = Max(x, C) }"},
       .build = [](const Node& n, Builder& b) -> Outcome {
         const auto [x, constant] = with_scalar(b);

@@ -56,6 +56,10 @@ bool is_never_nan(Expr x) {
   return is_finite(x);
 }
 
+void require_fractional(const Node& root) {
+  require(!range_of(*root.output()).whole, "it would make whole numbers inexact");
+}
+
 std::optional<double> scalar_of(Expr x) {
   if (!x.is_constant() || x.tensor().size() != 1) return std::nullopt;
   return x.scalar();

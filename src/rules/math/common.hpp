@@ -41,6 +41,9 @@ Range bounds(Expr x);
 bool is_finite(Expr x);
 /// Never NaN, though perhaps infinite.
 bool is_never_nan(Expr x);
+/// Declines if the root provably gives whole numbers. A Cast or a comparison may count on them, and
+/// would turn a rounding error into an error of 1.
+void require_fractional(const Node& root);
 /// The element of a one-element constant.
 std::optional<double> scalar_of(Expr x);
 

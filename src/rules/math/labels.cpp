@@ -50,7 +50,7 @@ void add_label_rules(Rules& rules) {
       .roots = "OneHot",
       .accuracy = Accuracy::exact,
       .identity = "OneHot(i) = Where(i = position, on, off), where a negative i counts from the end",
-      .fires = {"(int64[N,3] i) => (y) <int64 d = {4}, float[2] v = {-1, 2}> { y = OneHot<axis = 1>(i, d, v) }"},
+      .fires = {"(int64[N,3] ni) => (y) <int64 d = {4}, float[2] v = {-1, 2}> { y = OneHot<axis = 1>(ni, d, v) }"},
       .declines = {"(int64[3] i, int64 d) => (y) <float[2] v = {0, 1}> { y = OneHot(i, d, v) }"},
       .build = one_hot_via_equal,
   });

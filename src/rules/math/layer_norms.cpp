@@ -139,8 +139,10 @@ void add_layer_norm_rules(Rules& rules) {
       .name = "mvn-via-moments",
       .roots = "MeanVarianceNormalization",
       .identity = "MeanVarianceNormalization(x) = (x - mean) / (Sqrt(Mean((x - mean)^2)) + 1e-9)",
-      .fires = {"(float[N,3,4,2] x) => (y) { y = MeanVarianceNormalization(x) }",
-                "(float[N,3,4] x) => (y) { y = MeanVarianceNormalization<axes = [1, 2]>(x) }"},
+      // ONNX Runtime leaves the specification's 1e-9 out, so the examples keep their deviation far above it.
+      .fires =
+          {"(float[N,3,4,2] x, float[2] C) => (y) { s = Add(x, C) y = MeanVarianceNormalization(s) }",
+           "(float[N,3,4] x, float[4] C) => (y) { s = Add(x, C) y = MeanVarianceNormalization<axes = [1, 2]>(s) }"},
       .build = mvn_via_moments,
   });
 }

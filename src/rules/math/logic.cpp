@@ -29,7 +29,7 @@ void add_comparisons(Rules& rules) {
       .accuracy = Accuracy::exact,
       .identity = "a < b is b > a, and a <= b is b >= a",
       .fires = {"(float[N,3] a, float[3] b) => (y) { y = Less(a, b) }",
-                "(int32[N,3] a, int32[3] b) => (y) { y = GreaterOrEqual(a, b) }"},
+                "(int32[N,3] na, int32[3] nb) => (y) { y = GreaterOrEqual(na, nb) }"},
       .build = [](const Node& n, Builder& b) -> Outcome {
         return binary(comparison(!looks_down(n), is_strict(n)), b.input(1), b.input(0));
       },
@@ -39,8 +39,8 @@ void add_comparisons(Rules& rules) {
       .roots = "Less Greater LessOrEqual GreaterOrEqual",
       .accuracy = Accuracy::exact,
       .identity = "a <= b is Not(a > b), and a < b is Not(a >= b), where neither can be NaN",
-      .fires = {"(int32[N,3] a, int32[3] b) => (y) { y = LessOrEqual(a, b) }",
-                "(int64[N,3] a, int64[3] b) => (y) { y = Greater(a, b) }"},
+      .fires = {"(int32[N,3] na, int32[3] nb) => (y) { y = LessOrEqual(na, nb) }",
+                "(int64[N,3] na, int64[3] nb) => (y) { y = Greater(na, nb) }"},
       .declines = {"(float[3] a, float[3] b) => (y) { y = LessOrEqual(a, b) }"},
       .build = [](const Node& n, Builder& b) -> Outcome {
         require(is_never_nan(b.input(0)) && is_never_nan(b.input(1)), "an operand may be NaN");
@@ -66,7 +66,7 @@ void add_comparisons(Rules& rules) {
       .accuracy = Accuracy::exact,
       .identity = "a = b is a <= b and a >= b; for booleans, Not(Xor(a, b))",
       .fires = {"(float[N,3] a, float[3] b) => (y) { y = Equal(a, b) }",
-                "(int64[N,3] a, int64[3] b) => (y) { y = Equal(a, b) }",
+                "(int64[N,3] na, int64[3] nb) => (y) { y = Equal(na, nb) }",
                 "(bool[N,3] a, bool[3] b) => (y) { y = Equal(a, b) }"},
       .build = [](const Node&, Builder& b) -> Outcome {
         if (b.input(0).dtype() == DType::boolean) return negation(b.op("Xor", b.inputs()));
@@ -126,18 +126,6 @@ void add_connectives(Rules& rules) {
       .identity = "Not(x) = Xor(x, true)",
       .fires = {"(bool[N,8] x) => (y) { y = Not(x) }"},
       .build = [](const Node&, Builder& b) -> Outcome { return binary("Xor", b.input(0), 1); },
-  });
-  rules.push_back({
-      .name = "where-via-logic",
-      .roots = "Where",
-      .accuracy = Accuracy::exact,
-      .identity = "Where(c, a, b) = Or(And(c, a), And(Not(c), b)), for booleans",
-      .fires = {"(bool[N,8] c, bool[8] a, bool[N,1] b) => (y) { y = Where(c, a, b) }"},
-      .declines = {"(bool[3] c, float[3] a) => (y) { y = Where(c, a, a) }"},
-      .build = [](const Node&, Builder& b) -> Outcome {
-        require(b.input(1).dtype() == DType::boolean, "the choices must be booleans");
-        return b.op("Or", {both(b.input(0), b.input(1)), both(negation(b.input(0)), b.input(2))});
-      },
   });
 }
 

@@ -123,8 +123,8 @@ void add_comparisons(Rules& rules) {
       .roots = comparisons,
       .accuracy = Accuracy::exact,
       .identity = "[a >= b] = Clip(a - b + 1, 0, 1) and so on, for whole numbers",
-      .fires = {"(int8[N,8] i, int8[8] j) => (y) { a = Cast<to = 1>(i) b = Cast<to = 1>(j) y = LessOrEqual(a, b) }",
-                "(int64[N,8] i) => (y) <float b = {0}> { a = Cast<to = 1>(i) y = Equal(a, b) }"},
+      .fires = {"(int8[N,8] ni, int8[8] nj) => (y) { a = Cast<to = 1>(ni) b = Cast<to = 1>(nj) y = LessOrEqual(a, b) }",
+                "(int64[N,8] ni) => (y) <float b = {0}> { a = Cast<to = 1>(ni) y = Equal(a, b) }"},
       .declines = {"(float[3] a, float[3] b) => (y) { y = Less(a, b) }"},
       .build = [](const Node& n, Builder& b) -> Outcome {
         require(bounds(b.input(0)).whole && bounds(b.input(1)).whole, "the operands must be whole numbers");
@@ -151,7 +151,7 @@ void add_selections(Rules& rules) {
       .accuracy = Accuracy::exact,
       .identity = "Where(c, a, b) = c a + (1 - c) b, where both choices are provably finite",
       .fires = {"(bool[N,8] c) => (y) <float a = {0}, float b = {-3.4e38}> { y = Where(c, a, b) }",
-                "(bool[N,1] c, int64[8] a, int64[8] b) => (y) { y = Where(c, a, b) }",
+                "(bool[N,1] c, int64[8] na, int64[8] nb) => (y) { y = Where(c, na, nb) }",
                 "(bool[8] c) => (y) <float a = {1}, float[1,1] b = {0}> { y = Where(c, a, b) }"},
       .declines = {"(bool[3] c, float[3] a) => (y) <float b = {0}> { y = Where(c, a, b) }",
                    "(bool[3] c) => (y) <float a = {0}, float b = {-inf}> { y = Where(c, a, b) }"},

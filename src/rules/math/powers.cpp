@@ -62,7 +62,8 @@ Outcome pow_via_selected_squares(const Node& /*root*/, Builder& b) {
   }
 }
 
-Outcome pow_via_exp(const Node& /*root*/, Builder& b) {
+Outcome pow_via_exp(const Node& root, Builder& b) {
+  require_fractional(root);
   const Expr x = accept(Types::wide_floats, b.input(0));
   const Expr exponent = b.input(1);
   const Range base = bounds(x);

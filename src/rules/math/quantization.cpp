@@ -74,8 +74,8 @@ void add_quantization_rules(Rules& rules) {
       .roots = "DequantizeLinear",
       .accuracy = Accuracy::exact,
       .identity = "DequantizeLinear(x) = (Cast(x) - zero point) scale",
-      .fires = {"(uint8[N,8] x) => (y) <float s = {0.02}, uint8 z = {101}> { y = DequantizeLinear(x, s, z) }",
-                "(int8[2,N] x) => (y) <float[2] s = {0.01, 0.5}> { y = DequantizeLinear<axis = 0>(x, s) }"},
+      .fires = {"(uint8[N,8] nx) => (y) <float s = {0.02}, uint8 z = {101}> { y = DequantizeLinear(nx, s, z) }",
+                "(int8[2,N] nx) => (y) <float[2] s = {0.01, 0.5}> { y = DequantizeLinear<axis = 0>(nx, s) }"},
       .build = dequantize_via_arithmetic,
   });
   rules.push_back({

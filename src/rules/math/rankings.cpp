@@ -57,7 +57,7 @@ void add_searches(Rules& rules) {
       .accuracy = Accuracy::exact,
       .identity = "ArgMin(x) = ArgMax(-x), and the reverse",
       .fires = {"(float[N,5] x) => (y) { y = ArgMin<axis = 1, select_last_index = 1>(x) }",
-                "(uint8[N,5] x) => (y) { y = ArgMax<keepdims = 0>(x) }"},
+                "(uint8[N,5] nx) => (y) { y = ArgMax<keepdims = 0>(nx) }"},
       .build = [](const Node& n, Builder& b) -> Outcome {
         return unary(n.op == "ArgMax" ? "ArgMin" : "ArgMax", mirrored(accept(Types::numbers, b.input(0))),
                      n.attributes);
@@ -69,7 +69,7 @@ void add_searches(Rules& rules) {
       .accuracy = Accuracy::exact,
       .identity = "ArgMax(x) is the extreme position among those where x reaches ReduceMax(x), unless x holds NaN",
       .fires = {"(float[N,5] x) => (y) { y = ArgMax<axis = 1>(x) }",
-                "(int32[4,N] x) => (y) { y = ArgMin<keepdims = 0, select_last_index = 1>(x) }",
+                "(int32[4,N] nx) => (y) { y = ArgMin<keepdims = 0, select_last_index = 1>(nx) }",
                 "(float[N,1] x) => (y) { y = ArgMax<axis = 1>(x) }"},
       .declines = {"(float[N] x) => (y) { y = ArgMax(x) }"},
       .build = arg_via_reduction,
@@ -79,7 +79,7 @@ void add_searches(Rules& rules) {
       .roots = "ArgMax ArgMin",
       .accuracy = Accuracy::exact,
       .identity = "The last extreme of x is at n - 1 - (the first extreme of x reversed)",
-      .fires = {"(int32[N,5] x) => (y) { y = ArgMax<axis = -1, select_last_index = 1>(x) }"},
+      .fires = {"(int32[N,5] nx) => (y) { y = ArgMax<axis = -1, select_last_index = 1>(nx) }"},
       .declines = {"(float[3] x) => (y) { y = ArgMax(x) }"},
       .build = [](const Node& n, Builder& b) -> Outcome {
         require(n.int_attr("select_last_index") != 0, "it selects the first index already");
@@ -126,7 +126,7 @@ void add_selections(Rules& rules) {
       .accuracy = Accuracy::exact,
       .identity = "TopK(x, 1) = (ReduceMax(x), ArgMax(x))",
       .fires = {"(float[N,5] x) => (y, i) <int64[1] k = {1}> { y, i = TopK(x, k) }",
-                "(int32[4,N] x) => (y, i) <int64[1] k = {1}> { y, i = TopK<axis = 0, largest = 0>(x, k) }"},
+                "(int32[4,N] nx) => (y, i) <int64[1] k = {1}> { y, i = TopK<axis = 0, largest = 0>(nx, k) }"},
       .declines = {"(float[5] x) => (y, i) <int64[1] k = {2}> { y, i = TopK(x, k) }"},
       .build = [](const Node& n, Builder& b) -> Outcome {
         require(b.input(1).scalar() == 1, "k must be 1");
@@ -142,7 +142,7 @@ void add_selections(Rules& rules) {
       .accuracy = Accuracy::exact,
       .identity = "An element's rank is the number of elements that beat it, on a short axis without NaN",
       .fires = {"(float[N,5] x) => (y, i) <int64[1] k = {3}> { y, i = TopK(x, k) }",
-                "(int32[6,N] x) => (y, i) <int64[1] k = {4}> { y, i = TopK<axis = 0, largest = 0>(x, k) }"},
+                "(int32[6,N] nx) => (y, i) <int64[1] k = {4}> { y, i = TopK<axis = 0, largest = 0>(nx, k) }"},
       .declines = {"(float[100] x) => (y, i) <int64[1] k = {2}> { y, i = TopK(x, k) }"},
       .build = top_k_via_counting,
   });

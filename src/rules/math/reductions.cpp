@@ -40,7 +40,7 @@ void add_composites(Rules& rules) {
       .identity = "L1 = Sum(|x|), SumSquare = Sum(x x), L2 = Sqrt(Sum(x x)) and LogSum = Log(Sum(x))",
       .fires = {"(float[N,3,4] x) => (y) <int64[2] a = {0, -1}> { y = ReduceL1<keepdims = 0>(x, a) }",
                 "(float[N,3,4] x) => (y) <int64[1] a = {1}> { y = ReduceL2(x, a) }",
-                "(int32[N,3] x) => (y) { y = ReduceSumSquare(x) }",
+                "(int32[N,3] nx) => (y) { y = ReduceSumSquare(nx) }",
                 "(float[N,3] x) => (y) <int64[1] a = {1}> { p = Abs(x) y = ReduceLogSum(p, a) }"},
       .declines = {"(int32[3] x) => (y) { y = ReduceL2(x) }"},
       .build = [](const Node& n, Builder& b) -> Outcome {
@@ -73,7 +73,8 @@ void add_composites(Rules& rules) {
         // A sum of whole numbers must stay whole for whatever counts on it.
         const Expr sum = mean * count_along(r.x, r.axes);
         const Range range = range_of(*n.output());
-        if (!holds_whole_numbers(r.x.dtype(), range) || !range.within(-0x1p20, 0x1p20)) return sum;
+        if (!holds_whole_numbers(r.x.dtype(), range)) return sum;
+        require(range.within(-0x1p20, 0x1p20), "it would make whole numbers inexact");
         return clip(floor(sum + 0.5), range.low, range.high);
       },
   });
@@ -82,7 +83,7 @@ void add_composites(Rules& rules) {
       .roots = "ReduceMean",
       .identity = "Mean(x) = Sum(x) / n",
       .fires = {"(float[N,3,4] x) => (y) <int64[2] a = {0, 2}> { y = ReduceMean<keepdims = 0>(x, a) }",
-                "(int32[N,3] x) => (y) <int64[1] a = {1}> { y = ReduceMean(x, a) }"},
+                "(int32[N,3] nx) => (y) <int64[1] a = {1}> { y = ReduceMean(nx, a) }"},
       .declines = {"(float16[3] x) => (y) { y = ReduceMean(x) }"},
       .build = [](const Node& n, Builder& b) -> Outcome {
         const Reduction r(n, b);
@@ -97,7 +98,7 @@ void add_composites(Rules& rules) {
       .accuracy = Accuracy::exact,
       .identity = "ReduceMax(x) = -ReduceMin(-x), and the reverse",
       .fires = {"(float[N,3,4] x) => (y) <int64[1] a = {1}> { y = ReduceMax<keepdims = 0>(x, a) }",
-                "(uint8[N,3] x) => (y) { y = ReduceMin(x) }"},
+                "(uint8[N,3] nx) => (y) { y = ReduceMin(nx) }"},
       .build = [](const Node& n, Builder& b) -> Outcome {
         Exprs operands = b.inputs();
         operands[0] = mirrored(accept(Types::ordered_numbers, operands[0]));

@@ -123,7 +123,7 @@ void add_type_rules(Rules& rules) {
       .accuracy = Accuracy::exact,
       .identity = "Integers and booleans are computed in float32, where all values are provably at most 2^24",
       .fires = {"(bool[N,3] m) => (y) <int64 one = {1}> { x = Cast<to = 7>(m) y = Sub(one, x) }",
-                "(bool[N,3] m) => (y) { y = Transpose(m) }", "(int8[N,3] a, int8[3] b) => (y) { y = Less(a, b) }",
+                "(bool[N,3] m) => (y) { y = Transpose(m) }", "(int8[N,3] na, int8[3] nb) => (y) { y = Less(na, nb) }",
                 "(bool[N,3] m) => (y) <int64[1] a = {1}> { y = ReduceMax(m, a) }"},
       .declines = {"(int32[3] a) => (y) { y = Neg(a) }", "(uint8[3] a, uint8[3] b) => (y) { y = Add(a, b) }",
                    "(bool[2,0] m) => (y) { y = ReduceMin(m) }"},
@@ -135,7 +135,7 @@ void add_type_rules(Rules& rules) {
       .accuracy = Accuracy::exact,
       .identity = "Integers of other widths are computed in int32, where all values provably fit",
       .fires = {"(float[N,9] x) => (y) <int64 k = {3}> { i = ArgMax<axis = 1>(x) y = Mod(i, k) }",
-                "(uint8[N,3] a, uint8[3] b) => (y) { y = Mul(a, b) }",
+                "(uint8[N,3] na, uint8[3] nb) => (y) { y = Mul(na, nb) }",
                 "(bool[N,3] m) => (y) <int64 a = {7}, int64 b = {-100000}> { y = Where(m, a, b) }"},
       .declines = {"(int64[3] a) => (y) { y = Neg(a) }", "(int32[3] a) => (y) { x = Cast<to = 7>(a) y = Mul(x, x) }"},
       .build = [](const Node& n, Builder& b) -> Outcome {

@@ -97,8 +97,8 @@ void add_division(Rules& rules) {
       .roots = "Div",
       .accuracy = Accuracy::exact,
       .identity = "a / b = Sign(a) Sign(b) Floor((|a| + 1/2) / |b|) in float32, for integers with |a| <= 2^20",
-      .fires = {"(int8[N,4] a) => (y) <int8[4] b = {1, -3, 7, 100}> { y = Div(a, b) }",
-                "(uint8[N,4] a) => (y) <uint8 b = {3}> { y = Div(a, b) }"},
+      .fires = {"(int8[N,4] na) => (y) <int8[4] b = {1, -3, 7, 100}> { y = Div(na, b) }",
+                "(uint8[N,4] na) => (y) <uint8 b = {3}> { y = Div(na, b) }"},
       .declines = {"(int32[3] a) => (y) <int32 b = {3}> { y = Div(a, b) }"},
       .build = integer_div_via_floor,
   });
@@ -107,10 +107,10 @@ void add_division(Rules& rules) {
       .roots = "Mod",
       .accuracy = Accuracy::exact,
       .identity = "Mod(a, b) = a - (a / b) b, plus b where that has the wrong sign",
-      .fires = {"(int32[N,4] a) => (y) <int32[4] b = {1, -3, 7, -100}> { y = Mod(a, b) }",
-                "(int64[N,4] a) => (y) <int64 b = {-3}> { y = Mod<fmod = 1>(a, b) }",
-                "(int8[N,4] a) => (y) <int8 b = {100}> { y = Mod(a, b) }",
-                "(uint8[N,4] a) => (y) <uint8 b = {3}> { y = Mod(a, b) }"},
+      .fires = {"(int32[N,4] na) => (y) <int32[4] b = {1, -3, 7, -100}> { y = Mod(na, b) }",
+                "(int64[N,4] na) => (y) <int64 b = {-3}> { y = Mod<fmod = 1>(na, b) }",
+                "(int8[N,4] na) => (y) <int8 b = {100}> { y = Mod(na, b) }",
+                "(uint8[N,4] na) => (y) <uint8 b = {3}> { y = Mod(na, b) }"},
       .declines = {"(float[3] a, float[3] b) => (y) { y = Mod<fmod = 1>(a, b) }"},
       .build = integer_mod_via_div,
   });
@@ -145,7 +145,7 @@ void add_bits(Rules& rules) {
       .roots = "BitwiseNot",
       .accuracy = Accuracy::exact,
       .identity = "~x = (all bits set) - x",
-      .fires = {"(int32[N,3] x) => (y) { y = BitwiseNot(x) }", "(uint64[3] x) => (y) { y = BitwiseNot(x) }"},
+      .fires = {"(int32[N,3] nx) => (y) { y = BitwiseNot(nx) }", "(uint64[3] nx) => (y) { y = BitwiseNot(nx) }"},
       .build = [](const Node&, Builder& b) -> Outcome { return mirrored(b.input(0)); },
   });
   rules.push_back({
@@ -153,9 +153,9 @@ void add_bits(Rules& rules) {
       .roots = "BitwiseAnd BitwiseOr BitwiseXor",
       .accuracy = Accuracy::exact,
       .identity = "a | b = a - (a & b) + b, a & b = a - (a | b) + b, and a ^ b = (a | b) - (a & b)",
-      .fires = {"(int32[N,3] a, int32[3] b) => (y) { y = BitwiseAnd(a, b) }",
-                "(uint8[N,3] a, uint8[3] b) => (y) { y = BitwiseOr(a, b) }",
-                "(int8[N,3] a, int8[3] b) => (y) { y = BitwiseXor(a, b) }"},
+      .fires = {"(int32[N,3] na, int32[3] nb) => (y) { y = BitwiseAnd(na, nb) }",
+                "(uint8[N,3] na, uint8[3] nb) => (y) { y = BitwiseOr(na, nb) }",
+                "(int8[N,3] na, int8[3] nb) => (y) { y = BitwiseXor(na, nb) }"},
       .build = [](const Node& n, Builder& b) -> Outcome {
         const Expr dual = b.op(n.op == "BitwiseOr" ? "BitwiseAnd" : "BitwiseOr", b.inputs());
         if (n.op == "BitwiseXor") return dual - b.op("BitwiseAnd", b.inputs());
@@ -167,7 +167,7 @@ void add_bits(Rules& rules) {
       .roots = "BitwiseAnd",
       .accuracy = Accuracy::exact,
       .identity = "x & (2^k - 1) = Mod(x, 2^k)",
-      .fires = {"(int32[N,3] x) => (y) <int32 m = {7}> { y = BitwiseAnd(m, x) }"},
+      .fires = {"(int32[N,3] nx) => (y) <int32 m = {7}> { y = BitwiseAnd(m, nx) }"},
       .declines = {"(int32[3] x) => (y) <int32 m = {6}> { y = BitwiseAnd(x, m) }",
                    "(uint8[3] x) => (y) <uint8 m = {255}> { y = BitwiseAnd(x, m) }"},
       .build = [](const Node&, Builder& b) -> Outcome {
