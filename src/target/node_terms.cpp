@@ -103,6 +103,7 @@ constexpr std::array terms = std::to_array<NodeTerm>({
     {"outputs", tensors, "", present_outputs},
     {"data_inputs", tensors, "", data_inputs},
     {"attributes", {Base::text, 1}, "", attribute_names},
+    {"graph_inputs", tensors, "", [](const Node& node, int) { return list_of(node.graph().inputs(), from_tensor); }},
     {"in_body", truth, "", [](const Node& node, int) { return from_truth(node.graph().owner() != nullptr); }},
     {"in_qdq_group", truth, "", [](const Node& node, int) { return from_truth(is_in_qdq_group(node)); }},
     {"kernel", numbers, windowed, kernel},

@@ -178,6 +178,8 @@ void read_layer(const Field& layer, ProfileDraft& draft) {
 void read_versions(const Field& file, const ProfileSource& source, ProfileDraft& draft) {
   const auto tables = file.find("versions");
   const std::vector<Field> layers = tables ? tables->entries() : std::vector<Field>{};
+  constexpr size_t most_versions = 64;
+  if (layers.size() > most_versions) tables->refuse(fmt::format("a profile may have {} versions at most", most_versions));
   Strings versions;
   for (const Field& layer : layers) {
     layer.allow_keys(layer_keys);
@@ -196,12 +198,7 @@ void read_versions(const Field& file, const ProfileSource& source, ProfileDraft&
          versions.empty() ? "" : "; it has " + join(versions, ", "));
   }
   for (const Field& layer : layers) {
-    if (layer.key() == version) {
-      read_layer(layer, draft);
-    } else if (!source.builtin) {
-      ProfileDraft unused;
-      read_layer(layer, unused);
-    }
+    if (layer.key() == version) read_layer(layer, draft);
   }
   draft.profile.version = version;
   draft.profile.versions = versions;
@@ -251,9 +248,17 @@ ProfileDraft read_profile(const std::string& spec) {
     draft.profile.description = "All of ONNX, and any custom operator";
     return draft;
   }
-  const ProfileSource source = find_profile(spec, nullptr);
+  ProfileSource source = find_profile(spec, nullptr);
   read_file(source, {}, draft);
-  if (!source.builtin) draft.rules.validate();
+  if (source.builtin) return draft;
+
+  draft.rules.validate();
+  for (const std::string& version : draft.profile.versions) {
+    source.version = version;
+    ProfileDraft other;
+    read_file(source, {}, other);
+    other.rules.validate();
+  }
   return draft;
 }
 

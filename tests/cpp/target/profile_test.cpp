@@ -103,7 +103,7 @@ TEST(Profile, NamesTheLineOfAMistake) {
            {"limits = { min_opset = 20, max_opset = 12 }", "leaves no opset"},
            {"allow = 'Relu'", "'allow' must be a list"},
            {"ops.Relu.cost = 0", "must be a positive number"},
-           {"extends = 'nappi'", ":2: unknown target 'nappi'; did you mean 'nnapi'?"},
+           {"extends = 'nnapl'", ":2: unknown target 'nnapl'; did you mean 'nnapi'?"},
            {"extends = '" + ProfileFile("").name() + "'", "in a circle"},
            {"default_version = '1'\n[versions.1]\n[versions.2]\nops.Relu.require = ['oops']", ":5: in \"oops\""},
            {"allow = [", "not valid TOML"}}) {
