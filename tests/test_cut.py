@@ -44,7 +44,9 @@ def test_three_parts_with_unchanged_nodes(onnxfit, tmp_path, residual, start, en
     assert (stage["start_nodes"], stage["end_nodes"]) == (["first"], ["add"])
     assert stage["inputs"] == [{"name": "a", "type": "float32", "shape": ["N", 4], "layout": "onnx"}]
     original, part = onnx.load(residual), onnx.load(out / stage["file"])
-    assert list(part.graph.node) == original.graph.node[2:6]
+    assert list(map(onnx.helper.printable_node, part.graph.node)) == list(
+        map(onnx.helper.printable_node, original.graph.node[2:6])
+    )
     assert part.opset_import == original.opset_import
     assert_same_results(residual, out)
 

@@ -95,9 +95,9 @@ def test_the_report_gives_ranges_errors_and_reasons(onnxfit, tmp_path, anything)
     done = onnxfit("fit", model, "--target", anything, *sample(model, tmp_path), "-o", "out", "--json")
     boundaries = json.loads(done.stdout)["boundaries"]
     heads = run_ort(tmp_path / "out" / "0-device.onnx", make_inputs(model))
-    assert {boundary["tensor"] for boundary in boundaries} == set(heads)
+    assert {boundary["name"] for boundary in boundaries} == set(heads)
     for boundary in boundaries:
-        x = heads[boundary["tensor"]]
+        x = heads[boundary["name"]]
         assert boundary["range"] == pytest.approx([x.min(), x.max()], rel=1e-4)
         assert boundary["int8_error"] == pytest.approx(
             np.linalg.norm(through_int8(x) - x) / np.linalg.norm(x), rel=0.02

@@ -54,12 +54,16 @@ class Partitioner {
   [[nodiscard]] const Node& node_of(int unit) const { return table_.node(graph_.units[unit].nodes.front()); }
   [[nodiscard]] int unit_count() const { return static_cast<int>(graph_.units.size()); }
 
-  /// "3 nodes from Relu 'a' on".
+  /// "Relu 'a' and 2 more nodes".
+  [[nodiscard]] std::string describe_nodes(const std::vector<int>& nodes) const {
+    const std::string first = user_label(model_, table_.node(std::ranges::min(nodes)));
+    return nodes.size() == 1 ? first : fmt::format("{} and {}", first, count_of(nodes.size() - 1, "more node"));
+  }
+
   [[nodiscard]] std::string describe(const std::vector<int>& units) const {
-    size_t nodes = 0;
-    for (const int unit : units) nodes += graph_.units[unit].nodes.size();
-    const std::string first = user_label(model_, node_of(std::ranges::min(units)));
-    return nodes == 1 ? first : fmt::format("{} and {}", first, count_of(nodes - 1, "more node"));
+    std::vector<int> nodes;
+    for (const int unit : units) std::ranges::copy(graph_.units[unit].nodes, std::back_inserter(nodes));
+    return describe_nodes(nodes);
   }
 
   void exclude_after_stop_ops(std::vector<bool>& runnable) {
@@ -214,6 +218,11 @@ class Partitioner {
   }
 
   void note_returned_units(const Slots& slots) {
+    if (!graph_.kept_with_converters.empty()) {
+      notes_.push_back(
+          fmt::format("On the host, with the quantizers that the device cannot run: {}. A float model may fit better.",
+                      describe_nodes(graph_.kept_with_converters)));
+    }
     if (!over_limit_.empty()) {
       notes_.push_back(fmt::format("On the host, to keep to {}: {}.",
                                    count_of(std::max(*stage_limit(), 0), "device stage"), describe(over_limit_)));

@@ -14,14 +14,19 @@ namespace {
 
 constexpr int none = NodeTable::none;
 
-/// Orders the tensors of an interface: as the model lists its own, and then as they are computed.
+/// Orders the tensors of an interface: the model's inputs, inner tensors as they are computed, and
+/// then the model's outputs.
 class InterfaceOrder {
  public:
-  InterfaceOrder(const NodeTable& table, const std::vector<Value*>& listed) {
-    for (const Value* value : listed) ranks_.try_emplace(value, ranks_.size());
+  explicit InterfaceOrder(const NodeTable& table) {
+    const auto add = [&](const Value* value) { ranks_.try_emplace(value, ranks_.size()); };
+    std::ranges::for_each(table.graph().inputs(), add);
     for (int i = 0; i < table.size(); ++i) {
-      for (const Value* value : table.node(i).outputs()) ranks_.try_emplace(value, ranks_.size());
+      for (const Value* value : table.node(i).outputs()) {
+        if (value && !value->is_output()) add(value);
+      }
     }
+    std::ranges::for_each(table.graph().outputs(), add);
   }
 
   void sort(std::vector<Value*>& values) const {
@@ -110,11 +115,10 @@ std::vector<Stage> assemble_stages(const NodeTable& table, const std::vector<int
 
   add_model_outputs(table, stage_of, stages);
   std::erase_if(stages, [](const Stage& stage) { return stage.outputs.empty(); });
-  const InterfaceOrder input_order(table, table.graph().inputs());
-  const InterfaceOrder output_order(table, table.graph().outputs());
+  const InterfaceOrder order(table);
   for (Stage& stage : stages) {
-    input_order.sort(stage.inputs);
-    output_order.sort(stage.outputs);
+    order.sort(stage.inputs);
+    order.sort(stage.outputs);
   }
   return stages;
 }

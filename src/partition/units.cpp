@@ -45,7 +45,7 @@ class UnitMaker {
         unit_of_(table.size(), none) {}
 
   UnitGraph make() {
-    if (rules_.keep_qdq_groups) refuse_broken_groups();
+    refuse_broken_groups();
     choose_copies();
     for (int i = 0; i < table_.size(); ++i) {
       if (table_.is_live(i) && !copied_[i]) place(i);
@@ -76,12 +76,27 @@ class UnitMaker {
     return source == none || is_dequantizer(source) ? none : source;
   }
 
+  /// An operator follows its converters to the host if it has them on both sides. One side alone may
+  /// be a float model's integer input or output, so that counts only if the profile says so.
   void refuse_broken_groups() {
+    std::vector<bool> dequantized(table_.size());
+    std::vector<bool> quantized(table_.size());
+    std::vector<bool> broken(table_.size());
     for (int i = 0; i < table_.size(); ++i) {
       for (const int source : table_.sources(i)) {
-        if (!runnable_[source] && is_dequantizer(source) && !table_.gives_output(source)) runnable_[i] = false;
+        if (!is_dequantizer(source) || table_.gives_output(source)) continue;
+        dequantized[i] = true;
+        if (!runnable_[source]) broken[i] = true;
       }
-      if (const int source = quantized_node(i); source != none && !runnable_[i]) runnable_[source] = false;
+      if (const int source = quantized_node(i); source != none) {
+        quantized[source] = true;
+        if (!runnable_[i]) broken[source] = true;
+      }
+    }
+    for (int i = 0; i < table_.size(); ++i) {
+      if (!broken[i] || !runnable_[i] || !(rules_.keep_qdq_groups || (dequantized[i] && quantized[i]))) continue;
+      runnable_[i] = false;
+      graph_.kept_with_converters.push_back(i);
     }
   }
 

@@ -38,6 +38,8 @@ struct Link {
 struct UnitGraph {
   std::vector<Unit> units;
   std::vector<Link> links;
+  /// Nodes that the device could run, but not their QuantizeLinears or DequantizeLinears.
+  std::vector<int> kept_with_converters;
 };
 
 UnitGraph make_units(const NodeTable& table, std::vector<bool> runnable, const PartitionRules& rules);

@@ -91,6 +91,20 @@ TEST(Placement, QuantizedGroupsStayWholeAndDequantizersAreCopied) {
             "device: DequantizeLinear DequantizeLinear DequantizeLinear Gemm QuantizeLinear");
 }
 
+TEST(Placement, AnOperatorFollowsQuantizersThatTheDeviceCannotRun) {
+  const Model model = lifted(R"((int8[4,4] x) => (float[4,4] y) <float s = {0.5}> {
+      a = DequantizeLinear(x, s)  b = MatMul(a, a)  c = QuantizeLinear(b, s)  d = DequantizeLinear(c, s)  y = MatMul(d, d) })");
+  const auto on_device = [&](const std::string& rules) {
+    const auto is_float_op = [](const Node& node) { return node.op == "MatMul"; };
+    const Stage last = partition(model, target_with("[partition]\n" + rules), is_float_op, {}).stages.back();
+    return last.place == Place::device ? last.nodes.size() : 0;
+  };
+  EXPECT_EQ(partition(model, target_with(""), [](const Node& node) { return node.op == "MatMul"; }, {}).stages.size(),
+            2);
+  EXPECT_EQ(on_device(""), 1);
+  EXPECT_EQ(on_device("keep_qdq_groups = true"), 0);
+}
+
 TEST(Placement, AConstantThatTheDeviceCannotComputeComesFromTheHost) {
   EXPECT_EQ(layout("(float[4,4] x, float[4,4] W) => (float[4,4] y) { w = Erf(W)  y = MatMul(x, w) }"),
             "host: Erf | device: MatMul");
