@@ -222,10 +222,9 @@ void add_attention_rules(Rules& rules) {
       .name = "contrib-attention-as-matmul",
       .roots = "com.microsoft:Attention",
       .identity = "Three projections, then Softmax(scale * q * k' + mask) * v for each head.",
-      .fires =
-          {R"(<opset_import: ["" : 21, "com.microsoft" : 1]> (float[2,3,4] x, float[4,12] W, float[12] B) => (y)
+      .fires = {R"((float[2,3,4] x, float[4,12] W, float[12] B) => (y)
                    <int32[2] lengths = {2,3}> { y = com.microsoft.Attention<num_heads=2>(x, W, B, lengths) })",
-           R"(<opset_import: ["" : 21, "com.microsoft" : 1]> (float[2,2,4] x, float[4,12] W, float[12] B, float[2,2,2,1,2] P)
+                R"((float[2,2,4] x, float[4,12] W, float[12] B, float[2,2,2,1,2] P)
                    => (y, present) <int32[2,3] mask = {1,1,0,1,1,1}> {
                    y, present = com.microsoft.Attention<num_heads=2, unidirectional=1, scale=0.4>(x, W, B, mask, P) })"},
       .build = contrib_attention_as_matmul,
@@ -234,11 +233,9 @@ void add_attention_rules(Rules& rules) {
       .name = "multi-head-attention-as-matmul",
       .roots = "com.microsoft:MultiHeadAttention",
       .identity = "Softmax(scale * q * k' + mask) * v for each head.",
-      .fires =
-          {R"(<opset_import: ["" : 21, "com.microsoft" : 1]>
-                   (float[2,2,4] q, float[2,3,4] K, float[2,3,6] v, float[14] B, float[1,2,2,3] A) => (y)
+      .fires = {R"((float[2,2,4] q, float[2,3,4] K, float[2,3,6] v, float[14] B, float[1,2,2,3] A) => (y)
                    <int32[2,3] mask = {1,1,0,1,1,1}> { y = com.microsoft.MultiHeadAttention<num_heads=2>(q, K, v, B, mask, A) })",
-           R"(<opset_import: ["" : 21, "com.microsoft" : 1]> (float[N,S,4] q, float[N,S,4] k, float[N,S,4] v) => (y) {
+                R"((float[N,S,4] q, float[N,S,4] k, float[N,S,4] v) => (y) {
                    y = com.microsoft.MultiHeadAttention<num_heads=2, unidirectional=1>(q, k, v) })"},
       .build = multi_head_attention_as_matmul,
   });
@@ -250,7 +247,7 @@ void add_attention_rules(Rules& rules) {
                    <int64[2,3] p = {0,1,2,4,2,3}> { y = RotaryEmbedding<interleaved=1, rotary_embedding_dim=4>(x, C, S, p) })",
                 R"(<opset_import: ["" : 23]> (float[N,T,8] x, float[N,T,2] c, float[N,T,2] s) => (y) {
                    y = RotaryEmbedding<num_heads=2>(x, c, s) })",
-                R"(<opset_import: ["" : 21, "com.microsoft" : 1]> (float[2,3,8] x, float[6,2] C, float[6,2] S) => (y)
+                R"((float[2,3,8] x, float[6,2] C, float[6,2] S) => (y)
                    <int64[1] p = {2}> { y = com.microsoft.RotaryEmbedding(x, p, C, S) })"},
       .build = rotary_embedding_as_products,
   });

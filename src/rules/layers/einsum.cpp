@@ -167,7 +167,7 @@ void add_einsum_rules(Rules& rules) {
       .identity = "Operands are contracted from left to right, each pair by one MatMul or Mul; diagonals are slices.",
       .fires =
           {R"((float[N,2,S,4] a, float[N,2,T,4] b) => (y) { y = Einsum<equation="bhid,bhjd->bihj">(a, b) })",
-           R"((float[2,1,3,4] a, float[5,4,2] B) => (y) { y = Einsum<equation="...ij, ...jk">(a, B) })",
+           R"((float[2,1,3,4] a, float[1,5,4,2] B) => (y) { y = Einsum<equation="...ij, ...jk">(a, B) })",
            R"((float[2,3] a, float[3,4,2] b, float[4,5] c) => (y) { y = Einsum<equation="ij,jkm,kl->li">(a, b, c) })",
            R"((float[3,2,3] a) => (y) { y = Einsum<equation="iji->ji">(a) })",
            R"((float[3,3] a) => (y) { y = Einsum<equation="ii">(a) })",

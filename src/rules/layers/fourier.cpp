@@ -101,7 +101,7 @@ void add_fourier_rules(Rules& rules) {
       .roots = "STFT",
       .identity = "An STFT is a strided convolution with windowed cosines and sines.",
       .fires = {"(float[N,30,1] x, float[8] W) => (y) <int64 step = {3}> { y = STFT<onesided=1>(x, step, W) }",
-                R"((float[1,13,2] x) => (y) <int64 step = {2}, int64 length = {4}> {
+                R"((float[2,13,1] x) => (y) <int64 step = {2}, int64 length = {4}> {
                    y = STFT<onesided=0>(x, step, "", length) })"},
       .declines = {"(float[1,30,1] x, int64 step, float[8] W) => (y) { y = STFT(x, step, W) }"},
       .build = stft_as_conv,

@@ -102,12 +102,11 @@ void add_fused_rules(Rules& rules) {
       .name = "unfuse-conv",
       .roots = "com.microsoft:FusedConv",
       .identity = "FusedConv(x, w, b, z) = activation(Conv(x, w, b) + z).",
-      .fires =
-          {R"(<opset_import: ["" : 21, "com.microsoft" : 1]> (float[N,2,4,4] x, float[3,2,3,3] W, float[3] B, float[N,3,4,4] z) => (y) {
+      .fires = {R"((float[N,2,4,4] x, float[3,2,3,3] W, float[3] B, float[N,3,4,4] z) => (y) {
                    y = com.microsoft.FusedConv<activation="Relu", pads=[1,1,1,1]>(x, W, B, z) })",
-           R"(<opset_import: ["" : 21, "com.microsoft" : 1]> (float[2,2,4,4] x, float[2,1,3,3] W) => (y) {
+                R"((float[2,2,4,4] x, float[2,1,3,3] W) => (y) {
                    y = com.microsoft.FusedConv<activation="HardSigmoid", activation_params=[0.3,0.4], group=2>(x, W) })",
-           R"(<opset_import: ["" : 21, "com.microsoft" : 1]> (float[2,2,4,4] x, float[2,2,1,1] W) => (y) {
+                R"((float[2,2,4,4] x, float[2,2,1,1] W) => (y) {
                    y = com.microsoft.FusedConv<activation="Clip", activation_params=[-0.5,1.0]>(x, W) })"},
       .build = unfuse_conv,
   });
@@ -115,7 +114,7 @@ void add_fused_rules(Rules& rules) {
       .name = "unfuse-gemm",
       .roots = "com.microsoft:FusedGemm",
       .identity = "FusedGemm(a, b, c) = activation(Gemm(a, b, c)).",
-      .fires = {R"(<opset_import: ["" : 21, "com.microsoft" : 1]> (float[N,4] x, float[3,4] W, float[3] C) => (y) {
+      .fires = {R"((float[N,4] x, float[3,4] W, float[3] C) => (y) {
                    y = com.microsoft.FusedGemm<activation="LeakyRelu", activation_alpha=0.2, transB=1>(x, W, C) })"},
       .build = unfuse_gemm,
   });
@@ -123,9 +122,9 @@ void add_fused_rules(Rules& rules) {
       .name = "unfuse-matmul",
       .roots = "com.microsoft:FusedMatMul com.microsoft:TransposeMatMul",
       .identity = "FusedMatMul is a MatMul of transposed operands, times alpha.",
-      .fires = {R"(<opset_import: ["" : 21, "com.microsoft" : 1]> (float[N,2,3,4] x, float[N,2,5,4] z) => (y) {
+      .fires = {R"((float[N,2,3,4] x, float[N,2,5,4] z) => (y) {
                    y = com.microsoft.FusedMatMul<transB=1, alpha=0.25>(x, z) })",
-                R"(<opset_import: ["" : 21, "com.microsoft" : 1]> (float[4,2,3,6] x, float[4,2,3,5] z) => (y) {
+                R"((float[4,2,3,6] x, float[4,2,3,5] z) => (y) {
                    y = com.microsoft.FusedMatMul<transA=1, transBatchA=1, transBatchB=1>(x, z) })"},
       .build = unfuse_matmul,
   });
@@ -134,11 +133,10 @@ void add_fused_rules(Rules& rules) {
       .roots = "com.microsoft:Gelu com.microsoft:BiasGelu com.microsoft:FastGelu com.microsoft:QuickGelu",
       .identity =
           "BiasGelu and FastGelu are Gelu(x + bias), the second in tanh form; QuickGelu(x) = x * Sigmoid(alpha * x).",
-      .fires =
-          {R"(<opset_import: ["" : 21, "com.microsoft" : 1]> (float[N,4] x, float[4] B) => (y) { y = com.microsoft.BiasGelu(x, B) })",
-           R"(<opset_import: ["" : 21, "com.microsoft" : 1]> (float[N,4] x, float[4] B) => (y) { y = com.microsoft.FastGelu(x, B) })",
-           R"(<opset_import: ["" : 21, "com.microsoft" : 1]> (float[N,4] x) => (y) { y = com.microsoft.Gelu(x) })",
-           R"(<opset_import: ["" : 21, "com.microsoft" : 1]> (float[N,4] x) => (y) { y = com.microsoft.QuickGelu<alpha=1.3>(x) })"},
+      .fires = {R"((float[N,4] x, float[4] B) => (y) { y = com.microsoft.BiasGelu(x, B) })",
+                R"((float[N,4] x, float[4] B) => (y) { y = com.microsoft.FastGelu(x, B) })",
+                R"((float[N,4] x) => (y) { y = com.microsoft.Gelu(x) })",
+                R"((float[N,4] x) => (y) { y = com.microsoft.QuickGelu<alpha=1.3>(x) })"},
       .build = unfuse_gelu,
   });
   rules.push_back({
@@ -152,10 +150,9 @@ void add_fused_rules(Rules& rules) {
       .name = "unfuse-skip-layer-norm",
       .roots = "com.microsoft:SkipLayerNormalization com.microsoft:SkipSimplifiedLayerNormalization",
       .identity = "Both normalise x + skip + bias, with LayerNormalization or RMSNormalization.",
-      .fires =
-          {R"(<opset_import: ["" : 21, "com.microsoft" : 1]> (float[N,3,4] x, float[N,3,4] s, float[4] G, float[4] B, float[4] C) => (y, sum) {
+      .fires = {R"((float[N,3,4] x, float[N,3,4] s, float[4] G, float[4] B, float[4] C) => (y, sum) {
                    y, mean, scale, sum = com.microsoft.SkipLayerNormalization<epsilon=0.01>(x, s, G, B, C) })",
-           R"(<opset_import: ["" : 21, "com.microsoft" : 1]> (float[2,3,4] x, float[2,3,4] s, float[4] G, float[4] C) => (y) {
+                R"((float[2,3,4] x, float[2,3,4] s, float[4] G, float[4] C) => (y) {
                    y = com.microsoft.SkipSimplifiedLayerNormalization<epsilon=0.01>(x, s, G, C) })"},
       .build = unfuse_skip_layer_norm,
   });
@@ -163,8 +160,7 @@ void add_fused_rules(Rules& rules) {
       .name = "unfuse-embed-layer-norm",
       .roots = "com.microsoft:EmbedLayerNormalization",
       .identity = "EmbedLayerNormalization normalises the sum of three Gathers, and counts the ones of its mask.",
-      .fires = {R"(<opset_import: ["" : 21, "com.microsoft" : 1]>
-                   (float[5,4] w, float[6,4] P, float[2,4] S, float[4] G, float[4] B, int32[2,3] mask) => (y, count)
+      .fires = {R"((float[5,4] w, float[6,4] P, float[2,4] S, float[4] G, float[4] B, int32[2,3] mask) => (y, count)
                    <int32[2,3] ids = {4,0,2,1,1,3}, int32[2,3] kinds = {0,0,1,0,1,1}> {
                    y, count = com.microsoft.EmbedLayerNormalization<epsilon=0.01>(ids, kinds, w, P, S, G, B, mask) })"},
       .build = unfuse_embed_layer_norm,

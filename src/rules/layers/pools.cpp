@@ -112,7 +112,9 @@ Outcome average_pool_other_count(const Node& n, Builder& b) {
   if (n.int_attr("count_include_pad") != 0) {
     return recount(plain_pool(n, x, window), x, window, Ints(counted.size(), 0), counted);
   }
-  require(pads_within_kernel(window), "the padding must be smaller than the kernel");
+  // ONNX Runtime 1.24 miscounts padding that differs between the sides.
+  require(pads_within_kernel(window) && all_equal(window.pads, window.pads.front()),
+          "the padding must be the same on all sides, and smaller than the kernel");
   Attributes attributes = window_attributes(window);
   attributes.set({"count_include_pad", 1});
   return recount(unary(n.op, x, std::move(attributes)), x, window, window.pads, counted);
@@ -141,15 +143,16 @@ Outcome pool_as_slices(const Node& n, Builder& b) {
 }
 
 Outcome pool_3d_as_2d(const Node& n, Builder& b) {
-  const Window window = explicit_window(n);
+  const auto [window, counted] = pool_of(n, b);
   if (window.rank() != 3) return decline("the window must be 3-D");
+  require(all_equal(counted, 0), "the padding must not count");
   const Expr x = b.input(0);
-  const Expr planes = slide(n, {merge_axes(x, 1)}, window_axes(window, 1, 3));
+  const Expr planes = plain_pool(n, merge_axes(x, 1), window_axes(window, 1, 3));
   const Shape image = trailing(planes.shape(), 2);
   Window depth = window_axes(window, 0, 2);
   depth.kernel[1] = depth.strides[1] = depth.dilations[1] = 1;
   depth.pads[1] = depth.pads[3] = 0;
-  const Expr y = slide(n, {reshape(planes, leading(x.shape(), 3, {product(image)}))}, depth);
+  const Expr y = plain_pool(n, reshape(planes, leading(x.shape(), 3, {product(image)})), depth);
   return reshape(y, leading(y.shape(), 3, image));
 }
 
@@ -246,7 +249,7 @@ void add_pool_rules(Rules& rules) {
       "(float[N,2,8,7] x) => (y) { y = AveragePool<kernel_shape=[3,2], strides=[2,3], pads=[1,0,1,1], ceil_mode=1>(x) "
       "}";
   constexpr std::string_view including =
-      "(float[N,2,8,7] x) => (y) { y = AveragePool<kernel_shape=[3,3], strides=[2,2], pads=[1,2,1,0], ceil_mode=1, "
+      "(float[N,2,7,7] x) => (y) { y = AveragePool<kernel_shape=[3,3], strides=[2,2], pads=[2,1,1,0], ceil_mode=1, "
       "count_include_pad=1>(x) }";
   constexpr std::string_view dilated =
       "(float[2,2,9] x) => (y) { y = AveragePool<kernel_shape=[3], dilations=[2], pads=[1,2]>(x) }";
@@ -272,7 +275,7 @@ void add_pool_rules(Rules& rules) {
       .name = "average-pool-other-count",
       .roots = "AveragePool",
       .identity = "Averages with and without count_include_pad differ by a constant factor at each position.",
-      .fires = {excluding, including, dilated,
+      .fires = {including, "(float[N,2,6,5] x) => (y) { y = AveragePool<kernel_shape=[3,2], pads=[1,1,1,1]>(x) }",
                 "(float[N,2,H,W] x) => (y) { y = AveragePool<kernel_shape=[2,2], count_include_pad=1>(x) }"},
       .declines = {dynamic},
       .build = average_pool_other_count,

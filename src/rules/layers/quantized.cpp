@@ -207,7 +207,7 @@ void add_quantized_rules(Rules& rules) {
       .name = "qgemm-as-gemm",
       .roots = "com.microsoft:QGemm",
       .identity = "QGemm is a Gemm between DequantizeLinear and QuantizeLinear.",
-      .fires = {R"(<opset_import: ["" : 21, "com.microsoft" : 1]> (uint8[N,4] x, uint8[2,4] W) => (y)
+      .fires = {R"((uint8[N,4] x, uint8[2,4] W) => (y)
                    <float xs = {0.5}, uint8 xz = {3}, float[2] ws = {0.25,0.125}, uint8[2] wz = {2,1}, int32[2] c = {9,-7}> {
                    y = com.microsoft.QGemm<transB=1, alpha=0.5>(x, xs, xz, W, ws, wz, c) })"},
       .build = qgemm_as_gemm,
@@ -218,12 +218,11 @@ void add_quantized_rules(Rules& rules) {
                "com.microsoft:QLinearLeakyRelu com.microsoft:QLinearConcat com.microsoft:QLinearAveragePool "
                "com.microsoft:QLinearGlobalAveragePool",
       .identity = "A QLinear operator is its float namesake between DequantizeLinear and QuantizeLinear.",
-      .fires =
-          {R"(<opset_import: ["" : 21, "com.microsoft" : 1]> (uint8[N,4] x, uint8[4] w) => (y)
+      .fires = {R"((uint8[N,4] x, uint8[4] w) => (y)
                    <float s = {0.5}, uint8 z = {3}, float t = {0.25}> { y = com.microsoft.QLinearAdd(x, s, z, w, t, z, t, z) })",
-           R"(<opset_import: ["" : 21, "com.microsoft" : 1]> (uint8[N,3,3,2] x) => (y) <float s = {0.5}, uint8 z = {3}> {
+                R"((uint8[N,3,3,2] x) => (y) <float s = {0.5}, uint8 z = {3}> {
                    y = com.microsoft.QLinearGlobalAveragePool<channels_last=1>(x, s, z, s, z) })",
-           R"(<opset_import: ["" : 21, "com.microsoft" : 1]> (uint8[2,4] x, uint8[2,1] w) => (y)
+                R"((uint8[2,4] x, uint8[2,1] w) => (y)
                    <float s = {0.5}, uint8 z = {3}, float t = {0.25}> {
                    y = com.microsoft.QLinearConcat<axis=1>(t, z, x, s, z, w, t, z) })"},
       .build = qlinear_as_float,
@@ -233,7 +232,7 @@ void add_quantized_rules(Rules& rules) {
       .roots = "com.microsoft:QuantizeLinear com.microsoft:DequantizeLinear",
       .accuracy = Accuracy::exact,
       .identity = "ONNX Runtime's QuantizeLinear and DequantizeLinear are the standard ones.",
-      .fires = {R"(<opset_import: ["" : 21, "com.microsoft" : 1]> (float[N,2] x) => (y)
+      .fires = {R"((float[N,2] x) => (y)
                    <float[2] s = {0.5,0.01}, uint16[2] z = {3,900}> { y = com.microsoft.QuantizeLinear<axis=1>(x, s, z) })"},
       .build = contrib_quantize_as_standard,
   });
@@ -268,10 +267,10 @@ void add_quantized_rules(Rules& rules) {
       .name = "scaled-matmul-integer",
       .roots = "com.microsoft:MatMulIntegerToFloat com.microsoft:DynamicQuantizeMatMul",
       .identity = "Both are a MatMulInteger, scaled and shifted; the second quantizes its input first.",
-      .fires = {R"(<opset_import: ["" : 21, "com.microsoft" : 1]> (uint8[N,4] x, uint8[4,2] W, float[2] C) => (y)
+      .fires = {R"((uint8[N,4] x, uint8[4,2] W, float[2] C) => (y)
                    <float xs = {0.5}, uint8 xz = {3}, float[2] ws = {0.3,0.1}, uint8[2] wz = {2,1}> {
                    y = com.microsoft.MatMulIntegerToFloat(x, W, xs, ws, xz, wz, C) })",
-                R"(<opset_import: ["" : 21, "com.microsoft" : 1]> (float[N,4] x, uint8[4,2] W) => (y)
+                R"((float[N,4] x, uint8[4,2] W) => (y)
                    <float ws = {0.3}, uint8 wz = {2}> { y = com.microsoft.DynamicQuantizeMatMul(x, W, ws, wz) })"},
       .build = scaled_matmul_integer,
   });
@@ -279,9 +278,9 @@ void add_quantized_rules(Rules& rules) {
       .name = "matmul-nbits-as-matmul",
       .roots = "com.microsoft:MatMulNBits",
       .identity = "MatMulNBits is a MatMul with its weights unpacked to floats, which makes the file larger.",
-      .fires = {R"(<opset_import: ["" : 21, "com.microsoft" : 1]> (float[N,40] x, uint8[2,3,8] W, float[6] S) => (y)
+      .fires = {R"((float[N,40] x, uint8[2,3,8] W, float[6] S) => (y)
                    <uint8[4] z = {113,9,200,3}> { y = com.microsoft.MatMulNBits<K=40, N=2, bits=4, block_size=16>(x, W, S, z) })",
-                R"(<opset_import: ["" : 21, "com.microsoft" : 1]> (float[2,3,16] x, uint8[2,1,8] W, float[2] S) => (y) {
+                R"((float[2,3,16] x, uint8[2,1,8] W, float[2] S) => (y) {
                    y = com.microsoft.MatMulNBits<K=16, N=2, bits=4, block_size=16>(x, W, S) })"},
       .build = matmul_nbits_as_matmul,
   });

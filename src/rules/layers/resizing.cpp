@@ -10,23 +10,6 @@ namespace {
 
 constexpr int64_t longest_axis = int64_t{1} << 22U;
 
-/// For sizes that are computed from the input's own.
-std::optional<std::vector<double>> scales_from_shapes(const Node& node, const Shape& input, const Shape& output) {
-  if (node.string_attr("keep_aspect_ratio_policy") != "stretch" || !node.input(3)) return std::nullopt;
-  std::vector<double> scales;
-  for (size_t i = 0; i < input.size(); ++i) {
-    if (input[i] == Dim(0)) return std::nullopt;
-    if (input[i].is_static() && output[i].is_static()) {
-      scales.push_back(static_cast<double>(output[i].value()) / static_cast<double>(input[i].value()));
-    } else if (const std::optional<Dim> factor = exact_div(output[i], input[i]); factor && factor->is_static()) {
-      scales.push_back(static_cast<double>(factor->value()));
-    } else {
-      return std::nullopt;
-    }
-  }
-  return scales;
-}
-
 bool read_region(const Node& node, std::vector<ResizeAxis>& axes) {
   const Tensor* roi = node.constant_input(1);
   const Ints listed = node.ints_attr("axes", iota(0, std::ssize(axes)));
@@ -61,8 +44,8 @@ Real source_position(const std::string& coordinates, const ResizeAxis& axis, int
     return (start * (size - 1)) + (x * (end - start) * (size - 1) / (length - 1));
   }
   if (coordinates == "pytorch_half_pixel" && count == 1) return 0;
-  const Real offset = coordinates == "half_pixel_symmetric" ? size / 2 * (1 - (count / length)) : 0;
-  return offset + ((x + half) / scale) - half;
+  if (coordinates != "half_pixel_symmetric") return ((x + half) / scale) - half;
+  return static_cast<Real>((size / 2 * (1 - (count / length))) + ((x + 0.5) / scale) - 0.5);
 }
 
 double rounded(const std::string& rounding, double x) {
@@ -152,8 +135,7 @@ std::optional<Resizing> resizing_of(const Node& node) {
   const std::optional<Shape>& input = node.input(0)->type.shape;
   const std::optional<Shape>& output = node.output()->type.shape;
   if (!input || !output || input->size() != output->size()) return std::nullopt;
-  std::optional<std::vector<double>> scales = resize_scales(node);
-  if (!scales) scales = scales_from_shapes(node, *input, *output);
+  const std::optional<std::vector<double>> scales = resize_scales(node);
   if (!scales || !std::ranges::all_of(*scales, [](double scale) { return scale > 0; })) return std::nullopt;
   Resizing resizing{.mode = node.string_attr("mode"),
                     .coordinates = node.string_attr("coordinate_transformation_mode"),
