@@ -1,0 +1,126 @@
+#pragma once
+
+#include <deque>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "backends/finn/hint.hpp"
+#include "backends/finn/integers.hpp"
+#include "graph/node.hpp"
+#include "shapes/geometry.hpp"
+
+namespace onnxfit::finn {
+
+/// Thrown when a node cannot become integer hardware. The fields are an `Obstacle`'s.
+struct Refusal {
+  std::string need;
+  std::string found;
+  /// No quantizer would help: FINN has nothing like this node.
+  bool is_foreign = false;
+};
+
+/// What the report says about a sum of lanes.
+struct Join {
+  std::string node;
+  Strings lanes;
+  std::vector<int> lane_bits;
+  /// For each lane, over all channels.
+  std::vector<Interval> multipliers;
+  /// The bound on the error, in steps of the quantizer that follows.
+  double error = 0;
+  /// The error is more than float32's rounding explains.
+  bool approximate = false;
+};
+
+/// One operation of the streamlined network, and its result: [N,H,W,C], with a range per channel.
+struct Stream {
+  enum class Kind : uint8_t {
+    input,
+    window,
+    matmul,
+    threshold,
+    multiply,
+    offset,
+    add,
+    concat,
+    max_pool,
+    sum_pool,
+    upsample,
+    round
+  };
+
+  Kind kind = Kind::input;
+  std::vector<Stream*> sources;
+  Ints dims;
+  /// Empty for the floats of the host.
+  std::vector<Interval> ranges;
+  /// Weights or thresholds, all of one output channel together; or one operand per channel.
+  Floats numbers;
+  Window window;
+  /// Of a threshold: the level below its first step, up to its last.
+  Interval levels;
+  /// It holds -1 and 1 alone. A threshold's levels are then 0 and 1.
+  bool bipolar = false;
+  bool on_host = false;
+
+  // Set by `tidy`.
+  /// Padding follows.
+  bool needs_zero = false;
+  /// Of a window and the matrix product that reads it.
+  bool depthwise = false;
+  /// It alone reads a dense matrix product, with which FINN can fuse thresholds.
+  bool follows_matrix = false;
+
+  /// Of an input: the host's tensor, and its `View::stride`.
+  const Value* tensor = nullptr;
+  int64_t stride = 1;
+
+  std::string name;
+  Origin origin;
+  std::optional<Join> join;
+  std::optional<Hint> hint;
+
+  [[nodiscard]] int64_t channels() const { return dims.back(); }
+  [[nodiscard]] int64_t pixels() const { return dims[0] * dims[1] * dims[2]; }
+  /// Its datatype is BIPOLAR.
+  [[nodiscard]] bool is_one_bit() const { return bipolar && !needs_zero; }
+  /// Its values are a quantizer's codes, perhaps moved about, and not sums.
+  [[nodiscard]] bool holds_codes() const;
+};
+
+/// The streams of a network, each after its sources. An operation that would change nothing
+/// returns its source. All throw `Refusal` when a result passes 32 bits.
+class Circuit {
+ public:
+  /// What new streams are named after, and stand for.
+  std::string name;
+  Origin origin;
+
+  Stream* input(const Value& tensor, Ints dims, int64_t stride, std::optional<Interval> range);
+  /// Each pixel becomes its window: by row, by column, then by channel. Padding is 0.
+  Stream* window(Stream* source, const Window& window);
+  Stream* matmul(Stream* source, Floats weights);
+  Stream* threshold(Stream* source, Floats thresholds, Interval levels, bool bipolar);
+  Stream* multiply(Stream* source, const Numbers& factors);
+  Stream* offset(Stream* source, const Numbers& amounts);
+  Stream* add(Stream* a, Stream* b);
+  Stream* concat(const std::vector<Stream*>& sources);
+  /// `kind` is max_pool or sum_pool. The window has no dilation and no stride above its kernel.
+  Stream* pool(Stream::Kind kind, Stream* source, const Window& window);
+  Stream* upsample(Stream* source, const Ints& factors);
+  /// Float arithmetic on the host: multiply, offset, add or round.
+  Stream* on_host(Stream::Kind kind, std::vector<Stream*> sources, const Numbers& operand = {});
+
+  std::deque<Stream> streams;
+
+ private:
+  Stream& append(Stream::Kind kind, std::vector<Stream*> sources);
+  Stream* narrowest_source(Stream* source, Floats& weights);
+};
+
+bool is_padded(const Window& window);
+/// A window of one pixel, which pads or subsamples.
+Window pixel_window(Ints strides, Ints pads);
+
+}  // namespace onnxfit::finn

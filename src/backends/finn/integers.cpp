@@ -1,0 +1,86 @@
+#include "backends/finn/integers.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <limits>
+
+namespace onnxfit::finn {
+
+double Interval::magnitude() const { return std::max(-low, high); }
+
+Interval operator+(Interval a, Interval b) { return {a.low + b.low, a.high + b.high}; }
+
+Interval operator*(Interval range, double factor) {
+  return factor < 0 ? Interval{range.high * factor, range.low * factor}
+                    : Interval{range.low * factor, range.high * factor};
+}
+
+Interval hull(Interval a, Interval b) { return {std::min(a.low, b.low), std::max(a.high, b.high)}; }
+
+Interval hull(std::span<const Interval> ranges) {
+  Interval all = ranges.front();
+  for (const Interval& range : ranges) all = hull(all, range);
+  return all;
+}
+
+Interval hull(std::span<const float> values) {
+  const auto [least, most] = std::ranges::minmax(values);
+  return {least, most};
+}
+
+int datatype_bits(Interval range) {
+  if (range.low >= 0) return std::ilogb(std::max(range.high, 1.0)) + 1;
+  return std::ilogb(std::max({range.high, -range.low - 1, 1.0})) + 2;
+}
+
+Interval datatype_range(Interval range) {
+  const double count = std::exp2(datatype_bits(range));
+  return range.low >= 0 ? Interval{0, count - 1} : Interval{-count / 2, (count / 2) - 1};
+}
+
+std::string datatype_name(Interval range) {
+  const int bits = datatype_bits(range);
+  return bits == 1 ? "BINARY" : fmt::format("{}INT{}", range.low >= 0 ? "U" : "", bits);
+}
+
+std::optional<Interval> parse_datatype(std::string_view name) {
+  if (name == "BINARY") return Interval{0, 1};
+  if (name == "BIPOLAR" || name == "TERNARY") return Interval{-1, 1};
+  const bool is_signed = name.starts_with("INT");
+  if (!is_signed && !name.starts_with("UINT")) return std::nullopt;
+  const std::string digits(name.substr(is_signed ? 3 : 4));
+  int bits = 0;
+  std::from_chars(digits.data(), digits.data() + digits.size(), bits);
+  if (bits < 1 || bits > 32) return std::nullopt;
+  const double count = std::exp2(bits);
+  return is_signed ? Interval{-count / 2, (count / 2) - 1} : Interval{0, count - 1};
+}
+
+std::optional<double> common_unit(std::span<const double> values, double most, double tolerance) {
+  double smallest = std::numeric_limits<double>::infinity();
+  double largest = 0;
+  for (const double value : values) {
+    if (!std::isfinite(value)) return std::nullopt;
+    if (value != 0) smallest = std::min(smallest, std::abs(value));
+    largest = std::max(largest, std::abs(value));
+  }
+  if (largest == 0) return 1;
+  for (int parts = 1; largest / smallest * parts < most + 0.5; ++parts) {
+    const double unit = smallest / parts;
+    const auto is_multiple = [&](double value) {
+      const double count = value / unit;
+      return std::abs(count - std::nearbyint(count)) <= tolerance * std::abs(count);
+    };
+    if (std::ranges::all_of(values, is_multiple)) return unit;
+  }
+  return std::nullopt;
+}
+
+bool all_equal_to(std::span<const double> values, double wanted) {
+  return std::ranges::all_of(values, [wanted](double value) { return value == wanted; });
+}
+
+}  // namespace onnxfit::finn

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "backends/finn/integers.hpp"
+#include "graph/node.hpp"
+
+namespace onnxfit::finn {
+
+/// A monotone function of one number. Any chain of them can be absorbed into thresholds.
+struct Step {
+  enum class Kind : uint8_t { add, multiply, divide, clip, leak, sigmoid, tanh };
+
+  Kind kind = Kind::add;
+  /// The operand, a clip's lower bound, or the slope below zero.
+  double value = 0;
+  double upper_bound = 0;
+
+  bool operator==(const Step&) const = default;
+};
+using Steps = std::vector<Step>;
+
+/// With `as_float`, every result is rounded to float32, as it is when the model runs.
+double evaluate(const Steps& steps, double x, bool as_float = false);
+/// 1 if the chain never falls, else -1.
+double direction(const Steps& steps);
+/// Folds an affine step into `scale * x + bias`. False, with nothing changed, for other steps.
+bool fold_affine(const Step& step, double& scale, double& bias);
+
+/// Constant operands of one node, broadcast against each other.
+struct Parameters {
+  Ints dims;
+  /// By operand, then by element. Empty operands are not allowed.
+  std::vector<Numbers> values;
+
+  explicit Parameters(const std::vector<Tensor>& operands);
+  [[nodiscard]] size_t size() const { return static_cast<size_t>(element_count(dims)); }
+};
+
+/// The scale and zero point of QuantizeLinear or DequantizeLinear; nothing if they are dynamic or blocked.
+std::optional<Parameters> linear_parameters(const Node& node);
+
+/// A node that applies steps to one of its operands, while the others are constant.
+struct Elementwise {
+  size_t slot = 0;
+  /// `steps` is an array of these sizes, which broadcasts to the operand.
+  Ints dims;
+  std::vector<Steps> steps;
+};
+std::optional<Elementwise> elementwise_of(const Node& node);
+
+/// For each element, the index of the first in its run of equal ones. These pass through `per_channel`.
+template <typename T>
+Numbers run_indices(const std::vector<T>& elements) {
+  Numbers indices;
+  for (size_t i = 0; i < elements.size(); ++i) {
+    indices.push_back(i > 0 && elements[i] == elements[i - 1] ? indices.back() : static_cast<double>(i));
+  }
+  return indices;
+}
+
+}  // namespace onnxfit::finn

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <vector>
+
+#include "backends/finn/streamline.hpp"
+
+namespace onnxfit::finn {
+
+/// Folds signs into weights and offsets into thresholds, and settles which streams are bipolar and
+/// which windows are depthwise. Returns the streams that the exits need, each after its sources.
+std::vector<Stream*> tidy(Design& design);
+
+}  // namespace onnxfit::finn

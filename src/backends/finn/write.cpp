@@ -1,0 +1,305 @@
+#include "backends/finn/write.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <unordered_map>
+#include <utility>
+
+#include "base/fail.hpp"
+#include "base/limits.hpp"
+#include "base/progress.hpp"
+#include "graph/copy.hpp"
+#include "rewrite/expressions.hpp"
+#include "shapes/qonnx.hpp"
+
+namespace onnxfit::finn {
+namespace {
+
+using Kind = Stream::Kind;
+
+void annotate(Value& value, const std::string& key, std::string text) {
+  std::erase_if(value.annotations, [&](const auto& entry) { return entry.first == key; });
+  value.annotations.emplace_back(key, std::move(text));
+}
+
+std::string datatype_of(const Stream& stream) {
+  if (stream.ranges.empty()) return "FLOAT32";
+  return stream.is_one_bit() ? "BIPOLAR" : datatype_name(hull(stream.ranges));
+}
+
+class Writer {
+ public:
+  Writer(Graph& original, int64_t samples) : original_(&original), samples_(samples) {}
+
+  std::unique_ptr<Graph> write(const Design& design, const std::vector<Stream*>& streams) && {
+    graph_->name = original_->name;
+    graph_->extra = original_->extra;
+    for (const Value* input : original_->inputs()) {
+      Value& copy = graph_->add_input({}, {});
+      copy_description(*input, copy);
+      copier_.bind(*input, copy);
+    }
+    for (const Node* node : design.head) copy_to_host(*node);
+    for (const Stream* stream : streams) write_stream(*stream);
+    for (const Exit& exit : design.exits) write_exit(exit);
+    for (const Node* node : design.tail) copy_to_host(*node);
+    for (const Value* output : original_->outputs()) graph_->add_output(copier_.map(*output));
+    graph_->erase_dead_nodes();
+    return std::move(graph_);
+  }
+
+ private:
+  void copy_to_host(const Node& node) {
+    Node& copy = copier_.copy(node);
+    copy.on_host = true;
+    if (const std::string_view op = qonnx_op(node); !op.empty()) copy.op = qualified_op(qonnx_domain, op);
+  }
+
+  /// Names and places the new nodes and constants behind a value.
+  void claim(Value& result, const std::string& stem, const Origin& origin, bool on_host) {
+    for (std::vector<Value*> open{&result}; !open.empty();) {
+      Value* value = open.back();
+      open.pop_back();
+      if (!value || !value->name.empty()) continue;
+      Node* node = value->producer();
+      if (!node) {
+        value->name = original_->unique_name(stem + "/constant");
+        continue;
+      }
+      node->name = original_->unique_name(fmt::format("{}/{}", stem, op_type_of(node->op)));
+      node->origin = {origin.nodes, {"finn-streamlining"}};
+      node->on_host = on_host;
+      value->name = original_->unique_name(node->name + "_out");
+      open.insert(open.end(), node->inputs().begin(), node->inputs().end());
+    }
+  }
+
+  void describe(Expr x, const std::string& datatype) {
+    annotate(x.value(), "finn_datatype", datatype);
+    annotate(x.value(), "tensor_layout", "['N', 'H', 'W', 'C']");
+  }
+
+  Expr parameter(const Stream& stream, std::string_view role, Ints dims, const Floats& numbers) {
+    const Expr constant = builder_.constant(Tensor::from_floats(std::move(dims), numbers));
+    constant.value().name = original_->unique_name(fmt::format("{}/{}", stream.name, role));
+    const auto is_sign = [](float number) { return std::abs(number) == 1; };
+    const bool is_bipolar = stream.kind == Kind::matmul && std::ranges::all_of(numbers, is_sign);
+    annotate(constant.value(), "finn_datatype",
+             stream.on_host ? "FLOAT32"
+             : is_bipolar   ? "BIPOLAR"
+                            : datatype_name(hull(numbers)));
+    return constant;
+  }
+
+  /// The stream's numbers as one row per channel and sample, or as one row if all are alike.
+  [[nodiscard]] Floats rows_of(const Stream& stream) const {
+    const Floats& numbers = stream.numbers;
+    const int64_t width = std::ssize(numbers) / stream.channels();
+    if (std::equal(numbers.begin() + width, numbers.end(), numbers.begin())) {
+      return {numbers.begin(), numbers.begin() + width};
+    }
+    Floats rows;
+    for (int64_t row = 0; row < stream.channels() * samples_; ++row) {
+      const auto first = numbers.begin() + (row / samples_ * width);
+      rows.insert(rows.end(), first, first + width);
+    }
+    return rows;
+  }
+
+  Expr with_operand(const Stream& stream, std::string_view op, Expr x, const Floats& operand) {
+    return binary(op, x, parameter(stream, op == "Mul" ? "factors" : "offsets", {std::ssize(operand)}, operand));
+  }
+
+  Expr custom(std::string_view op, const Exprs& inputs, Attributes attributes) {
+    return builder_.op(qualified_op(qonnx_domain, op), inputs, std::move(attributes));
+  }
+
+  Expr input(const Stream& stream) {
+    Expr x = cast(Expr(builder_, copier_.map(*stream.tensor)), DType::float32);
+    const Ints& dims = stream.dims;
+    const Node* producer = x.value().produced_by("Transpose");
+    if (stream.stride == 1 || dims[3] == 1) {
+      x = reshape_to_dims(x, dims);
+    } else if (stream.stride != dims[1] * dims[2]) {
+      const Ints planes{stream.pixels() / stream.stride, dims[3], stream.stride};
+      x = reshape_to_dims(transpose(reshape_to_dims(x, planes), {0, 2, 1}), dims);
+    } else if (producer && permutation_of(*producer) == Ints{0, 3, 1, 2} && producer->input(0)->dims() == dims) {
+      x = Expr(builder_, *producer->input(0));
+    } else {
+      x = transpose(reshape_to_dims(x, {dims[0], dims[3], dims[1], dims[2]}), {0, 2, 3, 1});
+    }
+    return samples_ == 1 ? x : reshape_to_dims(transpose(x, {1, 2, 3, 0}), {1, dims[1], dims[2], dims[3] * samples_});
+  }
+
+  void write_exit(const Exit& exit) {
+    const Ints& dims = exit.stream->dims;
+    const Expr stream = values_.at(exit.stream);
+    Expr x = stream;
+    if (samples_ > 1) x = transpose(reshape_to_dims(x, {dims[1], dims[2], dims[3], samples_}), {3, 0, 1, 2});
+    if (exit.stride > 1 && dims[3] > 1) {
+      const Ints planes{exit.stream->pixels() / exit.stride, exit.stride, dims[3]};
+      x = exit.stride == dims[1] * dims[2] ? transpose(x, {0, 3, 1, 2})
+                                           : transpose(reshape_to_dims(x, planes), {0, 2, 1});
+    }
+    x = cast(reshape_to_dims(x, *exit.tensor->dims()), exit.tensor->dtype());
+    if (&x.value() == &stream.value() && (!exit.stream->on_host || !exit.stream->ranges.empty())) {
+      x = builder_.op("Identity", {x});
+    }
+    claim(x.value(), exit.tensor->name, exit.origin, true);
+    x.value().name = exit.tensor->name;
+    x.value().extra = exit.tensor->extra;
+    copier_.bind(*exit.tensor, x.value());
+  }
+
+  Expr image_to_columns(const Stream& stream, Expr x) {
+    const Ints dims = x.dims();
+    return custom("Im2Col", {x},
+                  {{"kernel_size", stream.window.kernel},
+                   {"stride", stream.window.strides},
+                   {"dilations", stream.window.dilations},
+                   {"pad_amount", stream.window.pads},
+                   {"pad_value", 0},
+                   {"depthwise", stream.depthwise},
+                   {"input_shape", AttributeValue(fmt::format("({},{},{},{})", dims[0], dims[1], dims[2], dims[3]))}});
+  }
+
+  Expr product(const Stream& stream, Expr x) {
+    const int64_t rows = stream.sources.front()->channels();
+    const Ints dims{rows * samples_, stream.channels() * samples_};
+    if (byte_size(DType::float32, dims) > limits::folded_bytes) {
+      fail("the weights for {} would pass 2 GB; try a batch of 1 with --shape", stream.name);
+    }
+    Floats matrix(element_count(dims), 0);
+    for (int64_t column = 0; column < dims[1]; ++column) {
+      const float* weights = &stream.numbers[column / samples_ * rows];
+      for (int64_t row = 0; row < rows; ++row) {
+        matrix[(((row * samples_) + (column % samples_)) * dims[1]) + column] = weights[row];
+      }
+    }
+    const Expr weights = parameter(stream, "weights", dims, matrix);
+    if (stream.depthwise) {
+      const Ints& kernel = stream.sources.front()->window.kernel;
+      annotate(weights.value(), "tensor_sparsity",
+               fmt::format("{{'dw': {{'kernel_shape': [{}, {}]}}}}", kernel[0], kernel[1]));
+    }
+    return builder_.op("MatMul", {x, weights});
+  }
+
+  Expr thresholds(const Stream& stream, Expr x) {
+    const Floats rows = rows_of(stream);
+    const auto steps = static_cast<int64_t>(stream.levels.width());
+    const Expr table = parameter(stream, "thresholds", {std::ssize(rows) / steps, steps}, rows);
+    const auto count = [&](const std::string& datatype, double scale, double bias) {
+      return custom(
+          "MultiThreshold", {x, table},
+          {{"out_dtype", datatype.c_str()}, {"out_scale", scale}, {"out_bias", bias}, {"data_layout", "NHWC"}});
+    };
+    if (!stream.bipolar) return count(datatype_of(stream), 1, stream.levels.low);
+    if (stream.is_one_bit() && (stream.follows_matrix || stream.on_host)) return count("BIPOLAR", 2, -1);
+    // FINN's free-standing thresholds cannot scale.
+    const Expr bit = count("BINARY", 1, 0);
+    describe(bit, "BINARY");
+    const Expr doubled = with_operand(stream, "Mul", bit, {2});
+    describe(doubled, "UINT2");
+    return with_operand(stream, "Add", doubled, {-1});
+  }
+
+  Expr window_sum(const Stream& stream, Expr x) {
+    const Interval range = hull(stream.sources.front()->ranges);
+    const int bits = datatype_bits(range);
+    // With all the bits of the sum, nothing is shifted out.
+    const int sum_bits =
+        datatype_bits({0, (std::exp2(bits) - 1) * static_cast<double>(element_count(stream.window.kernel))});
+    return custom("QuantAvgPool2d", {x},
+                  {{"kernel", stream.window.kernel[0]},
+                   {"stride", stream.window.strides[0]},
+                   {"ibits", bits},
+                   {"obits", sum_bits},
+                   {"signed", range.low < 0},
+                   {"data_layout", "NHWC"}});
+  }
+
+  Expr repeated_pixels(const Stream& stream, Expr x) {
+    Floats scales;
+    for (size_t axis = 0; axis < 4; ++axis)
+      scales.push_back(static_cast<float>(stream.dims[axis]) / stream.sources[0]->dims[axis]);
+    const Expr no_region = builder_.constant(Tensor());
+    return builder_.op(
+        "Resize", {x, no_region, parameter(stream, "repeats", {4}, scales)},
+        {{"mode", "nearest"}, {"coordinate_transformation_mode", "asymmetric"}, {"nearest_mode", "floor"}});
+  }
+
+  Expr operation(const Stream& stream, const Exprs& x) {
+    const Window& window = stream.window;
+    switch (stream.kind) {
+      case Kind::input:
+        return input(stream);
+      case Kind::window:
+        return image_to_columns(stream, x[0]);
+      case Kind::matmul:
+        return product(stream, x[0]);
+      case Kind::threshold:
+        return thresholds(stream, x[0]);
+      case Kind::multiply:
+        return with_operand(stream, "Mul", x[0], rows_of(stream));
+      case Kind::offset:
+        return with_operand(stream, "Add", x[0], rows_of(stream));
+      case Kind::add:
+        return builder_.op("Add", x);
+      case Kind::concat:
+        return builder_.op("Concat", x, {{"axis", 3}});
+      case Kind::max_pool:
+        return custom("MaxPoolNHWC", x,
+                      {{"kernel_shape", window.kernel}, {"strides", window.strides}, {"pads", window.pads}});
+      case Kind::sum_pool:
+        return window_sum(stream, x[0]);
+      case Kind::upsample:
+        return repeated_pixels(stream, x[0]);
+      case Kind::round:
+        return builder_.op("Round", x);
+    }
+    return {};
+  }
+
+  void write_stream(const Stream& stream) {
+    checkpoint();
+    Exprs sources;
+    for (const Stream* source : stream.sources) sources.push_back(values_.at(source));
+    const Expr result = operation(stream, sources);
+    claim(result.value(), stream.name, stream.origin, stream.on_host);
+    describe(result, datatype_of(stream));
+    if (std::optional<Hint> hint = stream.hint) {
+      hint->samples = samples_;
+      hint->annotate(result.value());
+    }
+    values_.emplace(&stream, result);
+  }
+
+  Graph* original_;
+  int64_t samples_;
+  std::unique_ptr<Graph> graph_ = std::make_unique<Graph>();
+  Builder builder_{*graph_};
+  Copier copier_{*graph_};
+  std::unordered_map<const Stream*, Expr> values_;
+};
+
+}  // namespace
+
+int64_t samples_per_pixel(const std::vector<Stream*>& streams) {
+  const auto slides = [](const Stream* stream) { return !stream->window.kernel.empty() && stream->dims[0] > 1; };
+  const auto sliding = std::ranges::find_if(streams, slides);
+  if (sliding == streams.end()) return 1;
+  const int64_t batch = (*sliding)->dims[0];
+  if (std::ranges::any_of(streams, [&](const Stream* stream) { return stream->dims[0] != batch; })) {
+    fail("FINN needs all inputs to have the same batch size; try a batch of 1 with --shape");
+  }
+  return batch;
+}
+
+std::unique_ptr<Graph> write_graph(Graph& original, const Design& design, const std::vector<Stream*>& streams) {
+  return Writer(original, samples_per_pixel(streams)).write(design, streams);
+}
+
+}  // namespace onnxfit::finn
