@@ -100,6 +100,14 @@ def test_an_odd_interface_survives(onnxfit, tmp_path):
     assert_same_results(model, tmp_path / "out")
 
 
+def test_only_an_input_that_bypasses_the_start_is_a_missed_branch(onnxfit, tmp_path):
+    text = "(float[4] x, float[4] mask) => (float[4] y) {{ a = Neg(x)  b = Relu(a)  y = Mul(b, {}) }}"
+    onnxfit("cut", save_model(tmp_path / "m.onnx", text.format("mask")), "--start-nodes", "a", "-o", "out")
+    assert [port["name"] for port in read_plan(tmp_path / "out")["stages"][1]["inputs"]] == ["a", "mask"]
+    model = save_model(tmp_path / "m.onnx", text.format("x"))
+    assert "'x' still crosses" in onnxfit("cut", model, "--start-nodes", "a", "-o", "out", status=2).stderr
+
+
 def test_a_cut_through_a_quantized_group_is_noted(onnxfit, tmp_path):
     text = """(float[4] x) => (float[4] y) <float s = {0.5}> {
         a = Relu(x)  q = QuantizeLinear(a, s)  y = DequantizeLinear(q, s) }"""

@@ -24,6 +24,19 @@ void add_nodes(Strings& words, const std::string& flag, const std::vector<const 
   for (const Node* node : nodes) words.push_back(node->name);
 }
 
+/// None if the stage starts where the model does, or if one of them also reads a result from inside
+/// the stage, which a compiler would cut off.
+std::vector<const Node*> start_nodes(const Stage& stage) {
+  if (std::ranges::all_of(stage.inputs, &Value::is_input)) return {};
+  const std::unordered_set<const Node*> inside(stage.nodes.begin(), stage.nodes.end());
+  std::vector<const Node*> nodes = first_nodes(stage);
+  for (const Node* node : nodes) {
+    if (std::ranges::any_of(node->operands(), [&](const Value* v) { return inside.contains(v->producer()); }))
+      return {};
+  }
+  return nodes;
+}
+
 std::vector<const Node*> last_nodes(const Stage& stage) {
   std::unordered_set<const Node*> seen{nullptr};
   std::vector<const Node*> nodes;
@@ -40,9 +53,7 @@ std::optional<std::string> compile_command(const Target& target, const Stage& st
   if (!command || stage.place != Place::device) return std::nullopt;
   Strings words = command->words;
   std::ranges::replace(words, std::string("{}"), path.starts_with('-') ? "./" + path : path);
-  if (!std::ranges::all_of(stage.inputs, &Value::is_input)) {
-    add_nodes(words, command->start_nodes_flag, first_nodes(stage), stage);
-  }
+  add_nodes(words, command->start_nodes_flag, start_nodes(stage), stage);
   add_nodes(words, command->end_nodes_flag, last_nodes(stage), stage);
   for (std::string& word : words) word = shell_word(word);
   return join(words, " ");

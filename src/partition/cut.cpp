@@ -111,6 +111,16 @@ void refuse_missed(const NodeTable& table, const Values& crossing, const Values&
        quoted_list(missed, most_shown), one ? "crosses" : "cross", side, one ? "it" : "them", side);
 }
 
+/// The inputs of the part between, less the model's own that have no way through the part before.
+Values read_from_before(const Stage& middle, const Stage& first) {
+  if (&middle == &first) return {};
+  const std::unordered_set<const Value*> upstream(first.inputs.begin(), first.inputs.end());
+  Values values;
+  std::ranges::copy_if(middle.inputs, std::back_inserter(values),
+                       [&](const Value* v) { return !v->is_input() || upstream.contains(v); });
+  return values;
+}
+
 /// The outputs of the part between that the part after reads.
 Values read_after(const Stage& middle, const Stage& last) {
   const std::unordered_set<const Value*> wanted(last.inputs.begin(), last.inputs.end());
@@ -186,7 +196,7 @@ Partition cut(Model& written, const Model& lifted, const CutPoints& points) {
   Stage& middle = *std::ranges::find(partition.stages, Place::device, &Stage::place);
   const Values start_tensors = tensors_at(table, starts, true);
   const Values end_tensors = tensors_at(table, ends, false);
-  if (!starts.empty() && partition.stages.size() > 1) refuse_missed(table, middle.inputs, start_tensors, "start");
+  refuse_missed(table, read_from_before(middle, partition.stages.front()), start_tensors, "start");
   refuse_missed(table, read_after(middle, partition.stages.back()), end_tensors, "end");
   const bool only_outputs = std::ranges::all_of(end_tensors, &Value::is_output);
   if (partition.stages.size() > 1 || !only_outputs) order_interface(middle, start_tensors, end_tensors);
