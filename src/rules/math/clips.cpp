@@ -144,6 +144,18 @@ void add_hard_activations(Rules& rules) {
       .fires = {"(float[N,3] x) => (y) { y = HardSwish(x) }"},
       .build = [](const Node&, Builder& b) -> Outcome { return b.input(0) * hard_sigmoid(b.input(0), 1.0 / 6, 0.5); },
   });
+  rules.push_back({
+      .name = "hard-swish-via-relu6",
+      .roots = "HardSwish",
+      .identity =
+          "HardSwish(x) = (x Clip(x + 3, 0, 6)) / 6 up to 5e37; the scale comes last, to fold into the next layer",
+      .fires = {"(float[N,3] x) => (y) { y = HardSwish(x) }"},
+      .declines = {"(float16[3] x) => (y) { y = HardSwish(x) }"},
+      .build = [](const Node&, Builder& b) -> Outcome {
+        const Expr x = accept(Types::wide_floats, b.input(0));
+        return (x * clip(x + 3, 0, 6)) * (1.0 / 6);
+      },
+  });
 }
 
 void add_rectifiers(Rules& rules) {
