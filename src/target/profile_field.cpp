@@ -1,8 +1,11 @@
 #include "target/profile_field.hpp"
 
-#include <toml++/toml.h>
 #include <algorithm>
 #include <cmath>
+
+// See `check_depth`.
+#define TOML_MAX_NESTED_VALUES 12
+#include <toml++/toml.h>
 
 #include "base/fail.hpp"
 #include "base/text.hpp"
@@ -13,7 +16,23 @@ namespace {
 
 const toml::node& toml_of(const void* node) { return *static_cast<const toml::node*>(node); }
 
+/// toml++ recurses once for each part of a dotted key, and bounds only the nesting of brackets.
+void check_depth(const ProfileSource& source) {
+  constexpr int most_dots = 2048;
+  int line = 1;
+  int dots = 0;
+  for (const char character : source.text) {
+    if (character == '\n') {
+      ++line;
+      dots = 0;
+    } else if (character == '.' && ++dots > most_dots) {
+      fail("{}:{}: a line may hold {} dots at most", printable(source.path), line, most_dots);
+    }
+  }
+}
+
 std::shared_ptr<const toml::node> parse(const ProfileSource& source) {
+  check_depth(source);
   try {
     return std::make_shared<const toml::table>(toml::parse(source.text));
   } catch (const toml::parse_error& error) {

@@ -90,15 +90,14 @@ void read_operators(const Field& table, NodeRules& rules) {
   }
 }
 
-Expression read_parameter(const Field& field, int depth = 0) {
+Expression read_parameter(const Field& field) {
   using Form = Expression::Form;
   if (field.kind() == Field::Kind::boolean) return {.form = Form::truth, .number = field.boolean() ? 1.0 : 0.0};
   if (field.kind() == Field::Kind::number) return {.form = Form::number, .number = field.number()};
   if (field.kind() == Field::Kind::text) return {.form = Form::text, .text = field.raw_text()};
-  if (field.kind() != Field::Kind::list || depth > limits::nesting)
-    field.must_be("a number, a string, true, false or a list");
+  if (field.kind() != Field::Kind::list) field.must_be("a number, a string, true, false or a list");
   Expression list{.form = Form::list};
-  for (const Field& item : field.items()) list.operands.push_back(read_parameter(item, depth + 1));
+  for (const Field& item : field.items()) list.operands.push_back(read_parameter(item));
   return list;
 }
 
@@ -179,7 +178,8 @@ void read_versions(const Field& file, const ProfileSource& source, ProfileDraft&
   const auto tables = file.find("versions");
   const std::vector<Field> layers = tables ? tables->entries() : std::vector<Field>{};
   constexpr size_t most_versions = 64;
-  if (layers.size() > most_versions) tables->refuse(fmt::format("a profile may have {} versions at most", most_versions));
+  if (layers.size() > most_versions)
+    tables->refuse(fmt::format("a profile may have {} versions at most", most_versions));
   Strings versions;
   for (const Field& layer : layers) {
     layer.allow_keys(layer_keys);
@@ -207,7 +207,7 @@ void read_versions(const Field& file, const ProfileSource& source, ProfileDraft&
 void check_format(const Field& file) {
   const auto format = file.find("format");
   if (!format) file.refuse("a profile starts with the line: format = 1");
-  if (const int64_t number = format->integer(1); number != 1) {
+  if (const double number = format->number(); number != 1) {
     format->refuse(fmt::format("this is a profile of format {}, and this onnxfit reads format 1", number));
   }
   file.allow_keys(fmt::format("format name description extends default_version versions {}", layer_keys));

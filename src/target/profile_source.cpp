@@ -19,9 +19,9 @@ namespace {
 constexpr std::string_view builtin_folder = "targets/";
 constexpr std::string_view extension = ".toml";
 
-bool exists(const std::string& path) {
+bool is_file(const std::string& path) {
   struct stat status = {};
-  return stat(path.c_str(), &status) == 0;
+  return stat(path.c_str(), &status) == 0 && !S_ISDIR(status.st_mode);
 }
 
 std::string stem_of(std::string_view path) {
@@ -60,7 +60,7 @@ ProfileSource find_profile(const std::string& spec, const ProfileSource* extende
 
   const size_t at = spec.rfind('@');
   const bool versioned = at != std::string::npos && spec.find('/', at) == std::string::npos &&
-                         !spec.ends_with(extension) && !exists(path_of(spec));
+                         !spec.ends_with(extension) && !is_file(path_of(spec));
   const std::string name = versioned ? spec.substr(0, at) : spec;
   const std::string version = versioned ? spec.substr(at + 1) : "";
   if (versioned && version.empty()) fail("{} lacks a version after the '@'", in_quotes(spec));
@@ -71,7 +71,7 @@ ProfileSource find_profile(const std::string& spec, const ProfileSource* extende
     return {path, name, std::string(embedded_text(path)), version, true};
   }
   const std::string path = path_of(name);
-  if (name.ends_with(extension) || name.find('/') != std::string::npos || (!name.empty() && exists(path))) {
+  if (name.ends_with(extension) || name.find('/') != std::string::npos || (!name.empty() && is_file(path))) {
     return {path, stem_of(path), read_text(path), version, false};
   }
   Strings variants;

@@ -1,5 +1,6 @@
 #include "target/profile.hpp"
 
+#include "base/text.hpp"
 #include "profiles.hpp"
 
 namespace onnxfit::test {
@@ -9,8 +10,7 @@ using Cause = Verdict::Cause;
 
 constexpr std::string_view relu = "(float[1,4] x) => (y) { y = Relu(x) }";
 constexpr std::string_view softmax = "(float[N,4,2] x) => (y) { y = Softmax<axis = -2>(x) }";
-constexpr std::string_view reshape =
-    "(float[2,4] x) => (y) <int64[5] s = {1, 1, 2, 2, 2}> { y = Reshape(x, s) }";
+constexpr std::string_view reshape = "(float[2,4] x) => (y) <int64[5] s = {1, 1, 2, 2, 2}> { y = Reshape(x, s) }";
 constexpr std::string_view custom = "(float[1,4] x) => (float[1,4] y) { y = com.microsoft.Mystery<level = 3>(x) }";
 
 TEST(Profile, RefusesWhatItDoesNotList) {
@@ -21,7 +21,8 @@ TEST(Profile, RefusesWhatItDoesNotList) {
 }
 
 TEST(Profile, SaysWhatItNeedsAndWhatItFound) {
-  const Target target = target_of("ops.Softmax.require = [{ that = 'axis == input.rank - 1', why = 'last axis only' }]");
+  const Target target =
+      target_of("ops.Softmax.require = [{ that = 'axis == input.rank - 1', why = 'last axis only' }]");
   EXPECT_EQ(verdict_on(target, softmax).text(), "last axis only (axis = 1, input.rank = 3)");
   EXPECT_EQ(verdict_on(target_of("ops.'com.microsoft:Mystery'.require = ['level < 3']"), custom).text(),
             "it needs level < 3 (level = 3)");
@@ -49,10 +50,10 @@ TEST(Profile, RankAndSizeComeLastAndCoverWeights) {
   EXPECT_EQ(verdict_on(target_of("ops.Reshape.max_rank = 4"), reshape).cause, Cause::rank);
   EXPECT_EQ(verdict_on(target_of("ops.Reshape = { max_rank = 4, require = ['false'] }"), reshape).cause,
             Cause::constraint);
-  EXPECT_EQ(verdict_on(target_of("ops.Gather.max_dimension = 8"),
-                       "(float[9,2] W, int64[3] i) => (y) { y = Gather(W, i) }")
-                .cause,
-            Cause::size);
+  EXPECT_EQ(
+      verdict_on(target_of("ops.Gather.max_dimension = 8"), "(float[9,2] W, int64[3] i) => (y) { y = Gather(W, i) }")
+          .cause,
+      Cause::size);
 }
 
 TEST(Profile, LooksInsideBodies) {
@@ -64,9 +65,10 @@ TEST(Profile, LooksInsideBodies) {
 }
 
 TEST(Profile, ExtendsAnother) {
-  const ProfileFile parent("format = 1\nstanding = 'source'\nallow = ['Relu']\nparameters.wanted = 2\n"
-                           "ops.Softmax = { require = ['axis == wanted'], cost = '2 * input.rank' }",
-                           "parent");
+  const ProfileFile parent(
+      "format = 1\nstanding = 'source'\nallow = ['Relu']\nparameters.wanted = 2\n"
+      "ops.Softmax = { require = ['axis == wanted'], cost = '2 * input.rank' }",
+      "parent");
   const std::string extends = "extends = '" + parent.name() + "'\n";
   const Target child = target_of(extends + "[[ops.Relu.require]]\nthat = 'input.rank > 2'");
   EXPECT_FALSE(verdict_on(child, relu).legal());
@@ -85,7 +87,9 @@ TEST(Profile, HasVersions) {
 }
 
 TEST(Profile, ReadsWindowsFiles) {
-  const ProfileFile file("\xEF\xBB\xBF" "format = 1\r\n[ops.Relu]\r\nrequire = ['''true and\r\n  true''']\r\n");
+  const ProfileFile file(
+      "\xEF\xBB\xBF"
+      "format = 1\r\n[ops.Relu]\r\nrequire = ['''true and\r\n  true''']\r\n");
   EXPECT_TRUE(verdict_on(Target::load(file.path()), relu).legal());
 }
 
@@ -106,6 +110,7 @@ TEST(Profile, NamesTheLineOfAMistake) {
            {"extends = 'nnapl'", ":2: unknown target 'nnapl'; did you mean 'nnapi'?"},
            {"extends = '" + ProfileFile("").name() + "'", "in a circle"},
            {"default_version = '1'\n[versions.1]\n[versions.2]\nops.Relu.require = ['oops']", ":5: in \"oops\""},
+           {join(Strings(100000, "a"), ".") + " = 1", ":2: a line may hold 2048 dots at most"},
            {"allow = [", "not valid TOML"}}) {
     EXPECT_TRUE(mentions(error_from([&] { target_of(text); }), message));
   }
