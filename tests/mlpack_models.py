@@ -185,8 +185,17 @@ OPERATORS = {
     # With a batch of one, nothing can mix samples, so axis 0 is free.
     "single_sample": each(
         "4,3,3",
-        ["Squeeze(x)", "ReduceMean<keepdims = 0>(x)", "Concat<axis = 1>(Token, x)", "Conv(stacked, Kernel)"],
+        [
+            "Squeeze(x)",
+            "ReduceMean<keepdims = 0>(x)",
+            "Concat<axis = 1>(Token, x)",
+            "Conv(stacked, Kernel)",
+            "Transpose(stacked)",
+            "Softmax<axis = 0>(stacked)",
+            "Gather(stacked, second)",
+        ],
         "float[1,1,3,3] Token, float[2,4,2,2] Kernel",
+        "int64 second = {1}",
         setup="positive = Sigmoid(x) stacked = Concat<axis = 0>(x, positive)",
         batch=1,
     ),

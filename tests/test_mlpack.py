@@ -198,6 +198,13 @@ def test_sizes_after_the_batch_must_be_pinned(onnxfit, tmp_path):
     assert "InputDimensions() = {4, 5, 2};" in (tmp_path / "out/mlpack/network.hpp").read_text()
 
 
+def test_a_stage_that_mixes_along_axis_0_is_one_sample(onnxfit, tmp_path):
+    text = "(float[1,6] x) => (float[3,2] y) <int64[2] s = {3, 2}> { r = Reshape(x, s) h = Hardmax(r) y = Softmax<axis = 0>(h) }"
+    path = save_model(tmp_path / "model.onnx", text)
+    onnxfit("fit", path, "--target", "mlpack", "--deny", "Reshape", "--host-fallback", "-o", "out")
+    assert '{"y", {3, 2}}' in (tmp_path / "out/mlpack/network.hpp").read_text()
+
+
 def test_the_host_takes_the_rest(onnxfit, tmp_path):
     text = """(float[1,6] x, float[6,4] W) => (float[1,2] y, int64[1,2] i) <int64[1] k = {2}>
         { h = Gemm(x, W) r = Relu(h) y, i = TopK(r, k) }"""

@@ -71,8 +71,8 @@ void convert_conv(const Node& node, NetworkBuilder& net) {
   Layer layer{
       groups > 1 ? "mlpack::GroupedConvolution" : "mlpack::Convolution", {parent}, layout(result), texts_of(sizes)};
   for (const Sweep& sweep : {w, h}) {
-    layer.arguments.push_back(
-        list_code(crops ? Ints{0, 0} : Ints{sweep.before, std::max<int64_t>(sweep.after(), 0)}, "Pads"));
+    const int64_t after = groups > 1 ? sweep.after() : sweep.stated_after;
+    layer.arguments.push_back(list_code(crops ? Ints{0, 0} : Ints{sweep.before, after}, "Pads"));
   }
   layer.weights.push_back(*node.constant_input(1));
   if (const Tensor* bias = node.constant_input(2)) {
@@ -191,8 +191,8 @@ void convert_matmul(const Node& node, NetworkBuilder& net) {
     if (dims.size() == 1) dims.push_back(1);
     return dims;
   };
-  net.bind(*node.output(), net.add_own("MatMul", {net.flatten(net.read(a)), net.flatten(net.read(b))},
-                                       stack(*node.output()), {dims_code(stack(a)), dims_code(stack(b))}));
+  net.bind(*node.output(), net.add_own("MatMul", {net.chain({net.read(a), net.read(b)})}, stack(*node.output()),
+                                       {dims_code(stack(a)), dims_code(stack(b))}));
 }
 
 }  // namespace

@@ -74,8 +74,8 @@ void convert_arithmetic(const Node& node, NetworkBuilder& net) {
     return "Weights(" + dims + ")";
   };
   const Strings arguments{operand(*node.input(0)), "Op::" + node.op, operand(*node.input(1))};
-  if (parents.size() == 2) parents = {net.flatten(parents[0]), net.flatten(parents[1])};
-  net.bind(*node.output(), net.add_own("Elementwise", parents, layout(net.shape(*node.output())), arguments, weights));
+  net.bind(*node.output(),
+           net.add_own("Elementwise", {net.chain(parents)}, layout(net.shape(*node.output())), arguments, weights));
 }
 
 void convert_add(const Node& node, NetworkBuilder& net) {
@@ -88,7 +88,7 @@ void convert_add(const Node& node, NetworkBuilder& net) {
   net.bind(*node.output(), net.sum({net.read(a), net.read(b)}));
 }
 
-/// x * Sigmoid(x) is one layer, and a general product takes five times its memory.
+/// x * Sigmoid(x) is one layer, and a general product takes seven times its memory.
 void convert_mul(const Node& node, NetworkBuilder& net) {
   for (const size_t side : {0, 1}) {
     const Node* gate = node.input(1 - side)->produced_by("Sigmoid");

@@ -7,6 +7,7 @@
 #include "backends/mlpack/code.hpp"
 #include "base/fail.hpp"
 #include "base/text.hpp"
+#include "target/target.hpp"
 
 namespace onnxfit::mlpack {
 namespace {
@@ -21,6 +22,13 @@ bool fits_a_column(const Value& value) {
     if (shape[axis].is_static() ? shape[axis].value() == 0 : axis > 0) return false;
   }
   return true;
+}
+
+/// A stage of a model with one sample may have inputs that merely look like a batch, and mix along it.
+bool keeps_samples_apart(const Graph& graph) {
+  const Target target = Target::load("mlpack");
+  return std::ranges::all_of(graph.nodes(),
+                             [&](const Node* node) { return target.judge(*node, target.max_opset()).legal(); });
 }
 
 int64_t shared_batch(const std::vector<const Value*>& inputs) {
@@ -81,7 +89,7 @@ NetworkBuilder::NetworkBuilder(const Graph& graph) {
     if (fits_a_column(*input)) inputs.push_back(input);
   }
   if (inputs.empty()) fail("an mlpack network needs a float32 input with static sizes after its batch axis");
-  batch_ = shared_batch(inputs);
+  if (const int64_t size = shared_batch(inputs); size > 1 && keeps_samples_apart(graph)) batch_ = size;
   for (const Value* input : inputs) network_.inputs.push_back({input->name, shape(*input)});
   if (inputs.size() == 1) {
     bind(*inputs[0], add({.type = "mlpack::Identity", .dims = layout(shape(*inputs[0]))}));
@@ -147,7 +155,15 @@ LayerId NetworkBuilder::reshape(LayerId id, const Ints& dims) {
   return entry->second;
 }
 
-LayerId NetworkBuilder::flatten(LayerId id) { return reshape(id, {element_count(dims(id))}); }
+LayerId NetworkBuilder::chain(std::vector<LayerId> parts) {
+  if (parts.size() == 1) return parts[0];
+  int64_t rows = 0;
+  for (LayerId& part : parts) {
+    part = reshape(part, {element_count(dims(part))});
+    rows += dims(part)[0];
+  }
+  return add({"mlpack::Identity", std::move(parts), {rows}});
+}
 
 LayerId NetworkBuilder::sum(std::vector<LayerId> terms) {
   if (terms.size() == 1) return terms[0];
@@ -180,7 +196,6 @@ LayerId NetworkBuilder::pad(LayerId id, const Ints& from, const Ints& result, co
 Network NetworkBuilder::finish(const Graph& graph) && {
   set_source({});
   std::vector<LayerId> parts;
-  int64_t rows = 0;
   for (const Value* output : graph.outputs()) {
     // No node stands behind such an output, so the profile had nothing to refuse.
     if (!fits_a_column(*output) || (output->constant() != nullptr && batch_ > 1)) {
@@ -188,10 +203,9 @@ Network NetworkBuilder::finish(const Graph& graph) && {
            in_quotes(output->name), output->type.text());
     }
     network_.outputs.push_back({output->name, shape(*output)});
-    parts.push_back(graph.outputs().size() == 1 ? read(*output) : flatten(read(*output)));
-    rows += element_count(shape(*output));
+    parts.push_back(read(*output));
   }
-  const LayerId sink = parts.size() == 1 ? parts[0] : add({"mlpack::Identity", parts, {rows}});
+  const LayerId sink = chain(parts);
   network_.layers = in_sorted_order(std::move(network_.layers), sink);
   return std::move(network_);
 }

@@ -41,7 +41,9 @@ class NetworkBuilder {
   LayerId add_own(std::string type, std::vector<LayerId> parents, const Ints& dims, Strings arguments = {},
                   std::vector<Tensor> weights = {});
   LayerId reshape(LayerId id, const Ints& dims);
-  LayerId flatten(LayerId id);
+  /// All elements of one layer after those of another. A layer that reads its input in the backward
+  /// pass must come after such a join, not be one: in DAGNetwork 4.7 the inputs of joins overlap.
+  LayerId chain(std::vector<LayerId> parts);
   /// Of layers with equally many elements.
   LayerId sum(std::vector<LayerId> terms);
   /// Multiplies an array of an ONNX shape by fixed factors along one axis.
