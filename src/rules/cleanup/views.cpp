@@ -99,12 +99,7 @@ Outcome rejoin_split(const Node& n, Builder& b) {
 }  // namespace
 
 void add_view_cleanups(Rules& rules) {
-  const auto add = [&](Rule rule) {
-    rule.kind = Rule::Kind::cleanup;
-    rule.accuracy = Accuracy::exact;
-    rules.push_back(std::move(rule));
-  };
-  add({.name = "drop-no-op",
+  add_cleanup(rules, Accuracy::exact, {.name = "drop-no-op",
        .roots = "Concat Expand Flatten Gather Identity Pad Reshape Resize Slice Split Squeeze Tile Transpose",
        .identity = "A node that moves no element is its input.",
        .fires = {"(float[N,3] x) => (y) <int64[2] s = {0,3}> { y = Reshape(x, s) }",
@@ -116,7 +111,7 @@ void add_view_cleanups(Rules& rules) {
                     "(float[2,3] x) => (y) <int64[2] i = {1,0}> { y = Gather(x, i) }",
                     "(float[3] x) => (y) <int64[1] a = {-1}, int64[1] e = {-9}> { y = Slice(x, a, e, a, a) }"},
        .build = drop_no_op});
-  add({.name = "merge-views",
+  add_cleanup(rules, Accuracy::exact, {.name = "merge-views",
        .roots = views,
        .identity = "A view of a view is one Reshape.",
        .fires = {"(float[2,3,4] x) => (y) <int64[1] a = {1}> { f = Flatten(x) y = Unsqueeze(f, a) }",
@@ -124,30 +119,30 @@ void add_view_cleanups(Rules& rules) {
                  "{ r = Reshape(x, s) y = Flatten<axis = 3>(r) }"},
        .declines = {"(float[N,T,4] x) => (y) <int64[1] a = {0}> { u = Unsqueeze(x, a) y = Unsqueeze(u, a) }"},
        .build = merge_views});
-  add({.name = "constant-reshape",
+  add_cleanup(rules, Accuracy::exact, {.name = "constant-reshape",
        .roots = "Reshape",
        .identity = "A shape computed from dynamic sizes is a constant with 0 and -1, where those can say it.",
        .fires = {"(float[N,T,6] x) => (y) <int64[2] t = {2,3}> "
                  "{ h = Shape<end = 2>(x) s = Concat<axis = 0>(h, t) y = Reshape(x, s) }"},
        .declines = {"(float[N,T] x, float[T,N] z) => (y) { s = Shape(z) y = Reshape(x, s) }"},
        .build = fix_reshape});
-  add({.name = "merge-transposes",
+  add_cleanup(rules, Accuracy::exact, {.name = "merge-transposes",
        .roots = "Transpose",
        .identity = "Two permutations compose.",
        .fires = {"(float[2,3,4] x) => (y) { t = Transpose<perm = [1,2,0]>(x) y = Transpose<perm = [0,2,1]>(t) }"},
        .build = merge_transposes});
-  add({.name = "transpose-as-view",
+  add_cleanup(rules, Accuracy::exact, {.name = "transpose-as-view",
        .roots = "Transpose",
        .identity = "Moving only axes of size 1 is a Reshape.",
        .fires = {"(float[1,3,1,4] x) => (y) { y = Transpose<perm = [2,1,3,0]>(x) }"},
        .declines = {"(float[1,3,1,4] x) => (y) { y = Transpose(x) }"},
        .build = transpose_as_view});
-  add({.name = "drop-empty-parts",
+  add_cleanup(rules, Accuracy::exact, {.name = "drop-empty-parts",
        .roots = "Concat",
        .identity = "An empty input adds nothing to a Concat.",
        .fires = {"(float[2,3] x, float[2,0] e, float[2,1] z) => (y) { y = Concat<axis = -1>(x, e, z) }"},
        .build = drop_empty_parts});
-  add({.name = "rejoin-split",
+  add_cleanup(rules, Accuracy::exact, {.name = "rejoin-split",
        .roots = "Concat",
        .identity = "Concat of all parts of a Split, in order and on its axis, is the input.",
        .fires = {"(float[2,4] x) => (y) { a, b = Split<axis = 1, num_outputs = 2>(x) y = Concat<axis = -1>(a, b) }"},

@@ -1,0 +1,138 @@
+#include <algorithm>
+
+#include "base/limits.hpp"
+#include "graph/op_traits.hpp"
+#include "graph/schema.hpp"
+#include "rewrite/expressions.hpp"
+#include "rules/movement/families.hpp"
+#include "shapes/trip_count.hpp"
+
+namespace onnxfit {
+namespace {
+
+int64_t unrolled_steps(const Dim& count) {
+  require(count.is_static(), "the number of iterations must be static");
+  require(count.value() > 0, "there must be an iteration");
+  require(count.value() <= limits::unrolled_steps, fmt::format("it passes the limit of {} unrolled steps", limits::unrolled_steps));
+  return count.value();
+}
+
+Expr stacked(Exprs steps, int64_t axis) {
+  for (Expr& step : steps) step = unsqueeze(step, {axis});
+  return concat(steps, axis);
+}
+
+Outcome unroll_loop(const Node& n, Builder& b) {
+  const int64_t steps = unrolled_steps(require(trip_count(n), "the trip count must be known, and no condition may stop it"));
+  const Graph& body = *n.body("body");
+  const Exprs operands = b.inputs();
+  Exprs carried(operands.begin() + std::min<int64_t>(2, std::ssize(operands)), operands.end());
+  std::vector<Exprs> scans(n.outputs().size() - carried.size());
+  const auto counter = [&](size_t slot, DType dtype, int64_t value) {
+    return b.constant(dtype, Ints(body.inputs()[slot]->rank().value_or(0), 1), {static_cast<double>(value)});
+  };
+  for (int64_t step = 0; step < steps; ++step) {
+    Exprs arguments = {counter(0, DType::int64, step), counter(1, DType::boolean, 1)};
+    arguments.insert(arguments.end(), carried.begin(), carried.end());
+    const Exprs results = b.inline_graph(body, arguments);
+    std::copy_n(results.begin() + 1, carried.size(), carried.begin());
+    for (size_t i = 0; i < scans.size(); ++i) scans[i].push_back(results[1 + carried.size() + i]);
+  }
+  for (const Exprs& scan : scans) carried.push_back(stacked(scan, 0));
+  return carried;
+}
+
+Outcome unroll_scan(const Node& n, Builder& b) {
+  const Exprs operands = b.inputs();
+  const auto scanned = static_cast<size_t>(n.int_attr("num_scan_inputs"));
+  Exprs carried(operands.begin(), operands.end() - static_cast<int64_t>(scanned));
+  std::vector<Exprs> scans(n.outputs().size() - carried.size());
+  const auto setting = [&](std::string_view name, size_t i) {
+    const Ints values = n.ints_attr(name);
+    return i < values.size() ? values[i] : 0;
+  };
+  const int64_t steps = unrolled_steps(operands[carried.size()].dim(setting("scan_input_axes", 0)));
+  for (int64_t step = 0; step < steps; ++step) {
+    Exprs arguments = carried;
+    for (size_t i = 0; i < scanned; ++i) {
+      const int64_t axis = setting("scan_input_axes", i);
+      const int64_t position = setting("scan_input_directions", i) == 0 ? step : steps - 1 - step;
+      arguments.push_back(squeeze(slice(operands[carried.size() + i], axis, position, position + 1), {axis}));
+    }
+    const Exprs results = b.inline_graph(*n.body("body"), arguments);
+    std::copy_n(results.begin(), carried.size(), carried.begin());
+    for (size_t i = 0; i < scans.size(); ++i) scans[i].push_back(results[carried.size() + i]);
+  }
+  for (size_t i = 0; i < scans.size(); ++i) {
+    if (setting("scan_output_directions", i) != 0) std::ranges::reverse(scans[i]);
+    carried.push_back(stacked(scans[i], setting("scan_output_axes", i)));
+  }
+  return carried;
+}
+
+/// Whether a node could fail, or run for long, on the data that its branch is meant to be spared.
+bool needs_its_guard(const Node* node) {
+  const auto is_fixed = [](const Value* value) { return !value || value->dims(); };
+  if (!newest_schema(node->op) || node->op == "Loop" || !std::ranges::all_of(node->outputs(), is_fixed)) return true;
+  const bool takes_indices = node->op.starts_with("Gather") || node->op.starts_with("Scatter");
+  const bool divides_integers = node->is_any("Div Mod") && !is_float(node->output()->dtype());
+  return (takes_indices || divides_integers) && !node->input(1)->known;
+}
+
+Outcome if_as_where(const Node& n, Builder& b) {
+  for (const Body& body : n.bodies()) {
+    require(std::ranges::none_of(body.graph->all_nodes(), needs_its_guard), "both branches must be safe to run, with static shapes");
+  }
+  const Expr condition = reshape(b.input(0), {});
+  Exprs results = b.inline_graph(*n.body("then_branch"), {});
+  const Exprs otherwise = b.inline_graph(*n.body("else_branch"), {});
+  for (size_t slot = 0; slot < results.size(); ++slot) {
+    if (!n.is_output_used(slot)) continue;
+    require(results[slot].shape() == otherwise[slot].shape(), "the branches must give one shape");
+    results[slot] = where(condition, results[slot], otherwise[slot]);
+  }
+  return results;
+}
+
+Outcome taken_branch(const Node& n, Builder& b) {
+  return b.inline_graph(*n.body(b.input(0).scalar() != 0 ? "then_branch" : "else_branch"), {});
+}
+
+}  // namespace
+
+void add_control_flow_rules(Rules& rules) {
+  add_exact(rules, {.name = "unroll-loop",
+                    .roots = "Loop",
+                    .identity = "A Loop of known length is its body, once per iteration, for up to 1,024 iterations.",
+                    .fires = {"(float[2] x, float[3,2] t) => (y, all) <int64 n = {3}, bool go = {1}> { y, all = Loop(n, go, x) "
+                              "<body = g (int64 i, bool c, float[2] s) => (bool d, float[2] next, float[2] seen) "
+                              "{ d = Identity(c) row = Gather(t, i) next = Add(s, row) seen = Neg(next) }> }"},
+                    .declines = {"(float x) => (y) <int64 n = {3}, bool go = {1}> { y = Loop(n, go, x) "
+                                 "<body = g (int64 i, bool c, float s) => (bool d, float next) "
+                                 "{ next = Neg(s) d = Less(next, x) }> }"},
+                    .build = unroll_loop});
+  add_exact(rules, {.name = "unroll-scan",
+                    .roots = "Scan",
+                    .identity = "The same for a Scan over a static axis.",
+                    .fires = {"(float[2] x, float[2,3] t) => (y, all) { y, all = Scan(x, t) <num_scan_inputs = 1, "
+                              "scan_input_axes = [1], scan_input_directions = [1], scan_output_axes = [-1], "
+                              "scan_output_directions = [1], body = g (float[2] s, float[2] row) => (float[2] next, "
+                              "float[2] seen) { next = Add(s, row) seen = Neg(next) }> }"},
+                    .build = unroll_scan});
+  add_exact(rules, {.name = "if-as-where",
+                    .roots = "If",
+                    .identity = "If runs both branches and selects, where neither can fail and their shapes agree.",
+                    .fires = {"(bool c, float[2,3] x) => (y) { y = If(c) <then_branch = a () => (float[2,3] u) { u = Neg(x) }, "
+                              "else_branch = b () => (float[2,3] v) { v = Abs(x) }> }"},
+                    .declines = {"(bool c, float[2] x, int64 i) => (y) { y = If(c) <then_branch = a () => (float u) "
+                                 "{ u = Gather(x, i) }, else_branch = b () => (float v) { v = ReduceMax<keepdims = 0>(x) }> }"},
+                    .build = if_as_where});
+  add_exact(rules, {.name = "taken-branch",
+                    .roots = "If",
+                    .identity = "If with a constant condition is that branch.",
+                    .fires = {"(float[3] x) => (y) <bool c = {0}> { y = If(c) <then_branch = a () => (float[3] u) { u = Neg(x) }, "
+                              "else_branch = b () => (float[3] v) { v = Abs(x) }> }"},
+                    .build = taken_branch});
+}
+
+}  // namespace onnxfit

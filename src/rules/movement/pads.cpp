@@ -1,0 +1,147 @@
+#include <algorithm>
+
+#include "rewrite/expressions.hpp"
+#include "rules/movement/families.hpp"
+#include "shapes/geometry.hpp"
+#include "shapes/operands.hpp"
+
+namespace onnxfit {
+namespace {
+
+Ints amounts_of(const Node& n) { return require(pad_amounts(n), "the pads must be constant"); }
+
+Ints growing_amounts(const Node& n) {
+  Ints amounts = amounts_of(n);
+  require(std::ranges::none_of(amounts, [](int64_t amount) { return amount < 0; }), "it must not crop");
+  return amounts;
+}
+
+Expr filler(const Node& n, Builder& b) { return is_absent(n.input(2)) ? scalar_like(b.input(0), 0) : reshape(b.input(2), {}); }
+
+Outcome pad_spelt_out(const Node& n, Builder& b) {
+  const bool lacks_value = n.string_attr("mode") == "constant" && is_absent(n.input(2));
+  require(n.input(3) || lacks_value, "it is spelt out");
+  return b.like(n, {b.input(0), b.ints(amounts_of(n)), n.string_attr("mode") == "constant" ? filler(n, b) : Expr()});
+}
+
+Outcome crop_as_slice(const Node& n, Builder& b) {
+  Ints amounts = amounts_of(n);
+  require(std::ranges::any_of(amounts, [](int64_t amount) { return amount < 0; }), "it must crop");
+  Expr x = b.input(0);
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    const int64_t after = amounts[axis + x.rank()];
+    x = slice(x, axis, std::max<int64_t>(-amounts[axis], 0), after < 0 ? after : INT64_MAX);
+  }
+  for (int64_t& amount : amounts) amount = std::max<int64_t>(amount, 0);
+  return amounts == Ints(amounts.size()) ? x : b.like(n, {x, b.ints(amounts), b.input(2)});
+}
+
+Outcome pad_by_axis(const Node& n, Builder& b) {
+  const Ints amounts = growing_amounts(n);
+  Expr x = b.input(0);
+  int steps = 0;
+  for (int64_t axis = x.rank() - 1; axis >= 0; --axis) {
+    Ints own(amounts.size());
+    for (const int64_t side : {axis, axis + x.rank()}) own[side] = amounts[side];
+    if (own == Ints(own.size())) continue;
+    x = b.like(n, {x, b.ints(own), b.input(2)});
+    ++steps;
+  }
+  require(steps != 1, "it pads one axis");
+  return x;
+}
+
+/// What one side of one axis gains.
+Expr margin(const Node& n, Builder& b, Expr x, int64_t axis, int64_t width, bool before) {
+  const std::string mode = n.string_attr("mode");
+  Shape shape = x.shape();
+  shape[axis] = width;
+  if (mode == "constant") return expand(filler(n, b), shape);
+  if (mode == "edge") {
+    require(width <= most_pieces, "the margin is too wide");
+    return concat(Exprs(width, before ? slice(x, axis, 0, 1) : slice(x, axis, -1, INT64_MAX)), axis);
+  }
+  const bool wraps = mode == "wrap";
+  require(!x.dim(axis).is_static() || width <= x.size(axis) - (wraps ? 0 : 1), "the margin must be narrower than the axis");
+  if (wraps) return before ? slice(x, axis, -width, INT64_MAX) : slice(x, axis, 0, width);
+  if (width == 1) return before ? slice(x, axis, 1, 2) : slice(x, axis, -2, -1);
+  return before ? slice(x, axis, width, 0, -1) : slice(x, axis, -2, -2 - width, -1);
+}
+
+Outcome pad_as_concat(const Node& n, Builder& b) {
+  const Ints amounts = growing_amounts(n);
+  Expr x = b.input(0);
+  for (int64_t axis = x.rank() - 1; axis >= 0; --axis) {
+    Exprs parts = {x};
+    if (amounts[axis] > 0) parts.insert(parts.begin(), margin(n, b, x, axis, amounts[axis], true));
+    if (amounts[axis + x.rank()] > 0) parts.push_back(margin(n, b, x, axis, amounts[axis + x.rank()], false));
+    x = concat(parts, axis);
+  }
+  return x;
+}
+
+int64_t source_position(const std::string& mode, int64_t position, int64_t size) {
+  if (mode == "edge" || size == 1) return std::clamp<int64_t>(position, 0, size - 1);
+  const int64_t period = mode == "wrap" ? size : 2 * (size - 1);
+  const int64_t phase = ((position % period) + period) % period;
+  return phase < size ? phase : period - phase;
+}
+
+Outcome pad_as_gather(const Node& n, Builder& b) {
+  const std::string mode = n.string_attr("mode");
+  require(mode != "constant", "the margin must come from the data");
+  const Ints amounts = growing_amounts(n);
+  Expr x = b.input(0);
+  for (int64_t axis = x.rank() - 1; axis >= 0; --axis) {
+    const int64_t after = amounts[axis + x.rank()];
+    if (amounts[axis] == 0 && after == 0) continue;
+    const int64_t size = x.size(axis);
+    require(size > 0 && amounts[axis] + size + after <= most_indices, "the axis must be neither empty nor too long");
+    Ints sources = iota(-amounts[axis], size + after);
+    for (int64_t& position : sources) position = source_position(mode, position, size);
+    x = gather(x, axis, sources);
+  }
+  return x;
+}
+
+}  // namespace
+
+void add_pad_rules(Rules& rules) {
+  constexpr std::string_view constant =
+      "(float[N,3,4] x) => (y) <int64[6] p = {0,1,2,0,0,1}, float v = {1.5}> { y = Pad(x, p, v) }";
+  constexpr std::string_view reflect =
+      "(float[2,4,5] x) => (y) <int64[6] p = {0,1,4,0,3,2}> { y = Pad<mode = \"reflect\">(x, p) }";
+  constexpr std::string_view edge = "(float[3,4] x) => (y) <int64[4] p = {2,0,1,5}> { y = Pad<mode = \"edge\">(x, p) }";
+  constexpr std::string_view wrap = "(float[3,4] x) => (y) <int64[4] p = {2,0,1,4}> { y = Pad<mode = \"wrap\">(x, p) }";
+
+  add_exact(rules, {.name = "pad-spelt-out",
+                    .roots = "Pad",
+                    .identity = "Axes that are not listed get no padding, and the default value is 0.",
+                    .fires = {"(float[2,3] x) => (y) <int64[2] p = {1,2}, int64[1] a = {-1}> { y = Pad(x, p, \"\", a) }"},
+                    .declines = {constant},
+                    .build = pad_spelt_out});
+  add_exact(rules, {.name = "crop-as-slice",
+                    .roots = "Pad",
+                    .identity = "Negative padding is a Slice, taken before the rest is added.",
+                    .fires = {"(float[N,5] x) => (y) <int64[4] p = {-1,2,0,-2}> { y = Pad(x, p) }"},
+                    .build = crop_as_slice});
+  add_exact(rules, {.name = "pad-by-axis",
+                    .roots = "Pad",
+                    .identity = "Axes are padded one after another.",
+                    .fires = {constant, reflect},
+                    .build = pad_by_axis});
+  add_exact(rules, {.name = "pad-as-concat",
+                    .roots = "Pad",
+                    .identity = "A margin is a constant block or slices of the data, joined to it.",
+                    .fires = {constant, reflect, edge, wrap,
+                              "(float[2,T] x) => (y) <int64[4] p = {0,2,0,2}> { y = Pad<mode = \"reflect\">(x, p) }"},
+                    .build = pad_as_concat});
+  add_exact(rules, {.name = "pad-as-gather",
+                    .roots = "Pad",
+                    .identity = "Reflect, edge and wrap read each position from a fixed index.",
+                    .fires = {reflect, edge, wrap},
+                    .declines = {constant},
+                    .build = pad_as_gather});
+}
+
+}  // namespace onnxfit
