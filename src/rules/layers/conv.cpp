@@ -28,20 +28,34 @@ Outcome conv_pads_as_pad(const Node& n, Builder& b) {
   return slide(n, {pad_spatial(b.input(0), window.pads), b.input(1), b.input(2)}, unpadded(window));
 }
 
-Outcome conv_odd_kernel(const Node& n, Builder& b) {
+/// Surrounds the weights with zeros.
+Outcome grow_kernel(const Node& n, Builder& b, const Ints& kernel) {
   Window window = explicit_window(n);
   const size_t rank = window.rank();
   Ints growth(2 * rank, 0);
   for (size_t axis = 0; axis < rank; ++axis) {
-    if (window.kernel[axis] % 2 != 0) continue;
-    // Growing the less padded side evens out SAME padding.
-    const size_t side = window.pads[axis] < window.pads[axis + rank] ? axis : axis + rank;
-    growth[side] = 1;
-    window.pads[side] += window.dilations[axis];
-    ++window.kernel[axis];
+    for (; window.kernel[axis] < kernel[axis]; ++window.kernel[axis]) {
+      // Growing the less padded side evens out the padding.
+      const size_t side = window.pads[axis] < window.pads[axis + rank] ? axis : axis + rank;
+      ++growth[side];
+      window.pads[side] += window.dilations[axis];
+    }
   }
-  if (all_equal(growth, 0)) return decline("the kernel is odd already");
+  if (all_equal(growth, 0)) return decline("the kernel has that shape already");
   return slide(n, {b.input(0), pad_spatial(b.input(1), growth), b.input(2)}, window);
+}
+
+Outcome conv_odd_kernel(const Node& n, Builder& b) {
+  Ints kernel = explicit_window(n).kernel;
+  for (int64_t& size : kernel) size = (size / 2 * 2) + 1;
+  return grow_kernel(n, b, kernel);
+}
+
+Outcome conv_square_kernel(const Node& n, Builder& b) {
+  const Ints kernel = explicit_window(n).kernel;
+  const int64_t side = std::max<int64_t>(std::ranges::max(kernel), 3);
+  if (side > 11) return decline("the kernel is too large");
+  return grow_kernel(n, b, Ints(kernel.size(), side));
 }
 
 Outcome conv_3d_as_2d(const Node& n, Builder& b) {
@@ -193,6 +207,15 @@ void add_conv_rules(Rules& rules) {
                 "dilations=[2,1]>(x, W) }"},
       .declines = {plain},
       .build = conv_odd_kernel,
+  });
+  rules.push_back({
+      .name = "conv-square-kernel",
+      .roots = "Conv",
+      .identity = "A kernel of up to 11 is a square one, 3x3 at least, with zeros around it and more padding.",
+      .fires =
+          {"(float[N,2,H,9] x, float[2,1,1,5] W) => (y) { y = Conv<group=2, pads=[0,2,0,2], strides=[2,1]>(x, W) }"},
+      .declines = {plain},
+      .build = conv_square_kernel,
   });
   rules.push_back({
       .name = "conv-3d-as-2d",

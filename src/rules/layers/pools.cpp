@@ -219,24 +219,6 @@ Outcome lp_pool_as_average(const Node& n, Builder& b) {
   return p == 2 ? unary("Sqrt", sums) : p == 1 ? sums : binary("Pow", sums, 1 / p);
 }
 
-Outcome max_unpool_as_scatter(const Node& n, Builder& b) {
-  const Expr x = b.input(0);
-  const Ints kernel = n.ints_attr("kernel_shape");
-  const size_t rank = kernel.size();
-  const Ints strides = n.ints_attr("strides", Ints(rank, 1));
-  const Ints pads = n.ints_attr("pads", Ints(2 * rank, 0));
-  require(x.shape().size() == rank + 2 && strides.size() == rank && pads.size() == 2 * rank,
-          "the attributes must match the input");
-  Shape shape = x.shape();
-  for (size_t i = 0; i < rank; ++i)
-    shape[i + 2] = (shape[i + 2] - 1) * strides[i] + (kernel[i] - pads[i] - pads[i + rank]);
-  require(!b.input(2) || to_shape(b.input(2).ints()) == shape,
-          "ONNX and ONNX Runtime disagree on what the indices mean under another output_shape");
-  const Shape flat{product(x.shape())};
-  const Expr zeros = b.fill(x.dtype(), {product(shape)}, 0);
-  return reshape(b.op("ScatterElements", {zeros, reshape(b.input(1), flat), reshape(x, flat)}), shape);
-}
-
 }  // namespace
 
 void add_pool_rules(Rules& rules) {
@@ -334,17 +316,6 @@ void add_pool_rules(Rules& rules) {
                 "(float[2,2,7] x) => (y) { y = LpPool<kernel_shape=[3], p=1>(x) }",
                 "(float[2,2,3,4] x) => (y) { y = GlobalLpPool<p=3>(x) }"},
       .build = lp_pool_as_average,
-  });
-  rules.push_back({
-      .name = "max-unpool-as-scatter",
-      .roots = "MaxUnpool",
-      .accuracy = Accuracy::exact,
-      .identity = "MaxUnpool scatters its input into flat zeros.",
-      .fires = {"(float[2,2,4,6] x) => (y) { m, i = MaxPool<kernel_shape=[2,2], strides=[2,2]>(x) "
-                "y = MaxUnpool<kernel_shape=[2,2], strides=[2,2]>(m, i) }"},
-      .declines = {"(float[1,1,2] x, int64[1,1,2] i) => (y) <int64[3] shape = {1,1,5}> { "
-                   "y = MaxUnpool<kernel_shape=[2], strides=[2]>(x, i, shape) }"},
-      .build = max_unpool_as_scatter,
   });
 }
 

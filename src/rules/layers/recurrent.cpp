@@ -2,27 +2,17 @@
 #include <algorithm>
 
 #include "base/limits.hpp"
-#include "rules/layers/activation.hpp"
+#include "rules/layers/cell.hpp"
 #include "rules/layers/families.hpp"
 #include "rules/layers/parts.hpp"
+#include "shapes/infer.hpp"
 
 namespace onnxfit::layers {
 namespace {
 
-enum Slot : uint8_t { input, weights, recurrence, bias, lengths, initial_h, initial_c, peepholes, slot_count };
-
-/// One direction of a layer. Its operands are time-major, and keep a directions axis of size 1.
-struct Direction {
-  Exprs operands;
-  std::vector<Activation> activations;
-  bool backward = false;
-};
-
-/// The hidden state, then an LSTM's cell state: [batch, hidden] each, or omitted while they are zero.
-using State = Exprs;
+using enum Cell::Slot;
 
 bool batch_first(const Node& n) { return n.int_attr("layout") != 0; }
-size_t state_count(const Node& n) { return n.op == "LSTM" ? 2 : 1; }
 
 /// activation_alpha and activation_beta list values only for the activations that take them.
 std::vector<Activation> activations_of(const Node& n, size_t directions) {
@@ -46,7 +36,7 @@ std::vector<Direction> directions_of(const Node& n, Builder& b) {
   const int64_t count = direction == "bidirectional" ? 2 : 1;
   Exprs operands = b.inputs();
   operands.resize(slot_count);
-  for (const Slot slot : {input, initial_h, initial_c}) {
+  for (const Cell::Slot slot : {input, initial_h, initial_c}) {
     if (operands[slot] && batch_first(n)) operands[slot] = move_axis(operands[slot], 0, 1);
   }
   if (runs_to_the_end(operands[lengths], operands[input].dim(0))) operands[lengths] = {};
@@ -56,7 +46,7 @@ std::vector<Direction> directions_of(const Node& n, Builder& b) {
   for (int64_t d = 0; d < count; ++d) {
     const auto first = activations.begin() + (d * each);
     directions.push_back({operands, {first, first + each}, d == 1 || direction == "reverse"});
-    for (const Slot slot : {weights, recurrence, bias, initial_h, initial_c, peepholes}) {
+    for (const Cell::Slot slot : {weights, recurrence, bias, initial_h, initial_c, peepholes}) {
       if (operands[slot]) directions.back().operands[slot] = trim(operands[slot], 0, d, count - 1 - d);
     }
   }
@@ -76,116 +66,19 @@ Exprs join_directions(const Node& n, const std::vector<Exprs>& results) {
   return outputs;
 }
 
-/// Computes one direction step by step.
-class Cell {
- public:
-  Cell(const Node& node, const Direction& direction)
-      : node_(&node), direction_(&direction), hidden_(direction.operands[recurrence].size(2)) {
-    recurrence_ = transposed(operand(recurrence));
-    if (const Expr both = operand(bias)) {
-      Exprs parts = halves(both, 0);
-      if (node.op == "GRU" && resets_after_product()) {
-        // The reset gate scales this part of the bias, so it cannot join the input's.
-        late_bias_ = trim(parts[1], 0, 2 * hidden_, 0);
-        parts[1] = pad(trim(parts[1], 0, 0, hidden_), {0, hidden_});
-      }
-      bias_ = parts[0] + parts[1];
-    }
-    if (node.op == "GRU" && !resets_after_product()) {
-      late_recurrence_ = trim(recurrence_, 1, 2 * hidden_, 0);
-      recurrence_ = trim(recurrence_, 1, 0, hidden_);
-    }
-    peepholes_ = operand(peepholes) ? split_evenly(operand(peepholes), 0, 3) : Exprs(3);
-  }
+/// [steps * batch, gates] as [steps, batch, gates].
+Expr by_step(Expr projections, Expr x) { return reshape(projections, {x.dim(0), x.dim(1), projections.dim(1)}); }
 
-  /// The input's share of the gates at each step, from one product.
-  [[nodiscard]] Exprs projections() const {
-    const Expr x = direction_->operands[input];
-    const int64_t steps = x.size(0);
-    const Expr all = plus(matmul(merge_axes(x, 0), transposed(operand(weights))), bias_);
-    if (x.dim(1).is_static()) return split_evenly(all, 0, steps);
-    Exprs each = split_evenly(reshape(all, {steps, x.dim(1), all.dim(1)}), 0, steps);
-    for (Expr& one : each) one = squeeze(one, {0});
-    return each;
-  }
-
-  [[nodiscard]] State initial_state() const {
-    State state{operand(initial_h), operand(initial_c)};
-    state.resize(state_count(*node_));
-    for (Expr& part : state) {
-      if (is_zero(part)) part = {};
-    }
-    return state;
-  }
-
-  [[nodiscard]] State step(Expr projection, const State& state) const {
-    const Expr recurrent = state[0] ? matmul(state[0], recurrence_) : Expr();
-    if (node_->op == "GRU") return {gru_step(projection, recurrent, state[0])};
-    const Expr sums = plus(projection, recurrent);
-    return node_->op == "LSTM" ? lstm_step(sums, state[1]) : State{gate(0, sums)};
-  }
-
- private:
-  static bool is_zero(Expr x) {
-    constexpr int64_t cheap = 1 << 16;
-    return x.is_constant() && x.tensor().size() <= cheap &&
-           std::ranges::all_of(x.doubles(), [](double value) { return value == 0; });
-  }
-  static Expr times(Expr a, Expr b) { return a && b ? a * b : Expr(); }
-
-  [[nodiscard]] bool resets_after_product() const { return node_->int_attr("linear_before_reset") != 0; }
-
-  [[nodiscard]] Expr operand(Slot slot) const {
-    return direction_->operands[slot] ? squeeze(direction_->operands[slot], {0}) : Expr();
-  }
-
-  [[nodiscard]] Expr gate(size_t activation, Expr x) const {
-    if (node_->has_attr("clip")) x = clip(x, -node_->float_attr("clip"), node_->float_attr("clip"));
-    return activate(direction_->activations[activation], x);
-  }
-
-  // Gates and peepholes are in the order input, output, forget, and then the candidate.
-  [[nodiscard]] State lstm_step(Expr sums, Expr cell) const {
-    const Exprs parts = split_evenly(sums, 1, 4);
-    const Expr admit = gate(0, plus(parts[0], times(cell, peepholes_[0])));
-    Expr next = admit * gate(1, parts[3]);
-    if (cell) {
-      const bool coupled = node_->int_attr("input_forget") != 0;
-      next = next + cell * (coupled ? 1.0 - admit : gate(0, plus(parts[2], times(cell, peepholes_[2]))));
-    }
-    const Expr emit = gate(0, plus(parts[1], times(next, peepholes_[1])));
-    return {emit * activate(direction_->activations[2], next), next};
-  }
-
-  // Gates are in the order update, reset, candidate.
-  [[nodiscard]] Expr gru_step(Expr projection, Expr recurrent, Expr hidden) const {
-    const Exprs own = split_evenly(projection, 1, 3);
-    const Exprs fed = recurrent ? split_evenly(recurrent, 1, recurrent.size(1) / hidden_) : Exprs(3);
-    const Expr update = gate(0, plus(own[0], fed[0]));
-    const Expr reset = gate(0, plus(own[1], fed[1]));
-    Expr memory;
-    if (resets_after_product()) {
-      memory = times(reset, hidden ? plus(fed[2], late_bias_) : late_bias_);
-    } else if (hidden) {
-      memory = matmul(reset * hidden, late_recurrence_);
-    }
-    const Expr candidate = gate(1, plus(own[2], memory));
-    return plus((1.0 - update) * candidate, times(update, hidden));
-  }
-
-  const Node* node_;
-  const Direction* direction_;
-  int64_t hidden_;
-  Expr recurrence_;
-  Expr late_recurrence_;
-  Expr bias_;
-  Expr late_bias_;
-  Exprs peepholes_;
-};
+Exprs split_steps(Expr projections, Expr x) {
+  if (x.dim(1).is_static()) return split_evenly(projections, 0, x.size(0));
+  Exprs each = split_evenly(by_step(projections, x), 0, x.size(0));
+  for (Expr& one : each) one = squeeze(one, {0});
+  return each;
+}
 
 Exprs unroll(const Node& n, const Direction& direction) {
   const Cell cell(n, direction);
-  const Exprs projections = cell.projections();
+  const Exprs projections = split_steps(cell.projections(), direction.operands[input]);
   const int64_t steps = std::ssize(projections);
   const Expr limits = along_axis(direction.operands[lengths], 0, 2);
   const Expr zero = scalar_like(direction.operands[input], 0);
@@ -216,6 +109,48 @@ Outcome recurrent_unroll(const Node& n, Builder& b) {
   }
   std::vector<Exprs> results;
   for (const Direction& direction : directions_of(n, b)) results.push_back(unroll(n, direction));
+  return join_directions(n, results);
+}
+
+Exprs scan(const Node& n, Builder& b, const Direction& direction) {
+  require(!direction.operands[lengths], "all sequences must have the full length");
+  const Cell cell(n, direction);
+  const Expr x = direction.operands[input];
+  std::vector<Value*> operands;
+  for (const Expr& part : cell.initial_state()) {
+    operands.push_back(
+        &(part ? part : b.fill(x.dtype(), {x.dim(1), direction.operands[recurrence].dim(2)}, 0)).value());
+  }
+  const Expr projections = by_step(cell.projections(), x);
+  Graph& graph = projections.value().graph();
+  operands.push_back(&projections.value());
+  Node& node = graph.add_node("Scan", operands);
+  const Ints order{direction.backward ? 1 : 0};
+  node.attributes = {{"num_scan_inputs", 1}, {"scan_input_directions", order}, {"scan_output_directions", order}};
+
+  Graph& body = node.add_body("body");
+  Builder inner(body);
+  State state;
+  for (size_t i = 0; i < state_count(n); ++i) state.push_back(inner.use(&body.add_input({}, operands[i]->type)));
+  state = cell.inside(inner).step(inner.use(&body.add_input({}, {x.dtype(), trailing(projections.shape(), 1)})), state);
+  // A body's outputs must be distinct values.
+  state.push_back(unary("Identity", state[0]));
+  for (const Expr& result : state) {
+    body.add_output(result.value());
+    node.add_output();
+  }
+  infer(node);
+
+  Exprs outputs{unsqueeze(b.use(node.outputs().back()), {1})};
+  for (size_t i = 0; i < state_count(n); ++i) outputs.push_back(unsqueeze(b.use(node.output(i)), {0}));
+  return outputs;
+}
+
+Outcome recurrent_as_scan(const Node& n, Builder& b) {
+  const Dim steps = b.input(input).dim(batch_first(n) ? 1 : 0);
+  if (steps.is_static() && steps.value() <= limits::unrolled_steps) return decline("it can be unrolled");
+  std::vector<Exprs> results;
+  for (const Direction& direction : directions_of(n, b)) results.push_back(scan(n, b, direction));
   return join_directions(n, results);
 }
 
@@ -252,7 +187,7 @@ Outcome recurrent_explicit_zeros(const Node& n, Builder& b) {
   const Shape state = batch_first(n) ? Shape{operands[input].dim(0), r.dim(0), r.dim(2)}
                                      : Shape{r.dim(0), operands[input].dim(1), r.dim(2)};
   bool added = false;
-  for (const Slot slot : {bias, initial_h, initial_c}) {
+  for (const Cell::Slot slot : {bias, initial_h, initial_c}) {
     if (slot >= operands.size() || operands[slot]) continue;
     operands[slot] = b.fill(r.dtype(), slot == bias ? Shape{r.dim(0), r.dim(1) * 2} : state, 0);
     added = true;
@@ -288,6 +223,16 @@ void add_recurrent_rules(Rules& rules) {
       .declines = {"(float[T,1,2] x, float[1,3,2] W, float[1,3,3] R) => (y) { y = RNN<hidden_size=3>(x, W, R) }",
                    "(float[1025,1,2] x, float[1,3,2] W, float[1,3,3] R) => (y) { y = RNN<hidden_size=3>(x, W, R) }"},
       .build = recurrent_unroll,
+  });
+  rules.push_back({
+      .name = "recurrent-as-scan",
+      .roots = "LSTM GRU RNN",
+      .identity = "A sequence that cannot be unrolled is a Scan over the projected inputs.",
+      .fires = {R"((float[T,N,2] x, float[2,12,2] W, float[2,12,3] R, float[2,24] B, float[2,N,3] h) => (y, yh, yc) {
+                   y, yh, yc = LSTM<hidden_size=3, direction="bidirectional">(x, W, R, B, "", h) })",
+                "(float[T,2,2] x, float[1,9,2] W, float[1,9,3] R) => (y) { y = GRU<hidden_size=3>(x, W, R) }"},
+      .declines = {plain},
+      .build = recurrent_as_scan,
   });
   rules.push_back({
       .name = "recurrent-forward-only",
