@@ -122,6 +122,7 @@ Fitting fit_to_target(const Model& lifted, const Target& target, const FittingOp
   const Backend backend = backend_for(target);
   if (backend.convert) {
     convert(fitting, target, backend, options.approximate);
+    options.partition.maximal_cut = true;
   } else {
     rewrite(fitting, target, options.rules ? *options.rules : all_rules(), options);
   }

@@ -112,6 +112,8 @@ void upgrade_node(Node& node, int opset) {
     return;
   }
   if (node.op == "DFT" && opset < 20) node.attributes.set({"axis", node.int_attr("axis", 1)});
+  // ONNX's own inference forgets this default.
+  if (node.op == "STFT") node.attributes.set({"onesided", node.int_attr("onesided")});
   move_attributes(node, opset);
 
   if (node.is_any("Resize Upsample")) upgrade_resize(node, opset);
@@ -169,7 +171,8 @@ void finish_group_normalization(Node& node) {
   for (int64_t& channel : group_of) channel = channel * groups / std::ssize(group_of);
   for (const size_t slot : {1, 2}) {
     if (node.input(slot)->dims() == Ints{std::ssize(group_of)}) continue;
-    Node& spread = add_before(node, "Gather", {node.input(slot), &add_constant(node, "groups", Tensor::vector(group_of))});
+    Node& spread =
+        add_before(node, "Gather", {node.input(slot), &add_constant(node, "groups", Tensor::vector(group_of))});
     infer(spread);
     node.set_input(slot, spread.output());
     if (spread.output()->known) replace_with_constant(spread, *spread.output()->known);

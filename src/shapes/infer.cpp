@@ -10,6 +10,7 @@
 #include "formats/onnx_library.hpp"
 #include "graph/op_traits.hpp"
 #include "graph/schema.hpp"
+#include "shapes/classical_types.hpp"
 #include "shapes/contrib.hpp"
 #include "shapes/evaluate.hpp"
 #include "shapes/qonnx.hpp"
@@ -39,6 +40,7 @@ TypeRule type_rule_for(const Node& node) {
     add_layer_types(table);
     add_movement_types(table);
     add_control_flow_types(table);
+    add_classical_types(table);
     return table;
   }();
   if (const TypeRule rule = rules.find(node.op)) return rule;
@@ -47,7 +49,9 @@ TypeRule type_rule_for(const Node& node) {
   return is_reduction(node) ? infer_reduction_type : nullptr;
 }
 
-bool is_typed(const Value* value) { return !value || value->dtype() != DType::undefined || !value->type.opaque.empty(); }
+bool is_typed(const Value* value) {
+  return !value || value->dtype() != DType::undefined || !value->type.opaque.empty();
+}
 
 void derive_types(Node& node) {
   const Schema* schema = newest_schema(node.op);
@@ -116,7 +120,8 @@ std::string describe_failure(const Node& node, const char* cause) {
   for (const Value* input : node.inputs()) {
     if (input && operands.size() < 3) operands.push_back(input->type.text());
   }
-  return fmt::format("{} cannot work{}{}: {}", node.label(), operands.empty() ? "" : " on ", join(operands, ", "), cause);
+  return fmt::format("{} cannot work{}{}: {}", node.label(), operands.empty() ? "" : " on ", join(operands, ", "),
+                     cause);
 }
 
 }  // namespace

@@ -22,6 +22,15 @@ Node& last_root(const Rule& rule, const Model& model) {
   return **found;
 }
 
+bool runtime_has_kernels(const Model& model) {
+  try {
+    const Session session(model, {.threads = 1});
+    return true;
+  } catch (const Unsupported&) {
+    return false;
+  }
+}
+
 void expect_same_results(const Rule& rule, const Model& before, const Model& after) {
   const Session original(before, {.threads = 1});
   const Session rewritten(after, {.threads = 1});
@@ -51,7 +60,10 @@ TEST_P(RuleExamples, KeepResults) {
     ASSERT_TRUE(result.patch) << "declined: " << result.reason;
     commit(*result.patch, root, rule.name);
     after.graph->erase_dead_nodes();
-    expect_same_results(rule, lower(lift(before)), after);
+    const Model original = lower(lift(before));
+    if (!runtime_has_kernels(original))
+      GTEST_SKIP() << "ONNX Runtime cannot run it; the Python tests use ONNX's reference";
+    expect_same_results(rule, original, after);
   }
   for (const std::string_view example : rule.declines) {
     SCOPED_TRACE(example);
