@@ -32,7 +32,12 @@ void apply_taps(Graph& graph, const Taps& taps) {
       value->replace_uses_with(graph.add_input(forced_name(value->name), {forced->second.dtype(), shape}));
     }
   }
+  const auto is_unwanted = [&](const Value* value) {
+    return value->type.opaque.empty() && !watched.contains(value->name);
+  };
+  if (taps.nothing_else) std::erase_if(outputs, is_unwanted);
   graph.set_outputs(std::move(outputs));
+  if (taps.nothing_else) graph.erase_dead_nodes();
 }
 
 void fix_seed(Node& node, bool by_name) {

@@ -20,6 +20,8 @@ struct Taps {
   /// These are returned too, but their readers get the tensor here instead, so that an error
   /// cannot travel past them.
   NamedTensors forced;
+  /// For a single model: drops what the watched tensors do not need.
+  bool nothing_else = false;
 };
 
 /// Models that run in order and pass tensors by name, without ONNX Runtime's optimiser.

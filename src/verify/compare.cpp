@@ -250,7 +250,7 @@ Difference compare(const Tensor& expected, const Tensor& actual, const Tolerance
             fmt::format("is {}{} where the original's is {}{}", dtype_name(actual.dtype()), list_text(actual.dims()),
                         dtype_name(expected.dtype()), list_text(expected.dims()))};
   }
-  if (identical(expected, actual)) return {};
+  if (identical(expected, actual)) return {.same_bits = true};
   if (const auto error = negligible_error(expected, actual, tolerance)) return {.error = *error};
   return compare_elements(expected, actual, tolerance, nullptr);
 }

@@ -36,6 +36,7 @@ struct Difference {
   double error = 0;
   /// Continues "output 'y' ...".
   std::string text;
+  bool same_bits = false;
 };
 
 Difference compare(const Tensor& expected, const Tensor& actual, const Tolerance& tolerance);

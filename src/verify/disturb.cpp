@@ -38,10 +38,10 @@ class Disturber {
   }
 
  private:
-  /// A twenty-fifth of the tolerance; 0 for a type that is not disturbed.
+  /// A few roundings; 0 for a type that is not disturbed.
   static double amplitude(const Value& value) {
     if (value.dtype() == DType::float16) return 2e-3;
-    return value.dtype() == DType::float32 || value.dtype() == DType::float64 ? 4e-6 : 0;
+    return value.dtype() == DType::float32 || value.dtype() == DType::float64 ? 2e-6 : 0;
   }
 
   /// An operator on quantized data rounds too. It is disturbed through its first scale.
@@ -64,7 +64,7 @@ class Disturber {
       if (!output || amplitude(*output) == 0) continue;
       const std::vector<Use> readers(output->uses().begin(), output->uses().end());
       Value* noisy = &scaled(*output, node.graph(), position);
-      if (is_saturating(node)) noisy = &shifted(*noisy, amplitude(*output) / 4, node.graph(), position);
+      if (is_saturating(node)) noisy = &shifted(*noisy, amplitude(*output) / 2, node.graph(), position);
       for (const Use& use : readers) use.node->set_input(use.slot, noisy);
       std::swap(noisy->name, output->name);
     }

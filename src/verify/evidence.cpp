@@ -114,6 +114,7 @@ void Evidence::record(const Finding& finding, const std::map<std::string, Differ
     Verification::Output& output = output_of(part);
     const bool wrong = finding.wrong_outputs.contains(part);
     if (wrong) output.matches = false;
+    same_bits_ = same_bits_ && difference.same_bits;
     if (wrong || std::isfinite(difference.error)) output.error = std::max(output.error, difference.error);
     if (!difference.matches && !wrong) amplified_outputs_.insert(output.name);
   }
@@ -182,11 +183,11 @@ Verification Evidence::conclude(std::string_view data) {
   }
   double worst = 0;
   for (const auto& output : result_.outputs) worst = std::max(worst, output.error);
+  const std::string error = worst > 0 ? fmt::format("largest error {:.1e}", worst) : "within rounding";
   const std::string inner = result_.inner_tensors > 0 ? " and " + count_of(result_.inner_tensors, "inner tensor") : "";
   close(Status::matches, fmt::format("{}{} {} on {} of {} ({})", count_of(result_.outputs.size(), "output"), inner,
                                      result_.outputs.size() + result_.inner_tensors == 1 ? "matches" : "match",
-                                     count_of(result_.samples, "sample"), data,
-                                     worst == 0 ? "no difference" : fmt::format("largest error {:.1e}", worst)));
+                                     count_of(result_.samples, "sample"), data, same_bits_ ? "same bits" : error));
   return result_;
 }
 

@@ -51,6 +51,7 @@ class Evidence {
   std::string doubtful_inner_;
   std::set<std::string> random_outputs_;
   std::set<std::string> amplified_outputs_;
+  bool same_bits_ = true;
   size_t steps_ = 0;
   size_t inquiries_ = 0;
 };

@@ -14,6 +14,8 @@ namespace {
 
 constexpr double traced_bytes = 384 << 20;
 constexpr int disturbed_runs = 4;
+/// With fewer, nothing shows that equal names in unrelated files mean the same.
+constexpr size_t fewest_telling_steps = 8;
 
 /// The ArgMax, ArgMin or TopK whose indices these are, or null.
 const Node* selection_behind(const Value* value) {
@@ -43,6 +45,10 @@ struct Mismatch {
   std::string text;
 };
 
+bool is_among(const std::string& name, const std::vector<Mismatch>& mismatches) {
+  return std::ranges::find(mismatches, name, &Mismatch::name) != mismatches.end();
+}
+
 class Inquiry {
  public:
   Inquiry(const Pairing& pairing, const Sample& sample, const Strings& outputs, int threads)
@@ -53,20 +59,41 @@ class Inquiry {
     const auto is_broken = [](const auto& entry) { return has_nan(entry.second); };
     if (sample_.stress && std::ranges::any_of(expected_, is_broken)) return {Finding::Verdict::void_sample};
 
-    // Flips are held to the original's side, so that the stretches between them are judged strictly.
-    Strings jumps;
-    if (pairing_.inner_tensors_decide()) {
-      std::ranges::copy_if(shared_, std::back_inserter(jumps),
-                           [&](const auto& name) { return is_discontinuous(*survey_.find(name)); });
-    }
-    const std::vector<Mismatch> overall = unexplained(jumps);
-    if (overall.empty() && !pairing_.inner_tensors_decide()) return {};
-    const std::vector<Mismatch> local = unexplained(shared_);
-    if (overall.empty() && local.empty()) return {.steps = shared_.size()};
-    return fault(overall, local.empty() ? overall.front() : local.front(), local.empty() ? jumps : shared_);
+    return pairing_.inner_tensors_decide() ? judge_steps() : judge_outputs();
   }
 
  private:
+  [[nodiscard]] Finding judge_steps() const {
+    if (const auto local = unexplained(shared_); !local.empty()) return fault(local.front(), shared_);
+    // A step can hide an error that a later one brings out. So the stretches between flips, which
+    // are held to the original's side, must match too.
+    Strings jumps = shared_;
+    std::erase_if(jumps, [&](const std::string& name) { return !is_discontinuous(*survey_.find(name)); });
+    if (const auto overall = unexplained(jumps); !overall.empty()) return fault(overall.front(), jumps);
+    return {.steps = shared_.size()};
+  }
+
+  /// Same-named tensors only say where a difference in the outputs comes from.
+  [[nodiscard]] Finding judge_outputs() const {
+    const std::vector<Mismatch> overall = unexplained({});
+    const bool exact = !pairing_.options.tolerance && !pairing_.options.approximate;
+    if (overall.empty() && (!exact || shared_.size() < fewest_telling_steps)) return {};
+    const std::vector<Mismatch> local = shared_.empty() ? overall : unexplained(shared_);
+    if (!overall.empty()) {
+      Finding finding = fault(local.empty() ? overall.front() : local.front(), shared_);
+      std::erase_if(finding.wrong_outputs, [&](const auto& entry) { return !is_among(entry.first, overall); });
+      return finding;
+    }
+    if (local.empty()) return {.steps = shared_.size()};
+    if (local.size() * fewest_telling_steps > shared_.size()) return {};
+
+    // Rounding could explain the outputs, but nearly all names correspond and one step is off. If
+    // only its name means something else, the next one matches again.
+    Strings rest = shared_;
+    std::erase_if(rest, [&](const std::string& name) { return is_among(name, local); });
+    return unexplained(rest).empty() ? Finding() : fault(local.front(), shared_);
+  }
+
   [[nodiscard]] bool is_output(const std::string& name) const { return std::ranges::binary_search(outputs_, name); }
 
   [[nodiscard]] Tolerance tolerance(const std::string& name) const {
@@ -87,9 +114,8 @@ class Inquiry {
     return names;
   }
 
-  [[nodiscard]] NamedTensors run_with(const Models& models, Strings watched, const Strings& forced) const {
+  [[nodiscard]] NamedTensors run_with(const Models& models, Taps taps, const Strings& forced = {}) const {
     checkpoint();
-    Taps taps{std::move(watched)};
     for (const std::string& name : forced) taps.forced.emplace(name, expected_.at(name));
     return pairing_.chain(models, std::move(taps), threads_).run(sample_.feeds);
   }
@@ -99,8 +125,8 @@ class Inquiry {
     Strings watched = shared_;
     watched.insert(watched.end(), outputs_.begin(), outputs_.end());
     const Model original = pairing_.runnable(survey_);
-    expected_ = run_with({&original}, with_selected_data(watched), {});
-    free_ = run_with(pairing_.stages, shared_, {});
+    expected_ = run_with({&original}, {with_selected_data(watched)});
+    free_ = run_with(pairing_.stages, {shared_});
     // A tensor that kept its name in another type or layout cannot stand in for the original's.
     std::erase_if(shared_, [&](const std::string& name) {
       const Tensor& own = expected_.at(name);
@@ -158,7 +184,7 @@ class Inquiry {
       const Model model = disturbed(survey_, variant);
       NamedTensors results;
       try {
-        results = run_with({&model}, names, forced);
+        results = run_with({&model}, {.watched = names, .nothing_else = true}, forced);
       } catch (const Error&) {
         continue;
       }
@@ -170,16 +196,14 @@ class Inquiry {
     return envelopes;
   }
 
-  [[nodiscard]] Finding fault(const std::vector<Mismatch>& overall, const Mismatch& first,
-                              const Strings& trusted) const {
+  [[nodiscard]] Finding fault(const Mismatch& first, const Strings& trusted) const {
     const bool departs = pairing_.options.names_correspond && runtime_departs_at(survey_.find(first.name));
     Finding finding{.verdict = departs ? Finding::Verdict::runtime_departs : Finding::Verdict::fault,
                     .first_difference = first.text,
                     .blame = pairing_.blame(first.name, trusted)};
     for (const std::string& name : outputs_) {
       const Difference outcome = difference(name, free_);
-      const bool stands = pairing_.inner_tensors_decide() || std::ranges::count(overall, name, &Mismatch::name) > 0;
-      if (!outcome.matches && stands) finding.wrong_outputs.emplace(name, outcome.text);
+      if (!outcome.matches) finding.wrong_outputs.emplace(name, outcome.text);
     }
     return finding;
   }

@@ -65,6 +65,7 @@ TEST(Blame, CascadingFlipsPassButHideNoFault) {
   const Verification faulty = compare(original, cascade(in_two_steps, "2.002"));
   ASSERT_EQ(faulty.status, Status::differs);
   EXPECT_EQ(faulty.blame->tensor, "y");
+  EXPECT_EQ(compare(original, cascade(in_two_steps, "2"), {.names_correspond = false}).status, Status::matches);
 }
 
 TEST(Blame, StagesPassTensorsByName) {
