@@ -126,6 +126,7 @@ Exprs Builder::finish(Node& node) {
   Exprs results;
   for (Value* output : node.outputs()) {
     results.push_back(!output ? Expr() : folds ? constant(*output->known) : Expr(*this, *output));
+    if (output && folds && !output->known->is_small()) results.back().value().range = output->range;
   }
   if (folds) graph_->erase(node);
   return results;

@@ -83,6 +83,7 @@ void replace_with_constants(Node& node, const std::vector<Tensor>& outputs) {
     if (!node.is_output_used(slot)) continue;
     Value& old = *node.output(slot);
     Value& constant = node.graph().add_constant(old.name, outputs.at(slot));
+    if (!constant.known->is_small()) constant.range = old.range;
     constant.annotations = old.annotations;
     constant.extra = old.extra;
     old.replace_uses_with(constant);
