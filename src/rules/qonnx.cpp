@@ -139,6 +139,20 @@ Outcome spell_out(const Node& node, Builder& b) {
   return (matmul((x * 2.0) - 1.0, (inputs[1] * 2.0) - 1.0) + static_cast<double>(x.size(-1))) * 0.5;
 }
 
+Rule standard_form() {
+  static const std::string roots = join(qonnx_op_names(), " ");
+  return {.name = "qonnx-as-standard",
+          .roots = roots,
+          .accuracy = Accuracy::exact,
+          .identity = "A QONNX operator is the arithmetic that defines it: Quant = (round(clip(x / s + z)) - z) * s",
+          .fires = {R"(<opset_import: ["" : 21, "qonnx.custom_op.general" : 1]> (float[N,3] x) => (y)
+                       <float s = {0.3}, float z = {1}, float bits = {4}>
+                       { y = qonnx.custom_op.general.Quant<signed = 1, narrow = 0>(x, s, z, bits) })"},
+          .declines = {R"(<opset_import: ["" : 21, "qonnx.custom_op.general" : 1]> (float[1,H,W,3] x) => (y)
+                          { y = qonnx.custom_op.general.Im2Col<kernel_size = [2, 2], stride = [1, 1]>(x) })"},
+          .build = spell_out};
+}
+
 }  // namespace
 
 bool is_qonnx_quantizer(const Node& node) {
@@ -173,22 +187,17 @@ bool holds_qonnx(const Model& model) {
   return std::ranges::any_of(model.graph->all_nodes(), [](const Node* node) { return !qonnx_op(*node).empty(); });
 }
 
-size_t expand_qonnx(Graph& graph) {
-  const Rule rule{.name = "qonnx-as-standard", .roots = "*", .accuracy = Accuracy::exact, .build = spell_out};
-  size_t count = 0;
-  for (Node* node : graph.all_nodes()) {
+void add_qonnx_rules(Rules& rules) { rules.push_back(standard_form()); }
+
+Model without_qonnx(const Model& model) {
+  Model standard = model.canonical ? model.clone() : lift(model);
+  const Rule rule = standard_form();
+  for (Node* node : standard.graph->all_nodes()) {
     if (node->is_erased() || qonnx_op(*node).empty()) continue;
     const Attempt result = attempt(rule, *node);
     if (!result.patch) fail("{} has no standard form: {}", node->label(), result.reason);
     commit(*result.patch, *node, rule.name);
-    ++count;
   }
-  return count;
-}
-
-Model without_qonnx(const Model& model) {
-  Model standard = model.canonical ? model.clone() : lift(model);
-  expand_qonnx(*standard.graph);
   std::erase_if(standard.opsets, [&](const Opset& opset) {
     const auto is_user = [&](const Node* node) { return domain_of(node->op) == opset.domain; };
     return !opset.domain.empty() && std::ranges::none_of(standard.graph->all_nodes(), is_user);

@@ -11,8 +11,8 @@ bool holds_qonnx(const Model& model);
 /// The canonical form of a model in either form, with its QONNX operators spelt out.
 /// Throws `Error` naming a node that is malformed.
 Model without_qonnx(const Model& model);
-/// Spells them out in a canonical graph, and returns how many there were.
-size_t expand_qonnx(Graph& graph);
+/// The same as a rule, for targets that lack these operators.
+void add_qonnx_rules(Rules& rules);
 
 /// Quant, BipolarQuant, Trunc and MultiThreshold.
 bool is_qonnx_quantizer(const Node& node);

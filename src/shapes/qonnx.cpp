@@ -25,11 +25,10 @@ constexpr std::array<Signature, 8> signatures{{{"Quant", 4, 4},
                                                {"QuantAvgPool2d", 1, 1},
                                                {"XnorPopcountMatMul", 2, 2}}};
 
+constexpr std::array<std::string_view, 4> domains{qonnx_domain, "onnx.brevitas", "finn.custom_op.general", "finn"};
+
 const Signature* signature_of(const Node& node) {
-  const std::string_view domain = domain_of(node.op);
-  if (domain != qonnx_domain && domain != "onnx.brevitas" && domain != "finn.custom_op.general" && domain != "finn") {
-    return nullptr;
-  }
+  if (std::ranges::find(domains, domain_of(node.op)) == domains.end()) return nullptr;
   const std::string_view type = op_type_of(node.op) == "IntQuant" ? "Quant" : op_type_of(node.op);
   const auto* found = std::ranges::find(signatures, type, &Signature::op);
   return found == signatures.end() ? nullptr : found;
@@ -86,6 +85,15 @@ std::optional<Shape> result_shape(const Node& node, std::string_view op) {
 std::string_view qonnx_op(const Node& node) {
   const Signature* signature = signature_of(node);
   return signature ? signature->op : std::string_view();
+}
+
+Strings qonnx_op_names() {
+  Strings names;
+  for (const std::string_view domain : domains) {
+    names.push_back(qualified_op(domain, "IntQuant"));
+    for (const Signature& signature : signatures) names.push_back(qualified_op(domain, signature.op));
+  }
+  return names;
 }
 
 Window qonnx_window(const Node& node) {

@@ -14,6 +14,9 @@ inline constexpr std::string_view qonnx_domain = "qonnx.custom_op.general";
 /// IntQuant is Quant.
 std::string_view qonnx_op(const Node& node);
 
+/// Every spelling of those operators, as in `Node::op`.
+Strings qonnx_op_names();
+
 /// The window of Im2Col, MaxPoolNHWC or QuantAvgPool2d. Throws `Error` on nonsense.
 Window qonnx_window(const Node& node);
 

@@ -93,7 +93,7 @@ std::string missing_quantizer(const Signal& x) {
   Strings labels;
   for (const Node* node : std::span(x.trail).last(std::min<size_t>(x.trail.size(), 4))) labels.push_back(node->label());
   if (labels.empty()) return fmt::format("one quantizer for all of {} would fix it", in_quotes(x.lanes.front().name));
-  return fmt::format("the lane through {} is not; a quantizer on {}, after {}, would fix it", join(labels, ", "),
+  return fmt::format("the lane runs through {}; a quantizer on {}, after {}, would fix it", join(labels, ", "),
                      in_quotes(x.trail.back()->output()->name), labels.back());
 }
 

@@ -114,7 +114,7 @@ class Streamliner {
   }
 
   static Refusal unquantized(const Value& value) {
-    const std::string place = value.producer() ? "after " + value.producer()->label() : "the model's input";
+    const std::string place = value.producer() ? "after " + value.producer()->label() : "at the model's input";
     return {"its inputs must be quantized",
             fmt::format("the lane {} is float; a quantizer on it, {}, would fix it", in_quotes(value.name), place)};
   }
