@@ -7,6 +7,7 @@
 #include "graph/op_traits.hpp"
 #include "rewrite/commit.hpp"
 #include "rewrite/fold.hpp"
+#include "rewrite/quantized_groups.hpp"
 
 namespace onnxfit {
 namespace {
@@ -24,12 +25,6 @@ bool faces_outward(const Node& adapter) {
   if (adapter.op != "Cast") return input.is_input() || output.is_output();
   return (input.is_input() && input.dtype() != DType::float32) ||
          (output.is_output() && output.dtype() != DType::float32);
-}
-
-bool is_in_quantized_group(const Node& node) {
-  const auto quantizes = [](const Use& use) { return use.node->op == "QuantizeLinear"; };
-  return node.input(0) && node.input(0)->produced_by("DequantizeLinear") && node.op != "QuantizeLinear" &&
-         node.output() && std::ranges::any_of(node.output()->uses(), quantizes);
 }
 
 bool is_bound_for_host(const Node& node) {
@@ -150,6 +145,7 @@ bool Legalizer::lower_all(Graph& graph, Leeway leeway) {
 }
 
 bool Legalizer::lower(Node& node, const Verdict& verdict, Leeway leeway) {
+  if (is_quantized(node) && lower_quantized(node)) return true;
   for (int tries = 0; tries < most_plans; ++tries) {
     const Rule* rule = planner_.plan(node, verdict, leeway).rule;
     if (!rule) return false;
@@ -160,15 +156,36 @@ bool Legalizer::lower(Node& node, const Verdict& verdict, Leeway leeway) {
       planner_.reject(node, verdict, *rule, std::move(fault));
       continue;
     }
-    const auto computes = [](const Node* made) { return !is_data_movement(*made); };
-    if (is_in_quantized_group(node) && std::ranges::count_if(result.patch->graph.nodes(), computes) > 1) {
-      unquantized_.push_back(node.name.empty() ? node.output()->name : node.name);
-    }
-    commit(*result.patch, node, rule->name);
+    const std::string name_of_node = node.name.empty() && node.output() ? node.output()->name : node.name;
+    const bool quantized = is_quantized(node);
+    const std::vector<Node*> added = commit(*result.patch, node, rule->name);
+    if (quantized && !regroup(added)) unquantized_.push_back(name_of_node);
     for (const auto& [name, count] : used) applied_[name] += count;
     return true;
   }
   return false;
+}
+
+/// Plans see no neighbours, but what a target takes in a QDQ group depends on them. So each rule is
+/// tried on a copy of the group, and the shortest result that is all legal groups wins.
+bool Legalizer::lower_quantized(Node& node) {
+  const Rule* best = nullptr;
+  size_t fewest = SIZE_MAX;
+  for (const Rule* rule : rules_->find(Rule::Kind::lowering, node.op)) {
+    const IsolatedGroup trial = isolate_group(node);
+    const Attempt result = attempt(*rule, *trial.node);
+    if (!result.patch || !regroup(commit(*result.patch, *trial.node, rule->name))) continue;
+    RuleCounts ignored;
+    simplify(*trial.graph, *rules_, {}, ignored);
+    const std::vector<Node*> nodes = trial.graph->nodes();
+    if (nodes.size() >= fewest || !std::ranges::all_of(nodes, [&](const Node* n) { return planner_.judge(*n).legal(); })) continue;
+    best = rule;
+    fewest = nodes.size();
+  }
+  if (!best) return false;
+  regroup(commit(*attempt(*best, node).patch, node, best->name));
+  ++applied_[std::string(best->name)];
+  return true;
 }
 
 /// Follows the plans for the illegal nodes of a patch. Returns why that failed, or nothing.

@@ -41,6 +41,7 @@ class Legalizer {
   double fitted_cost(const std::vector<Node*>& nodes);
   bool lower_all(Graph& graph, Leeway leeway);
   bool lower(Node& node, const Verdict& verdict, Leeway leeway);
+  bool lower_quantized(Node& node);
   std::string carry_out(Patch& patch, Leeway leeway, RuleCounts& used);
   void clean_up(Graph& graph, RuleCounts& used);
 

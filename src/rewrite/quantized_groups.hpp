@@ -1,0 +1,27 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "graph/graph.hpp"
+
+// A QDQ group is one float operator between DequantizeLinear and QuantizeLinear, which a target runs
+// as one integer operator. A rewrite must leave such groups behind, or the target runs floats.
+namespace onnxfit {
+
+/// Its first input is dequantized, and its result is quantized.
+bool is_quantized(const Node& node);
+
+/// Makes groups of the nodes that replaced a quantized one. Moving elements commutes with a
+/// per-tensor scale, so the group's own scales are repeated across each such step, which is exact.
+/// Returns whether every node is in a group now.
+bool regroup(const std::vector<Node*>& nodes);
+
+/// A copy of a quantized node with its group, to try rewrites on.
+struct IsolatedGroup {
+  std::unique_ptr<Graph> graph;
+  Node* node;
+};
+IsolatedGroup isolate_group(const Node& node);
+
+}  // namespace onnxfit
