@@ -43,9 +43,14 @@ void add_target(CLI::App& app, Arguments& a) {
   repeatable(app, "--allow", a.allow, "OPS", "The only operators that it has: Op,Op or a file")->group(group);
   count(app, "--opset", a.opset, 1, "The opset that it reads")->group(group);
   count(app, "--max-rank", a.max_rank, 1, "The most dimensions that a tensor may have")->group(group);
-  app.add_flag("--host-fallback,!--no-host-fallback", a.host_fallback,
-               "Whether the host runs what does not fit; by default, as the profile says")
-      ->option_text(" ")
+  app.add_flag_callback(
+         "--host-fallback", [&a] { a.host_fallback = true; },
+         "The host runs what does not fit; a profile has a default")
+      ->trigger_on_parse()
+      ->group(group);
+  app.add_flag_callback(
+         "--no-host-fallback", [&a] { a.host_fallback = false; }, "Everything must run on the device")
+      ->trigger_on_parse()
       ->group(group);
 }
 
@@ -77,8 +82,8 @@ void add_writing(CLI::App& app, Arguments& a) {
   app.add_option("-o,--output", a.output, "The folder to write; it may replace an earlier result")->option_text("DIR");
   app.add_flag("--no-verify", a.no_verify, "Do not compare the result with the original");
   add_tolerance(app, a);
-  app.add_option("--boundary-layout", a.boundary_layout, "nhwc: host stages take and give channels last")
-      ->option_text("nchw|nhwc");
+  app.add_option("--boundary-layout", a.boundary_layout, "Host stages take and give channels last")
+      ->option_text("nhwc");
   add_pins(app, a);
   add_samples(app, a, "Sample data for verification and ranges; or data.npz");
   add_printing(app, a);
@@ -229,12 +234,13 @@ std::optional<Arguments> parse_arguments(int count, const char* const* words) {
   Arguments arguments;
   CLI::App app("Make an ONNX model fit the hardware you have.", "onnxfit");
   app.get_formatter()->column_width(32);
+  app.get_formatter()->long_option_alignment_ratio(0.1875F);
   app.get_formatter()->right_column_width(68);
   app.get_formatter()->enable_footer_formatting(false);
   app.get_formatter()->label("SUBCOMMANDS", "Commands");
   app.get_formatter()->label("POSITIONALS", "Arguments");
   app.option_defaults()->group("Options");
-  app.set_help_flag("-h,--help", "Print this help");
+  app.set_help_flag("-h,--help", "Print this help")->group("Options");
   app.add_flag("-V,--version", "Print the version");
   app.usage("Usage: onnxfit COMMAND [OPTIONS]")->footer(overview_footer)->require_subcommand(0, 1);
 
@@ -243,6 +249,7 @@ std::optional<Arguments> parse_arguments(int count, const char* const* words) {
     CLI::App* sub = app.add_subcommand(command.name, command.summary)->group("Commands");
     if (first != command.name) continue;
     chosen = sub->allow_extras()->usage(fmt::format("Usage: onnxfit {} {}", command.name, command.usage));
+    chosen->get_help_ptr()->group("Options");
     chosen->footer(fmt::format("Examples:\n{}", command.examples));
     command.declare(*chosen, arguments);
   }

@@ -12,17 +12,8 @@
 namespace onnxfit {
 namespace {
 
-/// Then fitting is hopeless without pins, and slow to prove so.
-bool is_mostly_dynamic(const Coverage& coverage) {
-  size_t blocked = 0;
-  for (const Blocker& blocker : coverage.blockers) {
-    if (blocker.cause == Verdict::Cause::dynamic_shape) blocked += blocker.nodes.size();
-  }
-  return 2 * blocked > coverage.nodes;
-}
-
 bool is_better(const Fitting& a, const Fitting& b) {
-  return a.fits != b.fits ? a.fits : a.obstacles.size() < b.obstacles.size();
+  return a.fits && (!b.fits || a.obstacles.size() < b.obstacles.size());
 }
 
 }  // namespace
@@ -49,13 +40,17 @@ std::optional<Fitting> Checker::try_fitting(const Model& lifted, const Target& t
 
 std::optional<Fitting> Checker::forecast(Report& report, const Target& target) {
   const std::vector<Port> open = open_inputs(requested());
-  const bool hopeless = !open.empty() && is_mostly_dynamic(report.pinned ? *report.pinned : *report.as_is);
-  if (hopeless) report.needs_shapes = open;
+  const Coverage& before = report.pinned ? *report.pinned : *report.as_is;
+  const size_t dynamic_nodes = open.empty() ? 0 : count_dynamic_nodes(before);
+  // When most nodes are refused for their sizes, fitting is hopeless, and slow to prove so.
+  const bool hopeless = 2 * dynamic_nodes > before.nodes;
 
   std::optional<Fitting> fitting;
   if (!hopeless || !assumption()) {
     fitting = try_fitting(requested(), target, report.notes);
-    if (!fitting || open.empty() || fitting->obstacles.empty() || !assumption()) return fitting;
+    if (!fitting || open.empty() || fitting->obstacles.empty()) return fitting;
+    if (dynamic_nodes > 0) report.needs_shapes = open;
+    if (!assumption()) return fitting;
   }
   std::optional<Fitting> assumed = try_fitting(assumption_->lifted, target, report.notes);
   if (fitting && !(assumed && is_better(*assumed, *fitting))) return fitting;
@@ -70,8 +65,11 @@ std::string Checker::next_command(const Report& report, const std::string& spec,
   Request request = request_;
   request.target = spec;
   if (!report.assumed_shapes.empty()) request.pins = assumption_->pins;
-  if (report.after->fit == Coverage::Fit::no) return command_after_refusal(source_, request, target, report);
-  return fit_command(source_, request, target);
+  if (report.after->fit != Coverage::Fit::no) return fit_command(source_, request, target);
+  // Without the sizes, nothing better than the advice on them can be given.
+  if (!report.needs_shapes.empty() && report.assumed_shapes.empty()) return "";
+  const std::string hosted = command_after_refusal(source_, request, target, report);
+  return hosted.empty() ? overview_command(source_, request) : hosted;
 }
 
 Report Checker::check(const std::string& spec, std::string* html) {

@@ -102,6 +102,9 @@ Coverage judged_coverage(const Model& model, const Target& target, int opset) {
     const bool everywhere = blocker.ops.size() > 1 && 2 * blocker.nodes.size() > coverage.nodes;
     return std::tuple(everywhere, blocker.partitions, blocker.nodes.size());
   });
+  for (Blocker& blocker : coverage.blockers) {
+    blocker.partitions = std::min(blocker.partitions, std::max<size_t>(coverage.partitions, 1) - 1);
+  }
   return coverage;
 }
 
@@ -149,6 +152,14 @@ Coverage coverage_after(const Fitting& fitting, const Target& target) {
   const bool whole = coverage.partitions == fitting.partition.stages.size();
   coverage.fit = whole ? Coverage::Fit::whole : Coverage::Fit::with_host;
   return coverage;
+}
+
+size_t count_dynamic_nodes(const Coverage& coverage) {
+  size_t count = 0;
+  for (const Blocker& blocker : coverage.blockers) {
+    if (blocker.cause == Cause::dynamic_shape) count += blocker.nodes.size();
+  }
+  return count;
 }
 
 void set_remedies(Coverage& coverage, const Fitting& fitting) {

@@ -11,6 +11,9 @@ Coverage coverage_as_is(const Model& lifted, int file_opset, const Target& targe
 
 Coverage coverage_after(const Fitting& fitting, const Target& target);
 
+/// The nodes that are refused for their dynamic shapes.
+size_t count_dynamic_nodes(const Coverage& coverage);
+
 /// Says of each blocker what `fitting` made of its nodes.
 void set_remedies(Coverage& coverage, const Fitting& fitting);
 /// Marks the blockers of `as_is` that are gone from `pinned`.

@@ -1,6 +1,9 @@
 #include "flow/describe.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <unordered_set>
 
 #include "base/text.hpp"
 #include "flow/coverage.hpp"
@@ -37,6 +40,41 @@ std::string operand(const std::string& path) { return path.starts_with('-') ? ".
 
 void append(Strings& words, const Strings& more) { words.insert(words.end(), more.begin(), more.end()); }
 
+std::string model_operand(const Source& source) { return source.path.empty() ? "model.onnx" : operand(source.path); }
+
+std::string shell_command(Strings words) {
+  std::ranges::transform(words, words.begin(), shell_word);
+  return join(words, " ");
+}
+
+/// The one-element inputs on which the conditions of the main graph's Ifs depend.
+Strings switch_inputs(const Graph& graph) {
+  std::unordered_set<const Value*> deciding;
+  const std::vector<Node*> nodes = graph.nodes();
+  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+    const bool decides =
+        std::ranges::any_of((*node)->outputs(), [&](Value* output) { return deciding.contains(output); });
+    if ((*node)->op == "If") deciding.insert((*node)->input(0));
+    if (!decides || (*node)->is_any("Shape Size")) continue;
+    for (const Value* operand : (*node)->operands()) deciding.insert(operand);
+  }
+  Strings names;
+  for (const Value* input : graph.inputs()) {
+    if (!deciding.contains(input)) continue;
+    if (!input->dims() || element_estimate(*input) != 1) return {};
+    names.push_back(input->name);
+  }
+  return names;
+}
+
+void suggest_values(Report& report, const Graph& graph) {
+  if (std::ranges::find(report.obstacles, "If", &Obstacle::op) == report.obstacles.end()) return;
+  for (const std::string& name : switch_inputs(graph)) {
+    report.notes.push_back(fmt::format("The input {} chooses a branch. If you always pass the same, add --value {}=N.",
+                                       in_quotes(name), name));
+  }
+}
+
 }  // namespace
 
 ModelSummary summarize(const Source& source, const Model& written) {
@@ -71,11 +109,8 @@ void describe_fitting(Report& report, const Fitting& fitting, const Target& targ
   report.applied_rules = fitting.applied_rules;
   report.approximate = fitting.approximate;
   report.tables = fitting.tables;
-  for (const Strings* notes : {&fitting.notes, &fitting.partition.notes}) {
-    for (const std::string& note : *notes) {
-      if (std::ranges::find(report.notes, note) == report.notes.end()) report.notes.push_back(note);
-    }
-  }
+  append(report.notes, fitting.notes);
+  suggest_values(report, *fitting.model.graph);
   if (fitting.fits) report.latency = estimate_latency(fitting.model, fitting.partition, target);
 }
 
@@ -89,10 +124,10 @@ std::vector<Port> open_inputs(const Model& model) {
 }
 
 std::string fit_command(const Source& source, const Request& request, const Target& target, std::string folder) {
-  const std::string model = source.path.empty() ? "model.onnx" : source.path;
+  const std::string model = model_operand(source);
   if (folder.empty())
     folder = file_stem(model) + "-" + (request.target.empty() ? "fitted" : file_stem(target.name() + "."));
-  Strings words = {"onnxfit", "fit", operand(model)};
+  Strings words = {"onnxfit", "fit", model};
   if (!request.target.empty()) append(words, {"--target", operand(request.target)});
   append(words, narrowing_words(request.narrowing));
   append(words, pin_words(request.pins));
@@ -102,8 +137,13 @@ std::string fit_command(const Source& source, const Request& request, const Targ
   if (request.max_device_stages) append(words, {"--max-device-stages", std::to_string(*request.max_device_stages)});
   if (request.boundary_layout != Layout::onnx) append(words, {"--boundary-layout", "nhwc"});
   append(words, {"-o", operand(folder)});
-  std::ranges::transform(words, words.begin(), shell_word);
-  return join(words, " ");
+  return shell_command(std::move(words));
+}
+
+std::string overview_command(const Source& source, const Request& request) {
+  Strings words = {"onnxfit", "check", model_operand(source)};
+  append(words, pin_words(request.pins));
+  return shell_command(std::move(words));
 }
 
 std::string command_after_refusal(const Source& source, const Request& request, const Target& target,

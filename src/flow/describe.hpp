@@ -18,6 +18,8 @@ std::vector<Port> open_inputs(const Model& model);
 
 /// The `onnxfit fit` command for a request, quoted for a shell. An empty `folder` gets a name.
 std::string fit_command(const Source& source, const Request& request, const Target& target, std::string folder = {});
+/// The `onnxfit check` command that compares all targets.
+std::string overview_command(const Source& source, const Request& request);
 /// What to try after a refusal; empty if nothing comes to mind.
 std::string command_after_refusal(const Source& source, const Request& request, const Target& target,
                                   const Report& report, const std::string& folder = {});

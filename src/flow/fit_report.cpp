@@ -1,21 +1,11 @@
 #include "flow/fit_report.hpp"
 
-#include <algorithm>
-
 #include "flow/assume.hpp"
 #include "flow/coverage.hpp"
 #include "flow/describe.hpp"
 #include "partition/compile_command.hpp"
 
 namespace onnxfit {
-namespace {
-
-bool mentions_dynamic_shapes(const Coverage& coverage) {
-  return std::ranges::any_of(coverage.blockers,
-                             [](const Blocker& blocker) { return blocker.cause == Verdict::Cause::dynamic_shape; });
-}
-
-}  // namespace
 
 Report start_report(const Source& source, const Request& request, const Target& target, const Model& original,
                     const Model& lifted) {
@@ -30,7 +20,7 @@ void suggest_shapes(Report& report, const Request& request, const Target& target
                     const Model& lifted) {
   std::vector<Port> open = open_inputs(lifted);
   if (open.empty()) return;
-  bool helps = mentions_dynamic_shapes(report.pinned ? *report.pinned : *report.as_is);
+  bool helps = count_dynamic_nodes(report.pinned ? *report.pinned : *report.as_is) > 0;
   if (!helps && report.after->fit == Coverage::Fit::no) {
     // A rule may need sizes that the target does not.
     const std::optional<Assumption> assumption = assume_shapes(original, lifted, request.pins);

@@ -82,7 +82,7 @@ struct Coverage {
   /// Dynamic sizes count as 1.
   double multiply_adds = 0;
   double device_multiply_adds = 0;
-  /// The dearest first. Empty after `fit`: see `Report::obstacles`.
+  /// The costliest first. Empty after `fit`: see `Report::obstacles`.
   std::vector<Blocker> blockers;
 };
 

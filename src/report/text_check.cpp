@@ -31,34 +31,32 @@ std::string blocker_text(const Blocker& blocker, const Style& style) {
   if (!blocker.nodes.empty()) facts.push_back(count_of(blocker.nodes.size(), "node"));
   if (blocker.partitions > 0) facts.push_back("costs " + count_of(blocker.partitions, "partition"));
   if (blocker.remedy != Blocker::Remedy::unknown) facts.push_back(remedy_text(blocker.remedy, style));
-  const std::string title =
-      blocker.ops.empty() ? "The model" : short_list(blocker.ops, style.shown(blocker.ops.size(), 3));
+  const size_t ops = style.shown(blocker.ops.size(), 3);
   std::string text =
-      wrapped("  ", fmt::format("{}: {} [{}]", style.bold(title), printable(blocker.need), join(facts, ", ")));
-  if (blocker.nodes.empty()) return text;
+      wrapped("  ", style.bold(ops == 0 ? "The model" : short_list(blocker.ops, ops)) + ": " + join(facts, ", "));
 
-  const auto found = [](const Blocker::Instance& node) {
-    return node.found.empty() ? "" : " (" + printable(node.found) + ")";
-  };
-  if (style.verbose) {
-    for (const auto& node : blocker.nodes) text += "    " + in_quotes(node.name) + found(node) + "\n";
+  std::string need = printable(blocker.need);
+  if (blocker.nodes.empty() || style.verbose) {
+    text += wrapped("    ", need);
+    for (const auto& node : blocker.nodes)
+      text += "      " + in_quotes(node.name) + found_text(node.found, style) + "\n";
     return text;
   }
-  // Short names leave room for more of them.
-  std::string names = in_quotes(blocker.nodes[0].name) + found(blocker.nodes[0]);
-  size_t shown = 1;
-  for (; shown < blocker.nodes.size() && names.size() + blocker.nodes[shown].name.size() < 76; ++shown) {
-    names += ", " + in_quotes(blocker.nodes[shown].name);
-  }
-  if (shown < blocker.nodes.size()) names += fmt::format(" and {} more", blocker.nodes.size() - shown);
-  return text + wrapped("    ", style.faint(names));
+  // A dynamic shape's symbols say nothing new.
+  if (blocker.cause != Verdict::Cause::dynamic_shape) need += found_text(blocker.nodes.front().found, style);
+  Strings names;
+  for (const auto& node : blocker.nodes) names.push_back(node.name);
+  const size_t room = 92 - std::min<size_t>(need.size(), 92);
+  if (names.front().size() + 12 > room)
+    return text + wrapped("    ", need) + wrapped("    at ", names_text(names, 90, style));
+  return text + wrapped("    ", need + "; at " + names_text(names, room, style));
 }
 
 std::string blockers_text(const Report& report, const Style& style) {
   const std::vector<const Blocker*> blockers = report.blockers();
   if (blockers.empty()) return "";
-  const size_t shown = style.shown(blockers.size(), 7);
-  std::string text = style.bold("Blockers, the dearest first") + "\n";
+  const size_t shown = style.shown(blockers.size(), 6);
+  std::string text = style.bold("Blockers, the costliest first") + "\n";
   for (size_t i = 0; i < shown; ++i) text += blocker_text(*blockers[i], style);
   if (shown == blockers.size()) return text;
 
@@ -72,8 +70,9 @@ std::string blockers_text(const Report& report, const Style& style) {
 
 std::string leftovers_text(const Report& report, const Style& style) {
   if (report.obstacles.empty()) return "";
-  const bool hosted = report.after && report.after->fit != Coverage::Fit::no;
-  if (hosted && !style.verbose) return "";
+  const auto is_incurable = [](const Blocker* blocker) { return blocker->remedy == Blocker::Remedy::none; };
+  const bool explained = report.after->fit != Coverage::Fit::no || std::ranges::any_of(report.blockers(), is_incurable);
+  if (explained && !style.verbose) return "";
   return style.bold("What no rewrite cures") + "\n" + obstacles_text(report, style, false);
 }
 

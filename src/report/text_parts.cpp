@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "base/text.hpp"
 #include "report/text.hpp"
 
@@ -9,11 +11,9 @@ namespace onnxfit {
 namespace {
 
 Strings coverage_row(std::string title, const Coverage& coverage, const Style& style) {
-  return {std::move(title),
-          fit_text(coverage.fit, style),
-          std::to_string(coverage.partitions),
-          fmt::format("{} of {}", coverage.device_nodes, coverage.nodes),
-          share_text(static_cast<double>(coverage.device_nodes), static_cast<double>(coverage.nodes)),
+  const std::string share = share_text(static_cast<double>(coverage.device_nodes), static_cast<double>(coverage.nodes));
+  return {std::move(title), fit_text(coverage.fit, style), std::to_string(coverage.partitions),
+          fmt::format("{} of {} {:>7}", coverage.device_nodes, coverage.nodes, "(" + share + ")"),
           share_text(coverage.device_multiply_adds, coverage.multiply_adds)};
 }
 
@@ -24,18 +24,24 @@ std::string shape_flag(const Port& input) {
   return fmt::format("--shape {}={}", printable(input.name), input.type.shape ? join(sizes, ",") : "N,N,...");
 }
 
-std::string obstacle_text(const Obstacle& obstacle, const Style& style, bool with_routes) {
-  const std::string found = obstacle.found.empty() ? "" : " (" + obstacle.found + ")";
-  const std::string op = obstacle.op.empty() ? "" : style.bold(printable(obstacle.op)) + ": ";
-  std::string text = wrapped("  ", op + printable(obstacle.need + found));
-  if (!obstacle.nodes.empty()) {
-    text += wrapped("    at ", quoted_list(obstacle.nodes, style.shown(obstacle.nodes.size(), 3)));
-  }
-  if (!with_routes) return text;
-  for (const Obstacle::Route& route : obstacle.routes) {
+/// The routes that got furthest come first.
+std::string routes_text(const Obstacle& obstacle, const Style& style) {
+  if (obstacle.routes.empty()) return "    no rule rewrites it\n";
+  const size_t shown = style.shown(obstacle.routes.size(), 4);
+  std::string text;
+  for (const Obstacle::Route& route : std::span(obstacle.routes).first(shown)) {
     text += wrapped("    tried ", printable(route.rule + ": " + route.blocked_by));
   }
-  return obstacle.routes.empty() ? text + "    no rule rewrites it\n" : text;
+  if (shown == obstacle.routes.size()) return text;
+  return text + style.faint(fmt::format("    and {} more, which --verbose shows", obstacle.routes.size() - shown)) +
+         "\n";
+}
+
+std::string obstacle_text(const Obstacle& obstacle, const Style& style, bool with_routes) {
+  const std::string op = obstacle.op.empty() ? "" : style.bold(printable(obstacle.op)) + ": ";
+  std::string text = wrapped("  ", op + printable(obstacle.need) + found_text(obstacle.found, style));
+  if (!obstacle.nodes.empty()) text += wrapped("    at ", names_text(obstacle.nodes, 80, style));
+  return with_routes ? text + routes_text(obstacle, style) : text;
 }
 
 }  // namespace
@@ -46,6 +52,22 @@ std::string paragraphs(const Strings& parts) {
     if (!part.empty()) text += (text.empty() ? "" : "\n") + part;
   }
   return text;
+}
+
+std::string found_text(const std::string& found, const Style& style) {
+  constexpr size_t longest = 70;
+  if (found.empty()) return "";
+  if (style.verbose || found.size() <= longest) return " (" + printable(found) + ")";
+  return " (" + printable(found.substr(0, std::min(found.find_last_of(", ", longest), longest))) + "...)";
+}
+
+std::string names_text(const Strings& names, size_t room, const Style& style) {
+  size_t shown = 1;
+  for (size_t used = names[0].size(); shown < names.size(); ++shown) {
+    used += names[shown].size() + 4;
+    if (used + 12 > room && !style.verbose) break;
+  }
+  return quoted_list(names, shown);
 }
 
 std::string model_name(const ModelSummary& model) { return model.path.empty() ? "The model" : printable(model.path); }
@@ -74,19 +96,20 @@ std::string coverage_text(const Report& report, const Style& style) {
   if (report.as_is) rows.push_back(coverage_row("As it is", *report.as_is, style));
   if (report.pinned) rows.push_back(coverage_row("With shapes pinned" + mark, *report.pinned, style));
   if (report.after) rows.push_back(coverage_row("After fit" + mark, *report.after, style));
-  return table_text({"", "fits", "partitions", "on the device", "nodes", "multiply-adds"}, rows, style, "llrrrr");
+  return table_text({"", "fits", "partitions", "nodes on the device", "multiply-adds"}, rows, style, "llrrr");
 }
 
 std::string shapes_needed_text(const Report& report, const Style& style) {
   if (report.needs_shapes.empty()) return "";
   Strings flags;
   for (const Port& input : report.needs_shapes) flags.push_back(shape_flag(input));
-  const std::string needed = "Dynamic sizes keep work off the device. Give yours with " + style.bold(join(flags, " "));
-  if (report.assumed_shapes.empty()) return wrapped("", needed);
+  std::string text =
+      "Dynamic sizes keep work off the device. Give yours with:\n  " + style.bold(join(flags, " ")) + "\n";
+  if (report.assumed_shapes.empty()) return text;
 
   Strings assumed;
   for (const auto& [name, dims] : report.assumed_shapes) assumed.push_back(printable(name) + " " + list_text(dims));
-  return wrapped("* ", fmt::format("A forecast that {} {}. {}", style.warning("assumes"), join(assumed, ", "), needed));
+  return wrapped("* ", fmt::format("A forecast that {} {}.", style.warning("assumes"), join(assumed, ", "))) + text;
 }
 
 std::string obstacles_text(const Report& report, const Style& style, bool with_routes) {
@@ -96,7 +119,7 @@ std::string obstacles_text(const Report& report, const Style& style, bool with_r
   for (size_t i = 0; i < report.obstacles.size(); ++i) {
     if (i < shown) {
       text += obstacle_text(report.obstacles[i], style, with_routes || style.verbose);
-    } else {
+    } else if (std::ranges::find(others, report.obstacles[i].op) == others.end()) {
       others.push_back(report.obstacles[i].op);
     }
   }

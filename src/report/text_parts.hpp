@@ -11,6 +11,11 @@ namespace onnxfit {
 /// Joins the non-empty ones with blank lines.
 std::string paragraphs(const Strings& parts);
 
+/// " (min = 0)", shortened if it is long.
+std::string found_text(const std::string& found, const Style& style);
+/// As many of the names as fill about `room` columns, and at least one.
+std::string names_text(const Strings& names, size_t room, const Style& style);
+
 std::string model_name(const ModelSummary& model);
 std::string heading_text(const Report& report, const Style& style);
 /// "yes", "no" or "with the host".

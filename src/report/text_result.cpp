@@ -86,7 +86,8 @@ std::string refusal_text(const Report& report, const Style& style) {
   const std::string verdict = fmt::format("{} does not fit {}{}. Nothing was written.", model_name(report.model),
                                           printable(report.target.label),
                                           report.target.host_fallback ? ": no work would be left on the device" : "");
-  return paragraphs({wrapped("", style.bad(verdict)), obstacles_text(report, style, true),
+  // Dynamic sizes block nearly every route, so the routes would bury the advice.
+  return paragraphs({wrapped("", style.bad(verdict)), obstacles_text(report, style, report.needs_shapes.empty()),
                      shapes_needed_text(report, style), notes_text(report.notes, style), next_text(report, style)});
 }
 
