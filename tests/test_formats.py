@@ -118,12 +118,13 @@ def test_descriptions_pass_through(onnxfit, tmp_path):
     annotation.quant_parameter_tensor_names.add(key="datatype", value="INT4")
     onnx.save(model, tmp_path / "m.onnx")
 
-    onnxfit("fit", "m.onnx", "--no-verify", *FIT)
+    onnxfit("fit", "m.onnx", "--no-verify", "--deny", "Abs", "-o", "out")
     result = onnx.load(tmp_path / "out" / "model.onnx")
     assert (result.doc_string, result.graph.doc_string, result.graph.node[0].doc_string) == ("model", "graph", "node")
     assert result.metadata_props[0] == model.metadata_props[0]
     assert result.graph.input[0] == graph.input[0]
     assert graph.initializer[0] in result.graph.initializer
+    assert result.graph.node[0] == graph.node[0]
     assert list(result.graph.quantization_annotation) == [annotation]
 
 

@@ -215,10 +215,13 @@ Node& GraphReader::declare_node(std::string_view message, Scope& scope, size_t p
       case proto::Node::overload:
         node.overload = field.bytes();
         break;
+      case proto::Node::domain:
+        // Protobuf tells an empty field from an absent one.
+        if (field.bytes().empty()) node.extra += field.raw;
+        break;
       case proto::Node::input:
       case proto::Node::attribute:
       case proto::Node::op_type:
-      case proto::Node::domain:
         break;
       default:
         node.extra += field.raw;

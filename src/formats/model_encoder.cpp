@@ -170,9 +170,9 @@ class ModelEncoder {
         held_in(proto::Attribute::g);
       });
     }
+    out_.raw(node.extra);
     out_.bytes_unless_empty(proto::Node::domain, domain_of(node.op));
     out_.bytes_unless_empty(proto::Node::overload, node.overload);
-    out_.raw(node.extra);
   }
 
   void attribute(const Attribute& attribute) {

@@ -30,11 +30,12 @@ bool is_discontinuous(const Value& value) {
          value.producer()->is_any("Floor Ceil Round Sign Mod Hardmax ThresholdedRelu Shrink TopK Unique");
 }
 
-/// The cases of ONNX's own tests that ONNX Runtime fails.
+/// Where ONNX Runtime is known to compute something else than the specification says.
 bool runtime_departs_at(const Value* value) {
   const Node* node = value ? value->producer() : nullptr;
   if (!node) return false;
   if (node->op == "Attention") return node->float_attr("softcap") != 0;
+  if (node->op == "AveragePool") return node->int_attr("ceil_mode") != 0 && node->int_attr("count_include_pad") != 0;
   if (node->op != "Resize" || node->string_attr("coordinate_transformation_mode") != "align_corners") return false;
   const Tensor* scales = node->constant_input(2);
   return scales && std::ranges::any_of(scales->doubles(), [](double scale) { return scale < 1; });

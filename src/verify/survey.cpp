@@ -24,7 +24,7 @@ double rounding_of(DType dtype) {
 bool is_saturating(const Node& node) {
   return node.is_any(
       "Sigmoid HardSigmoid Tanh Erf Gelu Elu Selu Celu Softplus Mish Log LogSoftmax Sin Cos Tan Sinh Asin Acos Atan "
-      "Asinh Acosh Atanh LSTM GRU RNN");
+      "Asinh Acosh Atanh LSTM GRU RNN BlackmanWindow HammingWindow HannWindow");
 }
 
 std::optional<Survey> Survey::of(const Model& written, const Pins& pins) {
@@ -65,7 +65,7 @@ void Survey::derive_traits(const Graph& graph) {
       if (is_data_movement(*node))
         common.tolerance.absolute = std::max(common.tolerance.absolute, from.tolerance.absolute);
     };
-    if (!node->is_any("Shape Size")) {
+    if (!node->is_any("Shape Size EyeLike")) {
       for (const Value* operand : node->operands()) inherit(*operand);
     }
     for (const Body& body : node->bodies()) {
@@ -75,6 +75,8 @@ void Survey::derive_traits(const Graph& graph) {
     for (const Value* output : node->outputs()) {
       if (!output) continue;
       Traits& own = traits_[output->name] = common;
+      const auto dims = output->dims();
+      if (dims && std::ranges::count(*dims, 0) > 0) own.varies = false;
       own.tolerance.relative = std::max(own.tolerance.relative, rounding_of(output->dtype()));
       if (is_saturating(*node)) own.tolerance.absolute = own.tolerance.relative / 100;
     }

@@ -81,6 +81,7 @@ std::optional<int64_t> count_bound(const Node& node, size_t slot) {
     return length_of(node.input(0), node.int_attr("time_axis")).value_or(1);
   if (node.op == "TopK" && slot == 1) return length_of(node.input(0), node.int_attr("axis")).value_or(1);
   if (node.op == "Resize" && slot > 1) return 2;
+  if (node.is_any("BlackmanWindow HammingWindow HannWindow")) return 400;
   const bool counts = node.is_any("Range ConstantOfShape") || (node.op == "Loop" && slot == 0) ||
                       (node.is_any("Expand Tile Reshape Pad OneHot") && slot == 1);
   return counts ? std::optional<int64_t>(4) : std::nullopt;
