@@ -142,3 +142,9 @@ def test_a_linear_pipeline_runs_on_the_device(fit, target):
     assert places(out).count("device") == 1
     assert places(out)[0] == "device"
     assert_same_results(source, out)
+
+
+@pytest.mark.parametrize("size", [5, 256])
+def test_integers_are_never_computed_with_rounding(fit, size):
+    source, out = fit(f"(int8[{size}] x) => (int8[{size}] y) <int8 k = {{7}}> {{ y = Mul(x, k) }}", "--deny", "Mul")
+    assert_same_results(source, out, {"x": np.arange(size).astype(np.int8)})

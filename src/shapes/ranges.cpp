@@ -11,7 +11,7 @@ namespace onnxfit {
 namespace {
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
-/// Larger integer constants are weights, which stay on disk.
+/// Larger constants are weights, which stay on disk.
 constexpr int64_t most_elements_read = 1 << 16;
 
 bool is_discrete(DType type) { return is_integer(type) || type == DType::boolean; }
@@ -104,7 +104,15 @@ Range power(const Range& base, const Range& exponent) {
 }
 
 Range operand(const Node& node, size_t slot, Range if_omitted = {}) {
-  return node.input(slot) ? range_of(*node.input(slot)) : if_omitted;
+  const Value* value = node.input(slot);
+  if (!value) return if_omitted;
+  // Float weights are read only beside whole numbers, where it matters whether they are whole too.
+  const auto is_whole_data = [](const Value* other) {
+    return other && !other->known && other->range.whole && is_float(other->dtype());
+  };
+  const bool matters = value->known && is_float(value->dtype()) && value->known->size() <= most_elements_read &&
+                       is_broadcasting(node) && std::ranges::any_of(node.inputs(), is_whole_data);
+  return matters ? of_elements(*value->known) : range_of(*value);
 }
 
 Range fold_operands(const Node& node, size_t first, Range (*combine)(const Range&, const Range&)) {

@@ -103,7 +103,7 @@ void add_products(Rules& rules) {
   rules.push_back({
       .name = "mul-via-div",
       .roots = "Mul",
-      .identity = "a b = a / Reciprocal(b), unless b is subnormal",
+      .identity = "a b = a / (1 / b), unless b is subnormal",
       .fires = {"(float[N,3] a) => (y) <float[3] b = {0, -3, 1e-9}> { y = Mul(b, a) }",
                 "(float[N,3] a, float[N,1] b) => (y) { y = Mul(a, b) }"},
       .declines = {"(int8[3] i) => (y) <float k = {3}> { a = Cast<to = 1>(i) y = Mul(a, k) }"},
@@ -113,7 +113,9 @@ void add_products(Rules& rules) {
           const auto [x, factor] = with_constant(b);
           return x / inverted(factor);
         }
-        return b.input(0) / unary("Reciprocal", accept(Types::wide_floats, b.input(1)));
+        // The reciprocal of the very largest numbers is subnormal, but four times it is not.
+        const double lift = bounds(b.input(1)).within(-1e37, 1e37) ? 1 : 4;
+        return (b.input(0) / (lift / accept(Types::wide_floats, b.input(1)))) / (1 / lift);
       },
   });
   rules.push_back({

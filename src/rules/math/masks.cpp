@@ -1,6 +1,8 @@
 // Booleans as the numbers 0 and 1. Each rule leaves Casts at its edges, which cancel against
 // their neighbours' because range analysis can tell that the numbers are 0 or 1.
 
+#include <algorithm>
+
 #include "rules/math/common.hpp"
 #include "rules/math/families.hpp"
 
@@ -29,16 +31,24 @@ Outcome logic_via_arithmetic(const Node& root, Builder& b) {
 Expr signed_gap(Expr a, Expr b) {
   const double most = highest_value(a.dtype());
   if (bounds(a).within(-most, most) || bounds(b).within(-most, most) || is_finite(a) || is_finite(b)) return a - b;
-  const Expr first = clip(a - clip(b, -most, most), -1, 1);
-  return first + clip(clip(a, -most, most) - b, -1, 1);
+  const auto finite = [&](Expr x) { return clip(x, -most, most); };
+  const Expr first = finite(a - finite(b));
+  return first + finite(finite(a) - b);
+}
+
+/// x = x is how models test for NaN, which arithmetic cannot do. Other rules may have reshaped
+/// each side on its own, so operands count as distinct only if one broadcasts or is a number.
+bool may_test_for_nan(const Node& root, Expr a, Expr b) {
+  if (root.is_any("Less Greater") || a.is_constant() || b.is_constant() || is_finite(a) || is_finite(b)) return false;
+  const auto alike = [](const Dim& p, const Dim& q) { return (p == 1) == (q == 1); };
+  return std::ranges::equal(a.shape(), b.shape(), alike);
 }
 
 /// A comparison, from a function that is 1 where its argument is at least 0, and 0 elsewhere.
 Expr compare_with(const Node& root, Builder& b, Expr (*step)(Expr)) {
-  // Comparing a value with itself can only be a test for NaN.
-  require(root.input(0) != root.input(1), "arithmetic cannot test for NaN");
   const Expr left = accept(Types::floats, b.input(0));
   const Expr right = b.input(1);
+  require(!may_test_for_nan(root, left, right), "it may be a test for NaN");
   const Expr gap = root.is_any("Greater LessOrEqual") ? signed_gap(right, left) : signed_gap(left, right);
   const Expr holds = step(gap);
   if (root.op == "Equal") return as_mask(holds * step(-gap));
@@ -97,15 +107,15 @@ void add_comparisons(Rules& rules) {
                                                "(float[N,8] a) => (y) <float b = {0.5}> { y = Greater(a, b) }",
                                                "(float[N,8] a, float[8] b) => (y) { c = Floor(a) d = Floor(b) p = "
                                                "Reciprocal(c) q = Reciprocal(d) y = Equal(p, q) }"};
-  const std::vector<std::string_view> nan_test{"(float[3] a) => (y) { y = Equal(a, a) }"};
+  const std::vector<std::string_view> nan_test{"(float[3] a) => (y) { b = Identity(a) y = Equal(a, b) }"};
   rules.push_back({
       .name = "comparison-via-floor",
       .roots = comparisons,
-      .identity = "[a >= b] = 1 + Floor(Clip(a - b, -1, 0)) and so on, for operands that are not NaN",
+      .identity = "[a >= b] = 1 + Clip(Floor(a - b), -1, 0) and so on, for operands that are not NaN",
       .fires = on_reals,
       .declines = nan_test,
       .build = [](const Node& n, Builder& b) -> Outcome {
-        return compare_with(n, b, [](Expr gap) { return floor(clip(gap, -1, 0)) + 1; });
+        return compare_with(n, b, [](Expr gap) { return clip(floor(gap), -1, 0) + 1; });
       },
   });
   rules.push_back({

@@ -90,20 +90,6 @@ void add_searches(Rules& rules) {
       },
   });
   rules.push_back({
-      .name = "arg-over-channels",
-      .roots = "ArgMax ArgMin",
-      .accuracy = Accuracy::exact,
-      .identity = "Any axis is searched as the channels of a 4-D tensor",
-      .fires = {"(float[N,5,2] x) => (y) { y = ArgMax<axis = -1, keepdims = 0>(x) }"},
-      .declines = {"(float[1,2,3,4] x) => (y) { y = ArgMax<axis = 1>(x) }"},
-      .build = [](const Node& n, Builder& b) -> Outcome {
-        require(b.input(0).rank() != 4 || axis_of(n, b) != 1, "it has this form already");
-        const Lanes lanes = lanes_along(b.input(0), {axis_of(n, b)});
-        const Expr image = reshape(lanes.x, {lanes.outer, lanes.length, lanes.inner, 1});
-        return reshape(b.like(n, {image}, {{"axis", 1}, {"keepdims", 1}}), b.output_shape());
-      },
-  });
-  rules.push_back({
       .name = "arg-via-top-k",
       .roots = "ArgMax ArgMin",
       .accuracy = Accuracy::exact,

@@ -55,19 +55,6 @@ void add_softmax_rules(Rules& rules) {
         return reshape(unary(n.op, reshape(lanes.x, {lanes.outer, lanes.length}), {{"axis", 1}}), b.output_shape());
       },
   });
-  rules.push_back({
-      .name = "softmax-over-channels",
-      .roots = "Softmax LogSoftmax Hardmax",
-      .identity = "Any axis is normalised as the channels of a 4-D tensor",
-      .fires = {"(float[N,3,4,2] x) => (y) { y = Softmax<axis = 2>(x) }", "(float[N,3] x) => (y) { y = Softmax(x) }"},
-      .declines = {"(float[1,2,3,4] x) => (y) { y = Softmax<axis = 1>(x) }"},
-      .build = [](const Node& n, Builder& b) -> Outcome {
-        require(b.input(0).rank() != 4 || axis_of(n, b) != 1, "it has this form already");
-        const Lanes lanes = lanes_along(b.input(0), {axis_of(n, b)});
-        const Expr image = reshape(lanes.x, {lanes.outer, lanes.length, lanes.inner, 1});
-        return reshape(unary(n.op, image, {{"axis", 1}}), b.output_shape());
-      },
-  });
 }
 
 }  // namespace onnxfit::math
