@@ -112,6 +112,11 @@ def yolov5(net):
     return [net.op("Concat", *levels, axis=1)]
 
 
+def without_concat(net):
+    factors = np.array([640.0, 640, 640, 640, 1, 1]).reshape(6, 1, 1)
+    return [net.op("Mul", net.op("Sigmoid", head), factors) for head in net.heads(net.features(), "head", 6)]
+
+
 def yolox(net):
     features = net.features()
     heads = zip(*(net.heads(features, *head) for head in (("box", 4), ("obj", 1), ("cls", CLASSES))), strict=True)

@@ -5,11 +5,13 @@ import shlex
 
 import detectors
 import numpy as np
+import onnx
 import pytest
 from support import assert_same_results, make_inputs, op_types, read_plan, run_ort
 
 HEADS = {
     detectors.yolov5: ["head"],
+    detectors.without_concat: ["head"],
     detectors.yolov8: ["box", "cls"],
     detectors.yolov8_pose: ["box", "cls", "point"],
     detectors.yolov8_seg: ["box", "cls", "mask"],
@@ -52,6 +54,19 @@ def test_a_detector_is_cut_at_its_last_convolutions(onnxfit, tmp_path, anything,
 def test_other_networks_stay_whole(onnxfit, tmp_path, anything, family):
     onnxfit("fit", detectors.save(family, tmp_path), "--target", anything, "--no-verify", "-o", "out")
     assert places(tmp_path / "out") == ["device"]
+
+
+def test_end_nodes_are_the_users_after_rewriting(onnxfit, tmp_path):
+    net = detectors.Net()
+    coarse = net.features()[1]
+    boxes = net.op("BatchNormalization", net.conv(coarse, 4), *net.rng.uniform(0.5, 2, (4, 4)), name="norm")
+    joined = net.op("Concat", boxes, net.op("Sigmoid", net.conv(coarse, 2, "cls")), axis=1)
+    done = onnxfit("fit", net.save(tmp_path / "m.onnx", joined), "--target", "hailo8", "-o", "out")
+    assert read_plan(tmp_path / "out")["stages"][0]["end_nodes"] == ["norm", "cls"]
+    in_file = {node.name for node in onnx.load(tmp_path / "out" / "0-device.onnx").graph.node}
+    in_command = done.stdout.split("--end-node-names")[1].split()
+    assert len(in_command) == 2
+    assert set(in_command) <= in_file
 
 
 def test_measured_ranges_overrule_the_structure(onnxfit, tmp_path, anything):

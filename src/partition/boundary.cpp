@@ -36,7 +36,7 @@ class Explainer {
  public:
   Explainer(const Model& model, const Partition& partition, const Target& target, const PartitionOptions& options)
       : model_(model), target_(target), table_(*model.graph), on_host_(table_.size()), refused_(table_.size()) {
-    if (target.profile().quantizes && !options.maximal_cut) tail_ = find_decoding_tail(table_, options.observed_ranges);
+    if (spares_tail(target.profile(), options)) tail_ = find_decoding_tail(table_, options.observed_ranges);
     for (const Stage& stage : partition.stages) {
       if (stage.place != Place::host) continue;
       for (const Node* node : stage.nodes) {

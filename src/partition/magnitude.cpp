@@ -12,15 +12,6 @@ namespace {
 constexpr int64_t largest_constant_read = 1 << 22;
 constexpr double largest_size = 1e30;
 
-double largest_element(const Tensor& tensor) {
-  if (!is_arithmetic(tensor.dtype()) || tensor.size() > largest_constant_read) return Magnitude::typical;
-  double largest = 0;
-  for (const double element : tensor.doubles()) {
-    if (std::isfinite(element)) largest = std::max(largest, std::abs(element));
-  }
-  return largest;
-}
-
 bool is_unit_bounded(const Node& node) { return node.is_any("Sigmoid HardSigmoid Softmax Tanh Softsign Sin Cos"); }
 
 bool gives_map(const Node& node) {
@@ -30,6 +21,19 @@ bool gives_map(const Node& node) {
 }
 
 }  // namespace
+
+std::pair<double, double> extreme_sizes(const Tensor& tensor) {
+  if (!is_arithmetic(tensor.dtype()) || tensor.size() > largest_constant_read)
+    return {Magnitude::typical, Magnitude::typical};
+  double least = HUGE_VAL;
+  double most = 0;
+  for (const double element : tensor.doubles()) {
+    if (!std::isfinite(element) || element == 0) continue;
+    least = std::min(least, std::abs(element));
+    most = std::max(most, std::abs(element));
+  }
+  return {std::min(least, most), most};
+}
 
 Magnitudes::Magnitudes(const NodeTable& table, const std::vector<bool>& followed) {
   for (int i = 0; i < table.size(); ++i) {
@@ -45,7 +49,7 @@ Magnitudes::Magnitudes(const NodeTable& table, const std::vector<bool>& followed
 }
 
 Magnitude Magnitudes::of(const Value& value) const {
-  if (value.known) return {largest_element(*value.known)};
+  if (value.known) return {extreme_sizes(*value.known).second};
   const auto found = results_.find(value.producer());
   Magnitude magnitude = found == results_.end() ? Magnitude{} : found->second;
   magnitude.size = std::min({magnitude.size, std::max(-value.range.low, value.range.high), largest_size});

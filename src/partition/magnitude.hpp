@@ -1,6 +1,7 @@
 #pragma once
 
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "partition/node_table.hpp"
@@ -17,6 +18,10 @@ struct Magnitude {
   /// The convolution whose raw map this is, perhaps rearranged.
   const Node* raw_map_of = nullptr;
 };
+
+/// The least and the greatest absolute value among the finite elements that are not zero. A tensor
+/// too large to be anything but weights is not read, and counts as typical.
+std::pair<double, double> extreme_sizes(const Tensor& tensor);
 
 class Magnitudes {
  public:

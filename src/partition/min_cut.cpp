@@ -20,7 +20,7 @@ void MinCut::add_edge(int from, int to, int64_t capacity) {
   arcs_.push_back({from, std::exchange(vertices_[to].first_arc, arc + 1), 0});
 }
 
-void MinCut::measure_heights(int origin, int goal) {
+std::vector<int> MinCut::measure_heights(int origin, int goal) {
   for (Vertex& vertex : vertices_) {
     vertex.height = unreachable();
     vertex.current_arc = vertex.first_arc;
@@ -37,6 +37,12 @@ void MinCut::measure_heights(int origin, int goal) {
     }
   }
   work_ = 0;
+  return reached;
+}
+
+void MinCut::sweep(int origin, int goal) {
+  const std::vector<int> nearest_first = measure_heights(origin, goal);
+  for (size_t i = nearest_first.size() - 1; i > 0; --i) push_downhill(nearest_first[i]);
 }
 
 void MinCut::push(int from, int arc, int64_t amount) {
@@ -48,15 +54,21 @@ void MinCut::push(int from, int arc, int64_t amount) {
   vertices_[to].excess += amount;
 }
 
+void MinCut::push_downhill(int index) {
+  Vertex& vertex = vertices_[index];
+  while (vertex.excess > 0 && vertex.current_arc >= 0) {
+    ++work_;
+    const int arc = vertex.current_arc;
+    if (vertices_[arcs_[arc].to].height < vertex.height) push(index, arc, std::min(vertex.excess, arcs_[arc].room));
+    if (vertex.excess > 0) vertex.current_arc = arcs_[arc].next;
+  }
+}
+
 void MinCut::discharge(int index) {
   Vertex& vertex = vertices_[index];
-  while (vertex.excess > 0 && vertex.height < unreachable()) {
-    ++work_;
-    if (const int arc = vertex.current_arc; arc >= 0) {
-      if (vertices_[arcs_[arc].to].height < vertex.height) push(index, arc, std::min(vertex.excess, arcs_[arc].room));
-      if (vertex.excess > 0) vertex.current_arc = arcs_[arc].next;
-      continue;
-    }
+  while (vertex.height < unreachable()) {
+    push_downhill(index);
+    if (vertex.excess == 0) return;
     vertex.height = unreachable();
     vertex.current_arc = vertex.first_arc;
     for (int arc = vertex.first_arc; arc >= 0; arc = arcs_[arc].next) {
@@ -69,12 +81,11 @@ std::vector<bool> MinCut::solve() {
   const int origin = reversed_ ? sink : source;
   const int goal = reversed_ ? source : sink;
   for (int arc = vertices_[origin].first_arc; arc >= 0; arc = arcs_[arc].next) push(origin, arc, arcs_[arc].room);
-  measure_heights(origin, goal);
+  sweep(origin, goal);
   while (!active_.empty()) {
     checkpoint();
     for (const int vertex : std::exchange(active_, {})) discharge(vertex);
-    // Exact heights retire the flow that is trapped, which would else climb step by step.
-    if (work_ > arcs_.size()) measure_heights(origin, goal);
+    if (work_ > arcs_.size()) sweep(origin, goal);
   }
   measure_heights(origin, goal);
 

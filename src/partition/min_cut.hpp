@@ -42,7 +42,11 @@ class MinCut {
   };
 
   [[nodiscard]] int unreachable() const { return static_cast<int>(vertices_.size()); }
-  void measure_heights(int origin, int goal);
+  /// Returns the vertices that can reach the goal, nearest first.
+  std::vector<int> measure_heights(int origin, int goal);
+  /// Retires trapped flow, which would else climb step by step, and carries the rest as far as it goes.
+  void sweep(int origin, int goal);
+  void push_downhill(int vertex);
   void push(int from, int arc, int64_t amount);
   void discharge(int vertex);
 

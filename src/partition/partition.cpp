@@ -34,7 +34,7 @@ class Partitioner {
       runnable.push_back(runs_on_device(table_.node(i)));
     }
     exclude_after_stop_ops(runnable);
-    if (profile_.quantizes && !options_.maximal_cut && !options_.tail_is_marked) exclude_tail(runnable);
+    if (spares_tail(profile_, options_) && !options_.tail_is_marked) exclude_tail(runnable);
     graph_ = make_units(table_, std::move(runnable), rules_);
     exclude_sealed_off(sealed_links_at_fixed_edges());
 
@@ -265,6 +265,19 @@ Partition partition(const Model& model, const Target& target, const RunsOnDevice
                     const PartitionOptions& options) {
   if (!options.host_fallback) return {{whole_stage(*model.graph, Place::device)}};
   return Partitioner(model, target.profile(), options).run(runs_on_device);
+}
+
+std::vector<Node*> tail_entries(const Model& model, const Target& target, const PartitionOptions& options) {
+  if (!spares_tail(target.profile(), options)) return {};
+  const NodeTable table(*model.graph);
+  const DecodingTail tail = find_decoding_tail(table, options.observed_ranges);
+  const auto is_outside = [&](int source) { return tail.merge_of[source] == none && !table.is_fixed(source); };
+  std::vector<Node*> entries;
+  for (int i = 0; i < table.size(); ++i) {
+    if (tail.merge_of[i] == none || !table.node(i).is_any("Add Sub Mul Div Neg")) continue;
+    if (std::ranges::any_of(table.sources(i), is_outside)) entries.push_back(&table.node(i));
+  }
+  return entries;
 }
 
 }  // namespace onnxfit

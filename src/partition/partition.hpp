@@ -53,6 +53,10 @@ using RunsOnDevice = std::function<bool(const Node&)>;
 Partition partition(const Model& model, const Target& target, const RunsOnDevice& runs_on_device,
                     const PartitionOptions& options);
 
+/// The arithmetic with which a decoding tail begins. Clean-up must not fold it into the last layers,
+/// which would carry the tail's ranges, and its names, onto the device.
+std::vector<Node*> tail_entries(const Model& model, const Target& target, const PartitionOptions& options);
+
 /// One stage as a model of its own, in the form of `model`, with only its own constants.
 Model extract_stage(const Model& model, const Stage& stage);
 

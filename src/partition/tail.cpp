@@ -3,8 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
-#include <numeric>
 #include <optional>
 
 #include "base/text.hpp"
@@ -89,7 +87,7 @@ struct Anatomy {
            node.is_any(
                "BatchNormalization InstanceNormalization LayerNormalization GroupNormalization Relu LeakyRelu "
                "PRelu Elu Selu Gelu Mish HardSwish Swish Clip MaxPool AveragePool GlobalMaxPool "
-               "GlobalAveragePool QuantizeLinear DequantizeLinear");
+               "GlobalAveragePool QuantizeLinear DequantizeLinear Identity Dropout");
   }
 
   std::vector<bool> layer;
@@ -157,6 +155,25 @@ std::optional<Merge> judge_by_structure(int node, const std::vector<const Value*
   return std::nullopt;
 }
 
+/// A decoder without a Concat multiplies one Sigmoid's channels by factors such as [640, 640, 1, 1].
+/// Returns the constant factors of a Mul that may be one.
+const Value* decoding_factors(const NodeTable& table, const Anatomy& anatomy, int index) {
+  const auto& operands = table.operands(index);
+  if (!anatomy.last[index] || !anatomy.after_layer[index] || table.node(index).op != "Mul") return nullptr;
+  const auto found = std::ranges::find_if(operands, [](const Value* v) { return v->known && v->known->size() > 1; });
+  return operands.size() == 2 && found != operands.end() && is_float((*found)->dtype()) ? *found : nullptr;
+}
+
+std::optional<Merge> judge_factors(int index, const Node& node, const Value& factors, const Magnitudes& magnitudes) {
+  const Value& data = *node.input(node.input(0) == &factors ? 1 : 0);
+  // A normalisation's learned scales vary widely too, but they apply to unbounded data.
+  if (magnitudes.of(data).size > 1) return std::nullopt;
+  const auto [least, most] = extreme_sizes(*factors.known);
+  if (!(most > harmful_ratio * harmful_ratio * least)) return std::nullopt;
+  return Merge{index, fmt::format("multiplies parts of {} by {:.3g} and by {:.3g}", in_quotes(data.name), least, most),
+               most / least};
+}
+
 /// The merges, what leads to them from the last layers, and all that follows.
 std::vector<bool> nodes_of_tail(const NodeTable& table, const Anatomy& anatomy, const std::vector<Merge>& merges) {
   std::vector<bool> in_tail(table.size());
@@ -204,13 +221,18 @@ std::string DecodingTail::reason(const Model& model, const NodeTable& table, int
 DecodingTail find_decoding_tail(const NodeTable& table, const ObservedRanges& observed) {
   const Anatomy anatomy(table);
   std::optional<Magnitudes> magnitudes;
+  const auto guesses = [&]() -> const Magnitudes& {
+    return magnitudes ? *magnitudes : magnitudes.emplace(table, anatomy.last);
+  };
   DecodingTail tail;
   for (int i = 0; i < table.size(); ++i) {
-    const auto parts = joined_values(table, anatomy, i);
-    if (parts.empty()) continue;
-    const bool seen = std::ranges::all_of(parts, [&](const Value* part) { return observed.contains(part->name); });
-    if (!seen && !magnitudes) magnitudes.emplace(table, anatomy.last);
-    auto merge = seen ? judge_by_ranges(i, parts, observed) : judge_by_structure(i, parts, *magnitudes);
+    std::optional<Merge> merge;
+    if (const auto parts = joined_values(table, anatomy, i); !parts.empty()) {
+      const bool seen = std::ranges::all_of(parts, [&](const Value* part) { return observed.contains(part->name); });
+      merge = seen ? judge_by_ranges(i, parts, observed) : judge_by_structure(i, parts, guesses());
+    } else if (const Value* factors = decoding_factors(table, anatomy, i)) {
+      merge = judge_factors(i, table.node(i), *factors, guesses());
+    }
     if (merge) tail.merges.push_back(*std::move(merge));
   }
   tail.merge_of = blame_merges(table, nodes_of_tail(table, anatomy, tail.merges), tail.merges);

@@ -4,13 +4,18 @@
 #include <string>
 #include <vector>
 
-#include "graph/model.hpp"
 #include "partition/node_table.hpp"
+#include "partition/partition.hpp"
+#include "target/profile.hpp"
 
 // A device that quantizes gives each tensor one scale. Where boxes (0 to 640) and scores (0 to 1) are
 // joined, that scale rounds every score to zero. No later layer can absorb a rescaling once the last
 // learned layers are past, so from those layers on, such a branch belongs on the host in float.
 namespace onnxfit {
+
+inline bool spares_tail(const Profile& profile, const PartitionOptions& options) {
+  return profile.quantizes && options.host_fallback && !options.maximal_cut;
+}
 
 using ObservedRanges = std::map<std::string, Range>;
 
