@@ -143,19 +143,25 @@ std::optional<Dim> exact_div(const Dim& a, const Dim& b) {
   if (a.is_static() && b.is_static()) {
     return a.value_ % b.value_ == 0 ? std::optional<Dim>(a.value_ / b.value_) : std::nullopt;
   }
-  const std::vector<Term> divisor = b.terms();
-  // The quotient's candidate terms are those of `a` over one term of `b`; multiplying back decides.
-  for (const Term& lead : divisor) {
-    std::vector<Term> terms;
-    for (const Term& term : a.terms()) {
-      if (lead.coefficient == -1 || term.coefficient % lead.coefficient != 0) continue;
-      if (!std::ranges::includes(term.symbols, lead.symbols)) continue;
-      Term& quotient = terms.emplace_back(Term{{}, term.coefficient / lead.coefficient});
-      std::ranges::set_difference(term.symbols, lead.symbols, std::back_inserter(quotient.symbols));
-    }
-    if (Dim quotient = Dim::from_terms(std::move(terms)); quotient * b == a) return quotient;
+  // Long division, by the terms of highest degree.
+  const auto leading = [](const Dim& dim) {
+    return std::ranges::max(dim.terms(), {},
+                            [](const Term& term) { return std::pair(term.symbols.size(), term.symbols); });
+  };
+  const Term divisor = leading(b);
+  Dim quotient = 0;
+  Dim rest = a;
+  for (size_t step = 0; step <= most_terms && rest != 0; ++step) {
+    const Term term = leading(rest);
+    if (term.coefficient == INT64_MIN || term.coefficient % divisor.coefficient != 0) return std::nullopt;
+    if (!std::ranges::includes(term.symbols, divisor.symbols)) return std::nullopt;
+    Term factor{{}, term.coefficient / divisor.coefficient};
+    std::ranges::set_difference(term.symbols, divisor.symbols, std::back_inserter(factor.symbols));
+    const Dim part = Dim::from_terms({std::move(factor)});
+    quotient = quotient + part;
+    rest = rest - (part * b);
   }
-  return std::nullopt;
+  return rest == 0 ? std::optional(quotient) : std::nullopt;
 }
 
 Dim floor_div(const Dim& a, const Dim& b) {

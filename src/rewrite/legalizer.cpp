@@ -6,6 +6,7 @@
 #include "base/progress.hpp"
 #include "graph/op_traits.hpp"
 #include "rewrite/commit.hpp"
+#include "rewrite/cost.hpp"
 #include "rewrite/fold.hpp"
 #include "rewrite/quantized_groups.hpp"
 
@@ -149,43 +150,48 @@ bool Legalizer::lower(Node& node, const Verdict& verdict, Leeway leeway) {
   for (int tries = 0; tries < most_plans; ++tries) {
     const Rule* rule = planner_.plan(node, verdict, leeway).rule;
     if (!rule) return false;
-    RuleCounts used = {{std::string(rule->name), 1}};
+    RuleCounts used;
     const Attempt result = attempt(*rule, node);
     std::string fault = result.patch ? carry_out(*result.patch, leeway, used) : result.reason;
     if (!fault.empty()) {
       planner_.reject(node, verdict, *rule, std::move(fault));
       continue;
     }
-    const std::string name_of_node = node.name.empty() && node.output() ? node.output()->name : node.name;
-    const bool quantized = is_quantized(node);
-    const std::vector<Node*> added = commit(*result.patch, node, rule->name);
-    if (quantized && !regroup(added)) unquantized_.push_back(name_of_node);
-    for (const auto& [name, count] : used) applied_[name] += count;
+    replace(node, *result.patch, *rule, used);
     return true;
   }
   return false;
 }
 
 /// Plans see no neighbours, but what a target takes in a QDQ group depends on them. So each rule is
-/// tried on a copy of the group, and the shortest result that is all legal groups wins.
+/// tried on a copy of the group. The cheapest legal result wins, and one that stays quantized first.
 bool Legalizer::lower_quantized(Node& node) {
   const Rule* best = nullptr;
-  size_t fewest = SIZE_MAX;
+  std::pair<bool, double> least = {true, Planner::impossible};
   for (const Rule* rule : rules_->find(Rule::Kind::lowering, node.op)) {
     const IsolatedGroup trial = isolate_group(node);
     const Attempt result = attempt(*rule, *trial.node);
-    if (!result.patch || !regroup(commit(*result.patch, *trial.node, rule->name))) continue;
+    if (!result.patch) continue;
+    std::pair<bool, double> price = {!regroup(commit(*result.patch, *trial.node, rule->name)), 0};
     RuleCounts ignored;
     simplify(*trial.graph, *rules_, {}, ignored);
-    const std::vector<Node*> nodes = trial.graph->nodes();
-    if (nodes.size() >= fewest || !std::ranges::all_of(nodes, [&](const Node* n) { return planner_.judge(*n).legal(); })) continue;
+    for (const Node* made : trial.graph->nodes())
+      price.second += planner_.judge(*made).legal() ? node_cost(*made) : Planner::impossible;
+    if (price.second == Planner::impossible || price >= least) continue;
     best = rule;
-    fewest = nodes.size();
+    least = price;
   }
-  if (!best) return false;
-  regroup(commit(*attempt(*best, node).patch, node, best->name));
-  ++applied_[std::string(best->name)];
-  return true;
+  if (best) replace(node, *attempt(*best, node).patch, *best, {});
+  return best != nullptr;
+}
+
+void Legalizer::replace(Node& node, const Patch& patch, const Rule& rule, const RuleCounts& further_rules) {
+  const bool quantized = is_quantized(node);
+  const std::string name = node.name.empty() && node.output() ? node.output()->name : node.name;
+  const std::vector<Node*> added = commit(patch, node, rule.name);
+  if (quantized && !regroup(added)) unquantized_.push_back(name);
+  ++applied_[std::string(rule.name)];
+  for (const auto& [further, count] : further_rules) applied_[further] += count;
 }
 
 /// Follows the plans for the illegal nodes of a patch. Returns why that failed, or nothing.

@@ -42,6 +42,7 @@ class Legalizer {
   bool lower_all(Graph& graph, Leeway leeway);
   bool lower(Node& node, const Verdict& verdict, Leeway leeway);
   bool lower_quantized(Node& node);
+  void replace(Node& node, const Patch& patch, const Rule& rule, const RuleCounts& further_rules);
   std::string carry_out(Patch& patch, Leeway leeway, RuleCounts& used);
   void clean_up(Graph& graph, RuleCounts& used);
 

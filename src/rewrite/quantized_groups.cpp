@@ -22,7 +22,8 @@ bool only_moves(const Node& node) { return is_data_movement(node) && !node.is_an
 
 bool is_weight(const Value& value) {
   const Node* producer = value.producer();
-  return value.constant() || (producer && (only_moves(*producer) || producer->op == "DequantizeLinear") && is_weight(*producer->input(0)));
+  return value.constant() ||
+         (producer && (only_moves(*producer) || producer->op == "DequantizeLinear") && is_weight(*producer->input(0)));
 }
 
 /// Puts Q and DQ, with the parameters of `model`, between `value` and its readers. They go before `position`.
@@ -44,14 +45,15 @@ void quantize_again(Value& value, const Node& model, Node* position) {
 }
 
 bool can_repeat(const Node* quantizer) {
-  return has_one_scale(quantizer) && is_integer((quantizer->op == "QuantizeLinear" ? quantizer->output() : quantizer->input(0))->dtype());
+  return has_one_scale(quantizer) &&
+         is_integer((quantizer->op == "QuantizeLinear" ? quantizer->output() : quantizer->input(0))->dtype());
 }
 
 }  // namespace
 
 bool is_quantized(const Node& node) {
-  return !node.op.ends_with("uantizeLinear") && node.input(0) && node.input(0)->produced_by("DequantizeLinear") && node.output() &&
-         std::ranges::any_of(node.output()->uses(), quantizes);
+  return !node.op.ends_with("uantizeLinear") && node.input(0) && node.input(0)->produced_by("DequantizeLinear") &&
+         node.output() && std::ranges::any_of(node.output()->uses(), quantizes);
 }
 
 bool regroup(const std::vector<Node*>& nodes) {
@@ -67,9 +69,18 @@ bool regroup(const std::vector<Node*>& nodes) {
     const Node* sink = only_moves(node) && node.outputs().size() == 1 ? node.output()->sole_consumer() : nullptr;
     if (!sink || sink->op != "QuantizeLinear" || !can_repeat(sink)) continue;
     Value& input = *node.input(0);
-    if (input.sole_consumer() && std::ranges::find(nodes, input.producer()) != nodes.end()) quantize_again(input, *sink, &node);
+    if (!input.sole_consumer() || std::ranges::find(nodes, input.producer()) == nodes.end()) continue;
+    quantize_again(input, *sink, &node);
+    // It is rounded now, and a name promises the same values.
+    node.output()->name = node.graph().unique_name(node.output()->name);
   }
-  return std::ranges::all_of(nodes, [](const Node* node) { return is_quantized(*node) || is_weight(*node->output()); });
+  const auto is_plain_float = [](const Value* v) {
+    return v && is_float(v->dtype()) && !v->producer() && v->rank() > 0;
+  };
+  return std::ranges::all_of(nodes, [&](const Node* node) {
+    return is_weight(*node->output()) ||
+           (is_quantized(*node) && (node->op == "Resize" || std::ranges::none_of(node->inputs(), is_plain_float)));
+  });
 }
 
 IsolatedGroup isolate_group(const Node& node) {

@@ -1,5 +1,7 @@
 #include "rules/rules.hpp"
 
+#include "rules/qonnx.hpp"
+
 namespace onnxfit {
 
 const Rules& all_rules() {
@@ -9,6 +11,7 @@ const Rules& all_rules() {
     add_math_rules(all);
     add_layer_rules(all);
     add_movement_rules(all);
+    add_qonnx_rules(all);
     return all;
   }();
   return rules;

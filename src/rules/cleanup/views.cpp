@@ -55,6 +55,24 @@ Outcome merge_views(const Node& n, Builder& b) {
   return reshape(b.use(inner->input(0)), *shape);
 }
 
+bool share_parameters(const Node& a, const Node& b) {
+  const auto is_same = [&](size_t slot) {
+    const Tensor* left = a.constant_input(slot);
+    return left && left->size() == 1 && b.constant_input(slot) && left->key() == b.constant_input(slot)->key();
+  };
+  return is_same(1) && is_same(2);
+}
+
+Outcome merge_quantized_views(const Node& n, Builder& b) {
+  const Node* restores = n.input(0)->produced_by("DequantizeLinear");
+  const Node* rounds = restores ? restores->input(0)->produced_by("QuantizeLinear") : nullptr;
+  const Node* view = rounds ? rounds->input(0)->producer() : nullptr;
+  const Node* source = view && is_view(*view) ? view->input(0)->produced_by("DequantizeLinear") : nullptr;
+  if (!source || !n.output()->dims() || !share_parameters(*restores, *rounds) || !share_parameters(*restores, *source))
+    return Declined{};
+  return reshape(b.use(view->input(0)), b.output_shape());
+}
+
 Outcome fix_reshape(const Node& n, Builder& b) {
   const Shape* shape = shape_of(n.output());
   if (n.input(1)->known || !shape || !has_constant_spelling(*shape, *n.input(0))) return Declined{};
@@ -99,50 +117,59 @@ Outcome rejoin_split(const Node& n, Builder& b) {
 }  // namespace
 
 void add_view_cleanups(Rules& rules) {
-  add_cleanup(rules, Accuracy::exact, {.name = "drop-no-op",
-       .roots = "Concat Expand Flatten Gather Identity Pad Reshape Resize Slice Split Squeeze Tile Transpose",
-       .identity = "A node that moves no element is its input.",
-       .fires = {"(float[N,3] x) => (y) <int64[2] s = {0,3}> { y = Reshape(x, s) }",
-                 "(float[2,3] x) => (y) <int64[1] a = {0}, int64[1] e = {9}> { y = Slice(x, a, e) }",
-                 "(float[2,3] x) => (y) <int64[4] p = {0,0,0,0}> { y = Pad(x, p) }",
-                 "(float[1,2,3,3] x) => (y) <float[4] s = {1,1,1,1}> { y = Resize(x, \"\", s) }"},
-       .declines = {"(float[3,3] x) => (y) { y = Transpose(x) }",
-                    "(float[2,3] x) => (y) <int64[4] p = {0,1,0,-1}> { y = Pad(x, p) }",
-                    "(float[2,3] x) => (y) <int64[2] i = {1,0}> { y = Gather(x, i) }",
-                    "(float[3] x) => (y) <int64[1] a = {-1}, int64[1] e = {-9}> { y = Slice(x, a, e, a, a) }"},
-       .build = drop_no_op});
-  add_cleanup(rules, Accuracy::exact, {.name = "merge-views",
-       .roots = views,
-       .identity = "A view of a view is one Reshape.",
-       .fires = {"(float[2,3,4] x) => (y) <int64[1] a = {1}> { f = Flatten(x) y = Unsqueeze(f, a) }",
-                 "(float[N,T,4] x) => (y) <int64[1] a = {0}, int64[4] s = {0,0,2,2}> "
-                 "{ r = Reshape(x, s) y = Flatten<axis = 3>(r) }"},
-       .declines = {"(float[N,T,4] x) => (y) <int64[1] a = {0}> { u = Unsqueeze(x, a) y = Unsqueeze(u, a) }"},
-       .build = merge_views});
-  add_cleanup(rules, Accuracy::exact, {.name = "constant-reshape",
-       .roots = "Reshape",
-       .identity = "A shape computed from dynamic sizes is a constant with 0 and -1, where those can say it.",
-       .fires = {"(float[N,T,6] x) => (y) <int64[2] t = {2,3}> "
-                 "{ h = Shape<end = 2>(x) s = Concat<axis = 0>(h, t) y = Reshape(x, s) }"},
-       .declines = {"(float[N,T] x, float[T,N] z) => (y) { s = Shape(z) y = Reshape(x, s) }"},
-       .build = fix_reshape});
-  add_cleanup(rules, Accuracy::exact, {.name = "merge-transposes",
+  add_cleanup(rules, Accuracy::exact,
+              {.name = "drop-no-op",
+               .roots = "Concat Expand Flatten Gather Identity Pad Reshape Resize Slice Split Squeeze Tile Transpose",
+               .identity = "A node that moves no element is its input.",
+               .fires = {"(float[N,3] x) => (y) <int64[2] s = {0,3}> { y = Reshape(x, s) }",
+                         "(float[2,3] x) => (y) <int64[1] a = {0}, int64[1] e = {9}> { y = Slice(x, a, e) }",
+                         "(float[2,3] x) => (y) <int64[4] p = {0,0,0,0}> { y = Pad(x, p) }",
+                         "(float[1,2,3,3] x) => (y) <float[4] s = {1,1,1,1}> { y = Resize(x, \"\", s) }"},
+               .declines = {"(float[3,3] x) => (y) { y = Transpose(x) }",
+                            "(float[2,3] x) => (y) <int64[4] p = {0,1,0,-1}> { y = Pad(x, p) }",
+                            "(float[2,3] x) => (y) <int64[2] i = {1,0}> { y = Gather(x, i) }",
+                            "(float[3] x) => (y) <int64[1] a = {-1}, int64[1] e = {-9}> { y = Slice(x, a, e, a, a) }"},
+               .build = drop_no_op});
+  add_cleanup(rules, Accuracy::exact,
+              {.name = "merge-views",
+               .roots = views,
+               .identity = "A view of a view is one Reshape.",
+               .fires = {"(float[2,3,4] x) => (y) <int64[1] a = {1}> { f = Flatten(x) y = Unsqueeze(f, a) }",
+                         "(float[N,T,4] x) => (y) <int64[1] a = {0}, int64[4] s = {0,0,2,2}> "
+                         "{ r = Reshape(x, s) y = Flatten<axis = 3>(r) }"},
+               .declines = {"(float[N,T,4] x) => (y) <int64[1] a = {0}> { u = Unsqueeze(x, a) y = Unsqueeze(u, a) }"},
+               .build = merge_views});
+  add_cleanup(rules, Accuracy::exact,
+              {.name = "constant-reshape",
+               .roots = "Reshape",
+               .identity = "A shape computed from dynamic sizes is a constant with 0 and -1, where those can say it.",
+               .fires = {"(float[N,T,6] x) => (y) <int64[2] t = {2,3}> "
+                         "{ h = Shape<end = 2>(x) s = Concat<axis = 0>(h, t) y = Reshape(x, s) }"},
+               .declines = {"(float[N,T] x, float[T,N] z) => (y) { s = Shape(z) y = Reshape(x, s) }"},
+               .build = fix_reshape});
+  add_cleanup(
+      rules, Accuracy::exact,
+      {.name = "merge-transposes",
        .roots = "Transpose",
        .identity = "Two permutations compose.",
        .fires = {"(float[2,3,4] x) => (y) { t = Transpose<perm = [1,2,0]>(x) y = Transpose<perm = [0,2,1]>(t) }"},
        .build = merge_transposes});
-  add_cleanup(rules, Accuracy::exact, {.name = "transpose-as-view",
-       .roots = "Transpose",
-       .identity = "Moving only axes of size 1 is a Reshape.",
-       .fires = {"(float[1,3,1,4] x) => (y) { y = Transpose<perm = [2,1,3,0]>(x) }"},
-       .declines = {"(float[1,3,1,4] x) => (y) { y = Transpose(x) }"},
-       .build = transpose_as_view});
-  add_cleanup(rules, Accuracy::exact, {.name = "drop-empty-parts",
-       .roots = "Concat",
-       .identity = "An empty input adds nothing to a Concat.",
-       .fires = {"(float[2,3] x, float[2,0] e, float[2,1] z) => (y) { y = Concat<axis = -1>(x, e, z) }"},
-       .build = drop_empty_parts});
-  add_cleanup(rules, Accuracy::exact, {.name = "rejoin-split",
+  add_cleanup(rules, Accuracy::exact,
+              {.name = "transpose-as-view",
+               .roots = "Transpose",
+               .identity = "Moving only axes of size 1 is a Reshape.",
+               .fires = {"(float[1,3,1,4] x) => (y) { y = Transpose<perm = [2,1,3,0]>(x) }"},
+               .declines = {"(float[1,3,1,4] x) => (y) { y = Transpose(x) }"},
+               .build = transpose_as_view});
+  add_cleanup(rules, Accuracy::exact,
+              {.name = "drop-empty-parts",
+               .roots = "Concat",
+               .identity = "An empty input adds nothing to a Concat.",
+               .fires = {"(float[2,3] x, float[2,0] e, float[2,1] z) => (y) { y = Concat<axis = -1>(x, e, z) }"},
+               .build = drop_empty_parts});
+  add_cleanup(
+      rules, Accuracy::exact,
+      {.name = "rejoin-split",
        .roots = "Concat",
        .identity = "Concat of all parts of a Split, in order and on its axis, is the input.",
        .fires = {"(float[2,4] x) => (y) { a, b = Split<axis = 1, num_outputs = 2>(x) y = Concat<axis = -1>(a, b) }"},

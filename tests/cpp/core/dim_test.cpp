@@ -22,7 +22,7 @@ TEST(Dim, DividesOnlyWhereNothingRemains) {
   EXPECT_EQ(exact_div(h * (h + 1) * 6, (h + 1) * 2), h * 3);
   EXPECT_FALSE(exact_div(h * 3, 2));
   EXPECT_FALSE(exact_div(6, h));
-  EXPECT_FALSE(exact_div(6, 0));
+  EXPECT_FALSE(exact_div(Dim(6), 0));
 }
 
 TEST(Dim, UnequalIsNotYetDifferent) {
