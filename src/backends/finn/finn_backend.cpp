@@ -25,8 +25,7 @@ constexpr int usual_opset = 11;
 JoinBudget budget_of(const Target& target, bool approximate) {
   const int64_t widest = JoinBudget().bits;
   const int64_t bits = target.profile().integer_parameter("join_bits").value_or(widest);
-  if (bits < 2 || bits > widest)
-    fail("join_bits is {}; it must be from 2 to {}, as sums travel in float32", bits, widest);
+  if (bits < 2 || bits > widest) fail("join_bits is {}; it must be from 2 to {}", bits, widest);
   return {static_cast<int>(bits), approximate};
 }
 

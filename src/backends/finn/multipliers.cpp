@@ -13,7 +13,9 @@ using Term = Comparison::Term;
 constexpr double infinity = std::numeric_limits<double>::infinity();
 /// Bounds on the proof for one channel: the points of its grid, and those times the boundaries.
 constexpr double most_points = 1U << 19U;
-constexpr double most_checks = 1U << 24U;
+constexpr double most_checks = 1U << 21U;
+/// Multipliers and thresholds are stored as float32.
+constexpr double largest_constant = 0x1p24;
 /// What double arithmetic adds to a ratio that is really exact.
 constexpr double double_noise = 4e-15;
 
@@ -37,9 +39,15 @@ class Rising : public Comparison {
       terms.push_back({std::abs(term.scale), term.range * std::copysign(1.0, term.scale)});
       largest_scale = std::max(largest_scale, terms.back().scale);
     }
+    const Interval sums = extent();
+    farthest_ = largest_scale;
+    for (const double boundary : boundaries) {
+      if (boundary > sums.low && boundary <= sums.high) farthest_ = std::max(farthest_, std::abs(boundary - bias));
+    }
   }
 
-  /// Rounds each scale to a multiple of `unit`. False if a sum could then reach `limit`.
+  /// Rounds each scale to a multiple of `unit`. False if a sum could then reach `limit`, or a
+  /// constant pass float32.
   bool round_to(double unit, double limit, Numbers& multipliers) const {
     multipliers.resize(terms.size());
     double largest_sum = 0;
@@ -47,7 +55,7 @@ class Rising : public Comparison {
       multipliers[i] = std::nearbyint(terms[i].scale / unit);
       largest_sum += multipliers[i] * terms[i].range.magnitude();
     }
-    return largest_sum < limit;
+    return largest_sum < limit && (largest_sum < largest_constant || farthest_ / unit < 0.99 * largest_constant);
   }
 
   /// The form for the given terms, with thresholds no further out than they need be.
@@ -84,6 +92,8 @@ class Rising : public Comparison {
  private:
   const Comparison* given_;
   std::vector<size_t> slots_;
+  /// The largest real number that becomes a constant.
+  double farthest_ = 0;
 };
 
 /// Proves multipliers right or wrong by visiting every combination of all terms but the last.

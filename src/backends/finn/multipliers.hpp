@@ -32,7 +32,8 @@ struct IntegerForm {
 };
 
 /// Small multipliers that give the same answer for every v, if a search finds some that keep all
-/// sums below `limit` in size. Irrational ratios have them too: only the side of each boundary matters.
+/// sums below `limit` in size, and all thresholds that matter within float32's whole numbers.
+/// Irrational ratios have them too: only the side of each boundary matters.
 std::optional<IntegerForm> exact_form(const Comparison& comparison, double limit);
 
 /// The rounded multipliers with the least error under the same limit; nothing if the terms alone pass it.

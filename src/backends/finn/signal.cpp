@@ -49,8 +49,7 @@ Signal without_bias(Circuit& circuit, Signal x) {
   Stream* any = x.lanes.front().stream;
   Stream* ones = circuit.threshold(any, Floats(x.channels(), std::floor(hull(any->ranges).low)), {0, 1}, false);
   ones->ranges.assign(x.channels(), {1, 1});
-  x.lanes.push_back({ones, std::exchange(x.biases, Numbers(x.channels(), 0)), x.lanes.front().name});
-  if (!x.join && !x.trail.empty()) x.join = x.trail.back();
+  x.lanes.push_back({ones, std::exchange(x.biases, Numbers(x.channels(), 0)), x.lanes.front().name, true});
   return x;
 }
 

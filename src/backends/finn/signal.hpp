@@ -14,6 +14,8 @@ struct Lane {
   Numbers scales;
   /// The user's tensor that it was before it met other lanes.
   std::string name;
+  /// It is only a share of that tensor: some of its channels, or its bias.
+  bool is_partial = false;
 };
 
 /// A tensor of the user's model in terms of integer streams. In each channel it is

@@ -87,6 +87,7 @@ class Streamliner {
       signal.trail.erase(signal.trail.begin(), signal.trail.end() - longest_trail);
     if (signal.lanes.size() == 1) {
       signal.lanes.front().name = value.name;
+      signal.lanes.front().is_partial = false;
       signal.join = nullptr;
     } else if (!signal.join) {
       signal.join = value.producer();

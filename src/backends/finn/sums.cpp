@@ -101,7 +101,7 @@ Stream* weighted_sum(Circuit& circuit, const Signal& x, const std::vector<Number
   Stream* sum = nullptr;
   for (size_t index = 0; index < x.lanes.size(); ++index) {
     const auto [least, most] = std::ranges::minmax(multipliers[index]);
-    join.lanes.push_back(x.lanes[index].name);
+    join.lanes.push_back((x.lanes[index].is_partial ? "part of " : "") + x.lanes[index].name);
     join.lane_bits.push_back(datatype_bits(hull(x.lanes[index].stream->ranges)));
     join.multipliers.push_back({least, most});
     Stream* term = circuit.multiply(x.lanes[index].stream, multipliers[index]);

@@ -20,7 +20,9 @@ constexpr double most_levels = 65535;
 constexpr double most_thresholds = 1U << 26U;
 /// Relative to a sum's largest size: what double arithmetic blurs, and what float32 does.
 constexpr double double_noise = 1e-13;
-constexpr double float_noise = 0x1p-22;
+constexpr double float_noise = 1e-6;
+/// Whatever the sum's size, more than this part of a step is not called rounding.
+constexpr double step_noise = 1e-4;
 
 /// Doubles and these integers have the same order. The map is its own inverse.
 int64_t flip_negatives(int64_t bits) { return bits < 0 ? std::numeric_limits<int64_t>::min() - bits : bits; }
@@ -62,20 +64,26 @@ double step_size(const Comparison& comparison) {
 bool is_only_rounding(const Comparison& comparison, double error) {
   double largest = 0;
   for (const Comparison::Term& term : comparison.terms) largest += std::abs(term.scale) * term.range.magnitude();
-  return error <= float_noise * largest;
+  return error <= float_noise * largest && error <= step_noise * step_size(comparison);
 }
 
 Refusal too_wide(const Signal& x, JoinBudget budget, std::optional<double> error) {
   Strings lanes;
+  const Lane* widest = &x.lanes.front();
   for (const Lane& lane : x.lanes) {
-    lanes.push_back(fmt::format("{} of {} bits", in_quotes(lane.name), datatype_bits(hull(lane.stream->ranges))));
+    const Interval range = hull(lane.stream->ranges);
+    lanes.push_back(
+        fmt::format("{}{} in {} bits", lane.is_partial ? "part of " : "", in_quotes(lane.name), datatype_bits(range)));
+    if (range.width() > hull(widest->stream->ranges).width()) widest = &lane;
   }
-  const Lane& widest =
-      std::ranges::max(x.lanes, {}, [](const Lane& lane) { return hull(lane.stream->ranges).width(); });
+  const auto partial = std::ranges::find(x.lanes, true, &Lane::is_partial);
+  const std::string cure = partial == x.lanes.end()
+                               ? "a narrow quantizer on " + in_quotes(widest->name)
+                               : "a quantizer with one scale and no offset on " + in_quotes(partial->name);
   const std::string way_out = error ? fmt::format(", and --approximate accepts errors near {:.2g} steps", *error) : "";
   return {fmt::format("the join before it must have exact multipliers within {} bits", budget.bits),
-          fmt::format("{} adds the lanes {}; a narrow quantizer on {} would fix it{}", x.join ? x.join->label() : "it",
-                      join(lanes, " and "), in_quotes(widest.name), way_out)};
+          fmt::format("{} adds {}; {} would fix it{}", x.join ? x.join->label() : "it", join(lanes, " and "), cure,
+                      way_out)};
 }
 
 /// All channels of a join and its quantizer, in integers.
@@ -99,6 +107,12 @@ void record_error(Solution& solution, const Comparison& comparison, double error
   }
 }
 
+/// A threshold that lies outside the sums must stay there when it is stored.
+float outward_float(double value) {
+  const auto nearest = static_cast<float>(value);
+  return std::abs(nearest) < std::abs(value) ? std::nextafter(nearest, 2 * nearest) : nearest;
+}
+
 Solution solve(const Signal& x, const Staircase& staircase, JoinBudget budget) {
   const double limit = std::exp2(budget.bits - 1);
   Solution solution{std::vector<Numbers>(x.lanes.size())};
@@ -106,7 +120,9 @@ Solution solve(const Signal& x, const Staircase& staircase, JoinBudget budget) {
     checkpoint();
     Comparison comparison = comparison_of(x, channel, staircase.directions[channel]);
     comparison.boundaries = staircase.boundaries[channel];
-    std::optional<IntegerForm> form = exact_form(comparison, limit);
+    // Once one channel has defeated the search, the others are not worth its time.
+    const bool is_hopeless = solution.error_in_steps > 0 && x.lanes.size() > 2;
+    std::optional<IntegerForm> form = is_hopeless ? std::nullopt : exact_form(comparison, limit);
     if (!form) form = nearest_form(comparison, limit);
     if (!form) throw too_wide(x, budget, std::nullopt);
     if (!is_only_rounding(comparison, form->error)) {
@@ -122,7 +138,7 @@ Solution solve(const Signal& x, const Staircase& staircase, JoinBudget budget) {
       for (double& threshold : form->thresholds) threshold = threshold <= 0 ? range.low : range.high + 1;
     }
     for (size_t lane = 0; lane < x.lanes.size(); ++lane) solution.multipliers[lane].push_back(form->multipliers[lane]);
-    solution.thresholds.insert(solution.thresholds.end(), form->thresholds.begin(), form->thresholds.end());
+    for (const double threshold : form->thresholds) solution.thresholds.push_back(outward_float(threshold));
   }
   return solution;
 }
@@ -134,7 +150,7 @@ std::vector<Interval> reached_levels(const Stream& input, const Floats& threshol
   for (const Interval& range : input.ranges) {
     const auto row = std::span(thresholds).subspan(reached.size() * steps, steps);
     const auto level = [&](double value) {
-      return levels.low + static_cast<double>(std::ranges::upper_bound(row, static_cast<float>(value)) - row.begin());
+      return levels.low + static_cast<double>(std::ranges::upper_bound(row, value) - row.begin());
     };
     reached.push_back({level(range.low), level(range.high)});
   }

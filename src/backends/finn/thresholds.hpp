@@ -8,8 +8,8 @@
 namespace onnxfit::finn {
 
 struct JoinBudget {
-  /// The widest signed sum. 25 bits is all that float32 carries exactly.
-  int bits = 25;
+  /// The widest signed sum.
+  int bits = 32;
   bool approximate = false;
 };
 

@@ -140,8 +140,10 @@ Signal apply_weights(Circuit& circuit, const Signal& x, const Weights& weights, 
   }
   for (const Lane& lane : x.lanes) {
     checkpoint();
-    for (PartialSum& sum : partial_sums(x, lane, weights, channels)) {
-      y.lanes.push_back({circuit.matmul(lane.stream, std::move(sum.weights)), std::move(sum.scales), lane.name});
+    std::vector<PartialSum> sums = partial_sums(x, lane, weights, channels);
+    for (PartialSum& sum : sums) {
+      Stream* stream = circuit.matmul(lane.stream, std::move(sum.weights));
+      y.lanes.push_back({stream, std::move(sum.scales), lane.name, lane.is_partial || sums.size() > 1});
     }
   }
   if (y.lanes.empty()) {
