@@ -166,6 +166,12 @@ def test_the_tolerance_is_the_users_to_choose(verify):
     assert result["outputs"][0]["error"] == pytest.approx(1e-3, rel=0.01)
 
 
+def test_rounding_is_reported_and_a_tolerance_of_zero_refuses_it(verify):
+    interface, original, fitted = SAME["tanh through sigmoid"]
+    assert 0 < verify(interface + original, interface + fitted, status=0)["outputs"][0]["error"] < 1e-4
+    verify(interface + original, interface + fitted, "--tolerance", "0", status=1)
+
+
 def test_every_sample_of_a_stack_counts(verify, tmp_path):
     models = [X + "{y=Relu(x)}", X + "<float a={0}, float b={6}> {y=Clip(x,a,b)}"]
     stack = np.random.default_rng(0).random((3, 16, 32))

@@ -117,6 +117,7 @@ Difference compare_floats(const Tensor& expected, const Tensor& actual, const To
   Channels last_axis(dims, dims.size() < 3 ? 0 : dims.size() - 1);
   double signal = 0;
   double noise = 0;
+  double plain_noise = 0;
   double largest = 0;
   std::optional<Difference> non_finite;
   for_each_pair(expected, actual, [&](size_t index, double want, double got) {
@@ -128,12 +129,17 @@ Difference compare_floats(const Tensor& expected, const Tensor& actual, const To
     const double square = counts ? want * want : 0;
     signal += square;
     noise += error * error;
+    if (std::isfinite(want - got)) plain_noise += (want - got) * (want - got);
     if (error > largest) largest = error;
     second_axis.add(square, error * error);
     last_axis.add(square, error * error);
   });
   if (non_finite) return *non_finite;
-  if (largest == 0) return {};
+  // What the absolute allowance covers is reported too, but not against a signal as small as itself.
+  const double least = tolerance.absolute > 0 ? tolerance.absolute / tolerance.relative : 0;
+  const double scale = std::max(signal, least * least * static_cast<double>(expected.size()));
+  const double plain_error = scale > 0 ? std::sqrt(plain_noise / scale) : 0;
+  if (largest == 0) return {.error = plain_error};
   if (signal == 0) return {false, 1, fmt::format("is off by up to {:.1e} where the original is zero", largest)};
 
   Difference worst{.error = std::sqrt(noise / signal)};
@@ -150,6 +156,7 @@ Difference compare_floats(const Tensor& expected, const Tensor& actual, const To
     });
   }
   worst.matches = worst.error <= tolerance.relative;
+  worst.error = std::max(worst.error, plain_error);
   return worst;
 }
 
