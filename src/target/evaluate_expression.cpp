@@ -78,8 +78,8 @@ class Evaluator {
 
   Datum value_of(const Expression& e) {
     Datum result = compute(e);
-    // What a loop variable holds changes from item to item, so only its list is worth showing.
-    if (found_ && !e.spelling.empty() && !starts_at_variable(e)) record(e.spelling, result);
+    // What a loop variable holds changes from item to item, and a table in [parameters] is no finding.
+    if (found_ && !e.spelling.empty() && e.form != Form::list && !starts_at_variable(e)) record(e.spelling, result);
     return result;
   }
 

@@ -261,6 +261,21 @@ def movements() -> Iterator[Case]:
     yield case("OneHot", Input((1, 8), "int64"), np.array(4, np.int64), floats(0, 1))
 
 
+def older_spellings() -> Iterator[Case]:
+    yield case("Clip", Input(), min=0.0, max=6.0, opset=9)
+    yield case("Clip", Input(), min=-2.0, max=3.0, opset=9)
+    yield case("Pad", Input(), pads=[0, 0, 1, 1, 0, 0, 2, 2], value=1.0, opset=9)
+    yield case("Slice", Input(), starts=[1], ends=[5], axes=[1], opset=9)
+    yield case("Upsample", Input(), floats(1, 1, 2, 2), opset=9)
+    yield case("TopK", Input(), k=3, outputs=2, opset=9)
+    yield case("Resize", Input(), floats(1, 1, 2, 2), opset=10)
+    yield case("Resize", Input(), floats(1, 1, 2, 2), mode="linear", opset=10)
+    yield case("Softmax", Input(), axis=3, opset=12)
+    yield case("Split", Input(), split=[3, 5], axis=1, outputs=2, opset=12)
+    yield case("Squeeze", Input(), axes=[0], opset=12)
+    yield case("ReduceSum", Input(), axes=[1], opset=12)
+
+
 def all_cases() -> Iterator[Case]:
-    for family in (elementwise, windows, resizes, reductions, products, movements):
+    for family in (elementwise, windows, resizes, reductions, products, movements, older_spellings):
         yield from family()

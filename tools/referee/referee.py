@@ -23,15 +23,18 @@ ACCEPTED = "accepted"
 ONNXFIT = Path(__file__).parents[2] / "build" / "bin" / "onnxfit"
 
 
-def sample(model: onnx.ModelProto) -> dict[str, np.ndarray]:
+def sample(model: onnx.ModelProto, signed: bool) -> dict[str, np.ndarray]:
     rng = np.random.default_rng(0)
     tensors = {}
     for value in model.graph.input:
         dtype = onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
         shape = [dim.dim_value for dim in value.type.tensor_type.shape.dim]
-        # Sixty-fourths are exact in float16, so rounding decides no comparison.
-        elements = rng.integers(8, 64, shape) / 64 if dtype.kind == "f" else rng.integers(1, 8, shape)
-        tensors[value.name] = np.asarray(elements > 3 if dtype.kind == "b" else elements, dtype)
+        if dtype.kind == "f":
+            # These are exact in float16, so rounding decides no comparison.
+            elements = (rng.integers(-64, 64, shape) + 0.5) / 8 if signed else rng.integers(8, 64, shape) / 64
+        else:
+            elements = rng.integers(1, 8, shape) if dtype.kind != "b" and signed else rng.integers(0, 2, shape)
+        tensors[value.name] = np.asarray(elements, dtype)
     return tensors
 
 
@@ -44,9 +47,13 @@ def ask_qnn(path: Path, _log: Path) -> str:
     options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
     devices = [device for device in ort.get_ep_devices() if device.ep_name == qnn.EP_NAME]
     options.add_provider_for_devices(devices, {"backend_path": qnn.get_qnn_htp_path(), "soc_model": "60"})
-    tensors = sample(onnx.load(path))
-    results = ort.InferenceSession(path, options).run(None, tensors)
-    expected = ort.InferenceSession(path, providers=["CPUExecutionProvider"]).run(None, tensors)
+    model = onnx.load(path)
+    reference = ort.InferenceSession(path, providers=["CPUExecutionProvider"])
+    # Whole networks, and operators such as Log, need mild inputs.
+    tensors = sample(model, signed=len(model.graph.node) == 1)
+    if not np.isfinite(reference.run(None, tensors)[0]).all():
+        tensors = sample(model, signed=False)
+    results, expected = ort.InferenceSession(path, options).run(None, tensors), reference.run(None, tensors)
     # Only the first output counts, since TopK's second may break ties either way.
     got, want = (np.asarray(outputs[0], float) for outputs in (results, expected))
     close = got.shape == want.shape and np.linalg.norm(got - want) <= 0.02 * np.linalg.norm(want)

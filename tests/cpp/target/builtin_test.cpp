@@ -25,7 +25,8 @@ void expect_claims(const std::vector<Claim>& claims) {
 std::string on_image(std::string_view node) {
   return fmt::format(
       "(float[1,4,8,8] x, float[4,4,3,3] W, float[4,2,3,3] G, float[8,8] M) => (y) <float zero = {{0}}, "
-      "float one = {{1}}, float six = {{6}}, float[4] twice = {{1, 1, 2, 2}}, float[4] half = {{1, 1, 0.5, 0.5}}, "
+      "float one = {{1}}, float six = {{6}}, float half = {{0.5}}, float[4] twice = {{1, 1, 2, 2}}, float[4] halved = "
+      "{{1, 1, 0.5, 0.5}}, "
       "int64[2] uneven = {{1, 3}}, int64[2] even = {{2, 2}}> {{ {} }}",
       node);
 }
@@ -72,7 +73,7 @@ TEST(Builtin, Nnapi) {
                  {"nnapi", on_image("y, b = Split<axis = 1>(x, even)"), true},
                  {"nnapi", on_image("y, b = Split<axis = 1>(x, even)"), false, 11},
                  {"nnapi", on_image("y, b = Split<axis = 1>(x, uneven)"), false},
-                 {"nnapi", resize("nearest", "asymmetric", "half"), true},
+                 {"nnapi", resize("nearest", "asymmetric", "halved"), true},
                  {"nnapi", resize("nearest", "half_pixel", "twice"), false},
                  {"nnapi", resize("linear", "half_pixel", "twice"), true},
                  {"nnapi@29", resize("linear", "half_pixel", "twice"), false},
@@ -87,8 +88,8 @@ TEST(Builtin, CoreMl) {
                  {"coreml-mlprogram", on_image("y = ConvTranspose<pads = [1, 1, 1, 1]>(x, W)"), true},
                  {"coreml-mlprogram", on_image("y = ConvTranspose<pads = [1, 1, 0, 0]>(x, W)"), false},
                  {"coreml-nn", on_image("y = ConvTranspose<pads = [1, 1, 1, 1]>(x, W)"), false},
-                 {"coreml-mlprogram", resize("nearest", "asymmetric", "half"), true},
-                 {"coreml-nn", resize("nearest", "asymmetric", "half"), false},
+                 {"coreml-mlprogram", resize("nearest", "asymmetric", "halved"), true},
+                 {"coreml-nn", resize("nearest", "asymmetric", "halved"), false},
                  {"coreml-nn", on_image("y = Concat<axis = -3>(x, x)"), true},
                  {"coreml-nn", on_image("y = Concat<axis = 2>(x, x)"), false},
                  {"coreml-nn", on_image("a = ArgMax(x)  y = Cast<to = 6>(a)"), true},
@@ -97,22 +98,33 @@ TEST(Builtin, CoreMl) {
                  {"coreml-nn", "(float[1,1,20000] x, float[1,1,1] K) => (y) { y = Conv(x, K) }", false}});
 }
 
+TEST(Builtin, HailoTakesFiveDimensionsOnlyInKnownPatterns) {
+  const auto shuffle = [](std::string_view perm) {
+    return fmt::format(
+        "(float[1,6,4,4] x) => (z) <int64[5] s = {{1, 2, 3, 4, 4}}> {{ y = Reshape(x, s)  z = Transpose<perm = {}>(y) "
+        "}}",
+        perm);
+  };
+  expect_claims({{"hailo8", shuffle("[0, 2, 1, 3, 4]"), true}, {"hailo8", shuffle("[0, 1, 3, 4, 2]"), false}});
+}
+
 TEST(Builtin, OtherVendors) {
   EXPECT_EQ(verdict_on(Target::load("webnn"), resize("linear", "align_corners", "twice")).cause,
             Verdict::Cause::differs);
-  expect_claims({{"webnn", resize("nearest", "asymmetric", "twice"), true},
-                 {"webnn", resize("nearest", "align_corners", "twice"), false},
-                 {"tensorrt", on_image("y = MaxPool<kernel_shape = [2, 2], dilations = [2, 2]>(x)"), false},
-                 {"tensorrt", on_image("y = Relu(x)"), true, 24},
-                 {"tensorrt@10.1", on_image("y = Relu(x)"), false, 24},
-                 {"tidl", on_image("y = Conv<strides = [2, 1]>(x, W)"), false},
-                 {"tidl", on_image("y = Erf(x)"), false},
-                 {"tidl", on_image("a = Div(x, six)  y = Erf(a)  b = Add(y, one)"), true},
-                 {"qnn-htp", quantized_conv("uint8", 0), true},
-                 {"qnn-htp", on_image("y = ConvTranspose<dilations = [2, 2]>(x, W)"), false},
-                 {"rknn-rk3588", on_image("y = ConvTranspose<strides = [3, 3]>(x, W)"), false},
-                 {"hailo8", resize("nearest", "asymmetric", "twice"), true},
-                 {"hailo8", "(float[1,64,84] x) => (y) <int64[4] s = {1, 4, 16, 84}> { y = Reshape(x, s) }", false}});
+  expect_claims(
+      {{"webnn", resize("nearest", "asymmetric", "twice"), true},
+       {"webnn", resize("nearest", "align_corners", "twice"), false},
+       {"tensorrt", on_image("y = MaxPool<kernel_shape = [2, 2], dilations = [2, 2]>(x)"), false},
+       {"tensorrt", on_image("y = Relu(x)"), true, 24},
+       {"tensorrt@10.1", on_image("y = Relu(x)"), false, 24},
+       {"tidl", on_image("y = Conv<strides = [2, 1]>(x, W)"), false},
+       {"tidl", on_image("y = Erf(x)"), false},
+       {"tidl", on_image("a = Div(x, six)  y = Erf(a)  b = Add(y, one)  c = Mul(x, b)  d = Mul(c, half)"), true},
+       {"qnn-htp", quantized_conv("uint8", 0), true},
+       {"qnn-htp", on_image("y = ConvTranspose<dilations = [2, 2]>(x, W)"), false},
+       {"rknn-rk3588", on_image("y = ConvTranspose<strides = [3, 3]>(x, W)"), false},
+       {"hailo8", resize("nearest", "asymmetric", "twice"), true},
+       {"hailo8", "(float[1,64,84] x) => (y) <int64[4] s = {1, 4, 16, 84}> { y = Reshape(x, s) }", false}});
 }
 
 }  // namespace

@@ -102,12 +102,13 @@ TEST(Expression, NamesItsMistakes) {
 }
 
 TEST(Expression, EndlessLoopsEndAsUnknown) {
-  expect_values(conv, {{"all(all(all(true for a in range(4096)) for b in range(4096)) for c in range(4096))", "unknown"}});
+  expect_values(conv,
+                {{"all(all(all(true for a in range(4096)) for b in range(4096)) for c in range(4096))", "unknown"}});
 }
 
 TEST(Expression, RandomTextIsEvaluatedOrRefused) {
-  const Strings tokens = {"X",  "B", "pads", ".shape", ".producer", "[",   "]",    "(",     ")",   ":",
-                          "-1", "2", "==",   "<",      "in",        "not", "none", "max(",  "+",   "%"};
+  const Strings tokens = {"X",  "B", "pads", ".shape", ".producer", "[",   "]",    "(",    ")", ":",
+                          "-1", "2", "==",   "<",      "in",        "not", "none", "max(", "+", "%"};
   const Model model = lifted(conv);
   std::mt19937 random(1);
   int evaluated = 0;
