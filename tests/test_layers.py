@@ -49,8 +49,8 @@ def test_a_classifier_wider_than_the_limit_is_split(onnxfit, tmp_path):
 
 # ONNX Runtime refuses each of these, or departs from the specification.
 BY_THE_SPECIFICATION = {
-    "LSTM": """(float[4,4,2] x, float[1,12,2] W, float[1,12,3] R) => (float[4,4,1,3] y, float[4,1,3] h) {
-        y, h = LSTM<hidden_size=3, layout=1>(x, W, R) }""",
+    "LSTM": """(float[4,4,2] x, float[1,12,2] W, float[1,12,3] R) => (float[4,4,1,3] y) {
+        y = LSTM<hidden_size=3, layout=1>(x, W, R) }""",
     "Resize": """(float[1,1,5,7] x) => (float[1,1,3,4] y) <float[4] s = {1,1,0.7,0.6}> {
         y = Resize<mode="linear", coordinate_transformation_mode="align_corners">(x, "", s) }""",
     "Attention": """(float[2,4,3,2] q, float[2,2,5,2] k, float[2,2,5,3] v, float[3,4] m)

@@ -19,8 +19,9 @@ bool is_moderate(const Affine& affine, bool trained = false) {
   const auto is_moderate_scale = [&](double scale) {
     return std::abs(scale) <= largest && (std::abs(scale) >= 1 / largest || trained || affine.axis);
   };
-  return std::ranges::all_of(affine.scale, is_moderate_scale) &&
-         std::ranges::all_of(affine.shift, [&](double shift) { return std::abs(shift) <= (trained ? largest : largest / 16); });
+  return std::ranges::all_of(affine.scale, is_moderate_scale) && std::ranges::all_of(affine.shift, [&](double shift) {
+           return std::abs(shift) <= (trained ? largest : largest / 16);
+         });
 }
 
 std::optional<Affine> from_batch_norm(const Node& node) {
@@ -88,8 +89,12 @@ int step_count(const Affine& affine) { return (affine.scales() ? 1 : 0) + (affin
 
 Outcome merge_affine(const Node& n, Builder& b) {
   constexpr int longest_chain = 3;
-  const auto inner_of = [](const Value& x) { return x.producer() && x.sole_consumer() && x.producer()->op != "BatchNormalization" ? x.producer() : nullptr; };
-  if (std::ranges::none_of(n.inputs(), [&](const Value* x) { return inner_of(*x) && inner_of(*x)->is_any("Add Sub Mul Div Neg"); })) return Declined{};
+  const auto inner_of = [](const Value& x) {
+    return x.producer() && x.sole_consumer() && x.producer()->op != "BatchNormalization" ? x.producer() : nullptr;
+  };
+  if (std::ranges::none_of(n.inputs(),
+                           [&](const Value* x) { return inner_of(*x) && inner_of(*x)->is_any("Add Sub Mul Div Neg"); }))
+    return Declined{};
   std::optional<Affine> total = affine_of(n);
   for (int length = 2; total && length <= longest_chain && inner_of(*total->x); ++length) {
     const std::optional<Affine> inner = affine_of(*inner_of(*total->x));
@@ -121,7 +126,8 @@ std::optional<Affine> affine_of(const Node& node) {
   if (node.op == "Neg") affine = {.x = node.input(0), .scale = {-1}, .shift = {0}};
   if (node.op == "BatchNormalization") affine = from_batch_norm(node);
   if (node.is_any("Add Sub Mul Div")) affine = from_arithmetic(node);
-  return affine && !affine->scale.empty() && is_moderate(*affine, node.op == "BatchNormalization") ? affine : std::nullopt;
+  return affine && !affine->scale.empty() && is_moderate(*affine, node.op == "BatchNormalization") ? affine
+                                                                                                   : std::nullopt;
 }
 
 void add_affine_cleanups(Rules& rules) {
@@ -134,16 +140,17 @@ void add_affine_cleanups(Rules& rules) {
                .declines = {"(float[1,2] x) => (y) <float[2,1] c = {1,1}> { y = Mul(x, c) }",
                             "(float[2] x) => (y) <float c = {0}> { y = Sub(c, x) }"},
                .build = drop_neutral});
-  add_cleanup(rules, Accuracy::rounding,
-              {.name = "merge-scales-and-shifts",
-               .roots = "Add Div Mul Neg Sub",
-               .identity = "A chain of constant scales and shifts is one scale and one shift.",
-               .fires = {"(float[N,3,2] x, float[3,1] A) => (y) <float c = {6}> { d = Div(x, c) y = Mul(A, d) }",
-                         "(float[N,3] x, float[3] A) => (y) <float c = {2}> { m = Mul(x, c) a = Add(m, A) y = Div(a, c) }"},
-               .declines = {"(float[3] x) => (y) <float c = {12582912}> { a = Add(x, c) y = Sub(a, c) }",
-                            "(float[3] x) => (y) <float c = {1e30}> { a = Mul(x, c) y = Mul(a, c) }",
-                            "(float[3] x) => (y) <float c = {2}> { a = Add(x, c) y = Mul(a, c) }"},
-               .build = merge_affine});
+  add_cleanup(
+      rules, Accuracy::rounding,
+      {.name = "merge-scales-and-shifts",
+       .roots = "Add Div Mul Neg Sub",
+       .identity = "A chain of constant scales and shifts is one scale and one shift.",
+       .fires = {"(float[N,3,2] x, float[3,1] A) => (y) <float c = {6}> { d = Div(x, c) y = Mul(A, d) }",
+                 "(float[N,3] x, float[3] A) => (y) <float c = {2}> { m = Mul(x, c) a = Add(m, A) y = Div(a, c) }"},
+       .declines = {"(float[3] x) => (y) <float c = {12582912}> { a = Add(x, c) y = Sub(a, c) }",
+                    "(float[3] x) => (y) <float c = {1e30}> { a = Mul(x, c) y = Mul(a, c) }",
+                    "(float[3] x) => (y) <float c = {2}> { a = Add(x, c) y = Mul(a, c) }"},
+       .build = merge_affine});
 }
 
 }  // namespace onnxfit

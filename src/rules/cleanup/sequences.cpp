@@ -40,7 +40,8 @@ Exprs elements_of(const Value& sequence, Builder& b) {
     edits.push_back(source);
     require(std::ssize(edits) <= longest_sequence, "the sequence is too long");
   }
-  require(source && source->is_any("SequenceConstruct SequenceEmpty SplitToSequence"), "the sequence must be built in sight");
+  require(source && source->is_any("SequenceConstruct SequenceEmpty SplitToSequence"),
+          "the sequence must be built in sight");
   Exprs elements = source->op == "SplitToSequence" ? parts_of_split(*source, b) : Exprs();
   if (source->op == "SequenceConstruct") {
     for (Value* element : source->inputs()) elements.push_back(b.use(element));
@@ -53,7 +54,8 @@ Exprs elements_of(const Value& sequence, Builder& b) {
     int64_t position = given ? given.ints().at(0) : last;
     position += position < 0 ? std::ssize(elements) : 0;
     require(position >= 0 && position <= last, "a position is out of range");
-    inserts ? elements.insert(elements.begin() + position, b.use(edit->input(1))) : elements.erase(elements.begin() + position);
+    inserts ? elements.insert(elements.begin() + position, b.use(edit->input(1)))
+            : elements.erase(elements.begin() + position);
   }
   return elements;
 }
@@ -70,16 +72,18 @@ Outcome read_sequence(const Node& n, Builder& b) {
 }  // namespace
 
 void add_sequence_cleanups(Rules& rules) {
-  add_cleanup(rules, Accuracy::exact,
-              {.name = "read-sequence",
-               .roots = "ConcatFromSequence SequenceAt SequenceLength",
-               .identity = "Reading a sequence that is built in the same model is reading the tensors that went into it.",
-               .fires = {"(float[2,5] x) => (y) <int64 c = {2}, int64 i = {-1}> "
-                         "{ s = SplitToSequence<axis = 1>(x, c) y = SequenceAt(s, i) }",
-                         "(float[2,3] x) => (y) <int64 i = {1}> { s = SplitToSequence<keepdims = 0>(x) y = SequenceAt(s, i) }",
-                         "(float[2] x, float[2] z) => (y) <int64 i = {0}> { s = SequenceConstruct(x, x) t = SequenceInsert(s, z, i) "
-                         "u = SequenceErase(t) y = ConcatFromSequence<axis = -1, new_axis = 1>(u) }"},
-               .build = read_sequence});
+  add_cleanup(
+      rules, Accuracy::exact,
+      {.name = "read-sequence",
+       .roots = "ConcatFromSequence SequenceAt SequenceLength",
+       .identity = "Reading a sequence that is built in the same model is reading the tensors that went into it.",
+       .fires =
+           {"(float[2,5] x) => (y) <int64 c = {2}, int64 i = {-1}> "
+            "{ s = SplitToSequence<axis = 1>(x, c) y = SequenceAt(s, i) }",
+            "(float[2,3] x) => (y) <int64 i = {1}> { s = SplitToSequence<keepdims = 0>(x) y = SequenceAt(s, i) }",
+            "(float[2] x, float[2] z) => (y) <int64 i = {0}> { s = SequenceConstruct(x, x) t = SequenceInsert(s, z, i) "
+            "u = SequenceErase(t) y = ConcatFromSequence<axis = -1, new_axis = 1>(u) }"},
+       .build = read_sequence});
 }
 
 }  // namespace onnxfit

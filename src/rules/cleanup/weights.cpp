@@ -30,18 +30,23 @@ Expr per_channel(Expr weights, std::vector<double> values, int64_t channels, int
 /// Scales the channels of weights that lie along axis 1, in `groups` blocks that follow axis 0.
 Expr scale_grouped(Expr weights, const std::vector<double>& scale, int64_t groups) {
   const Ints dims = weights.dims();
-  const Expr blocks = reshape(weights, {groups, dims[0] / groups, dims[1], product(weights.shape(), 2, weights.rank())});
-  return reshape(blocks * reshape(per_channel(weights, scale, groups * dims[1]), {groups, 1, dims[1], 1}), weights.shape());
+  const Expr blocks =
+      reshape(weights, {groups, dims[0] / groups, dims[1], product(weights.shape(), 2, weights.rank())});
+  return reshape(blocks * reshape(per_channel(weights, scale, groups * dims[1]), {groups, 1, dims[1], 1}),
+                 weights.shape());
 }
 
 Expr scale_outputs(const Node& layer, Expr weights, const std::vector<double>& scale) {
   if (layer.op == "ConvTranspose") return scale_grouped(weights, scale, layer.int_attr("group"));
   const bool outputs_first = layer.op == "Conv" || layer.int_attr("transB", 0) != 0;
-  return weights * per_channel(weights, scale, weights.size(outputs_first ? 0 : -1), outputs_first ? weights.rank() : 1);
+  return weights *
+         per_channel(weights, scale, weights.size(outputs_first ? 0 : -1), outputs_first ? weights.rank() : 1);
 }
 
 Outcome fold_into_outputs(const Node& n, Builder& b) {
-  const auto is_layer = [](const Value* x) { return x && x->producer() && x->producer()->is_any("Conv ConvTranspose Gemm MatMul") && x->sole_consumer(); };
+  const auto is_layer = [](const Value* x) {
+    return x && x->producer() && x->producer()->is_any("Conv ConvTranspose Gemm MatMul") && x->sole_consumer();
+  };
   const std::optional<Affine> affine = std::ranges::any_of(n.inputs(), is_layer) ? affine_of(n) : std::nullopt;
   if (!affine || !is_layer(affine->x) || !affine->x->rank()) return Declined{};
   const Node& layer = *affine->x->producer();
@@ -57,7 +62,8 @@ Outcome fold_into_outputs(const Node& n, Builder& b) {
   Expr bias = affine->shifts() ? per_channel(weights, affine->shift, channels) : Expr();
   if (layer.op == "MatMul") return bias ? matmul(x, scaled) + bias : matmul(x, scaled);
   if (layer.input(2)) {
-    const Expr own = b.use(layer.input(2)) * per_channel(weights, affine->scale, channels) * layer.float_attr("beta", 1);
+    const Expr own =
+        b.use(layer.input(2)) * per_channel(weights, affine->scale, channels) * layer.float_attr("beta", 1);
     bias = bias ? own + bias : own;
   }
   return b.like(layer, {x, scaled, bias}, layer.has_attr("beta") ? Attributes{{"beta", 1.0}} : Attributes());
@@ -66,7 +72,8 @@ Outcome fold_into_outputs(const Node& n, Builder& b) {
 Outcome fold_into_inputs(const Node& n, Builder& b) {
   const Node* before = n.input(0)->sole_consumer() ? n.input(0)->producer() : nullptr;
   const std::optional<Affine> affine = before ? affine_of(*before) : std::nullopt;
-  if (!affine || !owns_weights(n, affine->scales()) || n.input(1)->rank() < 2 || n.int_attr("transA", 0) != 0) return Declined{};
+  if (!affine || !owns_weights(n, affine->scales()) || n.input(1)->rank() < 2 || n.int_attr("transA", 0) != 0)
+    return Declined{};
   const bool is_conv = n.op == "Conv";
   const int64_t channel_axis = is_conv ? 1 - *n.input(1)->rank() : -1;
   if (affine->axis.value_or(channel_axis) != channel_axis) return Declined{};
@@ -94,7 +101,8 @@ Outcome fold_into_inputs(const Node& n, Builder& b) {
 
 Outcome fold_pad(const Node& n, Builder& b) {
   const Node* padding = n.input(0)->sole_consumer() ? n.input(0)->produced_by("Pad") : nullptr;
-  if (!padding || padding->string_attr("mode") != "constant" || n.string_attr("auto_pad").starts_with("SAME")) return Declined{};
+  if (!padding || padding->string_attr("mode") != "constant" || n.string_attr("auto_pad").starts_with("SAME"))
+    return Declined{};
   const std::optional<Ints> amounts = pad_amounts(*padding);
   std::optional<Window> window = window_of(n);
   if (!amounts || !window || (!is_absent(padding->input(2)) && padding->input(2)->scalar() != 0.0)) return Declined{};
@@ -104,7 +112,8 @@ Outcome fold_pad(const Node& n, Builder& b) {
     if ((*amounts)[i] < 0 || (axis < 2 && (*amounts)[i] != 0)) return Declined{};
     if (axis >= 2) window->pads[(i / rank * window->rank()) + axis - 2] += (*amounts)[i];
   }
-  return b.like(n, {b.use(padding->input(0)), b.input(1), b.input(2)}, {{"pads", window->pads}, {"auto_pad", "NOTSET"}});
+  return b.like(n, {b.use(padding->input(0)), b.input(1), b.input(2)},
+                {{"pads", window->pads}, {"auto_pad", "NOTSET"}});
 }
 
 /// Where the quantization axis of `source` lies after `mover`, if it stays whole.
@@ -143,7 +152,8 @@ void add_weight_cleanups(Rules& rules) {
       {.name = "fold-into-outputs",
        .roots = "Add BatchNormalization Div Mul Neg Sub",
        .identity = "A scale and shift per output channel, such as BatchNormalization, is part of the weights and bias.",
-       .fires = {"(float[N,4,5,5] x, float[6,2,3,3] W, float[6] G, float[6] B, float[6] M) => (y) <float[6] v = {1,2,3,0.5,1,4}> "
+       .fires = {"(float[N,4,5,5] x, float[6,2,3,3] W, float[6] G, float[6] B, float[6] M) => (y) <float[6] v = "
+                 "{1,2,3,0.5,1,4}> "
                  "{ c = Conv<group = 2>(x, W) y = BatchNormalization<epsilon = 0.1>(c, G, B, M, v) }",
                  "(float[1,4,3,3] x, float[4,3,2,2] W, float[6] B, float[6,1,1] S) => (y) "
                  "{ c = ConvTranspose<group = 2, strides = [2,2]>(x, W, B) y = Mul(S, c) }",
@@ -153,30 +163,35 @@ void add_weight_cleanups(Rules& rules) {
        .declines = {"(float[1,2,4,4] x, float[4,2,1,1] W, float[4] S) => (y) { c = Conv(x, W) y = Mul(c, S) }",
                     "(float[1,2,4,4] x, float[4,2,1,1] W, float S) => (y, c) { c = Conv(x, W) y = Mul(c, S) }"},
        .build = fold_into_outputs});
-  add_cleanup(rules, Accuracy::rounding,
-              {.name = "fold-into-inputs",
-               .roots = "Conv Gemm MatMul",
-               .identity = "A scale per input channel is part of the weights. Without padding, a shift is part of Conv's bias.",
-               .fires = {"(float[N,4,5,5] x, float[6,2,3,3] W, float[4,1,1] S) => (y) "
-                         "{ m = Mul(x, S) y = Conv<group = 2, pads = [1,1,1,1]>(m, W) }",
-                         "(float[1,4,5] x, float[6,2,3] W, float[6] B, float[4,1] S) => (y) { m = Sub(S, x) y = Conv<group = 2>(m, W, B) }",
-                         "(float[2,3] x, float[4,3] W, float[3] S) => (y) { m = Mul(x, S) y = Gemm<transB = 1>(m, W) }",
-                         "(float[2,2,3] x, float[3,4] W, float[3] S) => (y) { m = Mul(x, S) y = MatMul(m, W) }"},
-               .declines = {"(float[1,2,5,5] x, float[2,2,3,3] W, float S) => (y) { a = Add(x, S) y = Conv<pads = [1,1,1,1]>(a, W) }"},
-               .build = fold_into_inputs});
+  add_cleanup(
+      rules, Accuracy::rounding,
+      {.name = "fold-into-inputs",
+       .roots = "Conv Gemm MatMul",
+       .identity = "A scale per input channel is part of the weights. Without padding, a shift is part of Conv's bias.",
+       .fires = {"(float[N,4,5,5] x, float[6,2,3,3] W, float[4,1,1] S) => (y) "
+                 "{ m = Mul(x, S) y = Conv<group = 2, pads = [1,1,1,1]>(m, W) }",
+                 "(float[1,4,5] x, float[6,2,3] W, float[6] B, float[4,1] S) => (y) { m = Sub(S, x) y = Conv<group = "
+                 "2>(m, W, B) }",
+                 "(float[2,3] x, float[4,3] W, float[3] S) => (y) { m = Mul(x, S) y = Gemm<transB = 1>(m, W) }",
+                 "(float[2,2,3] x, float[3,4] W, float[3] S) => (y) { m = Mul(x, S) y = MatMul(m, W) }"},
+       .declines =
+           {"(float[1,2,5,5] x, float[2,2,3,3] W, float S) => (y) { a = Add(x, S) y = Conv<pads = [1,1,1,1]>(a, W) }"},
+       .build = fold_into_inputs});
   add_cleanup(rules, Accuracy::rounding,
               {.name = "fold-pad-into-conv",
                .roots = "Conv",
                .identity = "Zeros added around the spatial axes are Conv's own padding.",
                .fires = {"(float[N,2,5,5] x, float[3,2,3,3] W) => (y) <int64[8] p = {0,0,1,0,0,0,2,1}> "
                          "{ a = Pad(x, p) y = Conv<pads = [0,1,0,0], strides = [2,1]>(a, W) }"},
-               .declines = {"(float[1,2,5,5] x, float[3,2,3,3] W) => (y) <int64[8] p = {0,0,-1,1,0,0,0,0}> { a = Pad(x, p) y = Conv(a, W) }"},
+               .declines = {"(float[1,2,5,5] x, float[3,2,3,3] W) => (y) <int64[8] p = {0,0,-1,1,0,0,0,0}> { a = "
+                            "Pad(x, p) y = Conv(a, W) }"},
                .build = fold_pad});
   add_cleanup(rules, Accuracy::exact,
               {.name = "move-quantized-weights",
                .roots = "Flatten Reshape Squeeze Transpose Unsqueeze",
                .identity = "Rearranging dequantized weights is dequantizing rearranged ones.",
-               .fires = {"() => (y) <int8[2,3] w = {1,2,3,4,5,6}, float[2] s = {0.5,2}> { d = DequantizeLinear<axis = 0>(w, s) y = Transpose(d) }",
+               .fires = {"() => (y) <int8[2,3] w = {1,2,3,4,5,6}, float[2] s = {0.5,2}> { d = DequantizeLinear<axis = "
+                         "0>(w, s) y = Transpose(d) }",
                          "() => (y) <int8[2,3] w = {1,2,3,4,5,6}, float[3] s = {0.5,2,3}, int64[4] t = {1,2,3,1}> "
                          "{ d = DequantizeLinear(w, s) y = Reshape(d, t) }"},
                .declines = {"() => (y) <int8[2,3] w = {1,2,3,4,5,6}, float[3] s = {0.5,2,3}, int64[2] t = {3,2}> "

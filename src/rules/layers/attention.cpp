@@ -60,6 +60,7 @@ Expr mask_bias(Expr scores, Expr mask) {
   // A mask that is too short hides the last keys.
   const Dim missing = scores.dim(3) - mask.dim(-1);
   if (missing == Dim(0)) return mask;
+  require(mask.dim(-1) != Dim(1), "versions of ONNX disagree on whether a mask of one key broadcasts");
   Builder& b = scores.builder();
   Shape amounts(2 * mask.rank(), 0);
   amounts.back() = missing;

@@ -44,6 +44,9 @@ Outcome matmul_batch_into_rows(const Node& /*n*/, Builder& b) {
 
 Outcome matmul_expand_batches(const Node& /*n*/, Builder& b) {
   if (batch_of(b.input(0)) == batch_of(b.input(1))) return decline("the batches are identical already");
+  // Devices and runtimes prepare constant weights only when they are 2-D.
+  if (b.input(1).is_constant() && product(batch_of(b.input(1))) == Dim(1))
+    return decline("the batch can join the rows");
   const Shape batch = leading(b.output_shape(), -2);
   const auto expanded = [&](Expr x) {
     const Shape shape = joined(batch, {x.dim(-2), x.dim(-1)});

@@ -11,6 +11,10 @@ bool all_equal(const Ints& values, int64_t wanted) {
 
 void require_float(Expr x) { require(is_float(x.dtype()), "the elements must be floats"); }
 
+bool is_single(Expr x) { return product(x.shape()) == Dim(1); }
+
+Expr widened(Expr x) { return x.dtype() == DType::float64 ? x : cast(x, DType::float32); }
+
 Shape leading(const Shape& shape, int64_t end, const Shape& tail) {
   const int64_t count = end < 0 ? std::ssize(shape) + end : end;
   require(count >= 0 && count <= std::ssize(shape), "the rank is too low");

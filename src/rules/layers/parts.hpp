@@ -17,7 +17,11 @@ inline constexpr int64_t most_table_elements = int64_t{1} << 25U;
 
 bool all_equal(const Ints& values, int64_t wanted);
 void require_float(Expr x);
-/// shape[begin, end), where a negative `end` counts from the back, followed by `tail`.
+/// Whether it has exactly one element.
+bool is_single(Expr x);
+/// At least float32: half precision can hold neither a position nor a power.
+Expr widened(Expr x);
+/// shape[0, end), where a negative `end` counts from the back, followed by `tail`.
 Shape leading(const Shape& shape, int64_t end, const Shape& tail = {});
 Shape joined(Shape head, const Shape& tail);
 /// The shape from an axis on.

@@ -74,19 +74,31 @@ Ints axis_counts(const Window& window, const Ints& counted, size_t axis, int64_t
   return counts;
 }
 
+/// The same as a tensor of `outputs` floats, for an axis of any size.
+Expr counts_of(Builder& b, const Window& window, const Ints& counted, size_t axis, const Dim& size,
+               const Dim& outputs) {
+  if (size.is_static()) {
+    require(size.value() <= most_table_elements, "the image is too large");
+    const Ints counts = axis_counts(window, counted, axis, size.value());
+    return b.constant(Tensor::from_ints(DType::float64, {std::ssize(counts)}, counts));
+  }
+  require(window.dilations[axis] == 1 && pads_within_kernel(window), "the image's size must be static");
+  const Expr starts = positions(b, DType::float32, outputs) * window.strides[axis] - window.pads[axis];
+  const Expr limit = size_as(b, DType::float32, size) + counted[axis + window.rank()];
+  const Expr ends = binary("Min", starts + window.kernel[axis], limit);
+  return ends - binary("Max", starts, -counted[axis]);
+}
+
 /// Turns averages of `x` that count the padding `had` into those that count `wanted`.
 Expr recount(Expr averages, Expr x, const Window& window, const Ints& had, const Ints& wanted) {
   if (had == wanted) return averages;
   Expr factors;
   for (size_t i = 0; i < window.rank(); ++i) {
     const int64_t axis = static_cast<int64_t>(i) + 2;
-    require(x.size(axis) <= most_table_elements, "the image is too large");
-    const Ints old_counts = axis_counts(window, had, i, x.size(axis));
-    const Ints new_counts = axis_counts(window, wanted, i, x.size(axis));
-    const Expr ratios = table(x.builder(), x.dtype(), {std::ssize(old_counts)}, [=](int64_t at) {
-      return static_cast<double>(old_counts[at]) / static_cast<double>(new_counts[at]);
-    });
-    factors = factors ? factors * along_axis(ratios, axis, x.rank()) : along_axis(ratios, axis, x.rank());
+    const Expr old_counts = counts_of(x.builder(), window, had, i, x.dim(axis), averages.dim(axis));
+    const Expr ratios = old_counts / counts_of(x.builder(), window, wanted, i, x.dim(axis), averages.dim(axis));
+    const Expr factor = along_axis(cast(ratios, x.dtype()), axis, x.rank());
+    factors = factors ? factors * factor : factor;
   }
   return averages * factors;
 }
@@ -136,10 +148,13 @@ Outcome pool_as_slices(const Node& n, Builder& b) {
   // ONNX Runtime and most devices have Max for bytes only in quantized form.
   const DType type = is_float(b.input(0).dtype()) ? b.input(0).dtype() : DType::float32;
   const Expr x = cast(b.input(0), type);
-  Expr y = largest ? pad_below_all(x, window.pads) : pad_spatial(x, window.pads);
+  const double share = 1.0 / static_cast<double>(element_count(window.kernel));
+  // Scaling first keeps a sum of half-precision numbers from overflowing.
+  const double early = type == DType::float16 ? share : 1;
+  Expr y = largest ? pad_below_all(x, window.pads) : pad_spatial(x * early, window.pads);
   for (size_t axis = 0; axis < window.rank(); ++axis) y = combine(largest ? "Max" : "Add", axis_taps(y, window, axis));
   if (largest) return cast(y, b.input(0).dtype());
-  return recount(y * (1.0 / static_cast<double>(element_count(window.kernel))), x, window, window.pads, counted);
+  return recount(y * (share / early), x, window, window.pads, counted);
 }
 
 Outcome pool_3d_as_2d(const Node& n, Builder& b) {
@@ -204,7 +219,7 @@ Outcome pool_in_two_steps(const Node& n, Builder& b) {
 }
 
 Outcome lp_pool_as_average(const Node& n, Builder& b) {
-  const Expr x = b.input(0);
+  const Expr x = widened(b.input(0));
   const auto p = static_cast<double>(n.int_attr("p"));
   require(p > 0, "p must be positive");
   const Expr powers = p == 2 ? x * x : p == 1 ? unary("Abs", x) : binary("Pow", unary("Abs", x), p);
@@ -216,7 +231,7 @@ Outcome lp_pool_as_average(const Node& n, Builder& b) {
     sums = unary("AveragePool", pad_spatial(powers, window.pads), window_attributes(unpadded(window))) *
            static_cast<double>(element_count(window.kernel));
   }
-  return p == 2 ? unary("Sqrt", sums) : p == 1 ? sums : binary("Pow", sums, 1 / p);
+  return cast(p == 2 ? unary("Sqrt", sums) : p == 1 ? sums : binary("Pow", sums, 1 / p), b.input(0).dtype());
 }
 
 }  // namespace
@@ -235,6 +250,8 @@ void add_pool_rules(Rules& rules) {
       "count_include_pad=1>(x) }";
   constexpr std::string_view dilated =
       "(float[2,2,9] x) => (y) { y = AveragePool<kernel_shape=[3], dilations=[2], pads=[1,2]>(x) }";
+  constexpr std::string_view dynamic_dilated =
+      "(float[1,2,L] x) => (y) { y = AveragePool<kernel_shape=[3], dilations=[2], pads=[1,1]>(x) }";
   constexpr std::string_view dynamic =
       "(float[1,2,H,W] x) => (y) { y = AveragePool<kernel_shape=[3,3], pads=[1,1,1,1]>(x) }";
   rules.push_back({
@@ -249,8 +266,8 @@ void add_pool_rules(Rules& rules) {
       .name = "pool-pads-as-pad",
       .roots = "MaxPool AveragePool",
       .identity = "A padded pool is a Pad, with -inf or 0, and an unpadded pool; averages are rescaled at the border.",
-      .fires = {largest, excluding, including, dilated},
-      .declines = {plain, with_indices, dynamic},
+      .fires = {largest, excluding, including, dilated, dynamic},
+      .declines = {plain, with_indices, dynamic_dilated},
       .build = pool_pads_as_pad,
   });
   rules.push_back({
@@ -259,15 +276,15 @@ void add_pool_rules(Rules& rules) {
       .identity = "Averages with and without count_include_pad differ by a constant factor at each position.",
       .fires = {including, "(float[N,2,6,5] x) => (y) { y = AveragePool<kernel_shape=[3,2], pads=[1,1,1,1]>(x) }",
                 "(float[N,2,H,W] x) => (y) { y = AveragePool<kernel_shape=[2,2], count_include_pad=1>(x) }"},
-      .declines = {dynamic},
+      .declines = {dynamic_dilated},
       .build = average_pool_other_count,
   });
   rules.push_back({
       .name = "average-pool-as-conv",
       .roots = "AveragePool",
       .identity = "An average pool is a depthwise convolution with equal weights, rescaled at the border.",
-      .fires = {excluding, including, dilated},
-      .declines = {dynamic},
+      .fires = {excluding, including, dilated, dynamic},
+      .declines = {dynamic_dilated},
       .build = average_pool_as_conv,
   });
   rules.push_back({

@@ -17,9 +17,6 @@ using Taps = std::vector<Tap>;
 
 Expr times(Expr x, Expr factor) { return x && factor ? x * factor : x ? x : factor; }
 
-/// Half precision cannot hold a position.
-Expr widened(Expr x) { return x.dtype() == DType::float64 ? x : cast(x, DType::float32); }
-
 Expr size_like(Expr x, const Dim& size) { return size_as(x.builder(), x.dtype(), size); }
 
 Expr clamped(Expr index, const Dim& size) {
@@ -61,14 +58,17 @@ Expr reflected(Expr index, const Dim& size, bool at_centres) {
   return unary("Abs", offset - unary("Floor", offset / period + 0.5) * period) + low;
 }
 
+/// A float that stands for a whole number, in another type. Cast truncates, so aim at the middle.
+Expr whole(Expr x, DType type) { return cast(is_float(x.dtype()) && !is_float(type) ? x + 0.5 : x, type); }
+
 /// The weighted pixels around each position, as [..., channels]. `image_index` and the taps, which
 /// have one list per spatial axis, broadcast to [...].
 Exprs weighted_pixels(Expr images, Expr image_index, const std::vector<Taps>& taps) {
   Builder& b = images.builder();
   const Dim count = images.dim(0) * product(images.shape(), 2, images.rank());
   const Expr rows = reshape(move_axis(images, 1, -1), {count, images.dim(1)});
-  // Floats count exactly up to 2^24, and more devices compute with them than with integers.
-  const bool small = count.is_static() && count.value() <= (int64_t{1} << 24U);
+  // Floats count in halves up to 2^23, and more devices compute with them than with integers.
+  const bool small = count.is_static() && count.value() <= (int64_t{1} << 22U);
   const DType counter = small ? taps[0][0].index.dtype() : DType::int64;
   Taps corners{{images.dim(0) == Dim(1) ? Expr() : cast(image_index, counter), {}}};
   for (int64_t axis = 0; axis < std::ssize(taps); ++axis) {
@@ -76,13 +76,13 @@ Exprs weighted_pixels(Expr images, Expr image_index, const std::vector<Taps>& ta
     for (const Tap& corner : corners) {
       const Expr start = corner.index ? corner.index * size_as(b, counter, images.dim(axis + 2)) : Expr();
       for (const Tap& tap : taps[axis])
-        finer.push_back({plus(cast(tap.index, counter), start), times(corner.weight, tap.weight)});
+        finer.push_back({plus(whole(tap.index, counter), start), times(corner.weight, tap.weight)});
     }
     corners = std::move(finer);
   }
   Exprs pixels;
   for (const Tap& corner : corners) {
-    const Expr picked = b.op("Gather", {rows, cast(corner.index, small ? DType::int32 : DType::int64)});
+    const Expr picked = b.op("Gather", {rows, whole(corner.index, small ? DType::int32 : DType::int64)});
     pixels.push_back(corner.weight ? picked * unsqueeze(cast(corner.weight, images.dtype()), {corner.weight.rank()})
                                    : picked);
   }

@@ -13,7 +13,8 @@ namespace {
 int64_t unrolled_steps(const Dim& count) {
   require(count.is_static(), "the number of iterations must be static");
   require(count.value() > 0, "there must be an iteration");
-  require(count.value() <= limits::unrolled_steps, fmt::format("it passes the limit of {} unrolled steps", limits::unrolled_steps));
+  require(count.value() <= limits::unrolled_steps,
+          fmt::format("it passes the limit of {} unrolled steps", limits::unrolled_steps));
   return count.value();
 }
 
@@ -23,7 +24,8 @@ Expr stacked(Exprs steps, int64_t axis) {
 }
 
 Outcome unroll_loop(const Node& n, Builder& b) {
-  const int64_t steps = unrolled_steps(require(trip_count(n), "the trip count must be known, and no condition may stop it"));
+  const int64_t steps =
+      unrolled_steps(require(trip_count(n), "the trip count must be known, and no condition may stop it"));
   const Graph& body = *n.body("body");
   const Exprs operands = b.inputs();
   Exprs carried(operands.begin() + std::min<int64_t>(2, std::ssize(operands)), operands.end());
@@ -81,7 +83,8 @@ bool needs_its_guard(const Node* node) {
 
 Outcome if_as_where(const Node& n, Builder& b) {
   for (const Body& body : n.bodies()) {
-    require(std::ranges::none_of(body.graph->all_nodes(), needs_its_guard), "both branches must be safe to run, with static shapes");
+    require(std::ranges::none_of(body.graph->all_nodes(), needs_its_guard),
+            "both branches must be safe to run, with static shapes");
   }
   const Expr condition = reshape(b.input(0), {});
   Exprs results = b.inline_graph(*n.body("then_branch"), {});
@@ -101,16 +104,18 @@ Outcome taken_branch(const Node& n, Builder& b) {
 }  // namespace
 
 void add_control_flow_rules(Rules& rules) {
-  add_exact(rules, {.name = "unroll-loop",
-                    .roots = "Loop",
-                    .identity = "A Loop of known length is its body, once per iteration, for up to 1,024 iterations.",
-                    .fires = {"(float[2] x, float[3,2] t) => (y, all) <int64 n = {3}, bool go = {1}> { y, all = Loop(n, go, x) "
-                              "<body = g (int64 i, bool c, float[2] s) => (bool d, float[2] next, float[2] seen) "
-                              "{ d = Identity(c) row = Gather(t, i) next = Add(s, row) seen = Neg(next) }> }"},
-                    .declines = {"(float x) => (y) <int64 n = {3}, bool go = {1}> { y = Loop(n, go, x) "
-                                 "<body = g (int64 i, bool c, float s) => (bool d, float next) "
-                                 "{ next = Neg(s) d = Less(next, x) }> }"},
-                    .build = unroll_loop});
+  add_exact(
+      rules,
+      {.name = "unroll-loop",
+       .roots = "Loop",
+       .identity = "A Loop of known length is its body, once per iteration, for up to 1,024 iterations.",
+       .fires = {"(float[2] x, float[3,2] t) => (y, all) <int64 n = {3}, bool go = {1}> { y, all = Loop(n, go, x) "
+                 "<body = g (int64 i, bool c, float[2] s) => (bool d, float[2] next, float[2] seen) "
+                 "{ d = Identity(c) row = Gather(t, i) next = Add(s, row) seen = Neg(next) }> }"},
+       .declines = {"(float x) => (y) <int64 n = {3}, bool go = {1}> { y = Loop(n, go, x) "
+                    "<body = g (int64 i, bool c, float s) => (bool d, float next) "
+                    "{ next = Neg(s) d = Less(next, x) }> }"},
+       .build = unroll_loop});
   add_exact(rules, {.name = "unroll-scan",
                     .roots = "Scan",
                     .identity = "The same for a Scan over a static axis.",
@@ -119,20 +124,24 @@ void add_control_flow_rules(Rules& rules) {
                               "scan_output_directions = [1], body = g (float[2] s, float[2] row) => (float[2] next, "
                               "float[2] seen) { next = Add(s, row) seen = Neg(next) }> }"},
                     .build = unroll_scan});
-  add_exact(rules, {.name = "if-as-where",
-                    .roots = "If",
-                    .identity = "If runs both branches and selects, where neither can fail and their shapes agree.",
-                    .fires = {"(bool c, float[2,3] x) => (y) { y = If(c) <then_branch = a () => (float[2,3] u) { u = Neg(x) }, "
-                              "else_branch = b () => (float[2,3] v) { v = Abs(x) }> }"},
-                    .declines = {"(bool c, float[2] x, int64 i) => (y) { y = If(c) <then_branch = a () => (float u) "
-                                 "{ u = Gather(x, i) }, else_branch = b () => (float v) { v = ReduceMax<keepdims = 0>(x) }> }"},
-                    .build = if_as_where});
-  add_exact(rules, {.name = "taken-branch",
-                    .roots = "If",
-                    .identity = "If with a constant condition is that branch.",
-                    .fires = {"(float[3] x) => (y) <bool c = {0}> { y = If(c) <then_branch = a () => (float[3] u) { u = Neg(x) }, "
-                              "else_branch = b () => (float[3] v) { v = Abs(x) }> }"},
-                    .build = taken_branch});
+  add_exact(
+      rules,
+      {.name = "if-as-where",
+       .roots = "If",
+       .identity = "If runs both branches and selects, where neither can fail and their shapes agree.",
+       .fires = {"(bool c, float[2,3] x) => (y) { y = If(c) <then_branch = a () => (float[2,3] u) { u = Neg(x) }, "
+                 "else_branch = b () => (float[2,3] v) { v = Abs(x) }> }"},
+       .declines = {"(bool c, float[2] x, int64 i) => (y) { y = If(c) <then_branch = a () => (float u) "
+                    "{ u = Gather(x, i) }, else_branch = b () => (float v) { v = ReduceMax<keepdims = 0>(x) }> }"},
+       .build = if_as_where});
+  add_exact(
+      rules,
+      {.name = "taken-branch",
+       .roots = "If",
+       .identity = "If with a constant condition is that branch.",
+       .fires = {"(float[3] x) => (y) <bool c = {0}> { y = If(c) <then_branch = a () => (float[3] u) { u = Neg(x) }, "
+                 "else_branch = b () => (float[3] v) { v = Abs(x) }> }"},
+       .build = taken_branch});
 }
 
 }  // namespace onnxfit

@@ -30,7 +30,8 @@ Expr ramp(Builder& b, DType dtype, int64_t count, int64_t stride, int64_t axis, 
 Outcome gather_as_slices(const Node& n, Builder& b) {
   const Expr x = b.input(0);
   const int64_t axis = axis_of(n, b);
-  require(b.input(1).tensor().size() > 0 && b.input(1).tensor().size() <= most_indices, "there must be indices, and not too many");
+  require(b.input(1).tensor().size() > 0 && b.input(1).tensor().size() <= most_indices,
+          "there must be indices, and not too many");
   Ints indices = b.input(1).ints();
   for (int64_t& index : indices) index += index < 0 && x.dim(axis).is_static() ? x.size(axis) : 0;
 
@@ -58,7 +59,9 @@ Outcome gather_with_index_list(const Node& n, Builder& b) {
 
 Outcome gather_from_start(const Node& n, Builder& b) {
   const Expr indices = b.input(1);
-  const bool may_be_negative = indices.is_constant() ? std::ranges::any_of(indices.ints(), [](int64_t i) { return i < 0; }) : indices.range().low < 0;
+  const bool may_be_negative = indices.is_constant()
+                                   ? std::ranges::any_of(indices.ints(), [](int64_t i) { return i < 0; })
+                                   : indices.range().low < 0;
   require(may_be_negative, "no index is negative");
   const Expr wrapped = counted_from_start(indices, b.input(0).size(axis_of(n, b)));
   // Interval arithmetic cannot see that the two terms are related.
@@ -85,7 +88,8 @@ Outcome gather_elements_as_gather(const Node& n, Builder& b) {
   require(element_count(x.dims()) <= INT32_MAX, "the data is too large");
   Expr offsets = b.scalar(indices.dtype(), 0);
   for (int64_t other = 0; other < x.rank(); ++other) {
-    if (other != axis) offsets = offsets + ramp(b, indices.dtype(), indices.size(other), strides[other], other, x.rank());
+    if (other != axis)
+      offsets = offsets + ramp(b, indices.dtype(), indices.size(other), strides[other], other, x.rank());
   }
   const Expr flat = (counted_from_start(indices, x.size(axis)) * static_cast<double>(strides[axis])) + offsets;
   return binary("Gather", reshape(x, {product(x.shape())}), flat);
@@ -102,9 +106,11 @@ Outcome gather_nd_as_gather(const Node& n, Builder& b) {
 
   Expr flat;
   for (int64_t axis = 0; axis < depth; ++axis) {
-    const Expr term = axis < batch ? ramp(b, DType::int64, leading[axis], strides[axis], axis, std::ssize(rows))
-                                   : counted_from_start(reshape(slice(tuples, -1, axis - batch, axis - batch + 1), rows), leading[axis]) *
-                                         static_cast<double>(strides[axis]);
+    const Expr term =
+        axis < batch
+            ? ramp(b, DType::int64, leading[axis], strides[axis], axis, std::ssize(rows))
+            : counted_from_start(reshape(slice(tuples, -1, axis - batch, axis - batch + 1), rows), leading[axis]) *
+                  static_cast<double>(strides[axis]);
     flat = flat ? flat + term : term;
   }
   Shape table(x.shape().begin() + depth - 1, x.shape().end());
@@ -127,11 +133,14 @@ Outcome reverse_sequence_as_gather(const Node& n, Builder& b) {
   const int64_t steps = x.size(time_first ? 0 : 1);
   const int64_t batch = x.size(time_first ? 1 : 0);
   require(std::ssize(lengths) == batch && steps * batch <= most_indices, "there must be one length per sequence");
-  const auto position = [&](int64_t row, int64_t step) { return time_first ? (step * batch) + row : (row * steps) + step; };
+  const auto position = [&](int64_t row, int64_t step) {
+    return time_first ? (step * batch) + row : (row * steps) + step;
+  };
   Ints sources(steps * batch);
   for (int64_t row = 0; row < batch; ++row) {
     require(lengths[row] >= 0 && lengths[row] <= steps, "a length is out of range");
-    for (int64_t step = 0; step < steps; ++step) sources[position(row, step)] = position(row, step < lengths[row] ? lengths[row] - 1 - step : step);
+    for (int64_t step = 0; step < steps; ++step)
+      sources[position(row, step)] = position(row, step < lengths[row] ? lengths[row] - 1 - step : step);
   }
   return reshape(gather(reshape(x, {steps * batch, product(x.shape(), 2, x.rank())}), 0, sources), x.shape());
 }
@@ -159,13 +168,14 @@ Outcome eye_as_comparison(const Node& n, Builder& b) {
 }  // namespace
 
 void add_gather_rules(Rules& rules) {
-  add_exact(rules, {.name = "gather-as-slices",
-                    .roots = "Gather",
-                    .identity = "Constant indices are runs, and each run is a Slice.",
-                    .fires = {"(float[2,9] x) => (y) <int64[2,4] i = {0,1,2,-1,1,3,5,5}> { y = Gather<axis = 1>(x, i) }",
-                              "(float[N,3] x) => (y) <int64[3] i = {-2,-1,0}> { y = Gather(x, i) }",
-                              "(float[4,3] x) => (y) <int64 i = {2}> { y = Gather(x, i) }"},
-                    .build = gather_as_slices});
+  add_exact(rules,
+            {.name = "gather-as-slices",
+             .roots = "Gather",
+             .identity = "Constant indices are runs, and each run is a Slice.",
+             .fires = {"(float[2,9] x) => (y) <int64[2,4] i = {0,1,2,-1,1,3,5,5}> { y = Gather<axis = 1>(x, i) }",
+                       "(float[N,3] x) => (y) <int64[3] i = {-2,-1,0}> { y = Gather(x, i) }",
+                       "(float[4,3] x) => (y) <int64 i = {2}> { y = Gather(x, i) }"},
+             .build = gather_as_slices});
   add_exact(rules, {.name = "gather-with-index-list",
                     .roots = "Gather",
                     .identity = "Indices of any rank are a list, and the result takes their shape afterwards.",

@@ -16,7 +16,9 @@ Ints growing_amounts(const Node& n) {
   return amounts;
 }
 
-Expr filler(const Node& n, Builder& b) { return is_absent(n.input(2)) ? scalar_like(b.input(0), 0) : reshape(b.input(2), {}); }
+Expr filler(const Node& n, Builder& b) {
+  return is_absent(n.input(2)) ? scalar_like(b.input(0), 0) : reshape(b.input(2), {});
+}
 
 Outcome pad_spelt_out(const Node& n, Builder& b) {
   const bool lacks_value = n.string_attr("mode") == "constant" && is_absent(n.input(2));
@@ -62,7 +64,8 @@ Expr margin(const Node& n, Builder& b, Expr x, int64_t axis, int64_t width, bool
     return concat(Exprs(width, before ? slice(x, axis, 0, 1) : slice(x, axis, -1, INT64_MAX)), axis);
   }
   const bool wraps = mode == "wrap";
-  require(!x.dim(axis).is_static() || width <= x.size(axis) - (wraps ? 0 : 1), "the margin must be narrower than the axis");
+  require(!x.dim(axis).is_static() || width <= x.size(axis) - (wraps ? 0 : 1),
+          "the margin must be narrower than the axis");
   if (wraps) return before ? slice(x, axis, -width, INT64_MAX) : slice(x, axis, 0, width);
   if (width == 1) return before ? slice(x, axis, 1, 2) : slice(x, axis, -2, -1);
   return before ? slice(x, axis, width, 0, -1) : slice(x, axis, -2, -2 - width, -1);
@@ -114,12 +117,13 @@ void add_pad_rules(Rules& rules) {
   constexpr std::string_view edge = "(float[3,4] x) => (y) <int64[4] p = {2,0,1,5}> { y = Pad<mode = \"edge\">(x, p) }";
   constexpr std::string_view wrap = "(float[3,4] x) => (y) <int64[4] p = {2,0,1,4}> { y = Pad<mode = \"wrap\">(x, p) }";
 
-  add_exact(rules, {.name = "pad-spelt-out",
-                    .roots = "Pad",
-                    .identity = "Axes that are not listed get no padding, and the default value is 0.",
-                    .fires = {"(float[2,3] x) => (y) <int64[2] p = {1,2}, int64[1] a = {-1}> { y = Pad(x, p, \"\", a) }"},
-                    .declines = {constant},
-                    .build = pad_spelt_out});
+  add_exact(rules,
+            {.name = "pad-spelt-out",
+             .roots = "Pad",
+             .identity = "Axes that are not listed get no padding, and the default value is 0.",
+             .fires = {"(float[2,3] x) => (y) <int64[2] p = {1,2}, int64[1] a = {-1}> { y = Pad(x, p, \"\", a) }"},
+             .declines = {constant},
+             .build = pad_spelt_out});
   add_exact(rules, {.name = "crop-as-slice",
                     .roots = "Pad",
                     .identity = "Negative padding is a Slice, taken before the rest is added.",

@@ -91,7 +91,8 @@ Outcome elementwise_in_four_axes(const Node& n, Builder& b) {
 /// The divisor nearest to the square root, from below.
 int64_t balanced_factor(int64_t size) {
   int64_t best = 1;
-  for (int64_t factor = 2; factor * factor <= size && factor <= most_indices; ++factor) best = size % factor == 0 ? factor : best;
+  for (int64_t factor = 2; factor * factor <= size && factor <= most_indices; ++factor)
+    best = size % factor == 0 ? factor : best;
   return best;
 }
 
@@ -222,7 +223,8 @@ Outcome norm_over_rows(const Node& n, Builder& b) {
   inputs[0] = reshape(x, {1, product(x.shape(), 0, axis), row});
   for (size_t slot = 1; slot < inputs.size(); ++slot) {
     if (!inputs[slot]) continue;
-    require(product(inputs[slot].shape()) == row && inputs[slot].rank() <= x.rank() - axis, "scale and bias must cover one row");
+    require(product(inputs[slot].shape()) == row && inputs[slot].rank() <= x.rank() - axis,
+            "scale and bias must cover one row");
     inputs[slot] = reshape(inputs[slot], {row});
   }
   return reshape(b.like(n, inputs, {{"axis", -1}}), x.shape());
@@ -238,7 +240,8 @@ void add_rank_rules(Rules& rules) {
       "{ y = Slice(x, s, e, a, d) }",
       "(float[3,2,5,4,2] x) => (y) <int64[2,2] i = {4,0,-1,2}> { y = Gather<axis = 2>(x, i) }",
       "(float[3,2,5,4,2] x) => (y) <int64 i = {1}> { y = Gather(x, i) }",
-      "(float[1,2,5,4,2] x) => (y) <int64[2] p = {1,2}, int64[1] a = {2}> { y = Pad<mode = \"reflect\">(x, p, \"\", a) }",
+      "(float[1,2,5,4,2] x) => (y) <int64[2] p = {1,2}, int64[1] a = {2}> { y = Pad<mode = \"reflect\">(x, p, \"\", a) "
+      "}",
       "(float[2,2,5,4,2] x) => (y) <int64[5] r = {1,3,1,1,1}> { y = Tile(x, r) }",
       "(float[2,2,5,4,2] x) => (y) { y = ArgMax<axis = 3, keepdims = 0>(x) }",
       "(float[2,2,5,4,2] x) => (y, i) <int64[1] k = {2}> { y, i = TopK<axis = 2>(x, k) }",

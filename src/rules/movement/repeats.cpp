@@ -112,7 +112,8 @@ Outcome range_as_cumsum(const Node& n, Builder& b) {
 
 void add_repeat_rules(Rules& rules) {
   constexpr std::string_view expands = "(float[3,1] x) => (y) <int64[3] s = {2,1,6}> { y = Expand(x, s) }";
-  constexpr std::string_view expands_dynamically = "(float[1,3] x, float[N,3] z) => (y) { s = Shape(z) y = Expand(x, s) }";
+  constexpr std::string_view expands_dynamically =
+      "(float[1,3] x, float[N,3] z) => (y) { s = Shape(z) y = Expand(x, s) }";
   constexpr std::string_view tiles = "(float[2,3,2] x) => (y) <int64[3] r = {2,1,11}> { y = Tile(x, r) }";
 
   add_exact(rules, {.name = "expand-as-tile",
@@ -120,11 +121,12 @@ void add_repeat_rules(Rules& rules) {
                     .identity = "Expand repeats the axes of size 1.",
                     .fires = {expands},
                     .build = expand_as_tile});
-  add_exact(rules, {.name = "expand-as-product",
-                    .roots = "Expand",
-                    .identity = "Expand is a product with ones of the wanted shape.",
-                    .fires = {expands, expands_dynamically, "(bool[3,1] x) => (y) <int64[2] s = {3,2}> { y = Expand(x, s) }"},
-                    .build = expand_as_product});
+  add_exact(rules,
+            {.name = "expand-as-product",
+             .roots = "Expand",
+             .identity = "Expand is a product with ones of the wanted shape.",
+             .fires = {expands, expands_dynamically, "(bool[3,1] x) => (y) <int64[2] s = {3,2}> { y = Expand(x, s) }"},
+             .build = expand_as_product});
   add_exact(rules, {.name = "tile-by-axis",
                     .roots = "Tile",
                     .identity = "Axes are repeated one after another.",

@@ -16,7 +16,8 @@ int64_t checked_index(int64_t index, int64_t size) {
 /// Writes row i of `updates` to row targets[i] of `rows`, by gathering from both. A reduction takes
 /// one round for each time that a row is hit.
 Expr scattered(Expr rows, Expr updates, const Ints& targets, const std::string& reduction) {
-  static const std::map<std::string, std::string_view> ops = {{"add", "Add"}, {"mul", "Mul"}, {"max", "Max"}, {"min", "Min"}};
+  static const std::map<std::string, std::string_view> ops = {
+      {"add", "Add"}, {"mul", "Mul"}, {"max", "Max"}, {"min", "Min"}};
   const int64_t count = rows.size(0);
   require(count <= most_indices, "the data is too large");
   std::vector<Ints> rounds(1);
@@ -48,7 +49,8 @@ Outcome scatter_elements_as_gather(const Node& n, Builder& b) {
   const Ints strides = row_major(dims).strides;
   const Ints index_dims = b.input(1).dims();
   const int64_t axis = normal_axis(n.int_attr("axis"), x.rank());
-  require(index_dims.size() == dims.size() && element_count(index_dims) <= most_indices, "the indices must match the data's rank");
+  require(index_dims.size() == dims.size() && element_count(index_dims) <= most_indices,
+          "the indices must match the data's rank");
   Ints targets = b.input(1).ints();
   for (int64_t i = 0; i < std::ssize(targets); ++i) {
     int64_t offset = 0;
@@ -58,13 +60,15 @@ Outcome scatter_elements_as_gather(const Node& n, Builder& b) {
     targets[i] = offset;
   }
   const Expr flat = reshape(x, {element_count(dims)});
-  return reshape(scattered(flat, reshape(b.input(2), {std::ssize(targets)}), targets, n.string_attr("reduction")), x.shape());
+  return reshape(scattered(flat, reshape(b.input(2), {std::ssize(targets)}), targets, n.string_attr("reduction")),
+                 x.shape());
 }
 
 Outcome scatter_nd_as_gather(const Node& n, Builder& b) {
   const Expr x = b.input(0);
   const int64_t depth = b.input(1).size(-1);
-  require(depth > 0 && depth <= x.rank() && b.input(1).tensor().size() <= most_indices, "the indices must fit the data");
+  require(depth > 0 && depth <= x.rank() && b.input(1).tensor().size() <= most_indices,
+          "the indices must fit the data");
   const Ints tuples = b.input(1).ints();
   Ints targets(tuples.size() / depth);
   for (size_t i = 0; i < tuples.size(); ++i) {
@@ -72,9 +76,12 @@ Outcome scatter_nd_as_gather(const Node& n, Builder& b) {
     targets[i / depth] = (targets[i / depth] * size) + checked_index(tuples[i], size);
   }
   const Dim row = product(x.shape(), depth, x.rank());
-  const auto as_rows = [&](Expr tensor, const Dim& count) { return reshape(tensor, row == 1 ? Shape{count} : Shape{count, row}); };
+  const auto as_rows = [&](Expr tensor, const Dim& count) {
+    return reshape(tensor, row == 1 ? Shape{count} : Shape{count, row});
+  };
   const Expr rows = as_rows(x, product(x.shape(), 0, depth));
-  return reshape(scattered(rows, as_rows(b.input(2), std::ssize(targets)), targets, n.string_attr("reduction")), x.shape());
+  return reshape(scattered(rows, as_rows(b.input(2), std::ssize(targets)), targets, n.string_attr("reduction")),
+                 x.shape());
 }
 
 /// In-place updates of a slice, as exporters write `x[..., a:b] = y`.
@@ -82,7 +89,8 @@ Outcome scatter_block_as_concat(const Node& n, Builder& b) {
   const Expr x = b.input(0);
   const int64_t depth = b.input(1).size(-1);
   require(n.string_attr("reduction") == "none" && depth > 0 && depth <= x.rank(), "it must overwrite");
-  require(b.input(1).tensor().size() > 0 && b.input(1).tensor().size() <= 8 * most_indices, "there must be indices, and not too many");
+  require(b.input(1).tensor().size() > 0 && b.input(1).tensor().size() <= 8 * most_indices,
+          "there must be indices, and not too many");
   const Ints tuples = b.input(1).ints();
   Ints first(depth);
   Ints extent(depth);
@@ -95,7 +103,8 @@ Outcome scatter_block_as_concat(const Node& n, Builder& b) {
   const Ints strides = row_major(extent).strides;
   for (int64_t i = 0; i < std::ssize(tuples); ++i) {
     const int64_t axis = i % depth;
-    require(tuples[i] == first[axis] + (i / depth / strides[axis] % extent[axis]), "the indices must list a block in order");
+    require(tuples[i] == first[axis] + (i / depth / strides[axis] % extent[axis]),
+            "the indices must list a block in order");
   }
 
   Shape block = x.shape();
@@ -107,7 +116,9 @@ Outcome scatter_block_as_concat(const Node& n, Builder& b) {
   Expr result = reshape(b.input(2), block);
   for (int64_t axis = depth - 1; axis >= 0; --axis) {
     const Expr around = surroundings[axis];
-    result = concat({slice(around, axis, 0, first[axis]), result, slice(around, axis, first[axis] + extent[axis], x.size(axis))}, axis);
+    result = concat(
+        {slice(around, axis, 0, first[axis]), result, slice(around, axis, first[axis] + extent[axis], x.size(axis))},
+        axis);
   }
   return result;
 }
@@ -120,47 +131,59 @@ Outcome tensor_scatter_as_gather(const Node& n, Builder& b) {
   const int64_t length = cache.size(axis);
   const Ints leading = require(static_dims(std::span(cache.shape()).first(axis)), "the leading axes must be static");
   const int64_t lines = element_count(leading);
-  require(axis > 0 && std::ssize(starts) == cache.size(0) && length > 0 && lines * length <= most_indices, "the indices must fit the cache");
+  require(axis > 0 && std::ssize(starts) == cache.size(0) && length > 0 && lines * length <= most_indices,
+          "the indices must fit the cache");
   Ints targets;
   for (int64_t line = 0; line < lines; ++line) {
     for (int64_t step = 0; step < update.size(axis); ++step) {
       const int64_t position = starts[line / (lines / cache.size(0))] + step;
-      targets.push_back((line * length) + checked_index(n.string_attr("mode") == "circular" ? position % length : position, length));
+      targets.push_back((line * length) +
+                        checked_index(n.string_attr("mode") == "circular" ? position % length : position, length));
     }
   }
   const Dim row = product(cache.shape(), axis + 1, cache.rank());
-  return reshape(scattered(reshape(cache, {lines * length, row}), reshape(update, {std::ssize(targets), row}), targets, "none"), cache.shape());
+  return reshape(
+      scattered(reshape(cache, {lines * length, row}), reshape(update, {std::ssize(targets), row}), targets, "none"),
+      cache.shape());
 }
 
 }  // namespace
 
 void add_scatter_rules(Rules& rules) {
-  add_exact(rules, {.name = "scatter-elements-as-gather",
-                    .roots = "ScatterElements",
-                    .identity = "With constant indices, each result element comes from a known place in the data or the updates.",
-                    .fires = {"(float[3,4] x, float[2,2] u) => (y) <int64[2,2] i = {3,-4,1,2}> { y = ScatterElements<axis = 1>(x, i, u) }",
-                              "(float[3,2] x, float[3,2] u) => (y) <int64[3,2] i = {1,0,1,2,1,0}> "
-                              "{ y = ScatterElements<reduction = \"add\">(x, i, u) }"},
-                    .build = scatter_elements_as_gather});
-  add_exact(rules, {.name = "scatter-nd-as-gather",
-                    .roots = "ScatterND",
-                    .identity = "The same for whole rows.",
-                    .fires = {"(float[3,4,2] x, float[2,2] u) => (y) <int64[2,2] i = {2,-1,0,1}> { y = ScatterND(x, i, u) }",
-                              "(float[4,2] x, float[3,2] u) => (y) <int64[3,1] i = {1,3,1}> "
-                              "{ y = ScatterND<reduction = \"max\">(x, i, u) }"},
-                    .build = scatter_nd_as_gather});
-  add_exact(rules, {.name = "scatter-block-as-concat",
-                    .roots = "ScatterND",
-                    .identity = "Overwriting a block is joining the updates with the slices around them.",
-                    .fires = {"(float[3,4,2] x, float[2,2,2] u) => (y) <int64[2,2,2] i = {1,1,1,2,2,1,2,2}> { y = ScatterND(x, i, u) }"},
-                    .declines = {"(float[3,4] x, float[2] u) => (y) <int64[2,2] i = {0,0,1,1}> { y = ScatterND(x, i, u) }"},
-                    .build = scatter_block_as_concat});
-  add_exact(rules, {.name = "tensor-scatter-as-gather",
-                    .roots = "TensorScatter",
-                    .identity = "With constant positions, each row of the cache comes from a known place.",
-                    .fires = {"<opset_import: [\"\" : 24]> (float[2,2,4,3] x, float[2,2,2,3] u) => (y) <int64[2] i = {1,2}> "
-                              "{ y = TensorScatter(x, u, i) }"},
-                    .build = tensor_scatter_as_gather});
+  add_exact(
+      rules,
+      {.name = "scatter-elements-as-gather",
+       .roots = "ScatterElements",
+       .identity = "With constant indices, each result element comes from a known place in the data or the updates.",
+       .fires = {"(float[3,4] x, float[2,2] u) => (y) <int64[2,2] i = {3,-4,1,2}> { y = ScatterElements<axis = 1>(x, "
+                 "i, u) }",
+                 "(float[3,2] x, float[3,2] u) => (y) <int64[3,2] i = {1,0,1,2,1,0}> "
+                 "{ y = ScatterElements<reduction = \"add\">(x, i, u) }"},
+       .build = scatter_elements_as_gather});
+  add_exact(rules,
+            {.name = "scatter-nd-as-gather",
+             .roots = "ScatterND",
+             .identity = "The same for whole rows.",
+             .fires = {"(float[3,4,2] x, float[2,2] u) => (y) <int64[2,2] i = {2,-1,0,1}> { y = ScatterND(x, i, u) }",
+                       "(float[4,2] x, float[3,2] u) => (y) <int64[3,1] i = {1,3,1}> "
+                       "{ y = ScatterND<reduction = \"max\">(x, i, u) }"},
+             .build = scatter_nd_as_gather});
+  add_exact(
+      rules,
+      {.name = "scatter-block-as-concat",
+       .roots = "ScatterND",
+       .identity = "Overwriting a block is joining the updates with the slices around them.",
+       .fires =
+           {"(float[3,4,2] x, float[2,2,2] u) => (y) <int64[2,2,2] i = {1,1,1,2,2,1,2,2}> { y = ScatterND(x, i, u) }"},
+       .declines = {"(float[3,4] x, float[2] u) => (y) <int64[2,2] i = {0,0,1,1}> { y = ScatterND(x, i, u) }"},
+       .build = scatter_block_as_concat});
+  add_exact(rules,
+            {.name = "tensor-scatter-as-gather",
+             .roots = "TensorScatter",
+             .identity = "With constant positions, each row of the cache comes from a known place.",
+             .fires = {"<opset_import: [\"\" : 24]> (float[2,2,4,3] x, float[2,2,2,3] u) => (y) <int64[2] i = {1,2}> "
+                       "{ y = TensorScatter(x, u, i) }"},
+             .build = tensor_scatter_as_gather});
 }
 
 }  // namespace onnxfit

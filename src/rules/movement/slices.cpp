@@ -111,7 +111,8 @@ Outcome split_as_slices(const Node& n, Builder& b) {
         const auto count = static_cast<double>(parts.size());
         return (b.shape_vector({x.dim(axis)}) + (count - 1)) / count * static_cast<double>(multiple->value());
       };
-      parts[slot] = b.op("Slice", {x, bound(start), slot + 1 == parts.size() ? b.ints({INT64_MAX}) : bound(end), b.ints({axis})});
+      parts[slot] =
+          b.op("Slice", {x, bound(start), slot + 1 == parts.size() ? b.ints({INT64_MAX}) : bound(end), b.ints({axis})});
     }
     start = end;
   }
@@ -225,11 +226,12 @@ void add_slice_rules(Rules& rules) {
                     .identity = "A negative axis counts from the rank.",
                     .fires = {three},
                     .build = concat_with_positive_axis});
-  rules.push_back({.name = "concat-as-sum",
-                   .roots = "Concat",
-                   .identity = "Concat is the sum of its inputs, each padded with zeros to the full size. -0 becomes 0.",
-                   .fires = {three},
-                   .build = concat_as_sum});
+  rules.push_back(
+      {.name = "concat-as-sum",
+       .roots = "Concat",
+       .identity = "Concat is the sum of its inputs, each padded with zeros to the full size. -0 becomes 0.",
+       .fires = {three},
+       .build = concat_as_sum});
 }
 
 }  // namespace onnxfit

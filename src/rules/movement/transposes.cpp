@@ -62,7 +62,8 @@ Outcome in_two_steps(const Node& n, Builder& b) {
   constexpr int64_t widest_searched = 12;
   const Shuffle least = essence_of(n, b);
   const int64_t rank = std::ssize(least.shape);
-  require(rank == b.input(0).rank() && rank > 2 && rank <= widest_searched, "there must be 3 to 12 axes, of which none can merge");
+  require(rank == b.input(0).rank() && rank > 2 && rank <= widest_searched,
+          "there must be 3 to 12 axes, of which none can merge");
   // Swapping two neighbouring runs of axes needs rank 4 at most. Take the swap that leaves the least to do.
   Ints best;
   std::pair lowest_ranks = {rank, rank};
@@ -119,7 +120,8 @@ Outcome as_slices(const Node& n, Builder& b) {
   const int64_t first = !least.perm.empty() && least.perm.front() == 0 ? 1 : 0;
   if (first == 0) least.shape.insert(least.shape.begin(), 1);
   if (least.shape.size() == 3) least.shape.emplace_back(1);
-  require(least.shape.size() == 4 && least.perm[first] == first + 1 && least.perm[first + 1] == first, "two neighbours must swap");
+  require(least.shape.size() == 4 && least.perm[first] == first + 1 && least.perm[first + 1] == first,
+          "two neighbours must swap");
   const Dim &outer = least.shape[0], &left = least.shape[1], &right = least.shape[2], &inner = least.shape[3];
   const bool cuts_right = right.is_static() && (!left.is_static() || right.value() <= left.value());
   const Dim& pieces = cuts_right ? right : left;
@@ -127,7 +129,8 @@ Outcome as_slices(const Node& n, Builder& b) {
 
   Exprs parts = cuts_right ? split(reshape(b.input(0), {outer * left, right, inner}), 1, Ints(pieces.value(), 1))
                            : split(reshape(b.input(0), {outer, left, right * inner}), 1, Ints(pieces.value(), 1));
-  for (Expr& part : parts) part = reshape(part, cuts_right ? Shape{outer, 1, left * inner} : Shape{outer * right, 1, inner});
+  for (Expr& part : parts)
+    part = reshape(part, cuts_right ? Shape{outer, 1, left * inner} : Shape{outer * right, 1, inner});
   return reshape(concat(parts, 1), b.output_shape());
 }
 
@@ -142,7 +145,8 @@ Shuffle block_shuffle(std::string_view op, std::string_view mode, const Shape& i
 
 Outcome blocks_as_transpose(const Node& n, Builder& b) {
   const Expr x = b.input(0);
-  return reshape(shuffled(x, block_shuffle(n.op, n.string_attr("mode", "DCR"), x.shape(), n.int_attr("blocksize"))), b.output_shape());
+  return reshape(shuffled(x, block_shuffle(n.op, n.string_attr("mode", "DCR"), x.shape(), n.int_attr("blocksize"))),
+                 b.output_shape());
 }
 
 Outcome depth_to_space_other_mode(const Node& n, Builder& b) {
@@ -161,7 +165,8 @@ Outcome fuse_blocks(const Node& n, Builder& b) {
   const Expr x = b.use(view->input(0));
   const Shuffle found = essence({*view->output()->type.shape, *permutation_of(*moves)});
   for (const bool to_space : {true, false}) {
-    const std::optional<Dim> block = to_space ? exact_div(b.output_shape()[2], x.dim(2)) : exact_div(x.dim(2), b.output_shape()[2]);
+    const std::optional<Dim> block =
+        to_space ? exact_div(b.output_shape()[2], x.dim(2)) : exact_div(x.dim(2), b.output_shape()[2]);
     if (!block || !block->is_static() || block->value() < 2) continue;
     const char* op = to_space ? "DepthToSpace" : "SpaceToDepth";
     for (const char* mode : {"DCR", "CRD"}) {
@@ -205,14 +210,15 @@ void add_transpose_rules(Rules& rules) {
                     .fires = {"(float[N,3,4,5] x) => (y) { y = Transpose<perm = [0,2,1,3]>(x) }",
                               "(float[2,3,4] x) => (y) { y = Transpose(x) }"},
                     .build = as_gather});
-  add_exact(rules, {.name = "transpose-as-slices",
-                    .roots = "Transpose",
-                    .identity = "Two neighbouring axes swap by cutting along the shorter and joining on the other's far side.",
-                    .fires = {"(float[N,2,5,3] x) => (y) { y = Transpose<perm = [0,2,1,3]>(x) }",
-                              "(float[7,3] x) => (y) { y = Transpose(x) }",
-                              "(float[2,7,3] x) => (y) { y = Transpose<perm = [1,0,2]>(x) }"},
-                    .declines = {"(float[2,3,4] x) => (y) { y = Transpose(x) }"},
-                    .build = as_slices});
+  add_exact(rules,
+            {.name = "transpose-as-slices",
+             .roots = "Transpose",
+             .identity = "Two neighbouring axes swap by cutting along the shorter and joining on the other's far side.",
+             .fires = {"(float[N,2,5,3] x) => (y) { y = Transpose<perm = [0,2,1,3]>(x) }",
+                       "(float[7,3] x) => (y) { y = Transpose(x) }",
+                       "(float[2,7,3] x) => (y) { y = Transpose<perm = [1,0,2]>(x) }"},
+             .declines = {"(float[2,3,4] x) => (y) { y = Transpose(x) }"},
+             .build = as_slices});
   add_exact(rules, {.name = "blocks-as-transpose",
                     .roots = "DepthToSpace SpaceToDepth",
                     .identity = "Both are a Reshape, a Transpose and a Reshape.",
@@ -226,17 +232,18 @@ void add_transpose_rules(Rules& rules) {
                     .fires = {"(float[N,12,3,5] x) => (y) { y = DepthToSpace<blocksize = 2>(x) }",
                               "(float[2,18,2,3] x) => (y) { y = DepthToSpace<blocksize = 3, mode = \"CRD\">(x) }"},
                     .build = depth_to_space_other_mode});
-  add_exact(rules, {.name = "fuse-block-shuffle",
-                    .roots = "Reshape",
-                    .kind = Rule::Kind::fusion,
-                    .identity = "Reshape, Transpose, Reshape is DepthToSpace or SpaceToDepth where the axes move alike.",
-                    .fires = {"(float[2,3,4,6] x) => (y) <int64[6] s = {2,3,2,2,3,2}, int64[4] t = {2,12,2,3}> "
-                              "{ a = Reshape(x, s) c = Transpose<perm = [0,3,5,1,2,4]>(a) y = Reshape(c, t) }",
-                              "(float[1,12,2,3] x) => (y) <int64[6] s = {1,3,2,2,2,3}, int64[4] t = {1,3,4,6}> "
-                              "{ a = Reshape(x, s) c = Transpose<perm = [0,1,4,2,5,3]>(a) y = Reshape(c, t) }"},
-                    .declines = {"(float[2,3,4,6] x) => (y) <int64[6] s = {2,3,2,2,3,2}, int64[4] t = {2,12,2,3}> "
-                                 "{ a = Reshape(x, s) c = Transpose<perm = [0,5,3,1,2,4]>(a) y = Reshape(c, t) }"},
-                    .build = fuse_blocks});
+  add_exact(rules,
+            {.name = "fuse-block-shuffle",
+             .roots = "Reshape",
+             .kind = Rule::Kind::fusion,
+             .identity = "Reshape, Transpose, Reshape is DepthToSpace or SpaceToDepth where the axes move alike.",
+             .fires = {"(float[2,3,4,6] x) => (y) <int64[6] s = {2,3,2,2,3,2}, int64[4] t = {2,12,2,3}> "
+                       "{ a = Reshape(x, s) c = Transpose<perm = [0,3,5,1,2,4]>(a) y = Reshape(c, t) }",
+                       "(float[1,12,2,3] x) => (y) <int64[6] s = {1,3,2,2,2,3}, int64[4] t = {1,3,4,6}> "
+                       "{ a = Reshape(x, s) c = Transpose<perm = [0,1,4,2,5,3]>(a) y = Reshape(c, t) }"},
+             .declines = {"(float[2,3,4,6] x) => (y) <int64[6] s = {2,3,2,2,3,2}, int64[4] t = {2,12,2,3}> "
+                          "{ a = Reshape(x, s) c = Transpose<perm = [0,5,3,1,2,4]>(a) y = Reshape(c, t) }"},
+             .build = fuse_blocks});
 }
 
 }  // namespace onnxfit

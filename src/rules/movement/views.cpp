@@ -61,10 +61,13 @@ Outcome shape_then_slice(const Node& n, Builder& b) {
   return slice(unary("Shape", b.input(0)), 0, n.int_attr("start"), n.int_attr("end", INT64_MAX));
 }
 
-Outcome size_as_product(const Node& /*n*/, Builder& b) { return reduce("ReduceProd", unary("Shape", b.input(0)), {0}, false); }
+Outcome size_as_product(const Node& /*n*/, Builder& b) {
+  return reduce("ReduceProd", unary("Shape", b.input(0)), {0}, false);
+}
 
 Outcome plain_optional(const Node& n, Builder& b) {
-  require(n.input(0) && n.input(0)->type.opaque.empty() && b.input(0).dtype() != DType::undefined, "the input must be a tensor");
+  require(n.input(0) && n.input(0)->type.opaque.empty() && b.input(0).dtype() != DType::undefined,
+          "the input must be a tensor");
   return n.op == "OptionalGetElement" ? b.input(0) : b.scalar(DType::boolean, 1);
 }
 
