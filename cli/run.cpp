@@ -15,8 +15,11 @@ namespace {
 Arrays load_inputs(const Arguments& arguments, const Pipeline& pipeline, Terminal& terminal) {
   Strings names;
   for (const TensorInfo& input : pipeline.inputs()) names.push_back(input.name);
+  // The pipeline refuses data that contradicts a pinned value.
+  Strings pinned;
+  for (const auto& [name, numbers] : read_plan(arguments.operands.front()).pinned_values) pinned.push_back(name);
   Strings notes;
-  const NamedTensors tensors = load_samples({.files = arguments.inputs}, names, notes);
+  const NamedTensors tensors = load_samples({.files = arguments.inputs}, names, notes, pinned);
   for (const std::string& note : notes) terminal.print_diagnostic("Note: " + printable(note) + "\n");
   return to_arrays(tensors);
 }

@@ -43,7 +43,7 @@ def test_one_screen_ends_with_a_command_that_works(onnxfit, tmp_path):
     model.write_bytes(EXAMPLE.read_bytes())
     lines = onnxfit("check", model.name, "--target", "nnapi", status=1).stdout.splitlines()
     assert len(lines) <= 24 and max(map(len, lines)) <= 100
-    assert any("'head/up1', 'head/up2'" in line for line in lines)
+    assert any("'head/up1' and 'head/up2'" in line for line in lines)
 
     program, *words = shlex.split(lines[-1])
     assert program == "onnxfit"

@@ -90,10 +90,7 @@ Report Checker::check(const std::string& spec, std::string* html) {
   report.next = next_command(report, spec, target);
 
   if (html) {
-    if (fits) {
-      const PartitionOptions options = fitting_options(request_).partition;
-      report.boundaries = describe_boundaries(fitting->model, fitting->partition, target, options, {});
-    }
+    if (fits) describe_cuts(report, *fitting, target, fitting_options(request_).partition, {});
     const Model& before = report.assumed_shapes.empty() ? requested() : assumption_->lifted;
     *html = report_html(report, before, fitting ? fitting->model : before, fits ? fitting->partition : Partition{});
   }

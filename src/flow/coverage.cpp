@@ -165,10 +165,17 @@ size_t count_dynamic_nodes(const Coverage& coverage) {
 void set_remedies(Coverage& coverage, const Fitting& fitting) {
   std::unordered_set<std::string> stuck;
   for (const Obstacle& obstacle : fitting.obstacles) stuck.insert(obstacle.nodes.begin(), obstacle.nodes.end());
+  // The user's nodes of which nothing is on the device.
   std::unordered_set<uint32_t> hosted;
   for (const Stage& stage : fitting.partition.stages) {
     if (stage.place == Place::device) continue;
     for (const Node* node : stage.nodes) hosted.insert(node->origin.nodes.begin(), node->origin.nodes.end());
+  }
+  for (const Stage& stage : fitting.partition.stages) {
+    if (stage.place == Place::host) continue;
+    for (const Node* node : stage.nodes) {
+      for (const uint32_t origin : node->origin.nodes) hosted.erase(origin);
+    }
   }
   using enum Blocker::Remedy;
   // A back end that refuses may stop at its first obstacle.

@@ -89,7 +89,13 @@ TargetSummary summarize(const Target& target, const Narrowing& narrowing) {
   for (const std::string& word : narrowing_words(narrowing)) {
     words.push_back(word.size() > 40 && !path_exists(word) ? word.substr(0, word.rfind(',', 36)) + ",..." : word);
   }
-  return {target.name(), profile.version, join(words, " "), profile.standing, profile.caveats, target.host_fallback()};
+  return {target.name(),
+          profile.version,
+          join(words, " "),
+          profile.standing,
+          profile.caveats,
+          target.host_fallback(),
+          backend_for(target).convert != nullptr};
 }
 
 std::vector<StageSummary> summarize(const Plan& plan, const Partition& partition) {
@@ -112,6 +118,16 @@ void describe_fitting(Report& report, const Fitting& fitting, const Target& targ
   append(report.notes, fitting.notes);
   suggest_values(report, *fitting.model.graph);
   if (fitting.fits) report.latency = estimate_latency(fitting.model, fitting.partition, target);
+}
+
+void describe_cuts(Report& report, const Fitting& fitting, const Target& target, const PartitionOptions& options,
+                   const Measurements& measurements) {
+  report.boundaries = describe_boundaries(fitting.model, fitting.partition, target, options, measurements);
+  if (!report.target.converts) return;
+  for (Boundary& boundary : report.boundaries) {
+    boundary.reason =
+        fmt::format("the part that the back end converts {} here", boundary.leaves_device ? "ends" : "begins");
+  }
 }
 
 std::vector<Port> open_inputs(const Model& model) {

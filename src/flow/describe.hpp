@@ -13,6 +13,10 @@ std::vector<StageSummary> summarize(const Plan& plan, const Partition& partition
 /// Adds all that a fitting tells, but for its stages and boundaries.
 void describe_fitting(Report& report, const Fitting& fitting, const Target& target);
 
+/// `options` are those that gave the fitting.
+void describe_cuts(Report& report, const Fitting& fitting, const Target& target, const PartitionOptions& options,
+                   const Measurements& measurements);
+
 /// The inputs that have dynamic sizes.
 std::vector<Port> open_inputs(const Model& model);
 

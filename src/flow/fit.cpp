@@ -40,7 +40,7 @@ Report fit_model(const Source& source, const Request& request, const std::string
   for (const auto& [name, bytes] : product.files) report.generated_files.push_back(name);
   describe_stages(report, product.plan, fitting.partition, target);
   const Measurements measurements = measure_boundaries(report, fitting.model, fitting.partition, target, samples);
-  report.boundaries = describe_boundaries(fitting.model, fitting.partition, target, options.partition, measurements);
+  describe_cuts(report, fitting, target, options.partition, measurements);
   write_product(output, product, report_html(report, lifted, fitting.model, fitting.partition));
   return report;
 }

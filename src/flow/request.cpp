@@ -13,44 +13,60 @@ namespace {
 
 bool contains(const Strings& names, const std::string& name) { return std::ranges::find(names, name) != names.end(); }
 
-/// `hint` is a file's stem, which may name the input.
-std::string input_for(const std::string& name, const std::string& hint, const Strings& inputs) {
-  if (contains(inputs, name)) return name;
-  if (inputs.empty()) fail("data was given, but the model has no inputs");
-  if (!name.empty()) {
-    fail("data was given for {}, but the model takes {}{}", in_quotes(name), quoted_list(inputs, 8),
-         did_you_mean(name, inputs));
+/// Gathers arrays under the names of the inputs that they are for.
+class SampleSet {
+ public:
+  SampleSet(const Strings& inputs, const Strings& optional) : inputs_(inputs), optional_(optional) {}
+
+  /// `hint` is a file's stem, which may name the input.
+  void add(const std::string& name, const Tensor& data, const std::string& hint = {}) {
+    const std::string input = takes(name) ? name : unnamed_input(name, hint);
+    if (!samples.emplace(input, data).second) fail("data was given twice for input {}", in_quotes(input));
   }
-  if (inputs.size() == 1) return inputs.front();
-  if (contains(inputs, hint)) return hint;
-  fail("the model takes {}: say which of them the data is for, as in --input {}", quoted_list(inputs, 8),
-       printable(shell_word(inputs.front() + "=data.npy")));
-}
 
-void add_sample(NamedTensors& samples, const std::string& input, const Tensor& data) {
-  if (!samples.emplace(input, data).second) fail("data was given twice for input {}", in_quotes(input));
-}
-
-void add_archive(NamedTensors& samples, const NamedFile& file, const Strings& inputs, Strings& notes) {
-  const NamedTensors arrays = read_npz(file.path);
-  Strings others;
-  for (const auto& [name, data] : arrays) {
-    if (file.name.empty() ? contains(inputs, name) : name == file.name) {
-      add_sample(samples, input_for(name, "", inputs), data);
+  void add_archive(const NamedFile& file, Strings& notes) {
+    const NamedTensors arrays = read_npz(file.path);
+    Strings others;
+    for (const auto& [name, data] : arrays) {
+      if (file.name.empty() ? takes(name) : name == file.name) {
+        add(name, data);
+      } else {
+        others.push_back(name);
+      }
+    }
+    if (others.size() < arrays.size()) {
+      if (others.empty() || !file.name.empty()) return;
+      notes.push_back(fmt::format("Ignored in {}, as no input has that name: {}.", file.path, quoted_list(others)));
+    } else if (arrays.size() == 1 && (!file.name.empty() || arrays.contains("arr_0"))) {
+      add(file.name, arrays.begin()->second, file_stem(file.path));
     } else {
-      others.push_back(name);
+      fail("{} holds {}, but the model takes {}", in_quotes(file.path),
+           others.empty() ? "no arrays" : quoted_list(others), quoted_list(inputs_, 8));
     }
   }
-  if (others.size() < arrays.size()) {
-    if (others.empty() || !file.name.empty()) return;
-    notes.push_back(fmt::format("{} in {}: not among the inputs, so ignored", quoted_list(others), file.path));
-  } else if (arrays.size() == 1 && (!file.name.empty() || arrays.contains("arr_0"))) {
-    add_sample(samples, input_for(file.name, file_stem(file.path), inputs), arrays.begin()->second);
-  } else {
-    fail("{} holds {}, but the model takes {}", in_quotes(file.path),
-         others.empty() ? "no arrays" : quoted_list(others), quoted_list(inputs, 8));
+
+  NamedTensors samples;
+
+ private:
+  [[nodiscard]] bool takes(const std::string& name) const {
+    return contains(inputs_, name) || contains(optional_, name);
   }
-}
+
+  [[nodiscard]] std::string unnamed_input(const std::string& name, const std::string& hint) const {
+    if (inputs_.empty()) fail("data was given, but the model has no inputs");
+    if (!name.empty()) {
+      fail("data was given for {}, but the model takes {}{}", in_quotes(name), quoted_list(inputs_, 8),
+           did_you_mean(name, inputs_));
+    }
+    if (inputs_.size() == 1) return inputs_.front();
+    if (contains(inputs_, hint)) return hint;
+    fail("the model takes {}: say which of them the data is for, as in --input {}", quoted_list(inputs_, 8),
+         printable(shell_word(inputs_.front() + "=data.npy")));
+  }
+
+  const Strings& inputs_;
+  const Strings& optional_;
+};
 
 }  // namespace
 
@@ -95,19 +111,19 @@ Strings input_names(const Model& model) {
   return names;
 }
 
-NamedTensors load_samples(const SampleSources& sources, const Strings& inputs, Strings& notes) {
-  NamedTensors samples;
-  for (const auto& [name, data] : sources.arrays) add_sample(samples, input_for(name, "", inputs), data);
+NamedTensors load_samples(const SampleSources& sources, const Strings& inputs, Strings& notes,
+                          const Strings& optional) {
+  SampleSet set(inputs, optional);
+  for (const auto& [name, data] : sources.arrays) set.add(name, data);
   for (const std::string& typed : sources.files) {
     const NamedFile file = parse_named_file(typed);
     if (lower_case(file.path).ends_with(".npz")) {
-      add_archive(samples, file, inputs, notes);
+      set.add_archive(file, notes);
     } else {
-      const Tensor data = read_npy(file.path);
-      add_sample(samples, input_for(file.name, file_stem(file.path), inputs), data);
+      set.add(file.name, read_npy(file.path), file_stem(file.path));
     }
   }
-  return samples;
+  return std::move(set.samples);
 }
 
 }  // namespace onnxfit

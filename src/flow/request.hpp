@@ -56,7 +56,8 @@ FittingOptions fitting_options(const Request& request);
 
 Strings input_names(const Model& model);
 /// The data by input name. Throws `Error` for a name that is no input's; an archive may hold
-/// other arrays as well, which `notes` then mentions.
-NamedTensors load_samples(const SampleSources& sources, const Strings& inputs, Strings& notes);
+/// other arrays as well, which `notes` then mentions. Data for `optional` inputs is taken only under their names.
+NamedTensors load_samples(const SampleSources& sources, const Strings& inputs, Strings& notes,
+                          const Strings& optional = {});
 
 }  // namespace onnxfit

@@ -36,7 +36,8 @@ Model Model::clone_header() const {
              .functions = functions,
              .extra = extra,
              .canonical = canonical,
-             .source_nodes = source_nodes, .declared_types = declared_types};
+             .source_nodes = source_nodes,
+             .declared_types = declared_types};
   copy.graph->name = graph->name;
   copy.graph->extra = graph->extra;
   return copy;

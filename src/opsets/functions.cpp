@@ -34,7 +34,8 @@ class Inliner {
   /// Counts first, so that a small file cannot unfold into a huge graph.
   size_t inlined_size(const Graph& graph, int depth = 0) {
     if (depth > limits::nesting) {
-      throw LimitError(fmt::format("local functions call themselves, or pass the nesting limit of {}", limits::nesting));
+      throw LimitError(
+          fmt::format("local functions call themselves, or pass the nesting limit of {}", limits::nesting));
     }
     size_t total = 0;
     for (const Node* node : graph.all_nodes()) {
@@ -45,7 +46,8 @@ class Inliner {
       }
       total += 1 + (function ? sizes_[function] : 0);
       if (total > limits::nodes) {
-        throw LimitError(fmt::format("with its functions inlined, the model passes the limit of {} nodes", limits::nodes));
+        throw LimitError(
+            fmt::format("with its functions inlined, the model passes the limit of {} nodes", limits::nodes));
       }
     }
     return total;
@@ -113,7 +115,8 @@ class Inliner {
     std::ranges::for_each(body.inputs(), rename_value);
     std::ranges::for_each(body.constants(), rename_value);
     for (Node* node : body.nodes()) {
-      node->name = call.graph().unique_name(prefix + (node->name.empty() ? std::string(op_type_of(node->op)) : node->name));
+      node->name =
+          call.graph().unique_name(prefix + (node->name.empty() ? std::string(op_type_of(node->op)) : node->name));
       node->origin = call.origin;
       std::ranges::for_each(node->outputs(), rename_value);
       for (const Body& inner : node->bodies()) rename(*inner.graph, prefix, call);

@@ -56,7 +56,8 @@ void distrust_vague_names(Graph& graph) {
     if (!input->type.shape) continue;
     const Shape declared = *input->type.shape;
     for (Dim& size : *input->type.shape) {
-      if (size.name() && (!names_one_size(*size.name()) || std::ranges::count(declared, size) > 1)) size = Dim::unknown();
+      if (size.name() && (!names_one_size(*size.name()) || std::ranges::count(declared, size) > 1))
+        size = Dim::unknown();
     }
   }
 }
@@ -68,7 +69,8 @@ void infer_afresh(Graph& graph, const std::unordered_map<std::string, Dim>& pinn
   for (Node* node : graph.nodes()) {
     checkpoint();
     std::vector<std::optional<Shape>> declared;
-    for (Value* output : node->outputs()) declared.push_back(output ? std::exchange(output->type.shape, {}) : std::nullopt);
+    for (Value* output : node->outputs())
+      declared.push_back(output ? std::exchange(output->type.shape, {}) : std::nullopt);
     forget_facts(*node);
     infer(*node);
 

@@ -20,7 +20,8 @@ void respell(Node& node, int opset) {
   std::vector<Value*> inputs;
   for (Spelling::Operand& operand : spelling.inputs) {
     if (operand.made) {
-      const std::string name = fmt::format("{}_input{}", node.output() ? node.output()->name : node.name, inputs.size());
+      const std::string name =
+          fmt::format("{}_input{}", node.output() ? node.output()->name : node.name, inputs.size());
       operand.value = &node.graph().add_constant(node.graph().unique_name(name), *std::move(operand.made));
     }
     inputs.push_back(operand.value);

@@ -19,7 +19,8 @@ constexpr int counts_from_the_end = 11;
 /// Edits a spelling step by step, and keeps the first fault.
 class Speller {
  public:
-  Speller(const Node& node, int opset) : node_(node), opset_(opset), out_{.op = node.op, .attributes = node.attributes} {
+  Speller(const Node& node, int opset)
+      : node_(node), opset_(opset), out_{.op = node.op, .attributes = node.attributes} {
     for (Value* input : node.inputs()) out_.inputs.push_back({input});
   }
 
@@ -74,7 +75,9 @@ class Speller {
     if (op == "TopK" && opset_ < 11) out_.attributes.erase("sorted");
     if (op == "Scan") needs(9, "Scan without a batch axis");
     if (node_.is_any("Max Mean Min Sum") && opset_ < 8) {
-      const auto broadcasts = [&](const Value* v) { return !v->type.shape || v->type.shape != node_.output()->type.shape; };
+      const auto broadcasts = [&](const Value* v) {
+        return !v->type.shape || v->type.shape != node_.output()->type.shape;
+      };
       if (std::ranges::any_of(node_.inputs(), broadcasts)) needs(8, "broadcasting in " + op);
     }
   }
@@ -118,7 +121,8 @@ class Speller {
     const bool shrinks = std::ranges::any_of(scales, [](double scale) { return scale < 1; });
     if (shrinks) needs(10, "shrinking");
     const bool rounds_up = shrinks && std::ranges::max(scales) <= 1;
-    if (mode == "nearest" && node_.string_attr("nearest_mode") != (rounds_up ? "ceil" : "floor")) needs(11, "nearest_mode");
+    if (mode == "nearest" && node_.string_attr("nearest_mode") != (rounds_up ? "ceil" : "floor"))
+      needs(11, "nearest_mode");
     out_.op = opset_ < 10 ? "Upsample" : "Resize";
     out_.attributes = {{"mode", mode}};
     input(2);
@@ -253,7 +257,8 @@ class Speller {
       return axis < 0 && ranked && ranked->rank() ? axis + *ranked->rank() : axis;
     };
     if (node_.op == "OneHot") return;
-    if (const auto* axis = std::get_if<int64_t>(out_.attributes.find("axis"))) out_.attributes.set({"axis", positive(*axis)});
+    if (const auto* axis = std::get_if<int64_t>(out_.attributes.find("axis")))
+      out_.attributes.set({"axis", positive(*axis)});
     if (const auto* listed = std::get_if<Ints>(out_.attributes.find("axes"))) {
       Ints axes = *listed;
       std::ranges::transform(axes, axes.begin(), positive);
@@ -273,9 +278,12 @@ class Speller {
 
   [[nodiscard]] bool is_default(const Attribute& attribute) const {
     const Schema::AttributeSpec& spec = *newest_schema(node_.op)->attribute(attribute.name);
-    if (const auto* number = std::get_if<int64_t>(&attribute.value)) return spec.has_default && spec.default_number == static_cast<double>(*number);
-    if (const auto* number = std::get_if<float>(&attribute.value)) return spec.has_default && spec.default_number == *number;
-    if (const auto* text = std::get_if<std::string>(&attribute.value)) return spec.has_default && spec.default_text == *text;
+    if (const auto* number = std::get_if<int64_t>(&attribute.value))
+      return spec.has_default && spec.default_number == static_cast<double>(*number);
+    if (const auto* number = std::get_if<float>(&attribute.value))
+      return spec.has_default && spec.default_number == *number;
+    if (const auto* text = std::get_if<std::string>(&attribute.value))
+      return spec.has_default && spec.default_text == *text;
     const auto* list = std::get_if<Ints>(&attribute.value);
     return list && attribute.name == "dilations" && std::ranges::count(*list, 1) == std::ssize(*list);
   }
@@ -286,7 +294,8 @@ class Speller {
       return parameter && (dtype == DType::undefined || parameter->allows(dtype));
     };
     if (takes(schema)) return;
-    needs_schema(fmt::format("{} with {} as {} {}", node_.op, dtype_name(dtype), is_input ? "input" : "output", slot), takes);
+    needs_schema(fmt::format("{} with {} as {} {}", node_.op, dtype_name(dtype), is_input ? "input" : "output", slot),
+                 takes);
   }
 
   void check_against_schema() {
@@ -296,12 +305,14 @@ class Speller {
     for (const Attribute& attribute : node_.attributes) {
       const std::string& name = attribute.name;
       if (!out_.attributes.find(name) || schema->attribute(name) || !newest_schema(node_.op)->attribute(name)) continue;
-      if (!is_default(attribute)) needs_schema(name, [&](const Schema& version) { return version.attribute(name) != nullptr; });
+      if (!is_default(attribute))
+        needs_schema(name, [&](const Schema& version) { return version.attribute(name) != nullptr; });
       out_.attributes.erase(name);
     }
     for (size_t slot = 0; slot < out_.inputs.size(); ++slot) {
       const Spelling::Operand& operand = out_.inputs[slot];
-      if (operand.present()) check_operand(slot, operand.made ? operand.made->dtype() : operand.value->dtype(), true, *schema);
+      if (operand.present())
+        check_operand(slot, operand.made ? operand.made->dtype() : operand.value->dtype(), true, *schema);
     }
     for (size_t slot = 0; slot < node_.outputs().size(); ++slot) {
       if (node_.output(slot)) check_operand(slot, node_.output(slot)->dtype(), false, *schema);

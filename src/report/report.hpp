@@ -37,6 +37,8 @@ struct TargetSummary {
   Standing standing = Standing::unstated;
   Strings caveats;
   bool host_fallback = false;
+  /// A back end converts the model as a whole, in place of the rules and the partitioner.
+  bool converts = false;
 };
 
 /// Nodes that the target refuses for one reason.

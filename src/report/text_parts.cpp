@@ -118,7 +118,7 @@ std::string obstacles_text(const Report& report, const Style& style, bool with_r
   Strings others;
   for (size_t i = 0; i < report.obstacles.size(); ++i) {
     if (i < shown) {
-      text += obstacle_text(report.obstacles[i], style, with_routes || style.verbose);
+      text += obstacle_text(report.obstacles[i], style, (with_routes || style.verbose) && !report.target.converts);
     } else if (std::ranges::find(others, report.obstacles[i].op) == others.end()) {
       others.push_back(report.obstacles[i].op);
     }

@@ -34,6 +34,13 @@ std::string range_text(const Boundary& boundary) {
   return range == Range{} ? "-" : fmt::format("{:.3g} to {:.3g}", range.low, range.high);
 }
 
+std::string int8_error_text(const Boundary& boundary, const Style& style) {
+  if (!boundary.measured) return "-";
+  const double worst = boundary.measured->worst_channel_error;
+  const std::string channel = fmt::format("({:.0f}%)", 100 * worst);
+  return fmt::format("{:.1f}% {}", 100 * boundary.measured->int8_error, worst > 0.25 ? style.bad(channel) : channel);
+}
+
 std::string boundaries_text(const Report& report, const Style& style) {
   if (report.boundaries.empty() || (report.stages.size() == 1 && report.measured_on == Report::Data::none)) return "";
   const size_t shown = style.shown(report.boundaries.size(), 12);
@@ -43,14 +50,15 @@ std::string boundaries_text(const Report& report, const Style& style) {
     const size_t reason = std::ranges::find(reasons, boundary.reason) - reasons.begin();
     if (reason == reasons.size()) reasons.push_back(boundary.reason);
     rows.push_back({printable(boundary.tensor), printable(boundary.type.text()), range_text(boundary),
-                    boundary.measured ? fmt::format("{:.2g}%", 100 * boundary.measured->int8_error) : "-",
-                    fmt::format("({})", reason + 1)});
+                    int8_error_text(boundary, style), fmt::format("({})", reason + 1)});
   }
   std::string text = table_text({"crossing tensor", "type", "range", "int8 error", "why"}, rows, style, "lllrl");
   if (shown < report.boundaries.size()) text += fmt::format("  and {} more\n", report.boundaries.size() - shown);
   for (size_t i = 0; i < reasons.size(); ++i) text += wrapped(fmt::format("  ({}) ", i + 1), printable(reasons[i]));
-  if (report.measured_on != Report::Data::seeded) return text;
-  return text + "  Measured on seeded data. For ranges that mean more, give yours with --input.\n";
+  if (report.measured_on == Report::Data::none) return text;
+  const char* data =
+      report.measured_on == Report::Data::seeded ? "seeded data; give yours with --input" : "your samples";
+  return text + fmt::format("  In brackets, the worst channel's error. Measured on {}.\n", data);
 }
 
 std::string tables_text(const Report& report, const Style& style) {
@@ -83,9 +91,9 @@ std::string written_text(const Report& report, const Style& style) {
 }
 
 std::string refusal_text(const Report& report, const Style& style) {
-  const std::string verdict = fmt::format("{} does not fit {}{}. Nothing was written.", model_name(report.model),
-                                          printable(report.target.label),
-                                          report.target.host_fallback ? ": no work would be left on the device" : "");
+  const std::string verdict = fmt::format(
+      "{} does not fit {}{}. Nothing was written.", model_name(report.model), printable(report.target.label),
+      report.target.host_fallback && !report.target.converts ? ": no work would be left on the device" : "");
   // Dynamic sizes block nearly every route, so the routes would bury the advice.
   return paragraphs({wrapped("", style.bad(verdict)), obstacles_text(report, style, report.needs_shapes.empty()),
                      shapes_needed_text(report, style), notes_text(report.notes, style), next_text(report, style)});

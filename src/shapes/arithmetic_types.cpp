@@ -20,7 +20,8 @@ std::optional<Shape> reduced_shape(const Shape& shape, const Ints& axes, bool ke
 void arg_extreme(Node& node) {
   std::optional<Shape> shape = node.input(0)->type.shape;
   if (shape) {
-    shape = reduced_shape(*shape, {normal_axis(node.int_attr("axis"), std::ssize(*shape))}, node.int_attr("keepdims") != 0);
+    shape =
+        reduced_shape(*shape, {normal_axis(node.int_attr("axis"), std::ssize(*shape))}, node.int_attr("keepdims") != 0);
   }
   set_output(node, 0, DType::int64, std::move(shape));
 }

@@ -27,7 +27,8 @@ std::optional<Dim> are_equal(const Dim& a, const Dim& b) {
   if (a == b) return 1;
   const auto is_negative = [](const Dim& size) { return size.is_static() && size.value() < 0; };
   // A dynamic size may well be 0, as an empty cache's is, so only signs tell more.
-  const bool signs_differ = (is_negative(a) && is_surely_nonnegative(b)) || (is_negative(b) && is_surely_nonnegative(a));
+  const bool signs_differ =
+      (is_negative(a) && is_surely_nonnegative(b)) || (is_negative(b) && is_surely_nonnegative(a));
   return provably_different(a, b) || signs_differ ? std::optional<Dim>(0) : std::nullopt;
 }
 
@@ -93,7 +94,8 @@ Contents derive(const Node& node, size_t count) {
     if (node.op == "Size") return std::vector{product(*shape)};
     return pick(*shape, SliceAxis{.start = node.int_attr("start"), .end = node.int_attr("end", INT64_MAX)});
   }
-  if (std::ranges::none_of(node.inputs(), [](const Value* input) { return input && input->contents; })) return std::nullopt;
+  if (std::ranges::none_of(node.inputs(), [](const Value* input) { return input && input->contents; }))
+    return std::nullopt;
   if (node.is_any("Add Sub Mul Div Mod Equal Where")) return elementwise(node, count);
 
   Contents first = contents_of(node.input(0));

@@ -25,7 +25,9 @@ Kernels<N> shared_kernels() {
   return {
       {"Cast", [](N a, N) { return a; }},
       {"Relu", [](N a, N) { return a < 0 ? 0 : a; }},
-      {"Sign", [](N a, N) { return a > 0 ? 1 : a < 0 ? -1 : a; }},
+      {"Sign", [](N a, N) { return a > 0   ? 1
+                                   : a < 0 ? -1
+                                           : a; }},
       {"Equal", [](N a, N b) -> N { return a == b; }},
       {"Less", [](N a, N b) -> N { return a < b; }},
       {"LessOrEqual", [](N a, N b) -> N { return a <= b; }},
@@ -221,9 +223,11 @@ std::optional<Tensor> evaluate_arithmetic(const Node& node) {
     operands.push_back(*input->known);
   }
   const Ints dims = *node.output()->dims();
-  if (node.op == "Where") return node.input(0)->dtype() == DType::boolean ? std::optional(selected(operands, dims)) : std::nullopt;
+  if (node.op == "Where")
+    return node.input(0)->dtype() == DType::boolean ? std::optional(selected(operands, dims)) : std::nullopt;
   if (node.op == "Range") return counted(operands[0], operands[2], dims);
-  return is_float(operands[0].dtype()) ? computed<double>(node, operands, dims) : computed<int64_t>(node, operands, dims);
+  return is_float(operands[0].dtype()) ? computed<double>(node, operands, dims)
+                                       : computed<int64_t>(node, operands, dims);
 }
 
 }  // namespace onnxfit

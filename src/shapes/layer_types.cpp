@@ -73,7 +73,8 @@ void convolution(Node& node) {
       const bool transposed = node.op == "ConvTranspose";
       if (weights->size() != shape->size()) fail("the input and the weights differ in rank");
       same_size(channels, transposed ? (*weights)[0] : (*weights)[1] * groups, "the input's and the weights' channels");
-      if ((*weights)[0].is_static() && (*weights)[0].value() % groups != 0) fail("{} groups do not divide the weights", groups);
+      if ((*weights)[0].is_static() && (*weights)[0].value() % groups != 0)
+        fail("{} groups do not divide the weights", groups);
       (*shape)[1] = transposed ? (*weights)[1] * groups : (*weights)[0];
     }
   }
@@ -108,7 +109,8 @@ std::optional<Shape> product_shape(const Shape* left, const Shape* right) {
 void matrix_product(Node& node) {
   const bool quantized = node.op == "QLinearMatMul";
   const DType dtype = node.op == "MatMulInteger" ? DType::int32 : node.input(quantized ? 7 : 0)->dtype();
-  set_output(node, 0, dtype, product_shape(shape_of_rank(node.input(0), 1), shape_of_rank(node.input(quantized ? 3 : 1), 1)));
+  set_output(node, 0, dtype,
+             product_shape(shape_of_rank(node.input(0), 1), shape_of_rank(node.input(quantized ? 3 : 1), 1)));
 }
 
 void gemm(Node& node) {
@@ -151,7 +153,8 @@ void recurrence(Node& node) {
   if (node.has_attr("hidden_size")) hidden = same_size(hidden, node.int_attr("hidden_size"), "the hidden sizes");
   const Dim directions = node.string_attr("direction") == "bidirectional" ? 2 : 1;
   const bool batch_first = node.int_attr("layout") != 0;
-  set_output(node, batch_first ? Shape{input[0], input[1], directions, hidden} : Shape{input[0], directions, input[1], hidden});
+  set_output(node, batch_first ? Shape{input[0], input[1], directions, hidden}
+                               : Shape{input[0], directions, input[1], hidden});
   const Shape state = batch_first ? Shape{input[0], directions, hidden} : Shape{directions, input[1], hidden};
   for (const size_t slot : {1, 2}) set_output(node, slot, node.input(0)->dtype(), state);
 }
@@ -164,7 +167,8 @@ Dim scaled_size(const Dim& size, double scale, bool rounds) {
   }
   if (scale == std::floor(scale)) return size * static_cast<int64_t>(scale);
   const double inverse = 1 / scale;
-  return !rounds && inverse == std::floor(inverse) && inverse < 0x1p30 ? floor_div(size, static_cast<int64_t>(inverse)) : Dim::unknown();
+  return !rounds && inverse == std::floor(inverse) && inverse < 0x1p30 ? floor_div(size, static_cast<int64_t>(inverse))
+                                                                       : Dim::unknown();
 }
 
 void resize(Node& node) {

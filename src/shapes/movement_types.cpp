@@ -209,7 +209,9 @@ void tile(Node& node) {
 void pad(Node& node) {
   std::optional<Shape> shape = node.input(0)->type.shape;
   const std::optional<Ints> fixed = pad_amounts(node);
-  const std::optional<Shape> amounts = fixed ? to_shape(*fixed) : node.input(3) ? std::nullopt : known_dims(node.input(1));
+  const std::optional<Shape> amounts = fixed           ? to_shape(*fixed)
+                                       : node.input(3) ? std::nullopt
+                                                       : known_dims(node.input(1));
   if (!shape || !amounts || amounts->size() != 2 * shape->size()) return set_output(node, same_rank(node.input(0)));
   for (size_t axis = 0; axis < shape->size(); ++axis) {
     (*shape)[axis] = (*shape)[axis] + (*amounts)[axis] + (*amounts)[axis + shape->size()];

@@ -70,20 +70,25 @@ void pin_shape(Value& input, const Ints& dims, Sizes& implied) {
 
 Tensor pinned_elements(const Value& input, std::vector<double> values) {
   const DType dtype = input.dtype();
-  if (!is_arithmetic(dtype)) fail("the input {} is {}, which --value cannot give", in_quotes(input.name), input.type.text());
+  if (!is_arithmetic(dtype))
+    fail("the input {} is {}, which --value cannot give", in_quotes(input.name), input.type.text());
   for (const double value : values) {
-    if (!is_float(dtype) && !(value == std::floor(value) && value >= lowest_value(dtype) && value <= highest_value(dtype))) {
+    if (!is_float(dtype) &&
+        !(value == std::floor(value) && value >= lowest_value(dtype) && value <= highest_value(dtype))) {
       fail("the input {} is {}, which cannot hold {}", in_quotes(input.name), dtype_name(dtype), value);
     }
   }
   std::optional<Ints> dims = input.dims();
-  if (!dims && input.rank().value_or(1) == 1) dims = !input.rank() && values.size() == 1 ? Ints() : Ints{std::ssize(values)};
+  if (!dims && input.rank().value_or(1) == 1)
+    dims = !input.rank() && values.size() == 1 ? Ints() : Ints{std::ssize(values)};
   if (!dims) fail("the input {} is {}: pin its shape as well as its value", in_quotes(input.name), input.type.text());
   const int64_t count = element_count(*dims);
-  if (count > largest_pinned_value) fail("the input {} is too large to pin: {}", in_quotes(input.name), input.type.text());
+  if (count > largest_pinned_value)
+    fail("the input {} is too large to pin: {}", in_quotes(input.name), input.type.text());
   if (values.size() == 1) values.assign(count, double{values[0]});
   if (std::ssize(values) != count) {
-    fail("the input {} is {}, but is given {}", in_quotes(input.name), input.type.text(), count_of(values.size(), "value"));
+    fail("the input {} is {}, but is given {}", in_quotes(input.name), input.type.text(),
+         count_of(values.size(), "value"));
   }
   return Tensor::from_doubles(dtype, *dims, values);
 }

@@ -48,7 +48,8 @@ void check_operands(const Node& node, const Schema& schema) {
   check_presence(node.outputs(), schema.outputs, "output");
   check_type_variables(node, schema);
   for (const Schema::AttributeSpec& spec : schema.attributes) {
-    if (spec.required && !node.has_attr(spec.name) && !node.body(spec.name)) fail("its attribute {} is missing", spec.name);
+    if (spec.required && !node.has_attr(spec.name) && !node.body(spec.name))
+      fail("its attribute {} is missing", spec.name);
   }
 }
 

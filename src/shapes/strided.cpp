@@ -34,7 +34,8 @@ void copy_row(const Axis& row, int64_t width, const std::byte* source, std::byte
     // A constant width lets the copy compile to one move.
     for (int64_t i = 0; i < row.size; ++i) std::memcpy(target + (i * row.to * 4), source + (i * row.from * 4), 4);
   } else {
-    for (int64_t i = 0; i < row.size; ++i) std::memcpy(target + (i * row.to * width), source + (i * row.from * width), width);
+    for (int64_t i = 0; i < row.size; ++i)
+      std::memcpy(target + (i * row.to * width), source + (i * row.from * width), width);
   }
 }
 

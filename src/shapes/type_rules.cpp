@@ -18,7 +18,9 @@ void set_output(Node& node, size_t slot, DType dtype, std::optional<Shape> shape
   if (Value* output = node.output(slot)) output->type = {.dtype = dtype, .shape = std::move(shape)};
 }
 
-void set_output(Node& node, std::optional<Shape> shape) { set_output(node, 0, node.input(0)->dtype(), std::move(shape)); }
+void set_output(Node& node, std::optional<Shape> shape) {
+  set_output(node, 0, node.input(0)->dtype(), std::move(shape));
+}
 
 Dim same_size(const Dim& a, const Dim& b, std::string_view what) {
   if (provably_different(a, b)) fail("{} differ: {} and {}", what, printable(a.text()), printable(b.text()));

@@ -10,7 +10,9 @@ namespace {
 using testing::HasSubstr;
 using testing::ThrowsMessage;
 
-std::string type_of_y(std::string_view text, const Pins& pins = {}) { return value(lift(written(text), pins), "y").type.text(); }
+std::string type_of_y(std::string_view text, const Pins& pins = {}) {
+  return value(lift(written(text), pins), "y").type.text();
+}
 
 TEST(Inference, FollowsSizesThroughShapeArithmetic) {
   EXPECT_EQ(type_of_y(R"((float[N,T,12] x) => (y) <int64[1] one = {1}, int64[1] zero = {0}, int64[1] rest = {-1}> {
@@ -42,7 +44,8 @@ TEST(Inference, DoesNotTakeOneVagueNameForOneSize) {
 
 TEST(Inference, NamesTheNodeWhereASizeFails) {
   const auto pinned = [] {
-    type_of_y("(float[N,F] x, float[4,2] W) => (y) { r = Relu(x) [head] y = MatMul(r, W) }", {.shapes = {{"x", {1, 5}}}});
+    type_of_y("(float[N,F] x, float[4,2] W) => (y) { r = Relu(x) [head] y = MatMul(r, W) }",
+              {.shapes = {{"x", {1, 5}}}});
   };
   EXPECT_THAT(pinned, ThrowsMessage<Error>(HasSubstr("MatMul 'head' cannot work on float32[1,5], float32[4,2]")));
 }
@@ -54,7 +57,8 @@ TEST(Inference, ToleratesABranchThatCannotRun) {
 }
 
 TEST(Pins, ANamedSizeHoldsForEveryInput) {
-  EXPECT_EQ(type_of_y("(float[N,2] x, float[N,3] z) => (y) { y = Relu(z) }", {.shapes = {{"x", {4, 2}}}}), "float32[4,3]");
+  EXPECT_EQ(type_of_y("(float[N,2] x, float[N,3] z) => (y) { y = Relu(z) }", {.shapes = {{"x", {4, 2}}}}),
+            "float32[4,3]");
 }
 
 TEST(Pins, MistakesAreNamed) {

@@ -60,7 +60,9 @@ TEST(Legalizer, GivesUpOnRulesThatNeverRepeatAForm) {
 }
 
 TEST(Legalizer, UsesApproximateRulesOnlyWhenAllowed) {
-  const Rules rules = {{.name = "hard", .roots = "Sigmoid", .accuracy = Accuracy::approximate,
+  const Rules rules = {{.name = "hard",
+                        .roots = "Sigmoid",
+                        .accuracy = Accuracy::approximate,
                         .build = [](const Node&, Builder& b) -> Outcome { return unary("HardSigmoid", b.input(0)); }}};
   EXPECT_FALSE(fit(sigmoid, {"Sigmoid"}, rules).fits);
   const Fitting allowed = fit(sigmoid, {"Sigmoid"}, rules, true);
@@ -69,9 +71,10 @@ TEST(Legalizer, UsesApproximateRulesOnlyWhenAllowed) {
 }
 
 TEST(Legalizer, AWrongRuleIsCaughtByVerificationAndNamed) {
-  const Rules rules = {{.name = "forgets-the-half", .roots = "Sigmoid", .build = [](const Node&, Builder& b) -> Outcome {
-                          return (unary("Tanh", b.input(0)) * 0.5) + 0.5;
-                        }}};
+  const Rules rules = {
+      {.name = "forgets-the-half", .roots = "Sigmoid", .build = [](const Node&, Builder& b) -> Outcome {
+         return (unary("Tanh", b.input(0)) * 0.5) + 0.5;
+       }}};
   const Model fitted = lower(fit(sigmoid, {"Sigmoid"}, rules).model);
   const Verification verification = verify(lower(lifted(sigmoid)), {&fitted}, {});
   EXPECT_EQ(verification.status, Verification::Status::differs);
