@@ -72,6 +72,7 @@ void rewrite(Fitting& fitting, const Target& target, const Rules& rules, const F
   Graph& graph = *fitting.model.graph;
   const Rulebook rulebook(rules, options.approximate);
   report_progress("simplifying");
+  for (Node* entry : tail_entries(fitting.model, target, options.partition)) entry->on_host = true;
   const auto is_legal = [&](const Node& node) { return target.judge(node, fitting.device_opset).legal(); };
   simplify(graph, rulebook, {.is_legal = is_legal, .evaluator = evaluate_on_runtime}, fitting.applied_rules);
 

@@ -140,6 +140,17 @@ void add_view_cleanups(Rules& rules) {
                .declines = {"(float[N,T,4] x) => (y) <int64[1] a = {0}> { u = Unsqueeze(x, a) y = Unsqueeze(u, a) }"},
                .build = merge_views});
   add_cleanup(rules, Accuracy::exact,
+              {.name = "merge-quantized-views",
+               .roots = views,
+               .identity = "Quantizing a view of codes with their own scale changes nothing, so the views merge.",
+               .fires = {"(uint8[2,3,4] x) => (y) <float s = {0.5}, uint8 z = {1}> { a = DequantizeLinear(x, s, z) "
+                         "f = Flatten(a) q = QuantizeLinear(f, s, z) d = DequantizeLinear(q, s, z) "
+                         "y = Flatten<axis = 0>(d) }"},
+               .declines = {"(uint8[2,3,4] x) => (y) <float s = {0.5}, float t = {2}, uint8 z = {1}> "
+                            "{ a = DequantizeLinear(x, s, z) f = Flatten(a) q = QuantizeLinear(f, t, z) "
+                            "d = DequantizeLinear(q, t, z) y = Flatten<axis = 0>(d) }"},
+               .build = merge_quantized_views});
+  add_cleanup(rules, Accuracy::exact,
               {.name = "constant-reshape",
                .roots = "Reshape",
                .identity = "A shape computed from dynamic sizes is a constant with 0 and -1, where those can say it.",
