@@ -2,7 +2,7 @@ import os
 import subprocess
 
 import pytest
-from support import ONNXFIT, ROOT
+from support import ONNXFIT
 
 
 @pytest.fixture
@@ -21,15 +21,9 @@ def onnxfit(tmp_path):
 @pytest.fixture(scope="session")
 def opencv_python():
     """The path of a Python with NumPy and OpenCV 4.6, but no onnx. Run it with -I."""
-
-    def has_opencv(python):
-        command = [python, "-I", "-c", "import cv2; assert cv2.__version__.startswith('4.6.')"]
-        return os.path.exists(python) and subprocess.run(command, capture_output=True).returncode == 0
-
-    own = ROOT / ".env-opencv" / "bin" / "python"
-    chosen = os.environ.get("ONNXFIT_OPENCV_PYTHON") or (str(own) if own.exists() else None)
-    if chosen:
-        assert has_opencv(chosen), f"{chosen} cannot import OpenCV 4.6"
-    elif not has_opencv(chosen := "/usr/bin/python3"):
-        pytest.skip("needs OpenCV 4.6: `./dev test` with no arguments installs it, or set ONNXFIT_OPENCV_PYTHON")
-    return chosen
+    python = os.environ.get("ONNXFIT_OPENCV_PYTHON", "/usr/bin/python3")
+    command = [python, "-I", "-c", "import cv2; assert cv2.__version__.startswith('4.6.')"]
+    if not os.path.exists(python) or subprocess.run(command, capture_output=True).returncode:
+        assert "ONNXFIT_OPENCV_PYTHON" not in os.environ, f"{python} cannot import OpenCV 4.6"
+        pytest.skip("needs OpenCV 4.6: install Debian 12's python3-opencv, or set ONNXFIT_OPENCV_PYTHON")
+    return python
