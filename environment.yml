@@ -25,6 +25,7 @@ dependencies:
   - patchelf
   # Linters
   - clang-tools=22
+  - clang-22  # has the headers that clang-tidy needs
   - mypy
   - ruff
   # Tests, and the references that they compare with
