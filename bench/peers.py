@@ -12,7 +12,7 @@ import onnx
 from corpus import Entry, read_corpus
 from measure import ONNXFIT, Command, Cost, print_header, print_row, side_by_side
 
-EXTRACT = "import sys, onnx.utils as u; u.extract_model(sys.argv[1], sys.argv[2], sys.argv[4:], [sys.argv[3]])"
+EXTRACT = "import sys, onnx.utils as u; u.extract_model(*sys.argv[1:3], *(names.split(',') for names in sys.argv[3:]))"
 
 
 @dataclass
@@ -46,24 +46,39 @@ def fit_commands(entry: Entry, scratch: Path) -> dict[str, Command]:
     }
 
 
-def middle_tensor(graph: onnx.GraphProto, inputs: list[str]) -> str:
-    """The result of the middle one of the nodes that depend on the inputs."""
-    live, results = set(inputs), []
+def middle_tensors(graph: onnx.GraphProto, inputs: list[str]) -> list[str]:
+    """The computed tensors that cross from the first half of the nodes to the second."""
+    live = set(inputs)
+    nodes = []
     for node in graph.node:
-        if live.intersection(node.input):
+        if live.intersection(reads(node)):
             live.update(node.output)
-            results.append(node.output[0])
-    return str(results[len(results) // 2])
+            nodes.append(node)
+    half = (len(nodes) + 1) // 2
+    wanted = {name for node in nodes[half:] for name in reads(node)} | {output.name for output in graph.output}
+    return [name for node in nodes[:half] for name in node.output if name and name in wanted]
+
+
+def reads(node: onnx.NodeProto) -> list[str]:
+    inner = [inner for attribute in node.attribute for inner in attribute.g.node]
+    return [*node.input, *(name for body_node in inner for name in reads(body_node))]
 
 
 def cut_commands(entry: Entry, scratch: Path) -> dict[str, Command]:
     graph = onnx.load(entry.path, load_external_data=False).graph
     weights = {tensor.name for tensor in graph.initializer}
     inputs = [value.name for value in graph.input if value.name not in weights]
-    end = middle_tensor(graph, inputs)
+    ends = middle_tensors(graph, inputs)
     return {
-        "cut --no-verify": [ONNXFIT, "cut", entry.path, "--end-nodes", end, "--no-verify", "-o", scratch / "out"],
-        "extract_model": [sys.executable, "-c", EXTRACT, entry.path, scratch / "peer.onnx", end, *inputs],
+        "cut --no-verify": [ONNXFIT, "cut", entry.path, "--end-nodes", *ends, "--no-verify", "-o", scratch / "out"],
+        "extract_model": [
+            sys.executable,
+            "-c",
+            EXTRACT,
+            entry.path,
+            scratch / "peer.onnx",
+            *map(",".join, (inputs, ends)),
+        ],
     }
 
 

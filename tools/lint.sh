@@ -13,9 +13,10 @@ files '\.pyi?$' | xargs -0 -r ruff format --check --quiet
 files '\.pyi?$' | xargs -0 -r ruff check --quiet
 files '^(python|bench|tools|examples)/.*\.pyi?$' | xargs -0 -r mypy --no-error-summary
 
-# clang-tidy does not find GCC's standard library by itself.
+# clang-tidy does not find GCC's standard library or the environment's headers by itself.
 includes=$("$CXX" -E -x c++ -v /dev/null 2>&1 | sed -n 's|^ \(/.*/c++.*\)$|--extra-arg=-isystem\1|p')
 mapfile -t includes <<<"$includes"
 files '\.cpp$' | xargs -0 -r -n 1 -P "$(getconf _NPROCESSORS_ONLN)" clang-tidy -p "$build" --quiet \
-  --extra-arg=-nostdinc++ --extra-arg=--sysroot="$("$CXX" -print-sysroot)" "${includes[@]}"
+  --extra-arg=-nostdinc++ --extra-arg=--sysroot="$("$CXX" -print-sysroot)" "${includes[@]}" \
+  --extra-arg=-isystem"$env/include"
 echo "The linters found nothing."
