@@ -39,6 +39,7 @@ target_include_directories(onnxfit_internal INTERFACE src)
 target_link_libraries(onnxfit_internal INTERFACE onnxfit fmt::fmt)
 
 include(cmake/Schemas.cmake)
+include(cmake/Report.cmake)
 include(cmake/Embed.cmake)
 include(cmake/Plugin.cmake OPTIONAL)
 include(cmake/Command.cmake OPTIONAL)

@@ -8,6 +8,8 @@ dependencies:
   - cmake
   - ninja
   - ccache
+  - nodejs
+  - esbuild
   # Libraries
   - libonnx=1.22
   - onnxruntime-cpp=1.24.*=*cpu*
@@ -28,6 +30,7 @@ dependencies:
   - clang-22  # has the headers that clang-tidy needs
   - mypy
   - ruff
+  - biome=2.4
   # Tests, and the references that they compare with
   - gtest
   - pytest
@@ -38,4 +41,5 @@ dependencies:
   - cereal
   - pip:
       - onnxruntime==1.26.0
+      - playwright==1.66.1
       - qonnx==1.0.0

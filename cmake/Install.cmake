@@ -27,6 +27,7 @@ install(TARGETS onnxfit_onnx LIBRARY DESTINATION lib)
 install(TARGETS onnxfit_command RUNTIME DESTINATION bin)
 install(DIRECTORY include/ DESTINATION include)
 install(FILES LICENSE DESTINATION share/licenses/onnxfit)
+install(FILES ${dagre_licence} DESTINATION share/licenses/onnxfit/dagre)
 
 install(EXPORT onnxfit NAMESPACE onnxfit:: FILE onnxfit-config.cmake DESTINATION lib/cmake/onnxfit)
 write_basic_package_version_file(onnxfit-config-version.cmake COMPATIBILITY SameMajorVersion)

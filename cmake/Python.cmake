@@ -32,3 +32,6 @@ install(DIRECTORY python/ DESTINATION . COMPONENT python EXCLUDE_FROM_ALL
 install(TARGETS onnxfit_python LIBRARY DESTINATION onnxfit COMPONENT python EXCLUDE_FROM_ALL)
 install(TARGETS onnxfit onnxfit_onnx LIBRARY DESTINATION onnxfit/lib COMPONENT python EXCLUDE_FROM_ALL)
 install(TARGETS onnxfit_command RUNTIME DESTINATION onnxfit/bin COMPONENT python EXCLUDE_FROM_ALL)
+if(SKBUILD)
+  install(FILES ${dagre_licence} DESTINATION ${SKBUILD_METADATA_DIR}/licenses/dagre COMPONENT python EXCLUDE_FROM_ALL)
+endif()

@@ -67,6 +67,7 @@ def test_the_wheel_carries_its_licences_and_types(wheel):
     names = " ".join(zipfile.ZipFile(wheel).namelist())
     for package in ("onnxruntime-cpp", "libonnx", "libprotobuf", "libabseil", "libstdcxx", "fmt", "cli11", "nanobind"):
         assert f".dist-info/licenses/{package}/" in names
+    assert ".dist-info/licenses/dagre/LICENSE" in names
     assert "onnxfit/py.typed" in names and "onnxfit/_core.pyi" in names
 
 

@@ -4,3 +4,5 @@ git ls-files -z --cached --others --exclude-standard -- "$@" | { grep -zE '\.(cp
   xargs -0 -r clang-format -i
 git ls-files -z --cached --others --exclude-standard -- "$@" | { grep -zE '\.pyi?$' || true; } |
   xargs -0 -r ruff format --quiet
+git ls-files -z --cached --others --exclude-standard -- "$@" | { grep -zE '\.(js|css)$' || true; } |
+  xargs -0 -r biome check --write --linter-enabled=false >/dev/null

@@ -19,6 +19,8 @@ SYSTEM_LIBRARY = re.compile(r"(lib(c|m|dl|rt|pthread|gcc_s)|ld-linux.*)\.so\.\d+
 ONNX_RUNTIME = "libonnxruntime.so.1"
 # Packages whose code is compiled into ours.
 COMPILED_IN = {"cli11", "nanobind", "nlohmann_json", "tomlplusplus"}
+# Where cmake/Report.cmake leaves it.
+DAGRE_LICENCE = Path("generated/report/package/LICENSE")
 
 
 def run(*command: str | Path) -> str:
@@ -64,8 +66,8 @@ def bundle_libraries(package: Path) -> tuple[list[Path], set[str]]:
     return binaries, copied
 
 
-def copy_licences(libraries: set[str], destination: Path) -> None:
-    """Those of every conda package that the wheel holds code from."""
+def copy_licences(libraries: set[str], build: Path, destination: Path) -> None:
+    """Those of every package that the wheel holds code from."""
     paths = {f"lib/{name}" for name in libraries}
     notices = ["This wheel holds code from these conda-forge packages, whose recipes name their sources.", ""]
     for file in sorted((ENVIRONMENT / "conda-meta").glob("*.json")):
@@ -90,6 +92,9 @@ def copy_licences(libraries: set[str], destination: Path) -> None:
         notices.append(f"{record['name']} {record['version']}: {record['license']}")
     if paths:
         sys.exit(f"No conda package owns {', '.join(sorted(paths))}, so the licence is unknown.")
+    (destination / "dagre").mkdir()
+    shutil.copy(build / DAGRE_LICENCE, destination / "dagre")
+    notices += ["", "report.html holds dagre and its graphlib, from the npm package @dagrejs/dagre: MIT"]
     (destination / "THIRD-PARTY.txt").write_text("\n".join(notices) + "\n")
 
 
@@ -114,7 +119,7 @@ def main() -> None:
         run("cmake", "--install", args.build, "--component", "python", "--prefix", tree, "--strip")
         binaries, libraries = bundle_libraries(tree / "onnxfit")
         info = next(tree.glob("*.dist-info"))
-        copy_licences(libraries, info / "licenses")
+        copy_licences(libraries, args.build, info / "licenses")
         tag = wheel_tag(binaries)
         (info / "WHEEL").write_text(f"Wheel-Version: 1.0\nGenerator: onnxfit\nRoot-Is-Purelib: false\nTag: {tag}\n")
         args.destination.mkdir(parents=True, exist_ok=True)

@@ -1,31 +1,30 @@
 #include "report/html.hpp"
 
-#include <fmt/format.h>
+#include <map>
 
-#include "base/text.hpp"
-#include "report/text.hpp"
+#include "base/embedded.hpp"
+#include "report/html_data.hpp"
 
 namespace onnxfit {
-namespace {
 
-std::string escaped(std::string_view text) {
+std::string report_html(const Report& report, const Model& original, const Model& fitted, const Partition& partition) {
+  const std::string data = page_data(report, original, fitted, partition);
+  const std::map<std::string_view, std::string_view> parts = {
+      {"@STYLE@", embedded_text("generated/report/page.css")},
+      {"@SCRIPT@", embedded_text("generated/report/page.js")},
+      {"@LICENCE@", embedded_text("generated/report/package/LICENSE")},
+      {"@DATA@", data}};
+
+  // Only the template is searched, since a model's names may hold anything.
+  std::string_view rest = embedded_text("src/report/assets/page.html");
   std::string html;
-  for (const char c : text) {
-    if (std::string_view("&<>\"'").find(c) == std::string_view::npos) {
-      html += c;
-    } else {
-      html += fmt::format("&#{};", static_cast<int>(c));
-    }
+  for (size_t start = rest.find('@'); start != std::string_view::npos; start = rest.find('@')) {
+    const size_t end = rest.find('@', start + 1) + 1;
+    html.append(rest.substr(0, start)).append(parts.at(rest.substr(start, end - start)));
+    rest.remove_prefix(end);
   }
+  html += rest;
   return html;
-}
-
-}  // namespace
-
-std::string report_html(const Report& report, const Model& /*original*/, const Model& /*fitted*/,
-                        const Partition& /*partition*/) {
-  return fmt::format("<!doctype html>\n<meta charset=\"utf-8\">\n<title>onnxfit: {}</title>\n<pre>{}</pre>\n",
-                     escaped(printable(report.model.path)), escaped(report_text(report, {.verbose = true})));
 }
 
 }  // namespace onnxfit

@@ -206,9 +206,21 @@ Json rule_json(const Rule& rule) {
           {"identity", rule.identity}};
 }
 
+void make_printable(Json& json) {
+  if (json.is_string()) json = printable(json.get_ref<const std::string&>());
+  if (!json.is_structured()) return;
+  for (Json& member : json) make_printable(member);
+}
+
 }  // namespace
 
 std::string report_json(const Report& report) { return dump(report_object(report)); }
+
+std::string printable_report_json(const Report& report) {
+  Json json = report_object(report);
+  make_printable(json);
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
+}
 
 std::string checks_json(std::span<const Report> reports) {
   const bool fits = !reports.empty() && std::ranges::all_of(reports, &Report::succeeded);

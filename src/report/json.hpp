@@ -10,6 +10,8 @@
 namespace onnxfit {
 
 std::string report_json(const Report& report);
+/// The same on one line, with all text `printable`.
+std::string printable_report_json(const Report& report);
 /// What `check` prints, however many models and targets it had.
 std::string checks_json(std::span<const Report> reports);
 std::string verification_json(const Verification& verification);
