@@ -18,7 +18,7 @@ def step(function):
 class Sketch:
     def __init__(self, seed):
         self.rng = np.random.default_rng(seed)
-        self.nodes, self.weights = [], []
+        self.nodes, self.weights, self.positive_weights = [], [], []
         self.shapes = {
             "x": [self.pick([1, 2]), *(self.pick([2, 3, 4, 6]) for _ in range(self.pick([1, 2, 3, 3, 3, 4])))]
         }
@@ -49,11 +49,11 @@ class Sketch:
         graph = helper.make_graph(self.nodes, "random", [declared("x")], [declared(n) for n in outputs], self.weights)
         return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)], ir_version=10)
 
-    def grow(self):
+    def grow(self, steps):
         x = self.pick(list(self.shapes)[-3:])
         size = len(self.nodes), len(self.weights)
         try:
-            result = self.pick(STEPS)(self, x, self.shapes[x])
+            result = self.pick(steps)(self, x, self.shapes[x])
             inferred = onnx.shape_inference.infer_shapes(self.model([result]), strict_mode=True).graph.output[0]
             shape = [dim.dim_value for dim in inferred.type.tensor_type.shape.dim]
             if not shape or not 0 < np.prod(shape) <= 5000 or len(shape) > 6:
@@ -179,9 +179,9 @@ def image(s, x, shape):
     return s.op("Resize", x, "", s.constant([1, 1, 2, 2], np.float32), mode=s.pick(["nearest", "linear"]))
 
 
-def random_model(seed, length=8):
+def random_model(seed, length=8, steps=STEPS):
     sketch = Sketch(seed)
     while len(sketch.shapes) <= length:
-        sketch.grow()
+        sketch.grow(steps)
     read = {name for node in sketch.nodes for name in node.input}
     return sketch.model([name for name in sketch.shapes if name not in read])

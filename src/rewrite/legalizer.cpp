@@ -9,6 +9,7 @@
 #include "rewrite/cost.hpp"
 #include "rewrite/fold.hpp"
 #include "rewrite/quantized_groups.hpp"
+#include "rewrite/separate.hpp"
 
 namespace onnxfit {
 namespace {
@@ -124,9 +125,14 @@ bool Legalizer::fuse(Graph& graph) {
 void Legalizer::legalize(Graph& graph) {
   for (int round = 0; round < most_rounds; ++round) {
     // Adapters that did not cancel get their own turn once all else is done.
-    if (!lower_all(graph, Leeway::adapters) && !lower_all(graph, Leeway::none)) return;
+    if (!lower_all(graph, Leeway::adapters) && !lower_all(graph, Leeway::none)) break;
     clean_up(graph, applied_);
     if (fuse(graph)) clean_up(graph, applied_);
+  }
+  for (Node* node : graph.all_nodes()) {
+    checkpoint();
+    if (!is_bound_for_host(*node) && separate(*node, planner_.target(), planner_.opset()))
+      ++applied_[std::string(separation_name)];
   }
 }
 
@@ -243,7 +249,8 @@ void Legalizer::clean_up(Graph& graph, RuleCounts& used) {
 std::vector<Obstacle> Legalizer::obstacles(const Model& model) {
   std::vector<Obstacle> found;
   for (const Node* node : model.graph->all_nodes()) {
-    const Verdict verdict = planner_.judge(*node);
+    const Verdict verdict =
+        is_bound_for_host(*node) ? planner_.judge(*node) : planner_.target().judge(*node, planner_.opset());
     if (verdict.legal() || (is_bound_for_host(*node) && !is_adapter(*node, verdict) && has_plan(*node))) continue;
     found.push_back({.op = node->op,
                      .nodes = model.source_names(*node),

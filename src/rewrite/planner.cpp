@@ -9,6 +9,7 @@
 #include "graph/copy.hpp"
 #include "graph/op_traits.hpp"
 #include "rewrite/cost.hpp"
+#include "rewrite/separate.hpp"
 
 namespace onnxfit {
 namespace {
@@ -82,6 +83,11 @@ bool is_adapter(const Node& node, const Verdict& verdict) {
 
 Planner::Planner(const Rulebook& rules, Target target, int opset)
     : rules_(&rules), target_(std::move(target)), opset_(opset) {}
+
+Verdict Planner::judge(const Node& node) const {
+  Verdict verdict = target_.judge(node, opset_);
+  return is_separable(node, verdict, target_, opset_) ? Verdict() : std::move(verdict);
+}
 
 Planner::Form& Planner::form_of(const Node& node, const Verdict& verdict) {
   // No signature covers a body, so such a form is never shared.

@@ -38,7 +38,10 @@ class Planner {
 
   Planner(const Rulebook& rules, Target target, int opset);
 
-  [[nodiscard]] Verdict judge(const Node& node) const { return target_.judge(node, opset_); }
+  /// A node that only needs separating from its neighbours counts as legal, since that is done last.
+  [[nodiscard]] Verdict judge(const Node& node) const;
+  [[nodiscard]] const Target& target() const { return target_; }
+  [[nodiscard]] int opset() const { return opset_; }
 
   struct Plan {
     double cost = impossible;

@@ -31,6 +31,8 @@ struct PartitionRules {
   bool keep_qdq_groups = false;
   /// What may enter or leave a device stage; empty for any type.
   std::vector<DType> boundary_dtypes;
+  /// Ranks in which no tensor may enter a device stage.
+  std::vector<int> denied_input_ranks;
   /// How the runtime lays out 4-D tensors at a device stage's edge: "nchw" or "nhwc".
   std::string boundary_layout = "nchw";
 };

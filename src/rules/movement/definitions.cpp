@@ -22,9 +22,33 @@ Outcome standard_definition(const Node& n, Builder& b) {
   return b.inline_graph(*instantiate(*function, n), b.inputs());
 }
 
+Outcome defaults_spelt_out(const Node& n, Builder& b) {
+  using Kind = Schema::AttributeSpec::Kind;
+  Attributes attributes = n.attributes;
+  bool changed = false;
+  for (const Schema::AttributeSpec& spec : newest_schema(n.op)->attributes) {
+    if (!spec.has_default || n.has_attr(spec.name)) continue;
+    const std::string name(spec.name);
+    if (spec.kind == Kind::text) attributes.set({name, std::string(spec.default_text)});
+    if (spec.kind == Kind::real) attributes.set({name, spec.default_number});
+    if (spec.kind == Kind::integer) attributes.set({name, static_cast<int64_t>(spec.default_number)});
+    changed = true;
+  }
+  if (!changed) return decline("no attribute is left to its default");
+  return b.op_with_outputs(n.op, b.inputs(), n.outputs().size(), attributes);
+}
+
 }  // namespace
 
 void add_definition_rules(Rules& rules) {
+  add_exact(rules, {.name = "defaults-spelt-out",
+                    .roots = "InstanceNormalization LayerNormalization LogSoftmax Resize Softmax",
+                    .identity = "An omitted attribute has its default, which not every runtime knows.",
+                    .fires = {"(float[2,3,4] x) => (y) { y = Softmax(x) }",
+                              "(float[2,3,4] x, float[3] G, float[3] B) => (y) { y = InstanceNormalization(x, G, B) }",
+                              "(float[1,2,3,3] x) => (y) <float[4] s = {1,1,2,2}> { y = Resize(x, \"\", s) }"},
+                    .declines = {"(float[2,3,4] x) => (y) { y = Softmax<axis = 1>(x) }"},
+                    .build = defaults_spelt_out});
   rules.push_back({
       .name = "standard-definition",
       .roots = "*",

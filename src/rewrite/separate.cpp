@@ -1,0 +1,99 @@
+#include "rewrite/separate.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "graph/graph.hpp"
+
+namespace onnxfit {
+namespace {
+
+/// A nameless equal of `operand` for `reader` alone, or null if it has no neighbours to be kept from.
+Value* stand_in_for(Value& operand, Node& reader) {
+  Graph& graph = reader.graph();
+  if (operand.constant()) return operand.uses().size() > 1 ? &graph.add_constant({}, *operand.constant()) : nullptr;
+  const std::optional<Ints> dims = operand.dims();
+  if (!operand.producer() || !operand.rank() || (dims && std::ranges::count(*dims, 0) > 0)) return nullptr;
+  Value& shape = graph.add_constant({}, Tensor::vector(dims.value_or(Ints(*operand.rank(), 0))));
+  Value& view = graph.add_node("Reshape", {&operand, &shape}, &reader).add_output();
+  static_cast<Facts&>(view) = operand;
+  return &view;
+}
+
+/// A node that reads stand-ins until `restore` puts its operands back.
+class Trial {
+ public:
+  explicit Trial(Node& node) : node_(&node), operands_(node.inputs()) {
+    for (size_t slot = 0; slot < operands_.size(); ++slot) {
+      if (Value* stand_in = operands_[slot] ? stand_in_for(*operands_[slot], node) : nullptr) {
+        node.set_input(slot, stand_in);
+        slots_.push_back(slot);
+      }
+    }
+  }
+
+  /// Puts back each operand that the node is legal with, and tells whether it is legal in the end.
+  bool minimize(const Target& target, int opset) {
+    const auto is_legal = [&](const Node* node) { return !node || target.judge(*node, opset).legal(); };
+    if (slots_.empty() || !is_legal(node_)) return false;
+    std::erase_if(slots_, [&](size_t slot) {
+      Value* stand_in = node_->input(slot);
+      node_->set_input(slot, operands_[slot]);
+      const bool needless = is_legal(node_);
+      node_->set_input(slot, stand_in);
+      if (needless) put_back(slot);
+      return needless;
+    });
+    return std::ranges::all_of(slots_, [&](size_t slot) { return is_legal(node_->input(slot)->producer()); });
+  }
+
+  void restore() {
+    for (const size_t slot : std::exchange(slots_, {})) put_back(slot);
+  }
+
+  void keep() {
+    Graph& graph = node_->graph();
+    for (const size_t slot : slots_) {
+      Value& stand_in = *node_->input(slot);
+      stand_in.name = graph.unique_name(operands_[slot]->name + "_apart");
+      Node* view = stand_in.producer();
+      if (!view) continue;
+      view->name = graph.unique_name(stand_in.name + "_Reshape");
+      view->input(1)->name = graph.unique_name(stand_in.name + "_shape");
+      view->origin = node_->origin;
+      view->origin.merge({.rules = {separation_name}});
+    }
+    node_->origin.merge({.rules = {separation_name}});
+  }
+
+ private:
+  void put_back(size_t slot) {
+    Node* view = node_->input(slot)->producer();
+    node_->set_input(slot, operands_[slot]);
+    if (view) node_->graph().erase(*view);
+  }
+
+  Node* node_;
+  std::vector<Value*> operands_;
+  std::vector<size_t> slots_;
+};
+
+}  // namespace
+
+bool is_separable(const Node& node, const Verdict& verdict, const Target& target, int opset) {
+  if (verdict.cause != Verdict::Cause::differs) return false;
+  Trial trial(const_cast<Node&>(node));
+  const bool cured = trial.minimize(target, opset);
+  trial.restore();
+  return cured;
+}
+
+bool separate(Node& node, const Target& target, int opset) {
+  if (target.judge(node, opset).cause != Verdict::Cause::differs) return false;
+  Trial trial(node);
+  const bool cured = trial.minimize(target, opset);
+  cured ? trial.keep() : trial.restore();
+  return cured;
+}
+
+}  // namespace onnxfit
