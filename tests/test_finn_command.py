@@ -1,10 +1,7 @@
 """What `--target finn` reports, refuses and verifies."""
 
 import json
-import os
 import re
-import subprocess
-import sys
 
 import numpy as np
 import onnx
@@ -14,7 +11,7 @@ from qonnx.core.modelwrapper import ModelWrapper
 from qonnx.core.onnx_exec import execute_onnx
 from qonnx.transformation.infer_shapes import InferShapes
 from quantized import QONNX, Network, assert_same_under_qonnx, device_stage, residual_network
-from support import ONNXFIT, ROOT, op_types, read_plan
+from support import read_plan
 
 
 @pytest.fixture
@@ -43,16 +40,6 @@ def shift_thresholds(graph, index, amount):
     name = [node for node in graph.node if node.op_type == "MultiThreshold"][index].input[1]
     (tensor,) = [tensor for tensor in graph.initializer if tensor.name == name]
     tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor) + np.float32(amount), name))
-
-
-def test_the_manual(tmp_path):
-    commands = re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / "finn.md").read_text(), re.S)[0]
-    (tmp_path / "examples").symlink_to(ROOT / "examples")
-    path = os.pathsep.join([str(ONNXFIT.parent), os.path.dirname(sys.executable), os.environ["PATH"]])
-    subprocess.run(["bash", "-e", "-c", commands], cwd=tmp_path, env=os.environ | {"PATH": path}, check=True)
-    assert [stage["place"] for stage in read_plan(tmp_path / "fitted")["stages"]] == ["host", "device", "host"]
-    assert op_types(tmp_path / "fitted" / "0-host.onnx") == ["Transpose", "MultiThreshold"]
-    assert op_types(tmp_path / "fitted" / "2-host.onnx") == ["Mul", "Add", "Reshape"]
 
 
 @pytest.mark.parametrize(

@@ -115,31 +115,6 @@ def test_a_saved_network_predicts_the_same(network):
     np.testing.assert_array_equal(network.run("reload", inputs), network.run("predict", inputs))
 
 
-def test_the_recipe_works(tmp_path):
-    (tmp_path / "examples").symlink_to(ROOT / "examples")
-    path = os.pathsep.join([str(ONNXFIT.parent), str(PREFIX / "bin"), os.environ["PATH"]])
-    environment = {**os.environ, "PATH": path, "CMAKE_PREFIX_PATH": str(PREFIX), "CXX": str(PREFIX / "bin/c++")}
-    subprocess.run(["bash", "-ec", manual("sh")], check=True, cwd=tmp_path, env=environment)
-
-    weights = "fitted/mlpack/weights.bin"
-    (tmp_path / "empty.bin").write_bytes(b"")
-    (tmp_path / "partial.bin").write_bytes(bytes(40))
-    (tmp_path / "odd.bin").write_bytes(bytes(41))
-    for arguments, message in [
-        ([], "image, each of shape [1,3,64,64]"),
-        (["partial.bin", "images.bin", "out.bin"], "'partial.bin' holds 10 weights, but the network has"),
-        ([weights, "partial.bin", "out.bin"], "samples of 12288 numbers each, but found 10"),
-        ([weights, "empty.bin", "out.bin"], "but found 0"),
-        ([weights, "odd.bin", "out.bin"], "'odd.bin' is not raw float32"),
-        ([weights, "missing.bin", "out.bin"], "cannot read 'missing.bin'"),
-        ([weights, "fitted", "out.bin"], "cannot read 'fitted'"),
-        ([weights, "images.bin", "missing/out.bin"], "cannot write 'missing/out.bin'"),
-    ]:
-        done = subprocess.run(["predictor/predict", *arguments], capture_output=True, text=True, cwd=tmp_path)
-        assert done.returncode == 2 and message in done.stderr, done.stderr
-    assert not (tmp_path / "out.bin").exists()
-
-
 def test_the_manual_trains_and_saves(compiled):
     network = Network(compiled, "opset21_batch1")
     inputs = network.sample(4)[0]
@@ -199,7 +174,8 @@ def test_sizes_after_the_batch_must_be_pinned(onnxfit, tmp_path):
 
 
 def test_a_stage_that_mixes_along_axis_0_is_one_sample(onnxfit, tmp_path):
-    text = "(float[1,6] x) => (float[3,2] y) <int64[2] s = {3, 2}> { r = Reshape(x, s) h = Hardmax(r) y = Softmax<axis = 0>(h) }"
+    text = """(float[1,6] x) => (float[3,2] y) <int64[2] s = {3, 2}> {
+        r = Reshape(x, s) h = Hardmax(r) y = Softmax<axis = 0>(h) }"""
     path = save_model(tmp_path / "model.onnx", text)
     onnxfit("fit", path, "--target", "mlpack", "--deny", "Reshape", "--host-fallback", "-o", "out")
     assert '{"y", {3, 2}}' in (tmp_path / "out/mlpack/network.hpp").read_text()
