@@ -3,9 +3,9 @@
 import numpy as np
 import onnx
 import pytest
-from quantized import QONNX, Network, assert_integer_only, assert_same_under_qonnx, device_stage
 from qonnx.core.datatype import DataType
 from qonnx.core.modelwrapper import ModelWrapper
+from quantized import QONNX, Network, assert_integer_only, assert_same_under_qonnx, device_stage
 from support import op_types
 
 MODES = ["ROUND", "CEIL", "FLOOR", "UP", "DOWN", "half_up", "HALF_DOWN"]

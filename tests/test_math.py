@@ -85,7 +85,7 @@ def test_a_causal_mask_of_minus_infinity_stays_on_the_device(fit, target):
 
 
 def test_log_sum_exp_of_masked_rows(fit):
-    source, out = fit(
+    _, out = fit(
         "(float[3,3] x) => (float[3,1] y) <int64[1] a = {1}> { y = ReduceLogSumExp(x, a) }",
         *("--deny", "ReduceLogSumExp,Add"),
     )

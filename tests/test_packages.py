@@ -21,7 +21,7 @@ USE_BESIDE_ONNX = """if True:
     image = {"image": numpy.ones((1, 3, 64, 64), "f")}
     theirs = onnxruntime.InferenceSession(sys.argv[1]).run(None, image)[0]
     numpy.testing.assert_allclose(onnxfit.Pipeline(result).run(image)["mask"], theirs, atol=1e-5)
-    old = onnx.parser.parse_model('<ir_version: 3, opset_import: ["" : 6]> g (float[2] x) => (float[2] y) {y = Relu(x)}')
+    old = onnx.parser.parse_model('<ir_version: 3, opset_import: ["" : 6]> g (float x) => (float y) {y = Relu(x)}')
     assert onnxfit.check(old, deny="Erf")
     onnx.checker.check_model(result.model_path, full_check=True)
     print(open("/proc/self/maps").read())"""

@@ -9,10 +9,9 @@ import threading
 
 import numpy as np
 import onnx
+import onnxfit
 import pytest
 from support import ROOT, assert_same_results, make_inputs, make_model, run_ort
-
-import onnxfit
 
 EXAMPLE = ROOT / "examples" / "segmenter.onnx"
 STEPS = "(float[N,3] x) => (float[N,3] y) { a = Neg(x)  b = Exp(a)  y = Sqrt(b) }"
