@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
@@ -21,7 +22,7 @@ namespace onnxfit {
 namespace {
 
 constexpr size_t buffer_bytes = size_t{256} << 10U;
-constexpr size_t chunk_bytes = size_t{8} << 20U;
+constexpr size_t chunk_bytes = size_t{1} << 20U;
 
 std::optional<std::string> real_path(const std::string& path) {
   const std::unique_ptr<char, void (*)(void*)> real(realpath(path.c_str(), nullptr), std::free);
@@ -137,6 +138,14 @@ void NewFile::write(const Bytes& data) {
     const std::string_view chunk = as_text(data).substr(start, chunk_bytes);
     write(chunk);
     part_of(data, chunk).release_pages();
+  }
+}
+
+void NewFile::write(const Tensor& tensor) {
+  const PieceReader read = tensor.reader();
+  for (size_t start = 0; start < tensor.byte_size(); start += chunk_bytes) {
+    const size_t length = std::min(chunk_bytes, tensor.byte_size() - start);
+    write(std::string_view(reinterpret_cast<const char*>(read(start, length)), length));
   }
 }
 

@@ -28,6 +28,8 @@ class NewFile {
   void write(std::string_view data);
   /// Mapped pages are given back as they are written.
   void write(const Bytes& data);
+  /// The elements, a piece at a time.
+  void write(const Tensor& tensor);
   [[nodiscard]] uint64_t size() const { return size_; }
   void commit();
 

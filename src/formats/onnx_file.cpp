@@ -121,7 +121,7 @@ void stream(const wire::Encoder& message, NewFile& file) {
   size_t done = 0;
   for (const auto& [position, elements] : message.holes()) {
     file.write(text.substr(done, position - done));
-    file.write(elements.bytes());
+    file.write(elements);
     done = position;
   }
   file.write(text.substr(done));
@@ -132,7 +132,7 @@ uint64_t append_aligned(NewFile& data, const Tensor& tensor) {
   const size_t alignment = tensor.byte_size() >= (size_t{1} << 20U) ? 4096 : 64;
   data.write(std::string((alignment - (data.size() % alignment)) % alignment, '\0'));
   const uint64_t offset = data.size();
-  data.write(tensor.bytes());
+  data.write(tensor);
   return offset;
 }
 

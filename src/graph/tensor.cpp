@@ -7,6 +7,7 @@
 #include <atomic>
 #include <mutex>
 #include <stdexcept>
+#include <unordered_set>
 
 #include "base/fail.hpp"
 #include "base/limits.hpp"
@@ -18,8 +19,10 @@ namespace {
 
 /// Computed tensors are kept up to this total, and beyond it computed again when needed.
 constexpr size_t cache_budget = size_t{128} << 20U;
-constexpr int longest_lazy_chain = 48;
+constexpr double longest_lazy_chain = 48;
 constexpr size_t worth_releasing = size_t{1} << 20U;
+/// Fits the processor's cache.
+constexpr size_t piece_bytes = size_t{256} << 10U;
 
 std::atomic<size_t> cached_bytes = 0;
 std::atomic<uint64_t> storage_count = 0;
@@ -41,6 +44,31 @@ std::vector<Number> decode(const Tensor& tensor) {
   decode_elements(tensor.dtype(), packed.data, numbers.size(), numbers.data());
   return numbers;
 }
+
+/// Reads a mapping, and gives its pages back whenever many have been touched.
+class Window {
+ public:
+  explicit Window(Bytes whole) : whole_(std::move(whole)) {}
+  Window(const Window&) = delete;
+  Window& operator=(const Window&) = delete;
+  ~Window() { whole_.release_pages(); }
+
+  const std::byte* read(size_t offset, size_t size) {
+    // The system may map this much around one byte.
+    constexpr size_t huge_page = size_t{2} << 20U;
+    constexpr size_t most_pages = 48;
+    if (touched_.size() > most_pages) {
+      whole_.release_pages();
+      touched_.clear();
+    }
+    for (size_t page = offset / huge_page; page * huge_page < offset + size; ++page) touched_.insert(page);
+    return whole_.data + offset;
+  }
+
+ private:
+  Bytes whole_;
+  std::unordered_set<size_t> touched_;
+};
 
 }  // namespace
 
@@ -68,8 +96,10 @@ struct Tensor::Storage {
   // Set while the elements are still to be computed.
   std::mutex mutex;
   std::function<Bytes()> compute;
+  std::function<PieceReader()> open;
   std::vector<Tensor> sources;
-  std::atomic<int> chain_length = 0;
+  /// The steps that lead to an element. A source that is read twice counts twice, as it may be computed twice.
+  std::atomic<double> chain_length = 0;
   size_t charged = 0;
 };
 
@@ -116,10 +146,33 @@ Tensor Tensor::lazy(DType dtype, Ints dims, std::function<Bytes()> compute, std:
   Storage& storage = *tensor.storage_;
   storage.compute = std::move(compute);
   storage.sources.assign(sources.begin(), sources.end());
-  int longest = 0;
-  for (const Tensor& source : sources) longest = std::max(longest, source.storage_->chain_length.load());
-  storage.chain_length = longest + 1;
-  return longest < longest_lazy_chain ? tensor : Tensor(dtype, tensor.dims(), tensor.bytes());
+  double longest = 0;
+  double total = 0;
+  for (const Tensor& source : sources) {
+    const double length = source.storage_->chain_length;
+    longest = std::max(longest, length);
+    total += source.size() < tensor.size() ? length * source.size() / tensor.size() : length;
+  }
+  storage.chain_length = std::max(longest, total) + 1;
+  return storage.chain_length <= longest_lazy_chain ? tensor : Tensor(dtype, tensor.dims(), tensor.bytes());
+}
+
+Tensor Tensor::piecewise(DType dtype, Ints dims, const std::function<PieceReader()>& open,
+                         std::span<const Tensor> sources) {
+  const auto compute = [open, size = onnxfit::byte_size(dtype, dims)] {
+    const PieceReader read = open();
+    std::vector<std::byte> whole;
+    whole.reserve(size);
+    while (whole.size() < size) {
+      const size_t length = std::min(piece_bytes, size - whole.size());
+      const std::byte* piece = read(whole.size(), length);
+      whole.insert(whole.end(), piece, piece + length);
+    }
+    return Bytes::owning(std::move(whole));
+  };
+  Tensor tensor = lazy(dtype, std::move(dims), compute, sources);
+  if (tensor.storage_->compute) tensor.storage_->open = open;
+  return tensor;
 }
 
 size_t Tensor::byte_size() const {
@@ -149,10 +202,24 @@ Bytes Tensor::bytes() const {
     cached_bytes += storage.charged = computed.size;
     storage.bytes = computed;
     storage.compute = nullptr;
+    storage.open = nullptr;
     storage.sources.clear();
     storage.chain_length = 0;
   }
   return computed;
+}
+
+PieceReader Tensor::reader() const {
+  if (byte_size() > piece_bytes) {
+    const std::scoped_lock lock(storage_->mutex);
+    if (storage_->open) return storage_->open();
+    if (storage_->bytes.mapped) {
+      return [window = std::make_shared<Window>(storage_->bytes)](size_t offset, size_t size) {
+        return window->read(offset, size);
+      };
+    }
+  }
+  return [whole = bytes()](size_t offset, size_t) { return whole.data + offset; };
 }
 
 std::vector<double> Tensor::doubles() const { return decode<double>(*this); }

@@ -25,6 +25,9 @@ struct Bytes {
   void release_pages() const;
 };
 
+/// Gives `size` bytes of a tensor from `offset` on, valid until the next call. Both fall between elements.
+using PieceReader = std::function<const std::byte*(size_t offset, size_t size)>;
+
 /// An immutable array in row-major order, cheap to copy. Its type and shape never need I/O:
 /// the elements are in memory, in a mapped file, or computed when someone asks for them.
 class Tensor {
@@ -46,6 +49,9 @@ class Tensor {
   /// Runs `compute` when the elements are needed, perhaps more than once. `sources` are the
   /// tensors that it reads: a long chain is cut short by computing at once.
   static Tensor lazy(DType dtype, Ints dims, std::function<Bytes()> compute, std::span<const Tensor> sources = {});
+  /// A lazy tensor of which any piece can be computed without the rest, by a reader that `open` makes.
+  static Tensor piecewise(DType dtype, Ints dims, const std::function<PieceReader()>& open,
+                          std::span<const Tensor> sources);
 
   [[nodiscard]] DType dtype() const { return dtype_; }
   [[nodiscard]] const Ints& dims() const { return dims_; }
@@ -56,6 +62,8 @@ class Tensor {
 
   /// Not for strings.
   [[nodiscard]] Bytes bytes() const;
+  /// For a pass over weights in little memory: a mapped or piecewise tensor is never resident as a whole.
+  [[nodiscard]] PieceReader reader() const;
   /// Converted copies, for arithmetic types and 4-bit integers.
   [[nodiscard]] std::vector<double> doubles() const;
   [[nodiscard]] std::vector<float> floats() const;

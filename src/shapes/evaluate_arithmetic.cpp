@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstring>
 #include <map>
 
 #include "graph/elements.hpp"
@@ -8,11 +9,14 @@
 #include "shapes/evaluators.hpp"
 #include "shapes/geometry.hpp"
 #include "shapes/operands.hpp"
-#include "shapes/strided.hpp"
+#include "shapes/rearranged.hpp"
 
 // Floats are computed in double and rounded once, which gives float32's own result for + - * / and sqrt.
 namespace onnxfit {
 namespace {
+
+/// Elements that are converted at a time.
+constexpr size_t chunk = 2048;
 
 /// A unary operator ignores its second argument.
 template <typename Number>
@@ -101,33 +105,55 @@ Kernel<Number> find_kernel(std::string_view name) {
   return found == kernels.end() ? nullptr : found->second;
 }
 
-Bytes broadcast_bytes(const Tensor& tensor, const Ints& dims) {
-  if (tensor.size() == element_count(dims)) return tensor.bytes();
-  return read_strided(tensor, dims, broadcast_layout(tensor.dims(), dims));
+/// Reads `count` elements from `first` on. A byte holds two 4-bit elements, so `numbers` needs room for one more.
+template <typename Number>
+const Number* read_numbers(const PieceReader& read, DType dtype, size_t first, size_t count, Number* numbers) {
+  const auto bits = static_cast<size_t>(bit_width(dtype));
+  const size_t skipped = first * bits % 8 / bits;
+  decode_elements(dtype, read(first * bits / 8, (((skipped + count) * bits) + 7) / 8), skipped + count, numbers);
+  return numbers + skipped;
 }
 
-/// Works in chunks, so that large weights are never held as doubles.
+/// `fill` takes a reader of each operand, broadcast to `dims`, and computes `count` elements from `first` on.
+template <typename Fill>
+Tensor elementwise(const std::vector<Tensor>& operands, DType dtype, const Ints& dims, const Fill& fill) {
+  const auto open = [=]() -> PieceReader {
+    std::vector<PieceReader> readers;
+    for (const Tensor& operand : operands) readers.push_back(broadcast_to(operand, dims).reader());
+    return [=, piece = std::vector<std::byte>()](size_t offset, size_t size) mutable {
+      const size_t width = bit_width(dtype) / 8;
+      piece.resize(size);
+      for (size_t done = 0; done < size; done += chunk * width) {
+        fill(readers, (offset + done) / width, std::min(chunk, (size - done) / width), &piece[done]);
+      }
+      return piece.data();
+    };
+  };
+  return Tensor::piecewise(dtype, dims, open, operands);
+}
+
 template <typename Number>
 Tensor mapped(Kernel<Number> kernel, const std::vector<Tensor>& operands, DType dtype, const Ints& dims) {
-  const auto compute = [=] {
-    constexpr size_t chunk = 1024;
-    const auto count = static_cast<size_t>(element_count(dims));
-    std::vector<std::byte> result(byte_size(dtype, dims));
-    std::vector<Bytes> data;
-    for (const Tensor& tensor : operands) data.push_back(broadcast_bytes(tensor, dims));
-    std::array<std::array<Number, chunk>, 2> numbers{};
-    for (size_t start = 0; start < count; start += chunk) {
-      const size_t length = std::min(chunk, count - start);
-      for (size_t i = 0; i < operands.size(); ++i) {
-        const DType from = operands[i].dtype();
-        decode_elements(from, data[i].data + (start * bit_width(from) / 8), length, numbers.at(i).data());
-      }
-      for (size_t i = 0; i < length; ++i) numbers[0][i] = kernel(numbers[0][i], numbers[1][i]);
-      encode_elements(dtype, numbers[0].data(), length, &result[start * bit_width(dtype) / 8]);
-    }
-    return Bytes::owning(std::move(result));
+  const auto fill = [=](const std::vector<PieceReader>& readers, size_t first, size_t count, std::byte* packed) {
+    std::array<std::array<Number, chunk + 1>, 2> numbers;
+    const Number* a = read_numbers(readers[0], operands[0].dtype(), first, count, numbers[0].data());
+    const Number* b =
+        readers.size() > 1 ? read_numbers(readers[1], operands[1].dtype(), first, count, numbers[1].data()) : a;
+    for (size_t i = 0; i < count; ++i) numbers[0][i] = kernel(a[i], b[i]);
+    encode_elements(dtype, numbers[0].data(), count, packed);
   };
-  return Tensor::lazy(dtype, dims, compute, operands);
+  return elementwise(operands, dtype, dims, fill);
+}
+
+/// What most folded weights are, at the speed of memory.
+Tensor float_product(const std::vector<Tensor>& operands, const Ints& dims) {
+  const auto fill = [](const std::vector<PieceReader>& readers, size_t first, size_t count, std::byte* packed) {
+    std::array<std::array<float, chunk>, 2> factors{};
+    for (size_t i = 0; i < 2; ++i) std::memcpy(factors[i].data(), readers[i](first * 4, count * 4), count * 4);
+    for (size_t i = 0; i < chunk; ++i) factors[0][i] *= factors[1][i];
+    std::memcpy(packed, factors[0].data(), count * 4);
+  };
+  return elementwise(operands, DType::float32, dims, fill);
 }
 
 /// Each output element is `kernel` folded over its inputs.
@@ -144,12 +170,12 @@ Tensor reduced(Kernel<Number> kernel, const Tensor& source, const Ints& axes, co
         layout.strides.push_back(original.strides[axis]);
       }
     }
-    const Bytes rows = read_strided(source, order, layout);
+    const PieceReader rows = rearranged(source, order, layout).reader();
     const size_t width = bit_width(source.dtype()) / 8;
     std::vector<Number> row(source.size() / element_count(dims));
     std::vector<std::byte> result(byte_size(source.dtype(), dims));
     for (size_t at = 0; at < result.size(); at += width) {
-      decode_elements(source.dtype(), rows.data + (at * row.size()), row.size(), row.data());
+      decode_elements(source.dtype(), rows(at * row.size(), width * row.size()), row.size(), row.data());
       Number total = row[0];
       for (size_t i = 1; i < row.size(); ++i) total = kernel(total, row[i]);
       if (mean) total /= static_cast<Number>(row.size());
@@ -162,17 +188,16 @@ Tensor reduced(Kernel<Number> kernel, const Tensor& source, const Ints& axes, co
 
 Tensor selected(const std::vector<Tensor>& operands, const Ints& dims) {
   const DType dtype = operands[1].dtype();
-  const auto compute = [=] {
-    const Bytes condition = broadcast_bytes(operands[0], dims);
-    const std::array choices = {broadcast_bytes(operands[2], dims), broadcast_bytes(operands[1], dims)};
-    const size_t width = bit_width(dtype) / 8;
-    std::vector<std::byte> result(byte_size(dtype, dims));
-    for (size_t i = 0; i < condition.size; ++i) {
-      std::copy_n(choices.at(condition.data[i] != std::byte{0} ? 1 : 0).data + (i * width), width, &result[i * width]);
+  const size_t width = bit_width(dtype) / 8;
+  const auto fill = [=](const std::vector<PieceReader>& readers, size_t first, size_t count, std::byte* packed) {
+    const std::byte* condition = readers[0](first, count);
+    const std::byte* yes = readers[1](first * width, count * width);
+    const std::byte* no = readers[2](first * width, count * width);
+    for (size_t i = 0; i < count; ++i) {
+      std::copy_n((condition[i] != std::byte{0} ? yes : no) + (i * width), width, packed + (i * width));
     }
-    return Bytes::owning(std::move(result));
   };
-  return Tensor::lazy(dtype, dims, compute, operands);
+  return elementwise(operands, dtype, dims, fill);
 }
 
 Tensor counted(const Tensor& start, const Tensor& delta, const Ints& dims) {
@@ -206,6 +231,7 @@ std::optional<Tensor> computed(const Node& node, const std::vector<Tensor>& oper
     const std::optional<Ints> divisors = known_ints(node.input(1));
     if (!divisors || std::ranges::count(*divisors, 0) > 0) return std::nullopt;
   }
+  if (node.op == "Mul" && node.output()->dtype() == DType::float32) return float_product(operands, dims);
   return mapped(kernel, operands, node.output()->dtype(), dims);
 }
 

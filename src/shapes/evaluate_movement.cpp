@@ -5,7 +5,7 @@
 #include "shapes/evaluators.hpp"
 #include "shapes/geometry.hpp"
 #include "shapes/operands.hpp"
-#include "shapes/strided.hpp"
+#include "shapes/rearranged.hpp"
 
 namespace onnxfit {
 namespace {
@@ -13,15 +13,11 @@ namespace {
 const Tensor& operand(const Node& node, size_t slot) { return *node.input(slot)->known; }
 size_t width_of(const Tensor& tensor) { return static_cast<size_t>(bit_width(tensor.dtype()) / 8); }
 
-Tensor strided(const Tensor& source, const Ints& dims, const Layout& layout) {
-  return Tensor::lazy(source.dtype(), dims, [=] { return read_strided(source, dims, layout); }, {&source, 1});
-}
-
 Tensor transposed(const Tensor& source, const Ints& perm, const Ints& dims) {
   const Layout original = row_major(source.dims());
   Layout layout;
   for (const int64_t axis : perm) layout.strides.push_back(original.strides[axis]);
-  return strided(source, dims, layout);
+  return rearranged(source, dims, layout);
 }
 
 Tensor sliced(const Tensor& source, const std::vector<SliceAxis>& slices, const Ints& dims) {
@@ -31,7 +27,7 @@ Tensor sliced(const Tensor& source, const std::vector<SliceAxis>& slices, const 
     layout.offset += stride.start * layout.strides[slice.axis];
     if (stride.count > 1) layout.strides[slice.axis] *= stride.step;
   }
-  return strided(source, dims, layout);
+  return rearranged(source, dims, layout);
 }
 
 Tensor tiled(const Tensor& source, const Ints& repeats, const Ints& dims) {
@@ -42,7 +38,7 @@ Tensor tiled(const Tensor& source, const Ints& repeats, const Ints& dims) {
     interleaved.insert(interleaved.end(), {repeats[axis], source.dims()[axis]});
     layout.strides.insert(layout.strides.end(), {0, original.strides[axis]});
   }
-  return strided(source, interleaved, layout).reshaped(dims);
+  return rearranged(source, interleaved, layout).reshaped(dims);
 }
 
 Tensor concatenated(const std::vector<Tensor>& parts, int64_t axis, const Ints& dims) {
@@ -109,7 +105,7 @@ std::vector<Tensor> split_parts(const Node& node) {
   Layout layout = row_major(source.dims());
   std::vector<Tensor> parts;
   for (const Value* output : node.outputs()) {
-    parts.push_back(strided(source, *output->dims(), layout));
+    parts.push_back(rearranged(source, *output->dims(), layout));
     layout.offset += parts.back().dims()[axis] * layout.strides[axis];
   }
   return parts;
@@ -118,12 +114,12 @@ std::vector<Tensor> split_parts(const Node& node) {
 std::optional<Tensor> moved(const Node& node, const Ints& dims) {
   if (node.op == "ConstantOfShape") {
     const Tensor* value = node.tensor_attr("value");
-    return strided(value ? *value : Tensor::scalar(DType::float32, 0), dims, {Ints(dims.size())});
+    return rearranged(value ? *value : Tensor::scalar(DType::float32, 0), dims, {Ints(dims.size())});
   }
   const Tensor& source = operand(node, 0);
   if (node.op == "Transpose") return transposed(source, *permutation_of(node), dims);
   if (node.op == "Slice") return sliced(source, *slice_axes(node), dims);
-  if (node.op == "Expand") return strided(source, dims, broadcast_layout(source.dims(), dims));
+  if (node.op == "Expand") return broadcast_to(source, dims);
   if (node.op == "Tile") return tiled(source, operand(node, 1).ints(), dims);
   if (node.op == "Gather") return gathered(node, dims);
   if (node.op == "Pad") return padded(node, dims);

@@ -78,10 +78,4 @@ void copy_strided(const Ints& dims, size_t width, const std::byte* source, const
   }
 }
 
-Bytes read_strided(const Tensor& source, const Ints& dims, const Layout& from) {
-  std::vector<std::byte> result(byte_size(source.dtype(), dims));
-  copy_strided(dims, bit_width(source.dtype()) / 8, source.bytes().data, from, result.data(), row_major(dims));
-  return Bytes::owning(std::move(result));
-}
-
 }  // namespace onnxfit

@@ -20,7 +20,4 @@ Layout broadcast_layout(const Ints& from, const Ints& to);
 void copy_strided(const Ints& dims, size_t width, const std::byte* source, const Layout& from, std::byte* target,
                   const Layout& to);
 
-/// The same into a new row-major buffer.
-Bytes read_strided(const Tensor& source, const Ints& dims, const Layout& from);
-
 }  // namespace onnxfit
