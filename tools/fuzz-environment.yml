@@ -1,0 +1,9 @@
+# libFuzzer needs Clang. The libraries still come from environment.yml.
+name: onnxfit-fuzz
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - clangxx=22
+  - compiler-rt=22
+  - llvm-tools=22
