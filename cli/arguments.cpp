@@ -89,6 +89,22 @@ void add_writing(CLI::App& app, Arguments& a) {
   add_printing(app, a);
 }
 
+CLI::Option* add_timeout(CLI::App& app, Arguments& a) {
+  return app.add_option("--timeout", a.timeout, "The time limit for each run of the command; default 300")
+      ->option_text("SECONDS");
+}
+
+void add_confirming(CLI::App& app, Arguments& a) {
+  const char* group = "Confirming";
+  app.add_option_function<std::string>(
+         "--confirm", [&a](const std::string& line) { a.referee = line; },
+         "Your compiler, which must exit 0 for each device stage {}; what it refuses is fitted anew")
+      ->option_text("'COMMAND {}'")
+      ->group(group);
+  add_timeout(app, a)->group(group);
+  count(app, "--max-rounds", a.max_rounds, 1, "Give up after this many fits; default 50")->group(group);
+}
+
 void declare_check(CLI::App& app, Arguments& a) {
   add_operands(app, a, "MODEL", "ONNX files");
   app.add_option("--html", a.html, "Also write the report as one HTML file")->option_text("FILE");
@@ -102,6 +118,7 @@ void declare_fit(CLI::App& app, Arguments& a) {
   add_operands(app, a, "MODEL", "An ONNX file, which is never changed");
   add_target(app, a);
   add_fitting(app, a);
+  add_confirming(app, a);
   add_writing(app, a);
 }
 
@@ -129,6 +146,20 @@ void declare_run(CLI::App& app, Arguments& a) {
   app.add_option("--provider", a.provider, "ONNX Runtime's execution provider for device stages")->option_text("NAME");
   app.add_option("--ort-library", a.ort_library, "Your own build of ONNX Runtime")->option_text("FILE");
   add_samples(app, a, "An input's data, or data.npz");
+  add_printing(app, a);
+}
+
+void declare_probe(CLI::App& app, Arguments& a) {
+  app.add_option("--command", a.referee,
+                 "Your runtime, which exits 0 if it takes the model {}; with {inputs} and {outputs}, two .npz files, "
+                 "its results are checked too")
+      ->option_text("'COMMAND {}'");
+  app.add_option("-o,--output", a.output, "The profile to write; an interrupted probe resumes")
+      ->option_text("FILE.toml");
+  repeatable(app, "--ops", a.ops, "OPS", "Only these operators: Op,Op or a file");
+  count(app, "-j,--jobs", a.jobs, 1, "Runs at a time; by default, one for each core");
+  add_timeout(app, a);
+  app.add_option("--tolerance", a.tolerance, "The relative error allowed in its outputs")->option_text("1e-3");
   add_printing(app, a);
 }
 
@@ -160,6 +191,7 @@ constexpr Command commands[] = {
     {"fit", "Rewrite a model for a target, verify it and write its stages", "MODEL -o DIR [OPTIONS]",
      "  onnxfit fit model.onnx --target nnapi --shape x=1,3,640,640 -o out\n"
      "  onnxfit fit model.onnx --deny ReduceLogSumExp --opset 11 -o out\n"
+     "  onnxfit fit model.onnx --confirm 'my-compiler {}' -o out\n"
      "  onnxfit fit model.onnx -o out               without a target, only clean up",
      declare_fit},
     {"cut", "Cut a model at the nodes or tensors that you name", "MODEL -o DIR [OPTIONS]",
@@ -174,6 +206,11 @@ constexpr Command commands[] = {
      "  onnxfit run out --input x=x.npy -o outputs.npz\n"
      "  onnxfit run out --input data.npz --repeat 20",
      declare_run},
+    {"probe", "Write a profile for your own runtime, by trying small models",
+     "--command 'COMMAND {}' -o FILE [OPTIONS]",
+     "  onnxfit probe --command 'my-compiler {}' -o mine.toml\n"
+     "  onnxfit probe --command 'python run.py {} {inputs} {outputs}' --ops Conv,Resize -o mine.toml",
+     declare_probe},
     {"targets", "List the targets, and what each profile rests on", "[NAME] [OPTIONS]",
      "  onnxfit targets\n"
      "  onnxfit targets nnapi",

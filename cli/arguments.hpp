@@ -38,6 +38,13 @@ struct Arguments {
   bool no_verify = false;
   std::optional<double> tolerance;
 
+  /// The user's compiler, from --confirm or --command.
+  std::optional<std::string> referee;
+  std::optional<double> timeout;
+  std::optional<int> max_rounds;
+  Words ops;
+  int jobs = 0;
+
   std::string html;
   Words start_nodes;
   Words end_nodes;

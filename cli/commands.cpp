@@ -25,6 +25,9 @@ Request request_from(const Arguments& arguments) {
           .maximal_cut = arguments.maximal_cut,
           .max_device_stages = arguments.max_device_stages,
           .boundary_layout = parse_layout(lower_case(arguments.boundary_layout)),
+          .confirm = arguments.referee,
+          .timeout = arguments.timeout,
+          .max_rounds = arguments.max_rounds,
           .verify = !arguments.no_verify,
           .tolerance = arguments.tolerance};
 }

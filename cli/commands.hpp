@@ -18,6 +18,7 @@ Status fit_command(const Arguments& arguments, Terminal& terminal);
 Status cut_command(const Arguments& arguments, Terminal& terminal);
 Status verify_command(const Arguments& arguments, Terminal& terminal);
 Status run_command(const Arguments& arguments, Terminal& terminal);
+Status probe_command(const Arguments& arguments, Terminal& terminal);
 Status targets_command(const Arguments& arguments, Terminal& terminal);
 Status rules_command(const Arguments& arguments, Terminal& terminal);
 

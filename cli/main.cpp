@@ -15,8 +15,8 @@ struct Handler {
 };
 
 constexpr Handler handlers[] = {
-    {"check", check_command}, {"fit", fit_command},         {"cut", cut_command},     {"verify", verify_command},
-    {"run", run_command},     {"targets", targets_command}, {"rules", rules_command},
+    {"check", check_command}, {"fit", fit_command},     {"cut", cut_command},         {"verify", verify_command},
+    {"run", run_command},     {"probe", probe_command}, {"targets", targets_command}, {"rules", rules_command},
 };
 
 Status dispatch(int count, const char* const* words) {

@@ -21,6 +21,8 @@ class Terminal {
   [[nodiscard]] const Style& style() const { return style_; }
   [[nodiscard]] const Style& diagnostic_style() const { return diagnostic_style_; }
 
+  [[nodiscard]] bool shows_progress() const { return shows_progress_; }
+
   /// Text for people, which --quiet and --json leave out.
   void print(std::string_view text);
   void print_json(std::string_view json);

@@ -41,6 +41,9 @@ Request to_request(nb::handle given) {
   read("approximate", request.approximate);
   read("maximal_cut", request.maximal_cut);
   read("max_device_stages", request.max_device_stages);
+  read("confirm", request.confirm);
+  read("timeout", request.timeout);
+  read("max_rounds", request.max_rounds);
   read("verify", request.verify);
   read("tolerance", request.tolerance);
   request.samples.arrays = to_tensors(from_python(given.attr("input_arrays")));

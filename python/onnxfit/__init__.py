@@ -9,12 +9,25 @@ from ._commands import check, cut, fit, targets, verify
 from ._core import version as __version__
 from ._errors import DoesNotFitError, Error, MismatchError, NotVerifiedWarning, RefusedError
 from ._pipeline import ExecutorCheck, Pipeline, StageInfo, StageTiming, TensorInfo
-from ._results import Blocker, Boundary, Comparison, Coverage, Obstacle, Report, Result, Stage, Target, Verification
+from ._results import (
+    Blocker,
+    Boundary,
+    Comparison,
+    Confirmation,
+    Coverage,
+    Obstacle,
+    Report,
+    Result,
+    Stage,
+    Target,
+    Verification,
+)
 
 __all__ = [
     "Blocker",
     "Boundary",
     "Comparison",
+    "Confirmation",
     "Coverage",
     "DoesNotFitError",
     "Error",

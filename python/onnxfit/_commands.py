@@ -62,6 +62,7 @@ def fit(
     """Rewrites a model for a target, verifies it, and writes its stages to the folder `output`.
 
     Without `output` the folder is temporary, and lasts as long as the result.
+    `confirm` is your compiler, as a command line or a list of words, with "{}" for a device stage's file.
     Raises `DoesNotFitError` or `MismatchError`, and then writes nothing.
     """
     request = make_request("fit", options, FitOptions, target)

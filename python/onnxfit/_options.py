@@ -3,6 +3,7 @@
 import difflib
 import operator
 import os
+import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, TypedDict
@@ -59,7 +60,9 @@ class CheckOptions(ForecastOptions, total=False):
 
 
 class FitOptions(CheckOptions, CutOptions, total=False):
-    pass
+    confirm: str | Sequence[StrPath] | None
+    timeout: float | None
+    max_rounds: int | None
 
 
 @dataclass
@@ -81,6 +84,9 @@ class Request:
     maximal_cut: bool
     max_device_stages: int | None
     boundary_layout: str
+    confirm: str | None
+    timeout: float | None
+    max_rounds: int | None
     verify: bool
     tolerance: float | None
 
@@ -151,6 +157,7 @@ def make_request(function: str, options: Mapping[str, Any], known: Any, target: 
         raise Error("allow names no operator")
     shapes, dims, values = _pins(options)
     input_files, input_arrays = _samples(options.get("inputs"))
+    confirm = options.get("confirm")
     return Request(
         target=os.fspath(target or ""),
         deny=words(options.get("deny")),
@@ -167,6 +174,9 @@ def make_request(function: str, options: Mapping[str, Any], known: Any, target: 
         maximal_cut=bool(options.get("maximal_cut")),
         max_device_stages=count("max_device_stages"),
         boundary_layout=str(options.get("boundary_layout", "nchw")),
+        confirm=confirm if confirm is None or isinstance(confirm, str) else shlex.join(words(confirm)),
+        timeout=None if options.get("timeout") is None else float(options["timeout"]),
+        max_rounds=count("max_rounds"),
         verify=bool(options.get("verify", True)),
         tolerance=None if options.get("tolerance") is None else float(options["tolerance"]),
     )

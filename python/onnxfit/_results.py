@@ -155,6 +155,26 @@ class Verification(_Printable):
         return f"<Verification {self.status}: {self.summary}>"
 
 
+@dataclass(frozen=True)
+class Finding:
+    form: str | None
+    outcome: Literal["refuses", "crashes", "hangs", "differs"]
+    message: str
+    nodes: list[str]
+    reproducer: str
+
+
+@dataclass(frozen=True)
+class Confirmation:
+    accepted: bool
+    outputs_match: bool
+    summary: str
+    rounds: int
+    runs: int
+    findings: list[Finding]
+    profile: str | None
+
+
 @dataclass(frozen=True, repr=False)
 class Report(_Printable):
     """One model on one target. From `check`, it is true if the model fits as it is."""
@@ -178,6 +198,7 @@ class Report(_Printable):
     tables: dict[str, list[dict[str, str]]]
     notes: list[str]
     verification: Verification | None
+    confirmation: Confirmation | None
     next: str | None
 
     def __bool__(self) -> bool:

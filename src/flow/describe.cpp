@@ -152,6 +152,9 @@ std::string fit_command(const Source& source, const Request& request, const Targ
   if (request.maximal_cut) words.emplace_back("--maximal-cut");
   if (request.max_device_stages) append(words, {"--max-device-stages", std::to_string(*request.max_device_stages)});
   if (request.boundary_layout != Layout::onnx) append(words, {"--boundary-layout", "nhwc"});
+  if (request.confirm) append(words, {"--confirm", *request.confirm});
+  if (request.timeout) append(words, {"--timeout", fmt::format("{}", *request.timeout)});
+  if (request.max_rounds) append(words, {"--max-rounds", std::to_string(*request.max_rounds)});
   append(words, {"-o", operand(folder)});
   return shell_command(std::move(words));
 }

@@ -1,6 +1,7 @@
-// load → pin shapes → simplify → legalize → partition → verify → write
+// load → pin shapes → simplify → legalize → partition → confirm → verify → write
 #include "base/progress.hpp"
 #include "flow/commands.hpp"
+#include "flow/confirm.hpp"
 #include "flow/describe.hpp"
 #include "flow/fit_report.hpp"
 #include "flow/measure.hpp"
@@ -16,7 +17,7 @@ Report fit_model(const Source& source, const Request& request, const std::string
 
   report_progress("reading the model");
   const Model original = source.read();
-  const Target target = load_target(request.target, request.narrowing, original);
+  Target target = load_target(request.target, request.narrowing, original);
   const Model lifted = lift(original, request.pins);
   Report report = start_report(source, request, target, original, lifted);
   const Samples samples = read_samples(request, original, lifted, report.notes);
@@ -24,20 +25,28 @@ Report fit_model(const Source& source, const Request& request, const std::string
   report_progress("fitting for " + target.name());
   FittingOptions options = fitting_options(request);
   options.partition.observed_ranges = ranges_for(target, lifted, samples, report.notes);
-  const Fitting fitting = fit_to_target(lifted, target, options);
+  std::optional<Confirmer> confirmer;
+  if (request.confirm) confirmer.emplace(request, original, samples.feeds.empty() ? NamedTensors() : samples.feeds[0]);
+  const Fitting fitting = confirmer ? confirmer->fit(lifted, target, options) : fit_to_target(lifted, target, options);
   describe_fitting(report, fitting, target);
   if (!fitting.obstacles.empty()) suggest_shapes(report, request, target, original, lifted);
   if (!fitting.fits) {
     if (report.needs_shapes.empty()) report.next = command_after_refusal(source, request, target, report, folder);
+    if (confirmer) report.confirmation = confirmer->keep_beside(folder);
     return report;
   }
 
-  const Product product = lower_stages(fitting, target, request);
+  Product product = lower_stages(fitting, target, request);
+  product.plan.target = report.target.name;
   report.verification = verify_product(original, product, backend_for(target), request, samples.arrays);
-  if (report.verification->status == Verification::Status::differs) return report;
+  if (report.verification->status == Verification::Status::differs) {
+    if (confirmer) report.confirmation = confirmer->keep_beside(folder);
+    return report;
+  }
 
   report.folder = folder;
   for (const auto& [name, bytes] : product.files) report.generated_files.push_back(name);
+  if (confirmer) report.confirmation = confirmer->keep_in(product, folder);
   describe_stages(report, product.plan, fitting.partition, target);
   const Measurements measurements = measure_boundaries(report, fitting.model, fitting.partition, target, samples);
   describe_cuts(report, fitting, target, options.partition, measurements);

@@ -12,6 +12,8 @@
 #include "rewrite/legalizer.hpp"
 #include "rules/rules.hpp"
 #include "runtime/session.hpp"
+#include "target/node_rules.hpp"
+#include "target/profile.hpp"
 
 namespace onnxfit {
 namespace {
@@ -27,9 +29,15 @@ std::pair<int, std::unique_ptr<Legalizer>> choose_opset(const Model& model, cons
   std::pair best = {own, std::make_unique<Legalizer>(rules, target, own, evaluate_on_runtime)};
   size_t fewest = count_misfits(*model.graph, *best.second);
   if (!best.second->met_opset_limits()) return best;
-  // These opsets changed the most operators.
-  for (const int opset : {11, 13, 18, 21}) {
-    if (fewest == 0 || opset <= own || opset > target.max_opset()) continue;
+  // These opsets changed the most operators. An older one may suit an operator that the target has only up to there.
+  std::vector<int> others = {11, 13, 18, 21};
+  std::erase_if(others, [&](int opset) { return opset <= own; });
+  for (const auto& [op, entry] : target.profile().rules->ops) {
+    const int newest = entry.limits.max_opset.value_or(own);
+    if (newest < own && std::ranges::count(others, newest) == 0) others.push_back(newest);
+  }
+  for (const int opset : others) {
+    if (fewest == 0 || opset < target.min_opset() || opset > target.max_opset()) continue;
     auto legalizer = std::make_unique<Legalizer>(rules, target, opset, evaluate_on_runtime);
     const size_t misfits = count_misfits(*model.graph, *legalizer);
     if (misfits < fewest) best = {opset, std::move(legalizer)};

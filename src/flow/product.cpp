@@ -100,6 +100,10 @@ void write_product(OutputFolder& folder, const Product& product, const std::stri
     write_file(folder.file(name), as_text(bytes));
     plan.files.push_back(name);
   }
+  for (const auto& [name, model] : product.reproducers) {
+    write_model(model, folder.file(name));
+    plan.files.push_back(name);
+  }
   write_file(folder.file(plan_file_name), plan_json(plan));
   folder.commit();
 }

@@ -16,6 +16,8 @@ struct Product {
   std::vector<Model> stages;
   /// Absent beside a lone stage.
   std::optional<Model> whole;
+  /// What the user's command refused, by file name.
+  std::map<std::string, Model> reproducers;
   /// Other files, by their path in the folder.
   std::map<std::string, Bytes> files;
 };

@@ -77,6 +77,8 @@ void validate(const Request& request) {
     fail("the tolerance must be a finite number, 0 or more, but is {}", *request.tolerance);
   }
   if (request.max_device_stages.value_or(1) < 1) fail("at least one device stage must be allowed");
+  if (request.max_rounds.value_or(1) < 1) fail("at least one round must be allowed");
+  if (!request.confirm && (request.timeout || request.max_rounds)) fail("--timeout and --max-rounds need --confirm");
 }
 
 Strings narrowing_words(const Narrowing& narrowing) {

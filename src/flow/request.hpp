@@ -40,6 +40,11 @@ struct Request {
   std::optional<int> max_device_stages;
   Layout boundary_layout = Layout::onnx;
 
+  /// A command that must accept each device stage, with its time limit in seconds and a cap on refits.
+  std::optional<std::string> confirm;
+  std::optional<double> timeout;
+  std::optional<int> max_rounds;
+
   bool verify = true;
   std::optional<double> tolerance;
   /// Null for the built-in rules.

@@ -153,6 +153,23 @@ Json verification_object(const Verification& verification) {
           {"notes", verification.notes}};
 }
 
+Json confirmation_json(const Confirmation& confirmation) {
+  const auto finding = [](const Confirmation::Finding& found) {
+    return Json{{"form", text_or_null(found.form)},
+                {"outcome", found.outcome},
+                {"message", found.message},
+                {"nodes", found.nodes},
+                {"reproducer", found.reproducer}};
+  };
+  return {{"accepted", confirmation.accepted},
+          {"outputs_match", confirmation.outputs_match},
+          {"summary", confirmation.summary},
+          {"rounds", confirmation.rounds},
+          {"runs", confirmation.runs},
+          {"findings", list(confirmation.findings, finding)},
+          {"profile", text_or_null(confirmation.profile)}};
+}
+
 Json report_object(const Report& report) {
   return {{"ok", report.succeeded()},
           {"model", model_json(report.model)},
@@ -173,6 +190,7 @@ Json report_object(const Report& report) {
           {"tables", tables_json(report.tables)},
           {"notes", report.notes},
           {"verification", maybe(report.verification, verification_object)},
+          {"confirmation", maybe(report.confirmation, confirmation_json)},
           {"folder", text_or_null(report.folder)},
           {"generated_files", report.generated_files},
           {"next", text_or_null(report.next)}};
@@ -239,6 +257,18 @@ std::string run_json(const RunReport& run) {
                {"total_ms", run.total_ms},
                {"outputs", list(run.outputs, port_json)},
                {"saved", text_or_null(run.saved)}});
+}
+
+std::string probe_json(const ProbeReport& probe) {
+  return dump({{"profile", probe.profile},
+               {"opsets", Json::array({probe.min_opset, probe.max_opset})},
+               {"supported", probe.supported},
+               {"limited", probe.limited},
+               {"missing", probe.missing},
+               {"differing", probe.differing},
+               {"compared", probe.compared},
+               {"runs", probe.runs},
+               {"resumed", probe.resumed}});
 }
 
 std::string targets_json(std::span<const Target> targets) { return dump({{"targets", list(targets, profile_json)}}); }

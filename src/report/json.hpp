@@ -16,6 +16,7 @@ std::string printable_report_json(const Report& report);
 std::string checks_json(std::span<const Report> reports);
 std::string verification_json(const Verification& verification);
 std::string run_json(const RunReport& run);
+std::string probe_json(const ProbeReport& probe);
 std::string targets_json(std::span<const Target> targets);
 std::string rules_json(const Rules& rules);
 

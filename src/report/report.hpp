@@ -10,6 +10,7 @@
 #include "partition/boundary.hpp"
 #include "partition/latency.hpp"
 #include "partition/plan.hpp"
+#include "referee/results.hpp"
 #include "rewrite/obstacle.hpp"
 #include "target/profile.hpp"
 #include "target/target.hpp"
@@ -132,6 +133,8 @@ struct Report {
   Strings notes;
   /// Absent for `check`, and after a refusal.
   std::optional<Verification> verification;
+  /// Only with --confirm.
+  std::optional<Confirmation> confirmation;
   /// Empty unless it was written.
   std::string folder;
   /// What a back end generated beside the models, by its path in the folder.

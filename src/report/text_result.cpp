@@ -90,13 +90,22 @@ std::string written_text(const Report& report, const Style& style) {
          wrapped("Generated from the ONNX form, and not compiled or run: ", short_list(report.generated_files, 6));
 }
 
+std::string confirmed_text(const Report& report, const Style& style) {
+  return report.confirmation && report.confirmation->rounds > 0 ? confirmation_text(*report.confirmation, style) : "";
+}
+
 std::string refusal_text(const Report& report, const Style& style) {
-  const std::string verdict = fmt::format(
-      "{} does not fit {}{}. Nothing was written.", model_name(report.model), printable(report.target.label),
-      report.target.host_fallback && !report.target.converts ? ": no work would be left on the device" : "");
+  const std::string confirmed = confirmed_text(report, style);
+  const std::string verdict =
+      confirmed.empty()
+          ? fmt::format(
+                "{} does not fit {}{}. Nothing was written.", model_name(report.model), printable(report.target.label),
+                report.target.host_fallback && !report.target.converts ? ": no work would be left on the device" : "")
+          : fmt::format("{} does not fit what the command takes. No result was written.", model_name(report.model));
   // Dynamic sizes block nearly every route, so the routes would bury the advice.
-  return paragraphs({wrapped("", style.bad(verdict)), obstacles_text(report, style, report.needs_shapes.empty()),
-                     shapes_needed_text(report, style), notes_text(report.notes, style), next_text(report, style)});
+  return paragraphs({wrapped("", style.bad(verdict)), confirmed,
+                     obstacles_text(report, style, report.needs_shapes.empty()), shapes_needed_text(report, style),
+                     notes_text(report.notes, style), next_text(report, style)});
 }
 
 }  // namespace
@@ -104,18 +113,21 @@ std::string refusal_text(const Report& report, const Style& style) {
 std::string result_text(const Report& report, const Style& style) {
   if (!report.verification) return refusal_text(report, style);
   const std::string verification = verification_text(*report.verification, style);
-  if (report.verification->status == Verification::Status::differs) return verification + "Nothing was written.\n";
+  if (report.verification->status == Verification::Status::differs) {
+    const std::string confirmed = confirmed_text(report, style);
+    return paragraphs({confirmed, verification + (confirmed.empty() ? "Nothing" : "No result") + " was written.\n"});
+  }
 
   const bool fitted = report.command == Report::Command::fit;
   Strings notes = report.notes;
   if (report.latency) notes.push_back(report.latency->text());
   const std::string left = obstacles_text(report, style, false);
-  return paragraphs({heading_text(report, style), fitted ? coverage_text(report, style) : "",
-                     shapes_needed_text(report, style), rules_applied_text(report, style),
-                     left.empty() ? "" : style.bold("Left to the host") + "\n" + left,
-                     report.stages.size() > 1 || !fitted ? stages_text(report, style) : "",
-                     boundaries_text(report, style), tables_text(report, style), notes_text(notes, style),
-                     verification + written_text(report, style), compile_commands_text(report, style)});
+  return paragraphs(
+      {heading_text(report, style), fitted ? coverage_text(report, style) : "", shapes_needed_text(report, style),
+       rules_applied_text(report, style), left.empty() ? "" : style.bold("Left to the host") + "\n" + left,
+       report.stages.size() > 1 || !fitted ? stages_text(report, style) : "", boundaries_text(report, style),
+       tables_text(report, style), notes_text(notes, style), confirmed_text(report, style),
+       verification + written_text(report, style), compile_commands_text(report, style)});
 }
 
 std::string verification_text(const Verification& verification, const Style& style) {

@@ -1,0 +1,227 @@
+#include "flow/confirm.hpp"
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+
+#include "base/fail.hpp"
+#include "base/progress.hpp"
+#include "base/text.hpp"
+#include "flow/forms.hpp"
+#include "formats/files.hpp"
+#include "formats/onnx_file.hpp"
+#include "referee/control.hpp"
+#include "referee/generalize.hpp"
+#include "target/profile_source.hpp"
+
+namespace onnxfit {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace referee;
+
+constexpr int usual_rounds = 50;
+constexpr std::string_view profile_name = "learned.toml";
+
+std::string reproducer_name(size_t index) { return fmt::format("refused-{}.onnx", index + 1); }
+
+std::string remedy_text(const std::vector<Lesson>& remedy) {
+  Strings parts;
+  for (const Lesson& lesson : remedy) parts.push_back(lesson.text());
+  return join(parts, ", or ");
+}
+
+/// What to write after `extends`, so that it holds wherever the file goes.
+std::string parent_line(const std::string& spec) {
+  if (spec.empty() || spec == "onnx") return "unlisted = \"allow\"\n";
+  const ProfileSource source = find_profile(spec, nullptr);
+  const std::string path = fs::absolute(source.path).lexically_normal();
+  const std::string file = source.version.empty() ? path : path + "@" + source.version;
+  return fmt::format("extends = {}\n", toml_string(source.builtin ? spec : file));
+}
+
+/// A limit on the opset also lowers the IR version to what that opset needs.
+std::vector<Lesson> opset_lessons(OpsetRange accepted, const Target& target) {
+  std::vector<Lesson> lessons;
+  if (accepted.least > target.min_opset()) lessons.push_back({"", {{"opset", "<", std::to_string(accepted.least)}}});
+  lessons.push_back({"", {{"opset", ">", std::to_string(std::min(accepted.most, target.max_opset()))}}});
+  return lessons;
+}
+
+Strings source_names(const Model& model, const Nodes& nodes) {
+  Strings names;
+  for (const Node* node : nodes) {
+    for (std::string& name : model.source_names(*node)) {
+      if (std::ranges::find(names, name) == names.end()) names.push_back(std::move(name));
+    }
+  }
+  return names;
+}
+
+}  // namespace
+
+struct Confirmer::Attempt {
+  std::vector<Lesson> remedy;
+  Lessons lessons;
+  Target target;
+  Fitting fitting;
+};
+
+Confirmer::Confirmer(const Request& request, const Model& original, const NamedTensors& samples)
+    : request_(&request),
+      original_(&original),
+      samples_(samples),
+      referee_({*request.confirm, request.timeout, request.tolerance}),
+      evidence_(referee_, samples) {}
+
+Fitting Confirmer::fit(const Model& lifted, Target& target, const FittingOptions& options) {
+  Fitting fitting = fit_to_target(lifted, target, options);
+  const auto give_up = [&](std::string why) {
+    result_.summary = std::move(why);
+    fitting.fits = false;
+    return std::move(fitting);
+  };
+  while (fitting.fits) {
+    ++result_.rounds;
+    const std::optional<Remedies> remedies = examine(fitting, target);
+    if (!remedies) return fitting;
+    std::optional<Attempt> next = best_attempt(*remedies, lifted, options, fitting.obstacles.size());
+    if (!next) return give_up("the command refuses a device stage, and no change to the profile avoids that");
+
+    result_.findings.back().form = remedy_text(next->remedy);
+    learned_.insert(result_.findings.back().form);
+    lessons_ = std::move(next->lessons);
+    target = next->target;
+    fitting = std::move(next->fitting);
+    if (fitting.fits && std::cmp_greater_equal(result_.rounds, request_->max_rounds.value_or(usual_rounds))) {
+      return give_up(
+          fmt::format("the command still refused in round {}, the last; raise --max-rounds, or go on "
+                      "with the learned profile as --target",
+                      result_.rounds));
+    }
+  }
+  return give_up(result_.rounds == 0 ? "the command was not run" : "no rewrite avoids what the command refuses");
+}
+
+/// Nothing if all device stages are accepted.
+std::optional<Confirmer::Remedies> Confirmer::examine(const Fitting& fitting, const Target& target) {
+  const Product product = lower_stages(fitting, target, *request_);
+  bool compared = true;
+  for (size_t i = 0; i < product.stages.size(); ++i) {
+    const Stage& stage = fitting.partition.stages[i];
+    if (stage.place != Place::device) continue;
+    report_progress(fmt::format("round {}: running the command on {}", result_.rounds, product.plan.stages[i].file));
+    const Answer answer = referee_.ask(product.stages[i], samples_);
+    if (!answer.accepted()) return investigate(fitting, stage, product.stages[i], answer, target);
+    compared = compared && answer.compared;
+  }
+  const size_t stages = fitting.partition.device_stage_count();
+  result_.accepted = true;
+  result_.outputs_match = compared;
+  result_.summary = fmt::format("the command accepts {}{}",
+                                stages == 1 ? "the device stage" : fmt::format("all {} device stages", stages),
+                                compared ? ", and its outputs match" : "; its results were not compared");
+  return std::nullopt;
+}
+
+Confirmer::Remedies Confirmer::investigate(const Fitting& fitting, const Stage& stage, const Model& written,
+                                           const Answer& refusal, const Target& target) {
+  report_progress(fmt::format("round {}: narrowing the refusal", result_.rounds));
+  const Control control = find_control(referee_, written.opset(), written.ir_version);
+  if (!control.as_asked) {
+    Model plain = control_model(control.op, written.opset());
+    plain.ir_version = written.ir_version;
+    add_finding(plain, referee_.ask(plain), {});
+    return {opset_lessons(accepted_opsets(referee_, control), target)};
+  }
+  const std::optional<Culprit> culprit = narrow(evidence_, fitting.model, stage.nodes, fitting.device_opset, refusal);
+  if (!culprit) {
+    add_finding(written, refusal, {});
+    return {};
+  }
+  add_finding(*culprit->piece.written, culprit->answer, source_names(fitting.model, culprit->nodes));
+
+  report_progress(fmt::format("round {}: trying other forms of {}", result_.rounds, culprit->nodes.back()->op));
+  if (std::vector<Lesson> general = general_lessons(evidence_, *culprit); is_new(general)) return {general};
+  Remedies remedies;
+  for (const Lesson& lesson : operator_lessons(evidence_, fitting.model, *culprit, target.min_opset())) {
+    remedies.push_back({lesson});
+  }
+  return remedies;
+}
+
+void Confirmer::add_finding(const Model& reproducer, const Answer& answer, Strings nodes) {
+  constexpr std::array outcomes = {"accepts", "refuses", "crashes", "hangs", "differs"};
+  result_.findings.push_back({"", outcomes.at(static_cast<size_t>(answer.kind)), answer.message, std::move(nodes)});
+  reproducers_.push_back(reproducer.clone());
+}
+
+bool Confirmer::is_new(const std::vector<Lesson>& remedy) const {
+  return !remedy.empty() && !learned_.contains(remedy_text(remedy));
+}
+
+std::optional<Confirmer::Attempt> Confirmer::best_attempt(const Remedies& remedies, const Model& lifted,
+                                                          const FittingOptions& options, size_t obstacles_before) {
+  std::optional<Attempt> best;
+  const std::string path = fmt::format("{}/{}", referee_.scratch(), profile_name);
+  for (const std::vector<Lesson>& remedy : remedies) {
+    if (!is_new(remedy) || (best && best->fitting.obstacles.size() <= obstacles_before)) continue;
+    Lessons lessons = lessons_;
+    for (const Lesson& lesson : remedy) lessons.add(lesson);
+    write_file(path, profile_text(lessons));
+    std::optional<Target> target;
+    try {
+      target = load_target(path, request_->narrowing, *original_);
+    } catch (const Error& error) {
+      // It contradicts the user, as with --opset.
+      result_.findings.back().message += fmt::format("; {}", error.what());
+      continue;
+    }
+    Fitting fitting = fit_to_target(lifted, *target, options);
+    if (best && fitting.obstacles.size() >= best->fitting.obstacles.size()) continue;
+    best = Attempt{remedy, std::move(lessons), *target, std::move(fitting)};
+  }
+  return best;
+}
+
+std::string Confirmer::profile_text(const Lessons& lessons) const {
+  std::string text = "format = 1\ndescription = \"What a command refused during onnxfit fit --confirm\"\n" +
+                     parent_line(request_->target) + toml_list("sources", {*request_->confirm});
+  if (const std::optional<bool> host = request_->narrowing.host_fallback)
+    text += fmt::format("host_fallback = {}\n", *host);
+  return text + lessons.toml();
+}
+
+Confirmation Confirmer::located(const std::string& folder) const {
+  Confirmation result = result_;
+  result.runs = referee_.runs();
+  if (folder.empty()) return result;
+  result.profile = fs::path(folder) / profile_name;
+  for (size_t i = 0; i < reproducers_.size(); ++i)
+    result.findings[i].reproducer = fs::path(folder) / reproducer_name(i);
+  return result;
+}
+
+Confirmation Confirmer::keep_in(Product& product, const std::string& folder) const {
+  product.files.emplace(profile_name, as_bytes(profile_text(lessons_)));
+  for (size_t i = 0; i < reproducers_.size(); ++i)
+    product.reproducers.emplace(reproducer_name(i), reproducers_[i].clone());
+  return located(folder);
+}
+
+Confirmation Confirmer::keep_beside(const std::string& folder) const {
+  if (reproducers_.empty()) return located("");
+  std::string stem = fs::path(folder).lexically_normal();
+  if (stem.size() > 1 && stem.ends_with('/')) stem.pop_back();
+  if (stem == "." || stem.ends_with("..")) stem += "/onnxfit";
+  std::string beside = stem + ".refused";
+  for (int number = 2; path_exists(beside); ++number) beside = fmt::format("{}.refused-{}", stem, number);
+
+  OutputFolder output(beside, {});
+  write_file(output.file(profile_name), profile_text(lessons_));
+  for (size_t i = 0; i < reproducers_.size(); ++i) write_model(reproducers_[i], output.file(reproducer_name(i)));
+  output.commit();
+  return located(beside);
+}
+
+}  // namespace onnxfit

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "flow/product.hpp"
+#include "referee/evidence.hpp"
+#include "referee/lessons.hpp"
+#include "referee/results.hpp"
+
+namespace onnxfit {
+
+/// fit → ask the user's command → narrow its refusal → learn → fit again
+class Confirmer {
+ public:
+  /// Throws `Error` for a command that cannot work. `request` must outlive this.
+  Confirmer(const Request& request, const Model& original, const NamedTensors& samples);
+
+  /// The last fitting, whose target replaces `target`. It `fits` only if the command accepts its device stages.
+  Fitting fit(const Model& lifted, Target& target, const FittingOptions& options);
+
+  /// Adds the reproducers and the learned profile to a product that goes to `folder`.
+  [[nodiscard]] Confirmation keep_in(Product& product, const std::string& folder) const;
+  /// Writes them to a new folder beside `folder`, for when nothing else is written.
+  [[nodiscard]] Confirmation keep_beside(const std::string& folder) const;
+
+ private:
+  struct Attempt;
+  /// Any one of them avoids a refusal.
+  using Remedies = std::vector<std::vector<referee::Lesson>>;
+
+  std::optional<Remedies> examine(const Fitting& fitting, const Target& target);
+  Remedies investigate(const Fitting& fitting, const Stage& stage, const Model& written, const referee::Answer& refusal,
+                       const Target& target);
+  void add_finding(const Model& reproducer, const referee::Answer& answer, Strings nodes);
+  [[nodiscard]] bool is_new(const std::vector<referee::Lesson>& remedy) const;
+  std::optional<Attempt> best_attempt(const Remedies& remedies, const Model& lifted, const FittingOptions& options,
+                                      size_t obstacles_before);
+  [[nodiscard]] std::string profile_text(const referee::Lessons& lessons) const;
+  [[nodiscard]] Confirmation located(const std::string& folder) const;
+
+  const Request* request_;
+  const Model* original_;
+  NamedTensors samples_;
+  referee::Referee referee_;
+  referee::Evidence evidence_;
+  referee::Lessons lessons_;
+  std::set<std::string> learned_;
+  /// One for each finding, as written.
+  std::vector<Model> reproducers_;
+  Confirmation result_;
+};
+
+}  // namespace onnxfit

@@ -1,0 +1,187 @@
+#include "referee/condition.hpp"
+
+#include <algorithm>
+#include <bitset>
+#include <cmath>
+#include <set>
+
+#include "base/fail.hpp"
+#include "base/text.hpp"
+#include "referee/traits.hpp"
+
+namespace onnxfit::referee {
+namespace {
+
+using language::Datum;
+using Kind = Datum::Kind;
+
+constexpr size_t most_observations = 256;
+using Members = std::bitset<most_observations>;
+
+/// How a profile writes a value; nothing if it cannot.
+std::optional<std::string> literal(const Datum& datum) {
+  if (datum.kind == Kind::truth || (datum.kind == Kind::number && std::isfinite(datum.number))) {
+    return datum_text(datum);
+  }
+  if (datum.kind == Kind::text) {
+    const bool plain = datum.text == printable(datum.text) && datum.text.find('\'') == std::string_view::npos;
+    return plain ? std::optional(fmt::format("'{}'", datum.text)) : std::nullopt;
+  }
+  if (datum.kind != Kind::list || datum.items.size() > 16) return std::nullopt;
+  Strings items;
+  for (const Datum& item : datum.items) {
+    const std::optional<std::string> text = literal(item);
+    if (!text) return std::nullopt;
+    items.push_back(*text);
+  }
+  return "[" + join(items, ", ") + "]";
+}
+
+bool has_word(const std::string& text, std::string_view word) { return text.find(word) != std::string::npos; }
+
+/// The opposite of an expression that is a condition.
+std::string opposite(std::string text) {
+  if (has_word(text, " and ") || has_word(text, " or ")) return "not (" + text + ")";
+  if (!text.ends_with(')')) {
+    for (const auto& [from, to] : {std::pair(" == ", " != "), {" < ", " >= "}, {" in ", " not in "}}) {
+      if (has_word(text, from)) return text.replace(text.find(from), std::string_view(from).size(), to);
+    }
+  }
+  return "not " + text;
+}
+
+}  // namespace
+
+std::string Clause::text() const {
+  if (value == "true") return has_word(trait, " or ") ? "(" + trait + ")" : trait;
+  return value == "false" ? opposite(trait) : fmt::format("{} {} {}", trait, relation, value);
+}
+
+Clause Clause::negated() const {
+  if (value == "true" || value == "false") return {trait, relation, value == "true" ? "false" : "true"};
+  const Strings relations = {"==", "!=", "<", ">=", ">", "<="};
+  return {trait, relations[static_cast<size_t>(std::ranges::find(relations, relation) - relations.begin()) ^ 1U],
+          value};
+}
+
+std::string condition_text(std::span<const Clause> condition) {
+  Strings parts;
+  for (const Clause& clause : condition) parts.push_back(clause.text());
+  return join(parts, " and ");
+}
+
+struct Explainer::Candidate {
+  Clause clause;
+  double weight = 0;
+  /// The observations that it holds for.
+  Members accepted;
+  Members refused;
+};
+
+Datum Explainer::read(const std::string& expression, const Specimen& specimen) {
+  const auto [entry, is_new] = formulas_.try_emplace(expression);
+  std::optional<Formula>& formula = entry->second;
+  if (is_new) formula.emplace(expression, "", op_, language::Sort{});
+  if (!formula) return {};
+  try {
+    return language::evaluate(formula->compiled({}), *specimen.node, specimen.opset);
+  } catch (const Error&) {
+    formula.reset();
+    return {};
+  }
+}
+
+bool Explainer::holds(const Condition& condition, const Specimen& specimen) {
+  return std::ranges::none_of(condition,
+                              [&](const Clause& clause) { return read(clause.text(), specimen).truth() == false; });
+}
+
+std::vector<Explainer::Candidate> Explainer::candidates(const Specimen& refused,
+                                                        const std::vector<const Specimen*>& accepted) {
+  std::vector<Candidate> found;
+  for (const Trait& trait : traits_of(*refused.node)) {
+    const Datum own = read(trait.expression, refused);
+    const std::optional<std::string> value = literal(own);
+    if (!value) continue;
+    const auto add = [&](const char* relation, const std::string& bound, double extra) {
+      found.push_back({{trait.expression, relation, bound}, trait.weight + extra});
+    };
+    add("==", *value, trait.is_size ? 0.25 : 0);
+
+    std::optional<double> below;
+    std::optional<double> above;
+    std::set<std::string> others;
+    for (const Specimen* specimen : accepted) {
+      const Datum other = read(trait.expression, *specimen);
+      others.insert(literal(other).value_or(*value));
+      if (own.kind != Kind::number || other.kind != Kind::number || !std::isfinite(other.number)) continue;
+      if (other.number < own.number) below = std::max(other.number, below.value_or(other.number));
+      if (other.number > own.number) above = std::min(other.number, above.value_or(other.number));
+    }
+    const bool wary = doubt_ == Doubt::refuses;
+    const bool is_switch = own.kind == Kind::number && own.number == 1 && below == 0;
+    const double breadth = wary && !is_switch ? -0.02 : 0.1;
+    if (own.kind != Kind::truth && others.size() == 1 && !others.contains(*value)) {
+      add("!=", *others.begin(), trait.is_size ? 0.3 : breadth + (wary ? -0.01 : 0.3));
+    }
+    const double extra = trait.is_size ? 0 : breadth;
+    // Opsets are tried at the newest of each signature, and so speak for those just before them.
+    const bool is_opset = trait.expression == "opset";
+    if (below && (wary || is_opset)) add(">", datum_text(language::from_number(*below)), extra);
+    if (below && !wary && !is_opset) add(">=", *value, extra);
+    if (above && wary && !is_opset) add("<", datum_text(language::from_number(*above)), extra);
+    if (above && (!wary || is_opset)) add("<=", *value, extra);
+  }
+  return found;
+}
+
+Condition Explainer::explain(const Specimen& refused, std::span<const Observation> seen, Condition given) {
+  std::vector<const Specimen*> accepted;
+  std::vector<const Specimen*> also_refused;
+  // The latest are the experiments on this refusal.
+  for (size_t i = seen.size(); i-- > 0;) {
+    auto& group = seen[i].answer == Answer::Kind::accepts ? accepted : also_refused;
+    if (group.size() < most_observations && holds(given, seen[i].specimen)) group.push_back(&seen[i].specimen);
+  }
+  std::vector<Candidate> options = candidates(refused, accepted);
+  Members inseparable = Members().set();
+  for (Candidate& option : options) {
+    const Condition alone = {option.clause};
+    for (size_t i = 0; i < accepted.size(); ++i) option.accepted[i] = holds(alone, *accepted[i]);
+    for (size_t i = 0; i < also_refused.size(); ++i) option.refused[i] = holds(alone, *also_refused[i]);
+    inseparable &= option.accepted;
+  }
+  Members open;
+  for (Candidate& option : options) option.accepted &= ~inseparable;
+  for (size_t i = 0; i < accepted.size(); ++i) open[i] = !inseparable[i];
+  std::erase_if(options, [&](const Candidate& option) { return option.accepted == open; });
+
+  // Up to three clauses at a time: those that leave the fewest accepted, then the likeliest.
+  while (open.any() && !options.empty()) {
+    std::pair<size_t, double> best = {open.count(), 0};
+    std::vector<size_t> best_choice;
+    std::vector<size_t> choice;
+    const auto search = [&](const auto& self, size_t first, const Members& left, const Members& explained,
+                            double weight) -> void {
+      for (size_t i = first; i < options.size(); ++i) {
+        const Members still = left & options[i].accepted;
+        if (still == left) continue;
+        const Members covered = explained & options[i].refused;
+        const double total = weight + options[i].weight;
+        const std::pair score(still.count(), total - (0.5 * std::log2(std::max<size_t>(covered.count(), 1))));
+        choice.push_back(i);
+        if (score < best) std::tie(best, best_choice) = std::pair(score, choice);
+        if (still.any() && choice.size() < 3) self(self, i + 1, still, covered, total);
+        choice.pop_back();
+      }
+    };
+    search(search, 0, open, Members().set(), 0);
+    for (const size_t i : best_choice) {
+      given.push_back(options[i].clause);
+      open &= options[i].accepted;
+    }
+  }
+  return given;
+}
+
+}  // namespace onnxfit::referee

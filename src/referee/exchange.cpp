@@ -1,0 +1,88 @@
+#include "referee/exchange.hpp"
+
+#include <algorithm>
+
+#include "base/fail.hpp"
+#include "base/text.hpp"
+#include "runtime/session.hpp"
+#include "verify/test_data.hpp"
+
+namespace onnxfit::referee {
+namespace {
+
+using namespace verification;
+
+/// Another runtime's kernels and approximations stray further than a rewrite does.
+constexpr double usual_tolerance = 1e-3;
+
+bool suits(const Tensor& data, const Value& input) {
+  if (data.dtype() != input.dtype()) return false;
+  const auto fits = [](const Dim& size, int64_t given) { return !size.is_static() || size.value() == given; };
+  return !input.type.shape || std::ranges::equal(*input.type.shape, data.dims(), fits);
+}
+
+/// Runtimes add or drop sizes of 1, and many hold every type as a float. So only the numbers count.
+Difference compare_numbers(const Tensor& expected, const Tensor& actual, const Tolerance& tolerance) {
+  if (expected.size() != actual.size() || !is_arithmetic(expected.dtype()) || !is_arithmetic(actual.dtype())) {
+    return compare(expected, actual, tolerance);
+  }
+  if (expected.dtype() == actual.dtype()) return compare(expected, actual.reshaped(expected.dims()), tolerance);
+  const auto widened = [&](const Tensor& tensor) {
+    return Tensor::from_doubles(DType::float64, expected.dims(), tensor.doubles());
+  };
+  return compare(widened(expected), widened(actual), is_float(expected.dtype()) ? tolerance : Tolerance{1e-7});
+}
+
+}  // namespace
+
+Exchange::Exchange(const Model& written, const NamedTensors& given)
+    : model_(&written), survey_(Survey::of(written).value_or(Survey())) {
+  const Graph& graph = *written.graph;
+  for (const Value* input : graph.inputs()) {
+    const auto data = given.find(input->name);
+    if (data != given.end() && suits(data->second, *input)) inputs_.insert(*data);
+  }
+  try {
+    const std::vector<InputShapes> shapes = candidate_shapes(graph, graph, inputs_, SizeKind::usual);
+    if (!shapes.empty()) inputs_ = make_sample(graph, survey_, shapes.front(), inputs_, {.seed = 1});
+  } catch (const Unsupported&) {
+    // The command may still get as far as loading the model.
+    return;
+  }
+}
+
+void Exchange::write_inputs(const std::string& path) const {
+  NamedTensors arrays = inputs_;
+  std::erase_if(arrays, [](const auto& entry) {
+    const DType type = entry.second.dtype();
+    return type == DType::bfloat16 || !(is_arithmetic(type) || type == DType::string);
+  });
+  write_npz(arrays, path);
+}
+
+std::optional<std::string> Exchange::difference(const NamedTensors& outputs, std::optional<double> tolerance) const {
+  NamedTensors expected;
+  try {
+    expected = Session(*model_, {.threads = 1}).run(inputs_);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+  bool compared = false;
+  const std::vector<Value*>& wanted = model_->graph->outputs();
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    const std::string& name = wanted[i]->name;
+    Traits traits = survey_.traits(name);
+    if (traits.random || !wanted[i]->type.opaque.empty()) continue;
+    auto actual = outputs.find(name);
+    if (actual == outputs.end()) actual = outputs.find(fmt::format("arr_{}", i));
+    if (actual == outputs.end()) return fmt::format("output {} is missing", in_quotes(name));
+
+    traits.tolerance.relative = tolerance.value_or(std::max(traits.tolerance.relative, usual_tolerance));
+    const Difference found = compare_numbers(expected.at(name), actual->second, traits.tolerance);
+    if (!found.matches) return fmt::format("output {} {}", in_quotes(name), found.text);
+    compared = true;
+  }
+  return compared ? std::optional<std::string>("") : std::nullopt;
+}
+
+}  // namespace onnxfit::referee

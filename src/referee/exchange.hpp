@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "formats/arrays.hpp"
+#include "graph/model.hpp"
+#include "verify/survey.hpp"
+
+namespace onnxfit::referee {
+
+/// The data that goes to a command, and the results that should come back.
+class Exchange {
+ public:
+  /// `given` may hold data for some inputs, and more. The rest is seeded.
+  Exchange(const Model& written, const NamedTensors& given);
+
+  /// Leaves out an input that NumPy has no type for.
+  void write_inputs(const std::string& path) const;
+  /// How `outputs` depart from ONNX Runtime's: empty if they match, and nothing if it cannot tell.
+  [[nodiscard]] std::optional<std::string> difference(const NamedTensors& outputs,
+                                                      std::optional<double> tolerance) const;
+
+ private:
+  const Model* model_;
+  verification::Survey survey_;
+  NamedTensors inputs_;
+};
+
+}  // namespace onnxfit::referee

@@ -1,0 +1,130 @@
+#include "referee/lessons.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "graph/schema.hpp"
+#include "referee/traits.hpp"
+
+namespace onnxfit::referee {
+namespace {
+
+std::string spelled(const std::string& op) {
+  return newest_schema(op) || !domain_of(op).empty() ? op : "ai.onnx:" + op;
+}
+
+std::string in_words(const Condition& condition) {
+  Strings parts;
+  for (Clause clause : condition) {
+    if (clause.trait == highest_rank) clause.trait = "a rank";
+    parts.push_back(clause.trait == all_static && clause.value == "false" ? "a size is dynamic" : clause.text());
+  }
+  return join(parts, " and ");
+}
+
+std::string lines_of(std::string_view key, const Strings& items) {
+  return items.empty() ? "" : fmt::format("{} = [\n  {},\n]\n", key, join(items, ",\n  "));
+}
+
+}  // namespace
+
+std::string Lesson::text() const {
+  const std::string subject = op.empty() ? "any operator" : printable(op);
+  return condition.empty() ? subject : subject + " when " + in_words(condition);
+}
+
+void Lessons::set_limit(const std::string& op, const std::string& key, std::string value) {
+  tables_[op].limits[key] = std::move(value);
+}
+
+bool Lessons::add_as_limit(const std::string& op, const Clause& clause) {
+  if (clause.trait == all_static && clause.value == "false") {
+    set_limit(op, "static_shapes", "true");
+    return true;
+  }
+  const bool is_rank = clause.trait == highest_rank;
+  const bool from_above = clause.relation.starts_with('>');
+  if (!(is_rank && from_above) && !(clause.trait == "opset" && (from_above || clause.relation.starts_with('<')))) {
+    return false;
+  }
+  int bound = std::stoi(clause.value);
+  if (clause.relation.ends_with('=')) bound += from_above ? -1 : 1;
+  if (from_above && bound < (is_rank ? 1 : oldest_opset)) return false;
+  const std::string key = is_rank ? "max_rank" : from_above ? "max_opset" : "min_opset";
+  if (const auto old = tables_[op].limits.find(key); old != tables_[op].limits.end()) {
+    bound = from_above ? std::min(bound, std::stoi(old->second)) : std::max(bound, std::stoi(old->second));
+  }
+  set_limit(op, key, std::to_string(bound));
+  return true;
+}
+
+void Lessons::add(const Lesson& lesson) {
+  const Condition& condition = lesson.condition;
+  if (condition.size() == 1 && add_as_limit(lesson.op, condition.front())) return;
+  if (lesson.differs) {
+    const std::string when =
+        condition.empty() ? "" : fmt::format("when = {}, ", toml_string(condition_text(condition)));
+    tables_[lesson.op].differs.push_back(fmt::format("{{ {}why = \"the command computes something else\" }}", when));
+  } else if (condition.empty()) {
+    denied_.insert(lesson.op);
+  } else {
+    // A comparison with an omitted operand is false both ways round, so those are not turned over.
+    const Clause& last = condition.back();
+    const bool orders = last.relation.find_first_of("<>") == 0 || last.trait.find(" < ") != std::string::npos;
+    const std::string that = orders ? fmt::format("not ({})", last.text()) : last.negated().text();
+    const std::string when = condition_text(std::span(condition).first(condition.size() - 1));
+    tables_[lesson.op].require.push_back(
+        fmt::format("{{ {}that = {}, why = {} }}", when.empty() ? "" : fmt::format("when = {}, ", toml_string(when)),
+                    toml_string(that), toml_string("refused when " + in_words(condition))));
+  }
+}
+
+std::string Lessons::Table::toml() const {
+  std::string text;
+  for (const auto& [key, value] : limits) text += fmt::format("{} = {}\n", key, value);
+  return text + lines_of("require", require) + lines_of("differs", differs);
+}
+
+std::string Lessons::toml() const {
+  std::map<std::string, Strings> ops_by_text;
+  for (const auto& [op, table] : tables_) {
+    if (!op.empty() && !denied_.contains(op)) ops_by_text[table.toml()].push_back(spelled(op));
+  }
+  Strings denied;
+  for (const std::string& op : denied_) denied.push_back(spelled(op));
+
+  std::string text;
+  if (const auto plain = ops_by_text.extract("")) text += "\n" + toml_list("allow", plain.mapped());
+  if (!denied.empty()) text += "\n" + toml_list("deny", denied);
+  if (tables_.contains("")) text += "\n[limits]\n" + tables_.at("").toml();
+  std::map<std::string, std::string> sorted;
+  for (const auto& [body, ops] : ops_by_text) sorted.emplace(join(ops, " "), body);
+  for (const auto& [ops, body] : sorted) {
+    const bool bare = std::ranges::all_of(ops, [](unsigned char letter) { return std::isalnum(letter) != 0; });
+    text += fmt::format("\n[ops.{}]\n{}", bare ? ops : toml_string(ops), body);
+  }
+  return text;
+}
+
+std::string toml_string(std::string_view text) {
+  std::string quoted = "\"";
+  for (const char letter : printable(text)) {
+    if (letter == '"' || letter == '\\') quoted += '\\';
+    quoted += letter;
+  }
+  return quoted + '"';
+}
+
+std::string toml_list(std::string_view key, const Strings& texts) {
+  constexpr size_t width = 110;
+  Strings lines(1);
+  for (const std::string& text : texts) {
+    if (!lines.back().empty() && lines.back().size() + text.size() > width) lines.emplace_back();
+    lines.back() += (lines.back().empty() ? "" : ", ") + toml_string(text);
+  }
+  return lines.size() == 1 ? fmt::format("{} = [{}]\n", key, lines.front()) : lines_of(key, lines);
+}
+
+}  // namespace onnxfit::referee

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <string_view>
+
+#include "referee/condition.hpp"
+
+namespace onnxfit::referee {
+
+/// A form that the command does not take.
+struct Lesson {
+  /// Empty for every operator.
+  std::string op;
+  Condition condition;
+  /// It takes the form, but computes something else.
+  bool differs = false;
+
+  /// "Conv when max(dilations) >= 2".
+  [[nodiscard]] std::string text() const;
+};
+
+/// The operators' part of a profile that is being learned.
+class Lessons {
+ public:
+  void allow(const std::string& op) { tables_[op]; }
+  /// `value` is TOML. The operator "" stands for [limits].
+  void set_limit(const std::string& op, const std::string& key, std::string value);
+  /// As a denial or a limit if it is one, since those tell the rewriter more than a requirement.
+  void add(const Lesson& lesson);
+
+  /// Operators with the same conditions share a table.
+  [[nodiscard]] std::string toml() const;
+
+ private:
+  struct Table {
+    std::map<std::string, std::string> limits;
+    Strings require;
+    Strings differs;
+
+    [[nodiscard]] std::string toml() const;
+  };
+
+  bool add_as_limit(const std::string& op, const Clause& clause);
+
+  std::set<std::string> denied_;
+  std::map<std::string, Table> tables_;
+};
+
+std::string toml_string(std::string_view text);
+/// `key = [...]` and a newline, on several lines if it is long.
+std::string toml_list(std::string_view key, const Strings& texts);
+
+}  // namespace onnxfit::referee

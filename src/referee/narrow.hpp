@@ -1,0 +1,23 @@
+#pragma once
+
+#include <optional>
+
+#include "referee/evidence.hpp"
+#include "referee/piece.hpp"
+
+namespace onnxfit::referee {
+
+/// Nodes that a command refuses together, and accepts without any one of them.
+struct Culprit {
+  /// In the model that was searched. The last is where the refusals begin.
+  Nodes nodes;
+  /// The nodes among which they were found: a stage's, or a body's.
+  Nodes among;
+  Specimen piece;
+  Answer answer;
+};
+
+/// Narrows the refusal of some nodes of a canonical model. Nothing if no piece of them is refused.
+std::optional<Culprit> narrow(Evidence& evidence, const Model& model, Nodes nodes, int opset, const Answer& refusal);
+
+}  // namespace onnxfit::referee

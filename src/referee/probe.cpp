@@ -1,0 +1,153 @@
+#include "referee/probe.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <future>
+#include <set>
+#include <thread>
+
+#include "base/fail.hpp"
+#include "base/progress.hpp"
+#include "base/text.hpp"
+#include "formats/files.hpp"
+#include "graph/schema.hpp"
+#include "referee/control.hpp"
+#include "referee/summary.hpp"
+#include "target/names.hpp"
+
+namespace onnxfit::referee {
+namespace {
+
+constexpr int usual_opset = 13;
+
+/// They go first, since they take most types and ranks.
+bool is_scout(const Trials& trials) {
+  const Strings scouts = {"Add", "Cast", "Concat", "Identity", "Relu", "Reshape"};
+  return std::ranges::count(scouts, trials.op) > 0;
+}
+
+std::vector<Trials> planned_trials(const Strings& typed) {
+  std::set<std::string> ops;
+  for (const std::string& name : typed.empty() ? standard_op_names() : typed) {
+    if (!newest_schema(*ops.insert(resolve_op(name)).first)) fail("probe has no models of {}", in_quotes(name));
+  }
+  // A profile always allows constants, and training is out of its reach.
+  std::erase_if(ops, [](const std::string& op) { return op == "Constant" || domain_of(op).ends_with(".training"); });
+  std::vector<Trials> planned;
+  for (const std::string& op : ops) planned.push_back({op});
+  return planned;
+}
+
+void check_profile_name(const std::string& path) {
+  if (is_folder(path)) fail("{} is a folder; name a file, as in -o mine.toml", in_quotes(path));
+  if (!path.ends_with(".toml") && access(path.c_str(), F_OK) == 0) {
+    fail("the profile would take the place of {}; name a .toml file", in_quotes(path));
+  }
+}
+
+/// Runs `work` for each index on several threads, and calls `tick` meanwhile on this one.
+void in_parallel(size_t count, size_t jobs, const std::function<void(size_t)>& work,
+                 const std::function<void()>& tick) {
+  std::atomic<size_t> next = 0;
+  std::atomic<bool> stop = false;
+  const auto loop = [&] {
+    const Watcher watcher({}, [&] { return stop.load(); });
+    try {
+      for (size_t index = next++; index < count; index = next++) work(index);
+    } catch (const Interrupted&) {
+      return;
+    } catch (...) {
+      stop = true;
+      throw;
+    }
+  };
+  std::vector<std::future<void>> workers;
+  try {
+    while (workers.size() < std::min(jobs, count)) workers.push_back(std::async(std::launch::async, loop));
+    for (std::future<void>& worker : workers) {
+      while (worker.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready) tick();
+      worker.get();
+    }
+  } catch (...) {
+    stop = true;
+    throw;
+  }
+  tick();
+}
+
+void classify(ProbeReport& report, const Trials& trials) {
+  const auto accepted =
+      static_cast<size_t>(std::ranges::count(trials.seen, Answer::Kind::accepts, &Observation::answer));
+  (accepted == 0                   ? report.missing
+   : accepted < trials.seen.size() ? report.limited
+                                   : report.supported)
+      .push_back(trials.op);
+  if (trials.any(Answer::Kind::differs)) report.differing.push_back(trials.op);
+  report.compared |= trials.compared;
+}
+
+std::string heading(const ProbeOptions& options, const ProbeReport& report) {
+  Strings caveats = {"Only small models of one operator were tried; confirm yours with onnxfit fit --confirm."};
+  if (!report.compared) caveats.emplace_back("The command gave no outputs, so wrong results went unnoticed.");
+  if (!options.ops.empty()) caveats.emplace_back("Only some operators were tried.");
+  return "format = 1\ndescription = \"What a command accepted from onnxfit probe\"\nstanding = \"tested\"\n" +
+         toml_list("sources", {options.referee.command}) + toml_list("caveats", caveats);
+}
+
+}  // namespace
+
+ProbeReport probe(const ProbeOptions& options) {
+  check_profile_name(options.path);
+  std::vector<Trials> trials = planned_trials(options.ops);
+  const size_t scouts = trials.size() - std::ranges::stable_partition(trials, is_scout).size();
+  Referee referee(options.referee);
+  const std::string journal = options.path + ".partial";
+  referee.keep_journal(journal);
+
+  report_progress("finding the opsets that it reads");
+  OpsetRange opsets;
+  try {
+    opsets = accepted_opsets(referee, find_control(referee, usual_opset, ir_version_for(usual_opset)));
+  } catch (const Error&) {
+    // Once the command is mended, these answers are wrong.
+    static_cast<void>(std::remove(journal.c_str()));
+    throw;
+  }
+
+  Prospects prospects;
+  std::atomic<size_t> done = 0;
+  const auto try_all = [&](std::span<Trials> some) {
+    const auto work = [&](size_t index) {
+      some[index] = try_operator(referee, some[index].op, opsets, prospects);
+      ++done;
+    };
+    in_parallel(some.size(), options.jobs > 0 ? options.jobs : std::max(std::thread::hardware_concurrency(), 1U), work,
+                [&] {
+                  checkpoint();
+                  if (options.on_progress) options.on_progress(done, trials.size(), referee.runs());
+                });
+  };
+  try_all(std::span(trials).first(scouts));
+  prospects = prospects_from(std::span(trials).first(scouts));
+  try_all(std::span(trials).subspan(scouts));
+
+  report_progress("writing the profile");
+  ProbeReport report{options.path, opsets.least, opsets.most};
+  Lessons lessons;
+  add_shared_limits(lessons, prospects, opsets);
+  std::ranges::sort(trials, {}, &Trials::op);
+  for (const Trials& each : trials) {
+    checkpoint();
+    add_operator(lessons, each, prospects);
+    classify(report, each);
+  }
+  write_file(options.path, heading(options, report) + lessons.toml());
+  static_cast<void>(std::remove(journal.c_str()));
+  report.runs = referee.runs();
+  report.resumed = referee.recalled();
+  return report;
+}
+
+}  // namespace onnxfit::referee

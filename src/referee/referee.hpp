@@ -1,0 +1,76 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <fstream>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "formats/arrays.hpp"
+#include "graph/model.hpp"
+#include "referee/command.hpp"
+
+// The user's own compiler or runtime as the judge of what a target takes.
+namespace onnxfit::referee {
+
+struct Answer {
+  enum class Kind : uint8_t { accepts, refuses, crashes, hangs, differs };
+
+  Kind kind = Kind::accepts;
+  /// Its outputs were compared with ONNX Runtime's.
+  bool compared = false;
+  /// One printable line on what went wrong.
+  std::string message;
+  /// The end of what it printed.
+  std::string output;
+
+  [[nodiscard]] bool accepted() const { return kind == Kind::accepts; }
+};
+
+struct RefereeOptions {
+  std::string command;
+  /// In seconds, for each run.
+  std::optional<double> timeout;
+  /// The relative error allowed in its outputs.
+  std::optional<double> tolerance;
+};
+
+/// Puts models to a command, each only once. Thread-safe.
+class Referee {
+ public:
+  /// Throws `Error` for a command that cannot work.
+  explicit Referee(RefereeOptions options);
+  ~Referee();
+  Referee(const Referee&) = delete;
+  Referee& operator=(const Referee&) = delete;
+
+  /// Recalls what this command answered in an earlier run, and adds each new answer to the file.
+  void keep_journal(const std::string& path);
+
+  /// `data` is for those of the model's inputs that it suits.
+  Answer ask(const Model& written, const NamedTensors& data = {});
+
+  [[nodiscard]] const Command& command() const { return command_; }
+  /// How often the command ran, and how many answers came from the journal.
+  [[nodiscard]] size_t runs() const { return runs_; }
+  [[nodiscard]] size_t recalled() const { return recalled_; }
+  /// A private folder that goes away with this object.
+  [[nodiscard]] const std::string& scratch() const { return scratch_; }
+
+ private:
+  [[nodiscard]] Answer run(const Model& written, const NamedTensors& data, const Command::Files& files) const;
+
+  RefereeOptions options_;
+  Command command_;
+  std::string scratch_;
+  std::atomic<size_t> questions_ = 0;
+  std::atomic<size_t> runs_ = 0;
+  size_t recalled_ = 0;
+  std::mutex mutex_;
+  std::map<size_t, Answer> answers_;
+  std::ofstream journal_;
+};
+
+}  // namespace onnxfit::referee
