@@ -107,7 +107,10 @@ std::string rules_text(const Rules& rules, const Style& style) {
   for (const Section& section : sections) {
     std::string text;
     for (const Rule* rule : sorted_rules(rules, section.kind)) {
-      const std::string facts = fmt::format("({}; {})", roots_text(*rule), accuracy_name(rule->accuracy));
+      const Strings ops = split_text(rule->roots, " ");
+      const size_t shown = style.shown(ops.size(), 6);
+      const std::string roots = shown < ops.size() ? short_list(ops, shown) : roots_text(*rule);
+      const std::string facts = fmt::format("({}; {})", roots, accuracy_name(rule->accuracy));
       text += wrapped("  ", style.bold(rule->name) + " " + style.faint(facts)) + wrapped("    ", rule->identity);
     }
     if (!text.empty()) parts.push_back(style.bold(section.title) + "\n" + text);

@@ -110,8 +110,9 @@ std::string brief_text(const AttributeValue& value) {
 
 std::string elements_text(const Tensor& tensor) {
   if (!is_arithmetic(tensor.dtype()) || std::cmp_greater(tensor.size(), most_elements_shown)) return "";
-  if (is_float(tensor.dtype())) return fmt::format("{:g}", fmt::join(tensor.doubles(), ", "));
-  return fmt::format("{}", fmt::join(tensor.ints(), ", "));
+  if (!is_float(tensor.dtype())) return fmt::format("{}", fmt::join(tensor.ints(), ", "));
+  // Bounds and scales explain a verdict, and weights do not.
+  return tensor.size() <= 4 ? fmt::format("{:g}", fmt::join(tensor.doubles(), ", ")) : "";
 }
 
 class PageWriter {

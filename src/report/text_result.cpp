@@ -52,7 +52,15 @@ std::string boundaries_text(const Report& report, const Style& style) {
     rows.push_back({printable(boundary.tensor), printable(boundary.type.text()), range_text(boundary),
                     int8_error_text(boundary, style), fmt::format("({})", reason + 1)});
   }
-  std::string text = table_text({"crossing tensor", "type", "range", "int8 error", "why"}, rows, style, "lllrl");
+  Strings header = {"crossing tensor", "type", "range", "int8 error", "why"};
+  std::string alignment = "lllrl";
+  for (const int column : {3, 2}) {
+    if (std::ranges::any_of(rows, [&](const Strings& row) { return row[column] != "-"; })) continue;
+    for (Strings& row : rows) row.erase(row.begin() + column);
+    header.erase(header.begin() + column);
+    alignment.erase(column, 1);
+  }
+  std::string text = table_text(header, rows, style, alignment);
   if (shown < report.boundaries.size()) text += fmt::format("  and {} more\n", report.boundaries.size() - shown);
   for (size_t i = 0; i < reasons.size(); ++i) text += wrapped(fmt::format("  ({}) ", i + 1), printable(reasons[i]));
   if (report.measured_on == Report::Data::none) return text;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <utility>
 
 #include "base/progress.hpp"
@@ -256,12 +257,15 @@ std::vector<Obstacle::Route> Planner::routes(const Node& node, const Verdict& ve
   if (form.specimen) unfold(form);
   std::vector<Obstacle::Route> tried;
   for (const Step& step : form.steps) {
-    Strings blockers;
+    std::map<std::string, Strings> ops_by_need;
     for (const auto& [part, count] : step.forms) {
-      const std::string blocker = fmt::format("{} ({})", printable(part->op), part->verdict.need);
-      const bool blocks = part->best.at(index(Leeway::none)).cost == impossible;
-      if (blocks && std::ranges::find(blockers, blocker) == blockers.end()) blockers.push_back(blocker);
+      if (part->best.at(index(Leeway::none)).cost != impossible) continue;
+      Strings& ops = ops_by_need[part->verdict.need];
+      if (std::ranges::find(ops, part->op) == ops.end()) ops.push_back(part->op);
     }
+    Strings blockers;
+    for (const auto& [need, ops] : ops_by_need)
+      blockers.push_back(fmt::format("{} ({})", printable(join(ops, ", ")), need));
     if (blockers.size() > 3) blockers.resize(3);
     const std::string blocked_by = blockers.empty() ? step.declined : "needs " + join(blockers, ", ");
     if (!blocked_by.empty()) tried.push_back({std::string(step.rule->name), blocked_by});

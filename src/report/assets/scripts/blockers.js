@@ -1,10 +1,10 @@
 // The side panel's first view: what keeps the model off the device, the costliest first.
 import { html } from "./dom.js";
 import { remedyBadge } from "./findings.js";
-import { countOf, sentence, shortList } from "./format.js";
+import { bareOp, countOf, sentence, shortList } from "./format.js";
 
 export function blockerTitle(blocker) {
-  return blocker.ops.length > 0 ? shortList(blocker.ops, 3) : "The model";
+  return blocker.ops.length > 0 ? shortList(blocker.ops.map(bareOp), 3) : "The model";
 }
 
 export function blockerCost({ nodes, partitions }) {

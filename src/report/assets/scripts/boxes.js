@@ -1,7 +1,7 @@
 // What the box for an item or a fold says, and how it is drawn.
 import { svg } from "./dom.js";
 import { isFold } from "./folding.js";
-import { countOf, lastPart, shortList, tally, whole } from "./format.js";
+import { bareOp, countOf, lastPart, shortList, tally, whole } from "./format.js";
 
 const longestLine = 26;
 const padding = 10;
@@ -21,15 +21,18 @@ function commonScope(names) {
 
 function foldLabel(members) {
   const kinds = tally(members.map((item) => item.kind));
-  const ops = tally(members.map((item) => item.op)).map(([op, count]) => `${whole(count)} ${op}`);
+  const ops = tally(members.map((item) => bareOp(item.op))).map(([op, count]) => `${whole(count)} ${op}`);
   const refused = members.filter((item) => item.isRefused).length;
   const shown = [3, 2].find((count) => ops.slice(0, count).join(", ").length < longestLine - 3) ?? 1;
+  const { cures } = members[0];
+  const isOneCure = cures && members.every((item) => item.cures?.op === cures.op);
+  const remark = isOneCure ? `for ${bareOp(cures.op)}` : refused > 0 && `(${whole(refused)} refused)`;
   const has = (kind) => kinds.some(([member]) => member === kind);
   return {
     kind: ["refused", "host", "device", "rewritten"].find(has) ?? kinds[0][0],
     kinds,
     lines: [
-      `${countOf(members.length, "node")}${refused > 0 && refused < members.length ? `, ${whole(refused)} refused` : ""}`,
+      [countOf(members.length, "node"), remark].filter(Boolean).join(" "),
       tail(commonScope(members.map((item) => item.name))),
       tail(`${ops.slice(0, shown).join(", ")}${ops.length > shown ? ", …" : ""}`),
     ].filter(Boolean),
@@ -43,7 +46,7 @@ function itemLabel(item) {
   // The ends of a stage stand side by side.
   const name = item.endsStage ? lastPart(item.name, 19) : item.name;
   if (kind === "crossing") return { kind, lines: [tail(tensor.type.replace(/^\w+\[/, "["))], tip };
-  return { kind, lines: (tensor ? [name, tensor.type] : [op, name]).map(tail), tip };
+  return { kind, lines: (tensor ? [name, tensor.type] : [bareOp(op), name]).map(tail), tip };
 }
 
 export function textWidth(text, line) {

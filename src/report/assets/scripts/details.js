@@ -1,7 +1,7 @@
 // What the side panel says about a node, a port or a crossing tensor.
 import { html, link, list } from "./dom.js";
 import { badge, int8Error, reason, remedyBadge, routesTried } from "./findings.js";
-import { amount, lastPart, rangeText, sentence } from "./format.js";
+import { amount, bareOp, lastPart, rangeText, sentence } from "./format.js";
 import { nodesFrom, outermost } from "./model.js";
 
 const part = (title, ...content) => [html("h4", title), content];
@@ -13,8 +13,9 @@ export function counterparts(model, item) {
 }
 
 export function itemLink(item, select) {
-  const name = html("span.faint", { title: item.name }, lastPart(item.name, Math.max(42 - item.op.length, 16)));
-  return link([html(`span.dot.${item.kind}`), html("b", item.op), " ", name], () => select(item));
+  const op = bareOp(item.op);
+  const name = html("span.faint", { title: item.name }, lastPart(item.name, Math.max(42 - op.length, 16)));
+  return link([html(`span.dot.${item.kind}`), html("b", op), " ", name], () => select(item));
 }
 
 function tensorLine(tensor, select) {

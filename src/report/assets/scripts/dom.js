@@ -60,12 +60,17 @@ export function table(columns, items, cells, first = 16) {
   return [html("div.table", html("table", html("thead", html("tr", head)), body)), more];
 }
 
-export function command(text) {
+export function command(text, title) {
   const code = html("code", text);
   const copy = async ({ target }) => {
     getSelection().selectAllChildren(code);
     await navigator.clipboard?.writeText(text);
     target.textContent = navigator.clipboard ? "Copied" : "Selected";
   };
-  return html("div.command", code, html("button", { type: "button", click: copy }, "Copy"));
+  return html(
+    "div.command",
+    title && html("b.unbroken", title),
+    code,
+    html("button", { type: "button", click: copy }, "Copy"),
+  );
 }

@@ -3,7 +3,7 @@ import { blockerCard, blockerCost, blockerTitle } from "./blockers.js";
 import { counterparts, details, itemLink } from "./details.js";
 import { html, link, list, svg } from "./dom.js";
 import { reason, remedyBadge } from "./findings.js";
-import { countOf } from "./format.js";
+import { countOf, sentence } from "./format.js";
 import { nodesFrom } from "./model.js";
 import { Pane } from "./pane.js";
 
@@ -146,6 +146,8 @@ export class Explorer {
 
   #home() {
     const { blockers } = this.#model.report;
+    const crossings = this.#panes.at(-1).items.filter((item) => item.kind === "crossing");
+    const cutReasons = [...new Set(crossings.map((item) => item.boundary.reason))];
     this.#back = () => this.#home();
     this.#mark([]);
     const open = (blocker) => {
@@ -155,6 +157,7 @@ export class Explorer {
     this.#fill(
       blockers.length > 0 && html("h3", "Blockers, the costliest first"),
       list(blockers, (blocker) => blockerCard(blocker, open), firstShown),
+      cutReasons.length > 0 && [html("h4", "Why it is cut"), list(cutReasons, sentence, 3)],
       html(
         "p.faint",
         "Click a node for its details, or a stack to unfold it. Drag to pan; hold Ctrl and scroll to zoom.",

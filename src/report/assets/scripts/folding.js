@@ -11,9 +11,11 @@ const mostVisible = 600;
 
 export const isFold = (piece) => piece.end - piece.start > 1;
 
-const isNotable = (item) => item.isRefused || item.isCure || item.endsStage || item.tensor;
-const arePlain = (a, b) => !isNotable(a) && !isNotable(b);
-const areAlike = (a, b) => arePlain(a, b) || (a.kind === b.kind && isNotable(a) && isNotable(b));
+const isStriking = (item) => item.isRefused || item.endsStage || item.tensor;
+/** Both are plain, or part of one cure. */
+const areRoutine = (a, b) => !isStriking(a) && !isStriking(b) && a.cures === b.cures;
+const areAlike = (a, b) =>
+  areRoutine(a, b) || (a.kind === b.kind && [a, b].every((item) => isStriking(item) || item.cures));
 
 function singles(start, end) {
   return Array.from({ length: end - start }, (_, index) => ({ start: start + index, end: start + index + 1 }));
@@ -129,7 +131,7 @@ export class Folding {
   #split(range) {
     const size = range.end - range.start;
     if (size <= smallGraph) return singles(range.start, range.end);
-    for (const belong of [arePlain, areAlike]) {
+    for (const belong of [areRoutine, areAlike]) {
       const pieces = foldRuns(this.#items, range, belong);
       if (pieces.length > 1 && pieces.length <= mostPieces) return pieces;
     }

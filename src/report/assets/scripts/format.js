@@ -48,6 +48,11 @@ export function lastPart(name, length) {
   return name.length > length ? `…${name.slice(1 - length)}` : name;
 }
 
+/** "Gelu" for "com.microsoft:Gelu". */
+export function bareOp(op) {
+  return op.slice(op.lastIndexOf(":") + 1);
+}
+
 export function capitalized(text) {
   return text.charAt(0).toUpperCase() + text.slice(1);
 }

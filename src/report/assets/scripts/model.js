@@ -105,14 +105,12 @@ function markPrecomputed({ before, report }) {
   }
 }
 
-/** Marks the rewrites that cure a refusal, as against those that tidy up. */
+/** Tells the rewrites that cure a refusal from those that tidy up. */
 function markCures({ before, after }) {
-  const refused = before.nodes.filter((node) => node.isRefused);
-  for (const node of nodesFrom(
-    after,
-    refused.flatMap((node) => node.origins),
-  ))
-    node.isCure = node.rules.length > 0;
+  const refusedAt = new Map(before.nodes.filter((node) => node.isRefused).map((node) => [node.origins[0], node]));
+  for (const node of after.nodes.filter(({ rules }) => rules.length > 0)) {
+    node.cures = node.origins.map((origin) => refusedAt.get(origin)).findLast(Boolean);
+  }
 }
 
 function kindAfter(node, stages) {

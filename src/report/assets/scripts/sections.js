@@ -37,7 +37,7 @@ function stages({ report, latency }, explorer) {
     "Ends at",
   ];
   const cells = ([index, stage]) => [
-    html("code", stage.file),
+    html("code.unbroken", stage.file),
     badge(stage.place, stage.place),
     whole(stage.nodes),
     amount(stage.multiply_adds),
@@ -60,13 +60,15 @@ function boundaries({ report }, explorer) {
   const measured = report.measured_on !== null;
   if (report.boundaries.length === 0 || (report.stages.length === 1 && !measured)) return false;
   const reasons = [...new Set(report.boundaries.map((boundary) => boundary.reason))];
-  const columns = ["Tensor", "Type", "Crossing", ">Size", "Range", ...(measured ? [">Error as int8"] : []), "Why here"];
+  const ranged = report.boundaries.some(({ range }) => range.some((bound) => bound !== null));
+  const measures = [...(ranged ? ["Range"] : []), ...(measured ? [">Error as int8"] : [])];
+  const columns = ["Tensor", "Type", "Crossing", ">Size", ...measures, "Why here"];
   const cells = (boundary) => [
     link(boundary.name, () => explorer.showTensor(boundary.name)),
     html("code", tensorType(boundary)),
     html("span.unbroken", `${boundary.leaves_device ? "leaves" : "enters"} stage ${boundary.stage}`),
     amount(boundary.bytes, "B"),
-    html("span.unbroken", rangeText(boundary.range)),
+    ...(ranged ? [html("span.unbroken", rangeText(boundary.range))] : []),
     ...(measured ? [int8Error(boundary)] : []),
     `(${reasons.indexOf(boundary.reason) + 1})`,
   ];
@@ -77,7 +79,7 @@ function boundaries({ report }, explorer) {
     "Boundary tensors",
     table(columns, report.boundaries, cells),
     list([...reasons.entries()], ([index, text]) => `(${index + 1}) ${sentence(text)}`),
-    html("p.faint", method),
+    ranged && html("p.faint", method),
   ];
 }
 

@@ -18,7 +18,8 @@ function verdict(model) {
   const name = modelName(model);
   const after = report.after_fit?.fits;
   if (model.command === "cut") return `${name} is cut into ${countOf(report.stages.length, "stage")}`;
-  if (report.as_is?.fits === "whole") return `${name} fits ${target} as it is`;
+  if (report.as_is?.fits === "whole" && (model.command === "check" || after === "whole"))
+    return `${name} fits ${target} as it is`;
   if (after !== "whole" && after !== "with_host") return `${name} does not fit ${target}`;
   const help = after === "whole" ? "" : ", with the host";
   return model.command === "fit"
@@ -83,6 +84,6 @@ export function summary(model) {
       verification && card("Results", statusWords[verification.status], html("p", sentence(verification.summary))),
     ),
     shapesAdvice(report),
-    report.next && command(report.next),
+    report.next && command(report.next, mark ? "Next, with your own sizes" : "Next"),
   );
 }

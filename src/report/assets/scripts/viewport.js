@@ -3,6 +3,8 @@ import { html, svg } from "./dom.js";
 
 const dragDistance = 4;
 const startScale = 0.9;
+/** The least scales at which the view starts with the whole drawing, and with the whole of a cut. */
+const wholeAtStartScale = 0.55;
 const overviewScale = 0.35;
 const readableScale = 0.72;
 const largestScale = 2.5;
@@ -82,10 +84,11 @@ export class Viewport {
     if (x < half || x + half > this.#canvas.clientWidth) this.place(box);
   }
 
-  /** Starts at a box, with the drawing's whole width in sight unless that makes it too small. */
+  /** Starts at a box, with as much around it as can still be read. */
   start(box) {
     this.#scale = Math.min(this.#canvas.clientWidth / this.#size.width, startScale);
-    if (box.kind === "crossing" && this.#scale >= overviewScale) this.place(box);
+    if (this.#wholeScale() >= wholeAtStartScale) this.zoom(Math.min(this.#wholeScale() / this.#scale, 1));
+else if (box.kind === "crossing" && this.#scale >= overviewScale) this.place(box);
     else this.focus(box);
   }
 
