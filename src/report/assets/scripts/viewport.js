@@ -88,7 +88,7 @@ export class Viewport {
   start(box) {
     this.#scale = Math.min(this.#canvas.clientWidth / this.#size.width, startScale);
     if (this.#wholeScale() >= wholeAtStartScale) this.zoom(Math.min(this.#wholeScale() / this.#scale, 1));
-else if (box.kind === "crossing" && this.#scale >= overviewScale) this.place(box);
+    else if (box.kind === "crossing" && this.#scale >= overviewScale) this.place(box);
     else this.focus(box);
   }
 
