@@ -41,10 +41,9 @@ def ladder(count: int) -> Iterator[Step]:
 
 def save(steps: list[Step], path: Path) -> None:
     rng = np.random.default_rng(0)
-    nodes = [
-        helper.make_node(op, inputs, [output], f"{output}_node", **({"axis": 1} if op == "Concat" else {}))
-        for op, inputs, output in steps
-    ]
+    nodes = [helper.make_node(op, inputs, [output], f"{output}_node") for op, inputs, output in steps]
+    if nodes[-1].op_type == "Concat":
+        nodes[-1].attribute.append(helper.make_attribute("axis", 1))
     weights = [
         numpy_helper.from_array(rng.standard_normal([4, 4, 1, 1] if name[0] == "w" else []).astype(np.float32), name)
         for _, inputs, _ in steps

@@ -29,6 +29,7 @@ def sample(model: onnx.ModelProto, signed: bool) -> dict[str, np.ndarray]:
     for value in model.graph.input:
         dtype = onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
         shape = [dim.dim_value for dim in value.type.tensor_type.shape.dim]
+        elements: np.ndarray
         if dtype.kind == "f":
             # These are exact in float16, so rounding decides no comparison.
             elements = (rng.integers(-64, 64, shape) + 0.5) / 8 if signed else rng.integers(8, 64, shape) / 64
