@@ -18,7 +18,8 @@ target_include_directories(readers PUBLIC include src)
 target_link_libraries(readers PUBLIC
   fmt::fmt nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus ZLIB::ZLIB ${CMAKE_DL_LIBS})
 target_compile_options(readers PUBLIC -O1 -ffunction-sections)
-target_link_options(readers PUBLIC LINKER:--gc-sections)
+# Drops the functions that need other sources, with their coverage tables.
+target_link_options(readers PUBLIC LINKER:--gc-sections,-z,start-stop-gc)
 instrument(readers fuzzer-no-link,address,undefined)
 set_source_files_properties(${schema_table} PROPERTIES COMPILE_OPTIONS -fno-sanitize=all SKIP_PRECOMPILE_HEADERS ON)
 

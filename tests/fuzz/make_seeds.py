@@ -66,7 +66,7 @@ def plans():
         for words in [
             ["fit", example, "--deny", "Abs"],
             ["cut", pinned, "--end-nodes", "a", "--value", "k=2"],
-            ["cut", pinned, "--start-nodes", "y", "--boundary-layout", "nhwc"],
+            ["cut", pinned, "--start-nodes", "a", "--boundary-layout", "nhwc"],
         ]:
             subprocess.run([ONNXFIT, *words, "--quiet", "--no-verify", "-o", Path(folder, "out")], check=True)
             yield Path(folder, "out", "plan.json").read_bytes()

@@ -1,6 +1,7 @@
 #include "formats/onnx_file.hpp"
 #include "fuzzer.hpp"
 #include "opsets/lift.hpp"
+#include "protobuf_mutator.hpp"
 
 void onnxfit::fuzz::try_input(const Bytes& input) {
   // Larger results are right, but slow.
@@ -13,4 +14,12 @@ void onnxfit::fuzz::try_input(const Bytes& input) {
       if (output->known->byte_size() <= most_bytes) static_cast<void>(output->known->bytes());
     }
   }
+}
+
+extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t most);
+
+extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t most, unsigned seed) {
+  const std::string changed = onnxfit::fuzz::ProtobufMutator(seed).mutate({reinterpret_cast<char*>(data), size});
+  if (seed % 5 == 0 || changed.size() > most) return LLVMFuzzerMutate(data, size, most);
+  return changed.copy(reinterpret_cast<char*>(data), most);
 }
