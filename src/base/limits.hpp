@@ -17,6 +17,8 @@ inline constexpr int64_t unrolled_steps = 1024;
 inline constexpr size_t nodes_per_rewrite = 200'000;
 /// The size of one computed constant.
 inline constexpr size_t folded_bytes = size_t{2} << 30U;
+/// How much larger a computed constant may be than what it is computed from.
+inline constexpr size_t folded_growth = size_t{64} << 20U;
 /// Tensors held while one sample is verified.
 inline constexpr size_t verification_bytes = size_t{8} << 30U;
 

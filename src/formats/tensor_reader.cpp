@@ -68,9 +68,11 @@ Tensor densified(const Tensor& values, const Tensor& indices, const Ints& dims) 
   check_rank(dims.size());
   if (bit_width(values.dtype()) < 8) fail("sparse {} is not supported", dtype_name(values.dtype()));
   const size_t size = byte_size(values.dtype(), dims);
-  if (size > limits::folded_bytes) {
-    throw LimitError(fmt::format("a sparse tensor would take {} bytes, over the limit of {} for a computed constant",
-                                 size, limits::folded_bytes));
+  // No pruned network keeps fewer than one weight in a thousand.
+  const size_t most = std::min(limits::folded_bytes, limits::folded_growth + (1000 * values.byte_size()));
+  if (size > most) {
+    throw LimitError(fmt::format("a sparse tensor of {} would take {} MB, over its limit of {} MB on folded size",
+                                 count_of(values.size(), "value"), size >> 20U, most >> 20U));
   }
   if (size == 0 && values.size() > 0) fail("it has values but no elements");
   Ints positions = values.size() > 0 ? flat_positions(indices, values.size(), dims) : Ints{};

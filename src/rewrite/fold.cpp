@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "base/limits.hpp"
 #include "graph/copy.hpp"
 #include "graph/op_traits.hpp"
 #include "graph/schema.hpp"
 #include "rewrite/expressions.hpp"
+#include "shapes/fold_limits.hpp"
 #include "shapes/work.hpp"
 
 namespace onnxfit {
@@ -36,8 +36,7 @@ std::optional<std::vector<Tensor>> evaluate_alone(const Node& node, const Evalua
   Copier copier(*model.graph,
                 [&](const Value& operand) -> Value& { return model.graph->add_constant({}, *operand.known); });
   for (Value* output : copier.copy(node).outputs()) {
-    if (!output || output->dtype() == DType::undefined || byte_estimate(*output) > limits::folded_bytes)
-      return std::nullopt;
+    if (!output || output->dtype() == DType::undefined) return std::nullopt;
     model.graph->add_output(*output);
   }
   name_values(*model.graph);
@@ -71,6 +70,7 @@ std::optional<std::vector<Tensor>> constant_outputs(const Node& node, const Eval
   if (!fixed || !node.bodies().empty() || !newest_schema(node.op) || !domain_of(node.op).empty() || is_random(node)) {
     return std::nullopt;
   }
+  if (!passed_fold_limit(node).empty()) return std::nullopt;
   if (std::optional<std::vector<Tensor>> outputs = evaluate_builtin(node)) return outputs;
   if (node.op == "DequantizeLinear") {
     if (std::optional<Tensor> weights = dequantized(node)) return std::vector{*std::move(weights)};

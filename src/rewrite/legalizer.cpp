@@ -10,6 +10,7 @@
 #include "rewrite/fold.hpp"
 #include "rewrite/quantized_groups.hpp"
 #include "rewrite/separate.hpp"
+#include "shapes/fold_limits.hpp"
 
 namespace onnxfit {
 namespace {
@@ -257,6 +258,10 @@ std::vector<Obstacle> Legalizer::obstacles(const Model& model) {
                      .need = verdict.need,
                      .found = verdict.found,
                      .routes = planner_.routes(*node, verdict)});
+    const bool fixed = std::ranges::all_of(node->inputs(), [](const Value* input) { return !input || input->known; });
+    if (std::string limit = fixed ? passed_fold_limit(*node) : ""; !limit.empty()) {
+      found.back().routes.insert(found.back().routes.begin(), {"folding", std::move(limit)});
+    }
   }
   return found;
 }

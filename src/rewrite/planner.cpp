@@ -118,9 +118,13 @@ void Planner::unfold(Form& form) {
     Attempt result = attempt(*rule, node);
     if (!result.patch && rule->roots == "*") continue;
     Step step{.rule = rule, .declined = std::move(result.reason), .legal_cost = result.patch ? step_cost : impossible};
-    for (const Node* made : result.patch ? result.patch->graph.all_nodes() : std::vector<Node*>()) {
+    std::vector<Node*> nodes = result.patch ? result.patch->graph.nodes() : std::vector<Node*>();
+    for (size_t i = 0; i < nodes.size(); ++i) {
+      const Node* made = nodes[i];
       const Verdict verdict = judge(*made);
       if (verdict.legal()) {
+        // An illegal node's own plan covers its bodies; counting them here too would double the forms at each level.
+        for (const Body& body : made->bodies()) std::ranges::copy(body.graph->nodes(), std::back_inserter(nodes));
         step.legal_cost += node_cost(*made) * target_.cost_factor(*made);
         continue;
       }

@@ -103,7 +103,8 @@ void Runtime::check(OrtStatus* status) const {
   const std::string message = "ONNX Runtime: " + printable(cause.substr(0, 600));
   const auto mentions = [&](std::string_view words) { return cause.find(words) != std::string::npos; };
   if (api->GetErrorCode(status) == ORT_NOT_IMPLEMENTED || mentions("is not a registered function/op") ||
-      mentions("official support for domain") || mentions("Failed to find kernel")) {
+      mentions("official support for domain") || mentions("Failed to find kernel") ||
+      mentions("Failed to allocate memory") || mentions("bad_alloc")) {
     throw Unsupported(message);
   }
   throw Error(message);

@@ -1,8 +1,7 @@
 #include "shapes/evaluate.hpp"
 
-#include "base/limits.hpp"
 #include "shapes/evaluators.hpp"
-#include "shapes/work.hpp"
+#include "shapes/fold_limits.hpp"
 
 namespace onnxfit {
 
@@ -11,9 +10,9 @@ std::optional<std::vector<Tensor>> evaluate_builtin(const Node& node) {
     if (input && !input->known) return std::nullopt;
   }
   for (const Value* output : node.outputs()) {
-    if (!output || !output->dims() || byte_estimate(*output) > limits::folded_bytes) return std::nullopt;
+    if (!output || !output->dims()) return std::nullopt;
   }
-  if (node.outputs().empty()) return std::nullopt;
+  if (node.outputs().empty() || !passed_fold_limit(node).empty()) return std::nullopt;
   if (std::optional<Tensor> result = evaluate_arithmetic(node)) return std::vector{*std::move(result)};
   return evaluate_movement(node);
 }

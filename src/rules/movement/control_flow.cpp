@@ -10,11 +10,25 @@
 namespace onnxfit {
 namespace {
 
-int64_t unrolled_steps(const Dim& count) {
+/// With the loops inside it unrolled too.
+double unrolled_size(const Graph& graph) {
+  double size = 0;
+  for (const Node* node : graph.nodes()) {
+    const std::optional<Dim> count = node->op == "Loop" ? trip_count(*node) : std::nullopt;
+    const bool unrolls = count && count->is_static() && count->value() <= limits::unrolled_steps;
+    size += 1;
+    for (const Body& body : node->bodies()) size += (unrolls ? count->value() : 1) * unrolled_size(*body.graph);
+  }
+  return size;
+}
+
+int64_t unrolled_steps(const Node& loop, const Dim& count) {
   require(count.is_static(), "the number of iterations must be static");
   require(count.value() > 0, "there must be an iteration");
   require(count.value() <= limits::unrolled_steps,
           fmt::format("it passes the limit of {} unrolled steps", limits::unrolled_steps));
+  require(count.value() * unrolled_size(*loop.body("body")) <= limits::nodes_per_rewrite,
+          fmt::format("it would pass the limit of {} nodes for one rewrite", limits::nodes_per_rewrite));
   return count.value();
 }
 
@@ -25,7 +39,7 @@ Expr stacked(Exprs steps, int64_t axis) {
 
 Outcome unroll_loop(const Node& n, Builder& b) {
   const int64_t steps =
-      unrolled_steps(require(trip_count(n), "the trip count must be known, and no condition may stop it"));
+      unrolled_steps(n, require(trip_count(n), "the trip count must be known, and no condition may stop it"));
   const Graph& body = *n.body("body");
   const Exprs operands = b.inputs();
   Exprs carried(operands.begin() + std::min<int64_t>(2, std::ssize(operands)), operands.end());
@@ -53,7 +67,7 @@ Outcome unroll_scan(const Node& n, Builder& b) {
     const Ints values = n.ints_attr(name);
     return i < values.size() ? values[i] : 0;
   };
-  const int64_t steps = unrolled_steps(operands[carried.size()].dim(setting("scan_input_axes", 0)));
+  const int64_t steps = unrolled_steps(n, operands[carried.size()].dim(setting("scan_input_axes", 0)));
   for (int64_t step = 0; step < steps; ++step) {
     Exprs arguments = carried;
     for (size_t i = 0; i < scanned; ++i) {
