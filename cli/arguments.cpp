@@ -5,6 +5,7 @@
 
 #include "base/fail.hpp"
 #include "base/text.hpp"
+#include "flow/forms.hpp"
 #include "onnxfit/version.hpp"
 
 namespace onnxfit::cli {
@@ -249,7 +250,10 @@ Words command_names() {
   for (const CLI::Option* option : command.get_options()) {
     for (const std::string& name : option->get_lnames()) flags.push_back("--" + name);
   }
-  const std::string hint = did_you_mean(flag, flags);
+  std::string hint = did_you_mean(flag, flags);
+// Other tools have longer names, such as --input-shape, whose last word says the most.
+const Words parts = split_text(flag, "-_");
+if (hint.empty() && parts.size() > 1) hint = did_you_mean("--" + parts.back(), flags);
   fail("{} has no option {}{}", command.get_name(), in_quotes(flag),
        hint.empty() ? fmt::format("; see onnxfit {} --help", command.get_name()) : hint);
 }
@@ -304,7 +308,11 @@ std::optional<Arguments> parse_arguments(int count, const char* const* words) {
   for (const std::string& word : chosen->remaining()) {
     if (word != "--") fail_on_flag(*chosen, word);
   }
-  arguments.command = first;
+  for (const std::string& operand : arguments.shapes.empty() ? Words() : arguments.operands) {
+if (operand.find_first_not_of("0123456789,") == std::string::npos && !path_exists(operand)) {
+fail("--shape takes one word, as in x=1,3,640,640, but {} stands apart", in_quotes(operand));
+}}
+arguments.command = first;
   return arguments;
 }
 

@@ -1,8 +1,10 @@
 """onnxfit cut."""
 
+import json
+
 import onnx
 import pytest
-from support import assert_same_results, op_types, read_plan, save_model
+from support import ROOT, assert_same_results, op_types, read_plan, save_model
 
 RESIDUAL = """(float[N,4] x, float[4,4] W) => (float[N,4] y) {
     [two] k = Constant<value_float = 2.0>()
@@ -114,3 +116,11 @@ def test_a_cut_through_a_quantized_group_is_noted(onnxfit, tmp_path):
     model = save_model(tmp_path / "qdq.onnx", text)
     assert "from its quantization" in onnxfit("cut", model, "--end-nodes", "a", "-o", "out").stdout
     assert "from its quantization" not in onnxfit("cut", model, "--end-nodes", "q", "-o", "out").stdout
+
+
+def test_the_stages_share_the_models_work(onnxfit):
+    model = ROOT / "examples" / "segmenter.onnx"
+    whole = json.loads(onnxfit("check", model, "--deny", "Erf", "--json").stdout)["reports"][0]["as_is"]
+    parts = json.loads(onnxfit("cut", model, "--end-nodes", "stem/act", "--no-verify", "-o", "out", "--json").stdout)
+    stem = 8 * 32 * 32 * 3 * 3 * 3
+    assert [stage["multiply_adds"] for stage in parts["stages"]] == [stem, whole["multiply_adds"] - stem]

@@ -93,6 +93,8 @@ def test_failures_are_exceptions(tmp_path):
         onnxfit.fit(EXAMPLE, allow=[])
     with pytest.raises(TypeError, match="did you mean 'shapes'"):
         onnxfit.fit(EXAMPLE, shape="1,3,64,64")
+    with pytest.raises(onnxfit.Error, match="say target='nnapi'"):
+        onnxfit.fit(EXAMPLE, "nnapi")
     with pytest.raises(TypeError, match="ModelProto"):
         onnxfit.check(7, target="nnapi")
 

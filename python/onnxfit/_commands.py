@@ -66,6 +66,8 @@ def fit(
     Raises `DoesNotFitError` or `MismatchError`, and then writes nothing.
     """
     request = make_request("fit", options, FitOptions, target)
+    if target is None and isinstance(output, str) and output.partition("@")[0] in _core.target_names():
+        raise Error(f"the second argument is the folder to write: say target={output!r}, or {'./' + output!r}")
     return _write(output, request, lambda folder: _core.fit(source(model), folder, request))
 
 

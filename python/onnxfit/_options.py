@@ -1,6 +1,7 @@
 """The keyword arguments that the commands share. Each is the command line's flag of the same name."""
 
 import difflib
+import io
 import operator
 import os
 import shlex
@@ -23,14 +24,14 @@ class ModelProto(Protocol):
 
 
 StrPath = str | os.PathLike[str]
-Model = StrPath | bytes | bytearray | memoryview | ModelProto
+Model = StrPath | bytes | bytearray | memoryview | io.BytesIO | ModelProto
 Shape = Sequence[int | None]
 
 
 class PinOptions(TypedDict, total=False):
     """A string is read as on the command line."""
 
-    shapes: Mapping[str, Shape] | Shape | str | None
+    shapes: Mapping[str, Shape | str] | Shape | str | None
     dims: Mapping[str, int] | str | None
     values: Mapping[str, ArrayLike] | str | None
 
@@ -100,6 +101,8 @@ def source(model: Model) -> str | bytes:
         return os.fspath(model)
     if isinstance(model, bytes | bytearray | memoryview):
         return bytes(model)
+    if isinstance(model, io.BytesIO):
+        return model.getvalue()
     if not hasattr(model, "SerializeToString"):
         raise TypeError(f"a model is a path, bytes or an onnx.ModelProto, not {type(model).__name__}")
     try:
@@ -128,7 +131,8 @@ def _pins(options: Mapping[str, Any]) -> tuple[dict[str, list[int]], dict[str, i
     shapes, dims, values = _core.parse_pins(typed[0], typed[1], typed[2])
     by_shape, by_dim, by_value = ({} if pin is None or isinstance(pin, str) else pin for pin in given)
     for name, shape in (by_shape if isinstance(by_shape, Mapping) else {"": by_shape}).items():
-        shapes[str(name)] = [-1 if size is None else _whole(size, "shapes") for size in shape]
+        sizes = _core.parse_pins([shape], [], [])[0].popitem()[1] if isinstance(shape, str) else shape
+        shapes[str(name)] = [-1 if size is None else _whole(size, "shapes") for size in sizes]
     dims |= {str(name): _whole(size, "dims") for name, size in by_dim.items()}
     values |= {str(name): np.asarray(value, np.float64).ravel().tolist() for name, value in by_value.items()}
     return shapes, dims, values

@@ -1,3 +1,4 @@
+#include <unordered_map>
 #include <unordered_set>
 
 #include "base/fail.hpp"
@@ -10,6 +11,7 @@
 #include "flow/product.hpp"
 #include "opsets/lift.hpp"
 #include "report/html.hpp"
+#include "shapes/work.hpp"
 
 namespace onnxfit {
 namespace {
@@ -29,6 +31,22 @@ Strings split_lists(const Strings& typed, const Model& model) {
     for (std::string& name : is_list ? split_text(word, ", ") : Strings{word}) names.push_back(std::move(name));
   }
   return names;
+}
+
+/// The model as written has too few shapes to count its work, so the lifted one's nodes stand in.
+void count_work(Report& report, const Partition& parts, const Model& lifted) {
+  std::unordered_map<std::string_view, double> work_by_output;
+  for (const Node* node : lifted.graph->nodes()) {
+    if (node->origin.nodes.empty()) continue;
+    const Strings& outputs = lifted.source_nodes->at(node->origin.nodes.front()).outputs;
+    if (!outputs.empty()) work_by_output[outputs.front()] += multiply_adds(*node);
+  }
+  for (size_t i = 0; i < parts.stages.size(); ++i) {
+    report.stages[i].multiply_adds = 0;
+    for (const Node* node : parts.stages[i].nodes) {
+      if (node->output()) report.stages[i].multiply_adds += work_by_output[node->output()->name];
+    }
+  }
 }
 
 }  // namespace
@@ -55,6 +73,7 @@ Report cut_model(const Source& source, const CutPoints& points, const Request& r
   report.folder = folder;
   report.notes.insert(report.notes.end(), parts.notes.begin(), parts.notes.end());
   describe_stages(report, product.plan, parts, target);
+count_work(report, parts, lifted);
   report.boundaries =
       describe_boundaries(model, parts, target, {}, measure_boundaries(report, lifted, parts, target, samples));
   for (Boundary& boundary : report.boundaries) boundary.reason = "the cut was asked for";

@@ -114,6 +114,22 @@ function verification({ report }, explorer) {
   ];
 }
 
+function confirmation({ report }, explorer) {
+  const { findings, profile } = report.confirmation ?? {};
+  if (!findings?.length) return false;
+  const cells = ({ form, outcome, message, nodes, reproducer }) => [
+    form ?? "Nothing could be learned",
+    [badge("refused", outcome), html("span.line.faint", message)],
+    nodeLinks(nodes, explorer),
+    html("code", reproducer),
+  ];
+  return [
+    "Learned from your command",
+    table(["Form", "Outcome", "Nodes", "Reproducer"], findings, cells),
+    profile && html("p", "All of it is in the profile ", html("code", profile), "."),
+  ];
+}
+
 function backendTables({ report, tableTitles }) {
   const filled = Object.entries(report.tables).filter(([, rows]) => rows.length > 0);
   return filled.map(([key, rows]) => [
@@ -135,7 +151,7 @@ function notes({ report }) {
 
 /** {title, element} for each section. */
 export function sections(model, explorer) {
-  const first = [obstacles, stages, boundaries].map((section) => section(model, explorer));
+  const first = [confirmation, obstacles, stages, boundaries].map((section) => section(model, explorer));
   const last = [rewrites, verification, notes].map((section) => section(model, explorer));
   return [...first, ...backendTables(model), ...last]
     .filter(Boolean)

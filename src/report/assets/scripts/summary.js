@@ -63,7 +63,7 @@ function shapesAdvice({ needs_shapes: needed, assumed_shapes: assumed }) {
 
 export function summary(model) {
   const { report } = model;
-  const { verification } = report;
+  const { verification, confirmation } = report;
   const mark = Object.keys(report.assumed_shapes).length > 0 ? " *" : "";
   const inputs = report.model.inputs.map((input) => `${input.name} ${tensorType(input)}`);
   const facts = [
@@ -82,6 +82,12 @@ export function summary(model) {
       coverageCard(`With shapes pinned${mark}`, report.pinned),
       coverageCard(`After fit${mark}`, report.after_fit),
       verification && card("Results", statusWords[verification.status], html("p", sentence(verification.summary))),
+      confirmation &&
+        card(
+          "Your command",
+          confirmation.accepted ? ["good", "Confirmed"] : ["bad", "Not confirmed"],
+          html("p", sentence(confirmation.summary)),
+        ),
     ),
     shapesAdvice(report),
     report.next && command(report.next, mark ? "Next, with your own sizes" : "Next"),
