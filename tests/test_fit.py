@@ -28,7 +28,8 @@ def test_the_example_fits_whole_and_the_same_each_time(onnxfit, tmp_path):
     assert_same_results(EXAMPLE, tmp_path / "out")
 
     assert onnxfit("fit", EXAMPLE, "--target", "nnapi", "-o", "out", "--quiet").stdout == ""
-    assert contents(tmp_path / "out") == first
+    onnxfit("fit", EXAMPLE, "--target", "nnapi", "-o", "elsewhere")
+    assert contents(tmp_path / "out") == contents(tmp_path / "elsewhere") == first
 
 
 def test_without_a_target_it_cleans_up(onnxfit, tmp_path):

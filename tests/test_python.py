@@ -1,5 +1,6 @@
 import gc
 import itertools
+import io
 import os
 import pickle
 import re
@@ -29,7 +30,11 @@ def run_python(code, *args, cwd=None):
     return subprocess.run(command, env=environment, cwd=cwd, capture_output=True, text=True, timeout=120)
 
 
-@pytest.mark.parametrize("model", [EXAMPLE, str(EXAMPLE), EXAMPLE.read_bytes(), onnx.load(EXAMPLE)], ids=type)
+@pytest.mark.parametrize(
+    "model",
+    [EXAMPLE, str(EXAMPLE), EXAMPLE.read_bytes(), io.BytesIO(EXAMPLE.read_bytes()), onnx.load(EXAMPLE)],
+    ids=type,
+)
 def test_check_takes_any_form_of_a_model(model):
     report = onnxfit.check(model, target="nnapi")
     assert not report and report.after_fit.fits == "whole"
@@ -62,7 +67,14 @@ def test_fit_verify_and_run(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "pins", [{"shapes": {"x": (np.int64(5), None)}}, {"shapes": "x:5x3"}, {"shapes": [5, 3]}, {"dims": {"N": 5}}]
+    "pins",
+    [
+        {"shapes": {"x": (np.int64(5), None)}},
+        {"shapes": "x:5x3"},
+        {"shapes": {"x": "5x3"}},
+        {"shapes": [5, 3]},
+        {"dims": {"N": 5}},
+    ],
 )
 def test_pins(pins):
     assert onnxfit.Pipeline(onnxfit.fit(make_model(STEPS), verify=False, **pins)).inputs[0].shape == [5, 3]

@@ -6,7 +6,6 @@
 #include "base/text.hpp"
 #include "flow/commands.hpp"
 #include "flow/describe.hpp"
-#include "flow/fit_report.hpp"
 #include "flow/measure.hpp"
 #include "flow/product.hpp"
 #include "opsets/lift.hpp"
@@ -70,14 +69,15 @@ Report cut_model(const Source& source, const CutPoints& points, const Request& r
   if (report.verification->status == Verification::Status::differs) return report;
 
   const Target target = Target::load("");
-  report.folder = folder;
+
   report.notes.insert(report.notes.end(), parts.notes.begin(), parts.notes.end());
-  describe_stages(report, product.plan, parts, target);
-count_work(report, parts, lifted);
+  report.stages = summarize(product.plan, parts);
+  count_work(report, parts, lifted);
   report.boundaries =
       describe_boundaries(model, parts, target, {}, measure_boundaries(report, lifted, parts, target, samples));
   for (Boundary& boundary : report.boundaries) boundary.reason = "the cut was asked for";
   write_product(output, product, report_html(report, lifted, model, parts));
+  report.folder = folder;
   return report;
 }
 

@@ -112,10 +112,11 @@ void describe_fitting(Report& report, const Fitting& fitting, const Target& targ
   report.after = coverage_after(fitting, target);
   set_remedies(report.pinned ? *report.pinned : *report.as_is, fitting);
   report.obstacles = merged(fitting.obstacles);
-// The user's own operators come before those that a rule wrote.
-std::unordered_set<std::string_view> blocked_ops;
-for (const Blocker* blocker : report.blockers()) blocked_ops.insert(blocker->ops.begin(), blocker->ops.end());
-std::ranges::stable_partition(report.obstacles, [&](const Obstacle& found) { return found.op.empty() || blocked_ops.contains(found.op); });
+  // The user's own operators come before those that a rule wrote.
+  std::unordered_set<std::string_view> blocked_ops;
+  for (const Blocker* blocker : report.blockers()) blocked_ops.insert(blocker->ops.begin(), blocker->ops.end());
+  std::ranges::stable_partition(
+      report.obstacles, [&](const Obstacle& found) { return found.op.empty() || blocked_ops.contains(found.op); });
   report.applied_rules = fitting.applied_rules;
   report.approximate = fitting.approximate;
   report.tables = fitting.tables;

@@ -44,13 +44,15 @@ Report fit_model(const Source& source, const Request& request, const std::string
     return report;
   }
 
-  report.folder = folder;
   for (const auto& [name, bytes] : product.files) report.generated_files.push_back(name);
   if (confirmer) report.confirmation = confirmer->keep_in(product, folder);
-  describe_stages(report, product.plan, fitting.partition, target);
+  report.stages = summarize(product.plan, fitting.partition);
   const Measurements measurements = measure_boundaries(report, fitting.model, fitting.partition, target, samples);
   describe_cuts(report, fitting, target, options.partition, measurements);
+  // The page moves with its folder, so it does not name it.
+  set_folder(report, ".", fitting.partition, target);
   write_product(output, product, report_html(report, lifted, fitting.model, fitting.partition));
+  set_folder(report, folder, fitting.partition, target);
   return report;
 }
 

@@ -29,12 +29,12 @@ void suggest_shapes(Report& report, const Request& request, const Target& target
   if (helps) report.needs_shapes = std::move(open);
 }
 
-void describe_stages(Report& report, const Plan& plan, const Partition& partition, const Target& target) {
-  report.stages = summarize(plan, partition);
-  const std::string folder = report.folder.ends_with('/') ? report.folder : report.folder + "/";
-  for (size_t i = 0; i < plan.stages.size(); ++i) {
-    report.stages[i].compile_command =
-        compile_command(target, partition.stages[i], folder + plan.stages[i].file).value_or("");
+void set_folder(Report& report, const std::string& folder, const Partition& partition, const Target& target) {
+  report.folder = folder;
+  const std::string prefix = folder.ends_with('/') ? folder : folder + "/";
+  for (size_t i = 0; i < report.stages.size(); ++i) {
+    StageSummary& stage = report.stages[i];
+    stage.compile_command = compile_command(target, partition.stages[i], prefix + stage.plan.file).value_or("");
   }
 }
 

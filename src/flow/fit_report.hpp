@@ -14,7 +14,7 @@ Report start_report(const Source& source, const Request& request, const Target& 
 void suggest_shapes(Report& report, const Request& request, const Target& target, const Model& original,
                     const Model& lifted);
 
-/// With the vendor's commands for the files in `report.folder`.
-void describe_stages(Report& report, const Plan& plan, const Partition& partition, const Target& target);
+/// Also gives the report's stages their compile commands, which name files in the folder.
+void set_folder(Report& report, const std::string& folder, const Partition& partition, const Target& target);
 
 }  // namespace onnxfit

@@ -69,10 +69,10 @@ Strings parse_operators(const Strings& words) {
     if (word.starts_with('@') || names_a_file(word)) {
       const std::string path = word.starts_with('@') && !path_exists(word) ? word.substr(1) : word;
       const size_t before = ops.size();
-for (const std::string& line : split_text(plain_text(read_list(path)), "\r\n")) {
-if (!line.starts_with("```")) add_line(ops, line);
-}
-if (ops.size() == before) fail("the list {} names no operator", in_quotes(path));
+      for (const std::string& line : split_text(plain_text(read_list(path)), "\r\n")) {
+        if (!line.starts_with("```")) add_line(ops, line);
+      }
+      if (ops.size() == before) fail("the list {} names no operator", in_quotes(path));
     } else {
       add_line(ops, word);
     }

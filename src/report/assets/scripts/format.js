@@ -11,7 +11,10 @@ export function countOf(count, noun) {
 /** "100%" only for all, and "0%" only for none. */
 export function share(part, total) {
   if (part >= total) return "100%";
-  return part > 0 ? `${Math.min(Math.max(Math.round((1000 * part) / total) / 10, 0.1), 99.9)}%` : "0%";
+  if (part <= 0) return "0%";
+  const percent = (100 * part) / total;
+  if (percent < 1) return "<1%";
+  return `${percent > 99 ? Math.min(percent, 99.9).toFixed(1) : percent.toFixed(0)}%`;
 }
 
 export function significant(number) {

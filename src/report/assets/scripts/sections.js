@@ -51,7 +51,7 @@ function stages({ report, latency }, explorer) {
     "Stages",
     table(columns, [...report.stages.entries()], cells),
     latency && html("p.faint", latency),
-    commands.length > 0 && [html("h3", "To compile for the device"), list(commands, command)],
+    commands.length > 0 && [html("h3", "To compile for the device, in this page's folder"), list(commands, command)],
     files.length > 0 && [html("h3", "Generated, and not compiled or run"), list(files, (file) => html("code", file))],
   ];
 }

@@ -35,7 +35,7 @@ function coverageCard(title, coverage) {
   if (!coverage) return false;
   const { nodes, device_nodes: deviceNodes, multiply_adds: work, device_multiply_adds: deviceWork } = coverage;
   const bar = html("div");
-  bar.style.width = share(deviceNodes, nodes);
+  bar.style.width = `${nodes > 0 ? (100 * deviceNodes) / nodes : 100}%`;
   return card(
     title,
     fitWords[coverage.fits],
