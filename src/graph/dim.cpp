@@ -109,12 +109,14 @@ Dim operator+(const Dim& a, const Dim& b) {
     int64_t sum = 0;
     return __builtin_add_overflow(a.value_, b.value_, &sum) ? Dim::unknown() : sum;
   }
+  if (a == 0) return b;
+  if (b == 0) return a;
   std::vector<Term> terms = a.terms();
   for (Term& term : b.terms()) terms.push_back(std::move(term));
   return Dim::from_terms(std::move(terms));
 }
 
-Dim operator-(const Dim& a, const Dim& b) { return a + (b * -1); }
+Dim operator-(const Dim& a, const Dim& b) { return a == b ? 0 : a + (b * -1); }
 
 Dim operator*(const Dim& a, const Dim& b) {
   if (a.is_static() && b.is_static()) {
@@ -139,6 +141,7 @@ Dim operator*(const Dim& a, const Dim& b) {
 
 std::optional<Dim> exact_div(const Dim& a, const Dim& b) {
   if (b == 0) return std::nullopt;
+  if (b == 1) return a;
   if (b == -1) return a * -1;
   if (a.is_static() && b.is_static()) {
     return a.value_ % b.value_ == 0 ? std::optional<Dim>(a.value_ / b.value_) : std::nullopt;
@@ -191,6 +194,7 @@ Dim ceil_div(const Dim& a, const Dim& b) { return floor_div(a + b - 1, b); }
 
 bool provably_different(const Dim& a, const Dim& b) {
   if (a.is_static() && b.is_static()) return a != b;
+  if (a.is_static() || b.is_static()) return false;
   const Dim gap = a - b;
   return gap.is_static() && gap != 0;
 }

@@ -190,16 +190,21 @@ Expr Builder::shape_vector(const Shape& shape) {
 
 /// A one-element vector that reads `size` from a value that has it; omitted if none has.
 Expr Builder::size_of_symbol(const Dim& size) {
-  std::vector<Value*> candidates = graph_->inputs();
-  if (root_) candidates.insert(candidates.end(), root_->inputs().begin(), root_->inputs().end());
-  for (const Node* node : graph_->nodes()) candidates.push_back(node->output());
-  for (Value* value : candidates) {
-    if (!value || !value->type.shape) continue;
-    const Shape& shape = *value->type.shape;
-    const auto found = std::ranges::find(shape, size);
-    if (found != shape.end()) return gather(op("Shape", {use(value)}), 0, {found - shape.begin()});
+  const auto has_it = [&](const Value* value) {
+    return value && value->type.shape && std::ranges::count(*value->type.shape, size) > 0;
+  };
+  const auto first_of = [&](const std::vector<Value*>& values) {
+    const auto found = std::ranges::find_if(values, has_it);
+    return found == values.end() ? nullptr : *found;
+  };
+  Value* value = first_of(graph_->inputs());
+  if (!value && root_) value = first_of(root_->inputs());
+  for (const Node* node : value ? std::vector<Node*>() : graph_->nodes()) {
+    if (!value) value = first_of(node->outputs());
   }
-  return {};
+  if (!value) return {};
+  const Shape& shape = *value->type.shape;
+  return gather(op("Shape", {use(value)}), 0, {std::ranges::find(shape, size) - shape.begin()});
 }
 
 void name_values(Graph& graph) {

@@ -231,7 +231,11 @@ std::string Legalizer::carry_out(Patch& patch, Leeway leeway, RuleCounts& used) 
     schedule(commit(*result.patch, *node, plan.rule->name), depth + 1);
     ++used[std::string(plan.rule->name)];
   }
-  if (!hopeful || leeway == Leeway::host) return {};
+  if (leeway == Leeway::host) {
+    const auto is_freed = [&](const Node* node) { return is_heavy(*node) && planner_.judge(*node).legal(); };
+    return std::ranges::any_of(patch.graph.nodes(), is_freed) ? "" : "it would leave the device none of its products";
+  }
+  if (!hopeful) return {};
 
   clean_up(patch.graph, used);
   for (const Node* node : patch.graph.all_nodes()) {

@@ -9,16 +9,21 @@
 #include "base/text.hpp"
 #include "graph/copy.hpp"
 #include "graph/op_traits.hpp"
+#include "graph/schema.hpp"
 #include "rewrite/cost.hpp"
+#include "rewrite/likeness.hpp"
 #include "rewrite/separate.hpp"
+#include "target/profile.hpp"
 
 namespace onnxfit {
 namespace {
 
-// Forms that one search may unfold: to find a plan, to do so where like searches failed, and to improve on one.
-constexpr size_t full_budget = 600;
-constexpr size_t doubtful_budget = 30;
+/// Forms that one search may unfold to find a plan, by how many searches for kin have failed in a row.
+constexpr std::array<size_t, 5> budgets = {600, 600, 30, 30, 8};
+/// Further ones, to improve on a plan.
 constexpr size_t polishing_budget = 24;
+/// How much dearer than its kin's a plan may be, for the node's size, and still be taken without a search.
+constexpr double kin_tolerance = 1.2;
 constexpr int longest_chain = 16;
 
 /// Makes every step cost something, so that no plan is its own part.
@@ -32,46 +37,16 @@ constexpr double most_host_nodes = 4;
 
 size_t index(Leeway leeway) { return static_cast<size_t>(leeway); }
 
-void append_facts(std::string& key, const Value& value) {
-  key += static_cast<char>(value.dtype());
-  key += value.type.opaque;
-  if (!value.type.shape) return;
-  for (const Dim& size : *value.type.shape) key += size.key() + ',';
-  key += ';';
-}
-
-/// All that a lowering rule may read, except for the elements of large constants.
-std::string signature(const Node& node, const Verdict& verdict) {
-  std::string key = node.op + '\n' + verdict.need + '\n' + node.attributes.key();
-  std::unordered_map<const Value*, size_t> first_slots;
-  for (const Value* input : node.inputs()) {
-    key += '(';
-    if (!input) continue;
-    append_facts(key, *input);
-    if (input->known) {
-      key += input->known->is_small() || !is_float(input->dtype()) ? input->known->key() : "weights";
-      continue;
-    }
-    key += std::to_string(first_slots.emplace(input, first_slots.size()).first->second);
-    for (const Dim& size : input->contents.value_or(Shape())) key += ',' + size.key();
-    if (input->range != Range())
-      key += fmt::format("[{},{},{}]", input->range.low, input->range.high, input->range.whole);
-  }
-  for (size_t slot = 0; slot < node.outputs().size(); ++slot) key += node.is_output_used(slot) ? '+' : '-';
-  return key;
-}
-
-std::unique_ptr<Patch> detach(const Node& node) {
-  auto specimen = std::make_unique<Patch>();
-  Builder builder(*specimen, node);
-  Copier copier(specimen->graph,
+std::shared_ptr<const Node> detach(const Node& node) {
+  const auto patch = std::make_shared<Patch>();
+  Builder builder(*patch, node);
+  Copier copier(patch->graph,
                 [&](const Value& value) -> Value& { return builder.use(const_cast<Value*>(&value)).value(); });
   const Node& copy = copier.copy(node);
   for (size_t slot = 0; slot < node.outputs().size(); ++slot) {
-    if (node.is_output_used(slot)) specimen->graph.add_output(*copy.output(slot));
+    if (node.is_output_used(slot)) patch->graph.add_output(*copy.output(slot));
   }
-  specimen->sources.clear();
-  return specimen;
+  return {patch, &copy};
 }
 
 }  // namespace
@@ -83,22 +58,23 @@ bool is_adapter(const Node& node, const Verdict& verdict) {
 }
 
 Planner::Planner(const Rulebook& rules, Target target, int opset)
-    : rules_(&rules), target_(std::move(target)), opset_(opset) {}
+    : rules_(&rules), target_(std::move(target)), opset_(opset), static_only_(target_.profile().is_static_only()) {}
 
 Verdict Planner::judge(const Node& node) const {
   Verdict verdict = target_.judge(node, opset_);
   return is_separable(node, verdict, target_, opset_) ? Verdict() : std::move(verdict);
 }
 
-Planner::Form& Planner::form_of(const Node& node, const Verdict& verdict) {
+Planner::Form& Planner::form_of(const Node& node, const Verdict& verdict, const std::shared_ptr<const Patch>& home) {
   // No signature covers a body, so such a form is never shared.
   std::string key = signature(node, verdict);
   if (!node.bodies().empty()) key += std::to_string(forms_.size());
-  Form*& known = by_signature_[key];
+  Form*& known = by_signature_[std::move(key)];
   if (known) return *known;
 
   Form& form = *(known = &forms_.emplace_back());
-  form.specimen = detach(node);
+  form.dead_end = dead_end(node, verdict);
+  if (form.dead_end.empty()) form.specimen = home ? std::shared_ptr<const Node>(home, &node) : detach(node);
   form.op = node.op;
   form.verdict = verdict;
   form.own_cost = node_cost(node);
@@ -110,30 +86,58 @@ Planner::Form& Planner::form_of(const Node& node, const Verdict& verdict) {
   return form;
 }
 
+/// Lowering keeps a result's type, so some faults outlive every rule. Only a body may hide better facts.
+std::string Planner::dead_end(const Node& node, const Verdict& verdict) const {
+  if (!node.bodies().empty() || !node.is_output_used(0) || !newest_schema(node.op)) return {};
+  const Type& result = node.output()->type;
+  if (!result.opaque.empty()) return {};
+  if (result.dtype == DType::undefined && verdict.cause == Verdict::Cause::unknown) return "its type must be known";
+  const bool is_dynamic = !result.shape || !std::ranges::all_of(*result.shape, &Dim::is_static);
+  return static_only_ && is_dynamic ? "its result has a dynamic size, which the target takes nowhere" : "";
+}
+
+Planner::Step Planner::step_for(const Rule& rule, const std::shared_ptr<const Patch>& patch) {
+  Step step{.rule = &rule, .legal_cost = step_cost};
+  std::unordered_map<Form*, size_t> positions;
+  std::vector<Node*> nodes = patch->graph.nodes();
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    const Node* made = nodes[i];
+    const Verdict verdict = judge(*made);
+    if (verdict.legal()) {
+      // An illegal node's own plan covers its bodies; counting them here too would double the forms at each level.
+      for (const Body& body : made->bodies()) std::ranges::copy(body.graph->nodes(), std::back_inserter(nodes));
+      step.legal_cost += node_cost(*made) * target_.cost_factor(*made);
+      continue;
+    }
+    // A node in a body reads the values around it, which a rule must not see as its own graph's.
+    Form* part = &form_of(*made, verdict, made->graph().owner() ? nullptr : patch);
+    const size_t position = positions.try_emplace(part, step.forms.size()).first->second;
+    if (position == step.forms.size()) step.forms.emplace_back(part, 0);
+    step.forms[position].second += 1;
+  }
+  return step;
+}
+
+void Planner::try_rule(Form& form, const Rule& rule) {
+  if (std::ranges::count(form.steps, &rule, &Step::rule) > 0) return;
+  Attempt result = attempt(rule, *form.specimen);
+  if (result.patch) {
+    form.steps.push_back(step_for(rule, std::move(result.patch)));
+  } else if (rule.roots != "*") {
+    form.steps.push_back({.rule = &rule, .declined = std::move(result.reason), .legal_cost = impossible});
+  }
+}
+
+Planner::Kin& Planner::kin_of(Form& form) {
+  if (!form.kin) form.kin = &kin_[kinship(*form.specimen, form.verdict)];
+  return *form.kin;
+}
+
 void Planner::unfold(Form& form) {
   checkpoint();
-  const std::unique_ptr<Patch> specimen = std::move(form.specimen);
-  const Node& node = *specimen->graph.nodes().front();
-  for (const Rule* rule : rules_->find(Rule::Kind::lowering, node.op)) {
-    Attempt result = attempt(*rule, node);
-    if (!result.patch && rule->roots == "*") continue;
-    Step step{.rule = rule, .declined = std::move(result.reason), .legal_cost = result.patch ? step_cost : impossible};
-    std::vector<Node*> nodes = result.patch ? result.patch->graph.nodes() : std::vector<Node*>();
-    for (size_t i = 0; i < nodes.size(); ++i) {
-      const Node* made = nodes[i];
-      const Verdict verdict = judge(*made);
-      if (verdict.legal()) {
-        // An illegal node's own plan covers its bodies; counting them here too would double the forms at each level.
-        for (const Body& body : made->bodies()) std::ranges::copy(body.graph->nodes(), std::back_inserter(nodes));
-        step.legal_cost += node_cost(*made) * target_.cost_factor(*made);
-        continue;
-      }
-      Form* part = &form_of(*made, verdict);
-      const auto found = std::ranges::find(step.forms, part, &std::pair<Form*, double>::first);
-      (found == step.forms.end() ? step.forms.emplace_back(part, 0) : *found).second += 1;
-    }
-    form.steps.push_back(std::move(step));
-  }
+  kin_of(form);
+  for (const Rule* rule : rules_->find(Rule::Kind::lowering, form.op)) try_rule(form, *rule);
+  form.specimen.reset();
 }
 
 /// Breadth first, which also sets each form's depth.
@@ -215,25 +219,61 @@ std::vector<Planner::Form*> Planner::most_promising(Form& root, const std::vecto
   return folded;
 }
 
+/// Tries just the rules that suited kin. True if that gives a plan about as good as theirs.
+bool Planner::follow_kin(Form& root, Leeway leeway) {
+  const Kin::Lesson& lesson = kin_of(root).lessons.at(index(leeway));
+  if (!root.specimen || !lesson.rule) return false;
+  root.visit = ++visits_;
+  root.depth = 0;
+  std::vector<Form*> forms = {&root};
+  for (size_t i = 0; i < forms.size(); ++i) {
+    Form& form = *forms[i];
+    const Rule* rule = form.specimen ? kin_of(form).lessons.at(index(leeway)).rule : form.best.at(index(leeway)).rule;
+    if (!rule || form.depth >= longest_chain) continue;
+    if (form.specimen) try_rule(form, *rule);
+    const auto step = std::ranges::find(form.steps, rule, &Step::rule);
+    if (step == form.steps.end()) continue;
+    for (const auto& [part, count] : step->forms) {
+      if (std::exchange(part->visit, visits_) == visits_) continue;
+      part->depth = form.depth + 1;
+      forms.push_back(part);
+    }
+  }
+  relax(forms, leeway);
+  return root.best.at(index(leeway)).cost <= kin_tolerance * lesson.growth * root.own_cost;
+}
+
+void Planner::teach_kin(Form& root, Leeway leeway) {
+  root.visit = ++visits_;
+  std::vector<Form*> forms = {&root};
+  for (size_t i = 0; i < forms.size(); ++i) {
+    const Plan& best = forms[i]->best.at(index(leeway));
+    if (!best.rule) continue;
+    forms[i]->kin->lessons.at(index(leeway)) = {.rule = best.rule, .growth = best.cost / forms[i]->own_cost};
+    for (const auto& [part, count] : std::ranges::find(forms[i]->steps, best.rule, &Step::rule)->forms) {
+      if (std::exchange(part->visit, visits_) != visits_) forms.push_back(part);
+    }
+  }
+}
+
 void Planner::search(Form& root, Leeway leeway) {
-  if (std::exchange(root.searched.at(index(leeway)), true)) return;
-  int& failures = exhausted_[root.op + '\n' + root.verdict.need];
-  size_t budget = failures > 1 ? doubtful_budget : full_budget;
+  if (std::exchange(root.searched.at(index(leeway)), true) || !root.dead_end.empty()) return;
+  if (follow_kin(root, leeway)) return;
+  const auto is_settled = [&] { return root.best.at(index(leeway)).cost < hopeful_cast_cost; };
+  size_t& failures = kin_of(root).lessons.at(index(leeway)).failures;
+  size_t budget = budgets.at(std::min(failures, budgets.size() - 1));
   for (size_t unfolded = 0;;) {
     const std::vector<Form*> forms = reachable(root);
     relax(forms, leeway);
-    const bool settled = root.best.at(index(leeway)).cost < hopeful_cast_cost;
-    if (settled) budget = std::min(budget, unfolded + polishing_budget);
-    if (unfolded >= budget) {
-      failures += settled ? 0 : 1;
-      return;
-    }
-    const std::vector<Form*> next = most_promising(root, forms, leeway);
-    if (next.empty()) return;
+    if (is_settled()) budget = std::min(budget, unfolded + polishing_budget);
+    const std::vector<Form*> next = unfolded < budget ? most_promising(root, forms, leeway) : std::vector<Form*>();
+    if (next.empty()) break;
     for (Form* form : next) unfold(*form);
     // A plan with many parts needs them all, so a round costs little more than one form.
     unfolded += std::min<size_t>(next.size(), 3);
   }
+  ++failures;  // Unless there is a plan, whose lesson replaces this one.
+  teach_kin(root, leeway);
 }
 
 Planner::Plan Planner::plan(const Node& node, const Verdict& verdict, Leeway leeway) {
@@ -258,6 +298,7 @@ void Planner::reject(const Node& node, const Verdict& verdict, const Rule& rule,
 
 std::vector<Obstacle::Route> Planner::routes(const Node& node, const Verdict& verdict) {
   Form& form = form_of(node, verdict);
+  if (!form.dead_end.empty()) return {{"any rule", form.dead_end}};
   if (form.specimen) unfold(form);
   std::vector<Obstacle::Route> tried;
   for (const Step& step : form.steps) {

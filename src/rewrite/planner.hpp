@@ -32,6 +32,7 @@ bool is_adapter(const Node& node, const Verdict& verdict);
 /// legal nodes and some further forms, which makes an AND-OR graph. Costs are relaxed over it until
 /// stable, so a cycle of rules stays infinite unless some route leaves it. The graph is unfolded
 /// best first (AO*), within a budget, since rules that change attributes never run out of forms.
+/// Most forms need no search: the rules that suited their kin suit them too.
 class Planner {
  public:
   static constexpr double impossible = std::numeric_limits<double>::infinity();
@@ -67,11 +68,25 @@ class Planner {
     /// The illegal nodes that it makes, and how many of each.
     std::vector<std::pair<Form*, double>> forms;
   };
+  /// What searches found for forms of one `kinship`, by leeway.
+  struct Kin {
+    struct Lesson {
+      const Rule* rule = nullptr;
+      /// The plan's cost, relative to the node's own.
+      double growth = 0;
+      size_t failures = 0;
+    };
+    std::array<Lesson, 3> lessons;
+  };
   struct Form {
-    /// A detached copy of one such node, until the form is unfolded.
-    std::unique_ptr<Patch> specimen;
+    /// One such node, which keeps its patch alive, until the form is unfolded.
+    std::shared_ptr<const Node> specimen;
     std::string op;
     Verdict verdict;
+    /// Why no rule is worth trying; empty for most.
+    std::string dead_end;
+    /// Set before any rule is tried.
+    Kin* kin = nullptr;
     double own_cost = 0;
     std::array<double, 3> cost_as_it_is{};
     std::vector<Step> steps;
@@ -85,8 +100,15 @@ class Planner {
     const Step* hoped_step = nullptr;
   };
 
-  Form& form_of(const Node& node, const Verdict& verdict);
+  /// `home` is the patch that holds the node, if the planner may keep that.
+  Form& form_of(const Node& node, const Verdict& verdict, const std::shared_ptr<const Patch>& home = {});
+  [[nodiscard]] std::string dead_end(const Node& node, const Verdict& verdict) const;
+  Step step_for(const Rule& rule, const std::shared_ptr<const Patch>& patch);
+  void try_rule(Form& form, const Rule& rule);
   void unfold(Form& form);
+  Kin& kin_of(Form& form);
+  bool follow_kin(Form& root, Leeway leeway);
+  void teach_kin(Form& root, Leeway leeway);
   void search(Form& root, Leeway leeway);
   std::vector<Form*> reachable(Form& root);
   std::vector<Form*> most_promising(Form& root, const std::vector<Form*>& forms, Leeway leeway);
@@ -95,10 +117,10 @@ class Planner {
   const Rulebook* rules_;
   Target target_;
   int opset_;
+  bool static_only_;
   std::deque<Form> forms_;
   std::unordered_map<std::string, Form*> by_signature_;
-  /// By operator and need: searches that used up their budget in vain.
-  std::unordered_map<std::string, int> exhausted_;
+  std::unordered_map<std::string, Kin> kin_;
   size_t visits_ = 0;
   bool met_opset_limits_ = false;
 };

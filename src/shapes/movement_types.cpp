@@ -191,6 +191,20 @@ void gather(Node& node) {
   set_output(node, std::move(shape));
 }
 
+void gather_nd(Node& node) {
+  const Shape* data = shape_of(node.input(0));
+  const Shape* indices = shape_of(node.input(1));
+  if (!data || !indices || indices->empty() || !indices->back().is_static()) return set_output(node, std::nullopt);
+  const int64_t batch = node.int_attr("batch_dims");
+  const int64_t depth = indices->back().value();
+  if (batch < 0 || batch >= std::ssize(*indices) || depth > std::ssize(*data) - batch) {
+    fail("the indices address more axes than the data has");
+  }
+  Shape shape(indices->begin(), indices->end() - 1);
+  shape.insert(shape.end(), data->begin() + batch + depth, data->end());
+  set_output(node, std::move(shape));
+}
+
 void expand(Node& node) {
   const Shape* input = shape_of(node.input(0));
   const std::optional<Shape> wanted = listed_shape(node.input(1));
@@ -275,6 +289,7 @@ void add_movement_types(TypeRules& rules) {
   rules.add("Slice", slice);
   rules.add("Gather", gather);
   rules.add("GatherElements", [](Node& node) { set_output(node, node.input(1)->type.shape); });
+  rules.add("GatherND", gather_nd);
   rules.add("Expand", expand);
   rules.add("Tile", tile);
   rules.add("Pad", pad);

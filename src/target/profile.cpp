@@ -1,5 +1,6 @@
 #include "target/profile.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 
@@ -38,6 +39,11 @@ std::string_view standing_text(Standing standing) {
 }
 
 bool Profile::allows_unlisted() const { return rules->unlisted_refusal.empty(); }
+
+bool Profile::is_static_only() const {
+  return rules->shared.limits.static_shapes == true &&
+         std::ranges::none_of(rules->ops, [](const auto& entry) { return entry.second.limits.static_shapes == false; });
+}
 
 std::vector<OperatorSummary> Profile::operators() const {
   std::vector<OperatorSummary> summaries;

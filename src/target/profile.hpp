@@ -93,6 +93,8 @@ struct Profile {
 
   /// Whether it takes the operators that `operators()` and `denied_operators()` do not name.
   [[nodiscard]] bool allows_unlisted() const;
+  /// Whether no operator at all takes a dynamic size.
+  [[nodiscard]] bool is_static_only() const;
   /// Sorted by name.
   [[nodiscard]] std::vector<OperatorSummary> operators() const;
   [[nodiscard]] Strings denied_operators() const;
