@@ -51,8 +51,8 @@ Status check_command(const Arguments& arguments, Terminal& terminal) {
   bool faulty = false;
   for (const std::string& model : models) {
     try {
-      Checker checker({model}, request);
-      for (const std::string& spec : specs) reports.push_back(checker.check(spec, wants_html ? &html : nullptr));
+      for (Report& report : Checker({model}, request).check(specs, wants_html ? &html : nullptr))
+        reports.push_back(std::move(report));
     } catch (const Error& error) {
       if (models.size() == 1) throw;
       const std::string message = error.what();

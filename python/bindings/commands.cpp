@@ -54,14 +54,10 @@ Request to_request(nb::handle given) {
 std::pair<std::vector<Rendered>, std::string> check_targets(const Source& source, const Strings& specs,
                                                             const Request& request, const std::string& page) {
   if (!page.empty()) check_page_name(page, {source.path, specs.front()});
-  Checker checker(source, request);
-  std::vector<Report> reports;
-  std::vector<Rendered> rendered;
   std::string html;
-  for (const std::string& spec : specs) {
-    reports.push_back(checker.check(spec, page.empty() ? nullptr : &html));
-    rendered.push_back(render(reports.back()));
-  }
+  const std::vector<Report> reports = Checker(source, request).check(specs, page.empty() ? nullptr : &html);
+  std::vector<Rendered> rendered;
+  for (const Report& report : reports) rendered.push_back(render(report));
   if (!page.empty()) write_file(page, html);
   return {rendered, overview_text(reports, {})};
 }

@@ -28,7 +28,7 @@ Result to_result(const Report& report) { return {report.succeeded(), report_text
 const char* version() { return ONNXFIT_VERSION; }
 
 Result check(const std::string& model, const Options& options) {
-  const Report report = Checker({model}, to_request(options)).check(options.target);
+  const Report report = Checker({model}, to_request(options)).check({options.target}).front();
   return {report.succeeded(), report_text(report, {}), checks_json({&report, 1})};
 }
 

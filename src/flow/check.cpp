@@ -1,6 +1,9 @@
 #include "flow/check.hpp"
 
+#include <atomic>
+
 #include "base/fail.hpp"
+#include "base/parallel.hpp"
 #include "base/progress.hpp"
 #include "base/text.hpp"
 #include "flow/coverage.hpp"
@@ -11,6 +14,9 @@
 
 namespace onnxfit {
 namespace {
+
+/// Each holds its own copies of the graph.
+constexpr size_t most_threads = 4;
 
 bool is_better(const Fitting& a, const Fitting& b) {
   return a.fits && (!b.fits || a.obstacles.size() < b.obstacles.size());
@@ -25,7 +31,7 @@ Checker::Checker(Source source, Request request)
 }
 
 const Assumption* Checker::assumption() {
-  if (!std::exchange(tried_assuming_, true)) assumption_ = assume_shapes(written_, requested(), request_.pins);
+  std::call_once(assuming_, [&] { assumption_ = assume_shapes(written_, requested(), request_.pins); });
   return assumption_ ? &*assumption_ : nullptr;
 }
 
@@ -72,8 +78,23 @@ std::string Checker::next_command(const Report& report, const std::string& spec,
   return hosted.empty() ? overview_command(source_, request) : hosted;
 }
 
-Report Checker::check(const std::string& spec, std::string* html) {
-  const Target target = load_target(spec, request_.narrowing, written_);
+std::vector<Report> Checker::check(const Strings& specs, std::string* html) {
+  std::vector<Target> targets;
+  for (const std::string& spec : specs) targets.push_back(load_target(spec, request_.narrowing, written_));
+  if (specs.size() == 1) return {check_target(specs.front(), targets.front(), html)};
+
+  std::vector<Report> reports(specs.size());
+  std::atomic<size_t> done = 0;
+  const auto check_one = [&](size_t i) {
+    reports[i] = check_target(specs[i], targets[i], nullptr);
+    ++done;
+  };
+  const auto tick = [&] { report_progress(fmt::format("checked {} of {} targets", done.load(), specs.size())); };
+  in_parallel(specs.size(), most_threads, check_one, tick);
+  return reports;
+}
+
+Report Checker::check_target(const std::string& spec, const Target& target, std::string* html) {
   report_progress("checking for " + target.name());
   Report report{.model = summarize(source_, written_), .target = summarize(target, request_.narrowing)};
   report.as_is = coverage_as_is(lifted_, written_.opset(), target);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <mutex>
 #include <optional>
 #include <string>
 
@@ -15,10 +16,12 @@ class Checker {
   /// `request.target` is ignored.
   Checker(Source source, Request request);
 
-  /// `spec` is as in `Target::load`. If `html` is given, it receives the report as a page.
-  Report check(const std::string& spec, std::string* html = nullptr);
+  /// A report for each of `specs`, which are as in `Target::load`. Several are checked side by side.
+  /// If `html` is given, there must be one, and it receives the report as a page.
+  std::vector<Report> check(const Strings& specs, std::string* html = nullptr);
 
  private:
+  Report check_target(const std::string& spec, const Target& target, std::string* html);
   /// Null if no common size suits the model.
   const Assumption* assumption();
   /// Fits the model as `fit` would, under assumed sizes if dynamic ones stand in the way.
@@ -32,7 +35,7 @@ class Checker {
   Model written_;
   Model lifted_;
   std::optional<Model> pinned_;
-  bool tried_assuming_ = false;
+  std::once_flag assuming_;
   std::optional<Assumption> assumption_;
 };
 

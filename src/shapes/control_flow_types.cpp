@@ -37,10 +37,7 @@ void infer_tolerantly(Graph& body) {
 /// What holds for a value that is either `a` or `b`.
 Type either(Type a, const Type& b) {
   if (a.dtype == DType::undefined && a.opaque.empty()) return {.dtype = b.dtype, .opaque = b.opaque};
-  if (!a.shape || !b.shape || a.shape->size() != b.shape->size()) {
-    a.shape.reset();
-    return a;
-  }
+  if (!a.shape || !b.shape || a.shape->size() != b.shape->size()) return {.dtype = a.dtype, .opaque = a.opaque};
   for (size_t axis = 0; axis < a.shape->size(); ++axis) {
     if ((*a.shape)[axis] != (*b.shape)[axis]) (*a.shape)[axis] = Dim::unknown();
   }
