@@ -251,9 +251,9 @@ Words command_names() {
     for (const std::string& name : option->get_lnames()) flags.push_back("--" + name);
   }
   std::string hint = did_you_mean(flag, flags);
-// Other tools have longer names, such as --input-shape, whose last word says the most.
-const Words parts = split_text(flag, "-_");
-if (hint.empty() && parts.size() > 1) hint = did_you_mean("--" + parts.back(), flags);
+  // Other tools have longer names, such as --input-shape, whose last word says the most.
+  const Words parts = split_text(flag, "-_");
+  if (hint.empty() && parts.size() > 1) hint = did_you_mean("--" + parts.back(), flags);
   fail("{} has no option {}{}", command.get_name(), in_quotes(flag),
        hint.empty() ? fmt::format("; see onnxfit {} --help", command.get_name()) : hint);
 }
@@ -309,10 +309,11 @@ std::optional<Arguments> parse_arguments(int count, const char* const* words) {
     if (word != "--") fail_on_flag(*chosen, word);
   }
   for (const std::string& operand : arguments.shapes.empty() ? Words() : arguments.operands) {
-if (operand.find_first_not_of("0123456789,") == std::string::npos && !path_exists(operand)) {
-fail("--shape takes one word, as in x=1,3,640,640, but {} stands apart", in_quotes(operand));
-}}
-arguments.command = first;
+    if (operand.find_first_not_of("0123456789,") == std::string::npos && !path_exists(operand)) {
+      fail("--shape takes one word, as in x=1,3,640,640, but {} stands apart", in_quotes(operand));
+    }
+  }
+  arguments.command = first;
   return arguments;
 }
 

@@ -22,10 +22,10 @@ Arrays load_inputs(const Arguments& arguments, const Pipeline& pipeline, Termina
   const NamedTensors tensors = load_samples({.files = arguments.inputs}, names, notes, pinned);
   for (const std::string& note : notes) terminal.print_diagnostic("Note: " + printable(note) + "\n");
   if (arguments.inputs.empty() && !names.empty()) {
-const std::string& name = names.front();
-fail("the input {} is missing: add --input {}", in_quotes(name), printable(shell_word(name + "=FILE.npy")));
-}
-return to_arrays(tensors);
+    const std::string& name = names.front();
+    fail("the input {} is missing: add --input {}", in_quotes(name), printable(shell_word(name + "=FILE.npy")));
+  }
+  return to_arrays(tensors);
 }
 
 bool saves_one_array(const Arguments& arguments) { return lower_case(arguments.output).ends_with(".npy"); }

@@ -1,6 +1,6 @@
 import gc
-import itertools
 import io
+import itertools
 import os
 import pickle
 import re
