@@ -21,7 +21,7 @@ ONES = {"x": np.ones((2, 3), np.float32)}
 
 @pytest.fixture
 def pipeline():
-    return onnxfit.Pipeline(onnxfit.cut(make_model(STEPS), start_nodes="b", end_nodes=["b"]))
+    return onnxfit.Pipeline(onnxfit.cut(make_model(STEPS), start_nodes="a", end_nodes=["b"]))
 
 
 def run_python(code, *args, cwd=None):
