@@ -23,13 +23,15 @@ TESTS = Path(onnx.__file__).parent / "backend" / "test" / "data" / "node"
 
 
 def read_arrays(test: Path, kind: str, values: Any) -> dict[str, np.ndarray]:
-    """Leaves out what NumPy has no type for, as onnxfit does."""
+    """An input that NumPy has no type for is left out, as onnxfit leaves it. Such an output is widened."""
     arrays = {}
     for index, value in enumerate(values):
         if value.type.HasField("tensor_type"):
             array = numpy_helper.to_array(onnx.load_tensor(test / "test_data_set_0" / f"{kind}_{index}.pb"))
             if array.dtype.isbuiltin == 1:
                 arrays[value.name] = array.astype(str) if array.dtype == object else array
+            elif kind == "output":
+                arrays[value.name] = array.astype(np.float32)
     return arrays
 
 

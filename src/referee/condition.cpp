@@ -40,7 +40,7 @@ std::optional<std::string> literal(const Datum& datum) {
 bool has_word(const std::string& text, std::string_view word) { return text.find(word) != std::string::npos; }
 
 /// The opposite of an expression that is a condition.
-std::string opposite(std::string text) {
+std::string negation(std::string text) {
   if (has_word(text, " and ") || has_word(text, " or ")) return "not (" + text + ")";
   if (!text.ends_with(')')) {
     for (const auto& [from, to] : {std::pair(" == ", " != "), {" < ", " >= "}, {" in ", " not in "}}) {
@@ -54,14 +54,15 @@ std::string opposite(std::string text) {
 
 std::string Clause::text() const {
   if (value == "true") return has_word(trait, " or ") ? "(" + trait + ")" : trait;
-  return value == "false" ? opposite(trait) : fmt::format("{} {} {}", trait, relation, value);
+  return value == "false" ? negation(trait) : fmt::format("{} {} {}", trait, relation, value);
 }
 
-Clause Clause::negated() const {
-  if (value == "true" || value == "false") return {trait, relation, value == "true" ? "false" : "true"};
+std::string Clause::opposite() const {
+  if (value == "true" || value == "false") return value == "true" ? negation(trait) : trait;
   const Strings relations = {"==", "!=", "<", ">=", ">", "<="};
-  return {trait, relations[static_cast<size_t>(std::ranges::find(relations, relation) - relations.begin()) ^ 1U],
-          value};
+  const auto index = static_cast<size_t>(std::ranges::find(relations, relation) - relations.begin());
+  if (may_be_absent && index > 1) return "not (" + text() + ")";
+  return fmt::format("{} {} {}", trait, relations[index ^ 1U], value);
 }
 
 std::string condition_text(std::span<const Clause> condition) {
@@ -104,7 +105,8 @@ std::vector<Explainer::Candidate> Explainer::candidates(const Specimen& refused,
     const std::optional<std::string> value = literal(own);
     if (!value) continue;
     const auto add = [&](const char* relation, const std::string& bound, double extra) {
-      found.push_back({{trait.expression, relation, bound}, trait.weight + extra});
+      if (trait.expression == highest_rank && *relation != '>') return;
+      found.push_back({{trait.expression, relation, bound, trait.may_be_absent}, trait.weight + extra});
     };
     add("==", *value, trait.is_size ? 0.25 : 0);
 
@@ -119,7 +121,7 @@ std::vector<Explainer::Candidate> Explainer::candidates(const Specimen& refused,
       if (other.number > own.number) above = std::min(other.number, above.value_or(other.number));
     }
     const bool wary = doubt_ == Doubt::refuses;
-    const bool is_switch = own.kind == Kind::number && own.number == 1 && below == 0;
+    const bool is_switch = own.kind == Kind::number && (own.number == 1 ? below == 0 : own.number == 0 && above == 1);
     const double breadth = wary && !is_switch ? -0.02 : 0.1;
     if (own.kind != Kind::truth && others.size() == 1 && !others.contains(*value)) {
       add("!=", *others.begin(), trait.is_size ? 0.3 : breadth + (wary ? -0.01 : 0.3));
@@ -165,7 +167,8 @@ Condition Explainer::explain(const Specimen& refused, std::span<const Observatio
                             double weight) -> void {
       for (size_t i = first; i < options.size(); ++i) {
         const Members still = left & options[i].accepted;
-        if (still == left) continue;
+        const bool stands_alone = choice.empty() && still.none() && given.empty();
+        if (still == left || (options[i].clause.trait == highest_rank && !stands_alone)) continue;
         const Members covered = explained & options[i].refused;
         const double total = weight + options[i].weight;
         const std::pair score(still.count(), total - (0.5 * std::log2(std::max<size_t>(covered.count(), 1))));
@@ -176,6 +179,7 @@ Condition Explainer::explain(const Specimen& refused, std::span<const Observatio
       }
     };
     search(search, 0, open, Members().set(), 0);
+    if (best_choice.empty()) break;
     for (const size_t i : best_choice) {
       given.push_back(options[i].clause);
       open &= options[i].accepted;

@@ -23,9 +23,12 @@ struct Clause {
   /// "==", "!=", "<", ">", "<=" or ">=". A trait that is a condition is compared with "true" or "false".
   std::string relation = "==";
   std::string value = "true";
+  /// The trait may be `none`, which is neither less nor more than anything.
+  bool may_be_absent = false;
 
   [[nodiscard]] std::string text() const;
-  [[nodiscard]] Clause negated() const;
+  /// The text that holds exactly where this does not.
+  [[nodiscard]] std::string opposite() const;
 };
 
 /// All of its clauses hold. An empty one holds for every node.

@@ -93,6 +93,8 @@ void challenge_lone_node(Hypothesis& hypothesis, const Model& model, const Culpr
   const std::vector<Specimen> plain = made(op, forms);
 
   hypothesis.challenge(plain, 1);
+  // Each further refusal would cost the whole time limit.
+  if (culprit.answer.kind == Answer::Kind::hangs) return;
   hypothesis.challenge(near_misses(culprit.piece, oldest), 5);
   challenge_with_siblings(hypothesis, model, culprit);
   if (const Value* input = node.input(0); input && input->rank() && !hypothesis.condition().empty()) {
@@ -177,7 +179,12 @@ std::vector<Lesson> operator_lessons(Evidence& evidence, const Model& model, con
     } else if (lessons.empty()) {
       challenge_with_siblings(hypothesis, model, culprit);
     }
-    lessons.push_back({op_at_opset(node, opset), hypothesis.condition(), culprit.answer.kind == Answer::Kind::differs});
+    lessons.push_back({op_at_opset(node, opset), hypothesis.condition(), kind_of(culprit.answer.kind)});
+  }
+  // A compiler that sees through one view would see through more.
+  const auto is_reshape = [](const Node* node) { return node->op == "Reshape"; };
+  if (lessons.size() > 1 && lessons.front().kind == Lesson::Kind::refused && std::ranges::none_of(culprit.nodes, is_reshape)) {
+    lessons.push_back({lessons.front().op, lessons.front().condition, Lesson::Kind::too_close});
   }
   return lessons;
 }

@@ -24,7 +24,12 @@ std::string in_words(const Condition& condition) {
   return join(parts, " and ");
 }
 
+std::string when_field(std::span<const Clause> condition) {
+  return condition.empty() ? "" : fmt::format("when = {}, ", toml_string(condition_text(condition)));
+}
+
 std::string lines_of(std::string_view key, const Strings& items) {
+  if (items.size() == 1) return fmt::format("{} = [{}]\n", key, items.front());
   return items.empty() ? "" : fmt::format("{} = [\n  {},\n]\n", key, join(items, ",\n  "));
 }
 
@@ -63,21 +68,18 @@ bool Lessons::add_as_limit(const std::string& op, const Clause& clause) {
 void Lessons::add(const Lesson& lesson) {
   const Condition& condition = lesson.condition;
   if (condition.size() == 1 && add_as_limit(lesson.op, condition.front())) return;
-  if (lesson.differs) {
-    const std::string when =
-        condition.empty() ? "" : fmt::format("when = {}, ", toml_string(condition_text(condition)));
-    tables_[lesson.op].differs.push_back(fmt::format("{{ {}why = \"the command computes something else\" }}", when));
+  if (lesson.kind != Lesson::Kind::refused) {
+    // The rewriter parts a node from its producer only where a profile says that it differs.
+    const bool differs = lesson.kind == Lesson::Kind::differs;
+    tables_[lesson.op].differs.push_back(
+        fmt::format("{{ {}why = \"the command {}\" }}", when_field(condition),
+                    differs ? "computes something else" : "refuses it after this producer"));
   } else if (condition.empty()) {
     denied_.insert(lesson.op);
   } else {
-    // A comparison with an omitted operand is false both ways round, so those are not turned over.
-    const Clause& last = condition.back();
-    const bool orders = last.relation.find_first_of("<>") == 0 || last.trait.find(" < ") != std::string::npos;
-    const std::string that = orders ? fmt::format("not ({})", last.text()) : last.negated().text();
-    const std::string when = condition_text(std::span(condition).first(condition.size() - 1));
-    tables_[lesson.op].require.push_back(
-        fmt::format("{{ {}that = {}, why = {} }}", when.empty() ? "" : fmt::format("when = {}, ", toml_string(when)),
-                    toml_string(that), toml_string("refused when " + in_words(condition))));
+    const std::string when = when_field(std::span(condition).first(condition.size() - 1));
+    const std::string that = toml_string(condition.back().opposite());
+    tables_[lesson.op].require.push_back(when.empty() ? that : fmt::format("{{ {}that = {} }}", when, that));
   }
 }
 
@@ -124,7 +126,7 @@ std::string toml_list(std::string_view key, const Strings& texts) {
     if (!lines.back().empty() && lines.back().size() + text.size() > width) lines.emplace_back();
     lines.back() += (lines.back().empty() ? "" : ", ") + toml_string(text);
   }
-  return lines.size() == 1 ? fmt::format("{} = [{}]\n", key, lines.front()) : lines_of(key, lines);
+  return lines_of(key, lines);
 }
 
 }  // namespace onnxfit::referee

@@ -14,12 +14,21 @@ struct Lesson {
   /// Empty for every operator.
   std::string op;
   Condition condition;
-  /// It takes the form, but computes something else.
-  bool differs = false;
+  enum class Kind : uint8_t {
+    refused,
+    /// It takes the form, but computes something else.
+    differs,
+    /// It refuses the node after its producer, so a view may go between the two.
+    too_close,
+  } kind = Kind::refused;
 
   /// "Conv when max(dilations) >= 2".
   [[nodiscard]] std::string text() const;
 };
+
+inline Lesson::Kind kind_of(Answer::Kind answer) {
+  return answer == Answer::Kind::differs ? Lesson::Kind::differs : Lesson::Kind::refused;
+}
 
 /// The operators' part of a profile that is being learned.
 class Lessons {

@@ -121,6 +121,7 @@ std::vector<Specimen> near_misses(const Specimen& lone, int oldest) {
   for (const Attribute& attribute : node.attributes) {
     if (is_telling(node, attribute)) add(lone.opset, [&](Node& copy) { copy.attributes.erase(attribute.name); });
   }
+  add(lone.opset, spell_defaults);
   for (size_t slot = 0; slot < std::min<size_t>(node.inputs().size(), 4); ++slot) {
     if (is_worth_flipping(node, slot)) add(lone.opset, [&](Node& copy) { flip_operand(copy, slot); });
   }

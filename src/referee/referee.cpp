@@ -57,8 +57,11 @@ std::string telling_line(const std::string& output) {
     chosen = words;
     tells = is_error;
   }
-  constexpr size_t longest = 240;
-  return printable(chosen.size() > longest ? "..." + chosen.substr(chosen.size() - longest) : chosen);
+  // Libraries put their source file and function before the cause.
+  constexpr size_t longest = 200;
+  const size_t last = lower_case(chosen).rfind(" error: ");
+  if (chosen.size() > longest && last != std::string::npos) chosen.erase(0, last + 1);
+  return printable(chosen.size() > longest ? chosen.substr(0, longest) + "..." : chosen);
 }
 
 Answer failure(Ending ending, double timeout) {

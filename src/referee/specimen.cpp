@@ -56,6 +56,18 @@ bool vary(Form& form, const Schema& schema, const Variant& variant) {
          (variant.flipped == Variant::all_at_run_time || (variant.flipped & ~present) == 0);
 }
 
+/// In [0, 1), without a pattern that a wrong axis or order could share.
+double scattered(size_t index, size_t slot) {
+  return std::fmod(static_cast<double>((index * index) + index + slot + 1) * 0.618034, 1);
+}
+
+/// Half lie between -1 and 1, and the rest reach past the knees of activations.
+Tensor spread_of(const Operand& operand, size_t slot) {
+  std::vector<double> values(element_count(*operand.dims));
+  for (size_t i = 0; i < values.size(); ++i) values[i] = std::pow((4 * scattered(i, slot)) - 2, 3);
+  return Tensor::from_doubles(operand.dtype, *operand.dims, values);
+}
+
 /// Positive, so that they suit a variance, a divisor or a scale too.
 Tensor elements_of(const Operand& operand, size_t slot) {
   const auto count = static_cast<size_t>(element_count(*operand.dims));
@@ -66,7 +78,7 @@ Tensor elements_of(const Operand& operand, size_t slot) {
   }
   std::vector<double> values = operand.values.value_or(std::vector<double>());
   for (size_t i = values.size(); i < count; ++i) {
-    const double fraction = std::fmod(static_cast<double>((i * i) + i + slot + 1) * 0.618034, 1);
+    const double fraction = scattered(i, slot);
     values.push_back(is_float(operand.dtype) ? 0.25 + fraction : std::floor(1 + (3 * fraction)));
   }
   for (double& value : values) value = std::clamp(value, lowest_value(operand.dtype), highest_value(operand.dtype));
@@ -112,11 +124,24 @@ Model canonical_model(const Form& form, const Schema& schema, uint32_t flipped, 
     if (!operand.dims) continue;
     const bool constant = flipped != Variant::all_at_run_time && operand.constant != (((flipped >> slot) & 1U) != 0);
     node.input(slot)->type = type_of(operand);
-    if (!constant && !operand.constant && !operand.values) continue;
+    if (!constant && !operand.constant && !operand.values) {
+      if (is_float(operand.dtype) && node.input(slot)->dims()) data.emplace(input_name(slot), spread_of(operand, slot));
+      continue;
+    }
     model.graph->bind_input(*node.input(slot), elements_of(operand, slot));
     if (!constant) data.emplace(input_name(slot), *node.input(slot)->constant());
   }
   model = lift(model);
+  // ONNX's checker wants every output to have a type and a rank, even where inference finds none.
+  for (Value* output : model.graph->outputs()) {
+    if (output->dtype() == DType::undefined && output->type.opaque.empty() && !model.graph->inputs().empty()) {
+      output->type = model.graph->inputs().front()->type;
+    }
+    if (output->type.shape || !output->type.opaque.empty()) continue;
+    output->type.shape.emplace();
+    const size_t rank = form.operands.empty() ? 2 : form.operands.front().dims.value_or(Ints(2)).size();
+    while (output->type.shape->size() < rank) output->type.shape->push_back(Dim::unknown());
+  }
   for (Value* constant : model.graph->constants()) {
     if (data.contains(constant->name))
       constant->replace_uses_with(model.graph->add_input(constant->name, constant->type));
@@ -125,12 +150,12 @@ Model canonical_model(const Form& form, const Schema& schema, uint32_t flipped, 
 }
 
 std::optional<int> nearest_opset_for(const Graph& graph, const std::string& op, int wanted, OpsetRange opsets) {
-  for (int distance = 0; distance <= newest_opset(); ++distance) {
-    for (const int opset : {wanted - distance, wanted + distance}) {
-      const auto is_writable = [&](const Node* node) { return !why_not_at_opset(*node, opset); };
-      if (opset < opsets.least || opset > opsets.most || !std::ranges::all_of(graph.all_nodes(), is_writable)) continue;
-      if (graph.node_count() == 0 || op_at_opset(*graph.nodes().back(), opset) == op) return opset;
-    }
+  std::vector<int> candidates = signature_opsets(op, opsets);
+  std::ranges::stable_sort(candidates, {}, [&](int opset) { return std::abs(opset - wanted); });
+  candidates.insert(candidates.begin(), wanted);
+  for (const int opset : candidates) {
+    const auto is_writable = [&](const Node* node) { return !why_not_at_opset(*node, opset); };
+    if (op_at_opset(*graph.nodes().front(), opset) == op && std::ranges::all_of(graph.all_nodes(), is_writable)) return opset;
   }
   return std::nullopt;
 }
@@ -146,6 +171,18 @@ bool same_signature(const Schema& a, const Schema& b) {
 
 }  // namespace
 
+void spell_defaults(Node& node) {
+  using Kind = Schema::AttributeSpec::Kind;
+  const Schema* schema = newest_schema(node.op);
+  for (const Schema::AttributeSpec& spec : schema ? schema->attributes : std::span<const Schema::AttributeSpec>()) {
+    if (!spec.has_default || node.has_attr(spec.name) || spec.name == "auto_pad") continue;
+    const std::string name(spec.name);
+    if (spec.kind == Kind::integer) node.attributes.set({name, node.int_attr(name)});
+    if (spec.kind == Kind::real) node.attributes.set({name, node.float_attr(name)});
+    if (spec.kind == Kind::text) node.attributes.set({name, node.string_attr(name)});
+  }
+}
+
 size_t form_count(const std::string& op) { return forms_of(op).size(); }
 
 std::optional<Specimen> make_specimen(const std::string& op, const Variant& variant, OpsetRange opsets) {
@@ -156,6 +193,8 @@ std::optional<Specimen> make_specimen(const std::string& op, const Variant& vari
   try {
     Specimen specimen;
     const Model canonical = canonical_model(form, schema, variant.flipped, specimen.data);
+    if (canonical.graph->node_count() != 1) return std::nullopt;
+    if (variant.with_defaults) spell_defaults(*canonical.graph->nodes().front());
     // A model without inputs would test the runtime's constant folding.
     if (canonical.graph->inputs().empty() && variant.flipped != 0) return std::nullopt;
     const std::optional<int> opset = nearest_opset_for(*canonical.graph, op, variant.opset, opsets);
@@ -165,7 +204,6 @@ std::optional<Specimen> make_specimen(const std::string& op, const Variant& vari
     libonnx::check(*specimen.written);
     // A profile will see the node as it is read back.
     specimen.lifted = std::make_shared<const Model>(lift(*specimen.written));
-    if (specimen.lifted->graph->node_count() != 1) return std::nullopt;
     specimen.node = specimen.lifted->graph->nodes().front();
     return specimen;
   } catch (const Error&) {

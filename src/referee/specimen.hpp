@@ -42,7 +42,11 @@ struct Variant {
   Batch batch = Batch::one;
   /// Bit n makes input n a constant if it is none, and the other way round.
   uint32_t flipped = 0;
+  bool with_defaults = false;
 };
+
+/// Writes out the attributes that are left to their defaults, as exporters do.
+void spell_defaults(Node& node);
 
 size_t form_count(const std::string& op);
 /// Nothing if the variant is not valid ONNX in that range, or varies what the form does not have.

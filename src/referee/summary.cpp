@@ -104,7 +104,7 @@ void add_shared_limits(Lessons& lessons, const Prospects& prospects, OpsetRange 
 
 void add_operator(Lessons& lessons, const Trials& trials, const Prospects& prospects) {
   if (!trials.any(Answer::Kind::accepts)) {
-    if (trials.any(Answer::Kind::differs)) lessons.add({.op = trials.op, .differs = true});
+    if (trials.any(Answer::Kind::differs)) lessons.add({.op = trials.op, .kind = Lesson::Kind::differs});
     return;
   }
   lessons.allow(trials.op);
@@ -127,7 +127,7 @@ void add_operator(Lessons& lessons, const Trials& trials, const Prospects& prosp
         refusal.answer == Answer::Kind::accepts ? Condition() : explainer.explain(refusal.specimen, open);
     const size_t before = open.size();
     if (!condition.empty()) {
-      lessons.add({trials.op, condition, refusal.answer == Answer::Kind::differs});
+      lessons.add({trials.op, condition, kind_of(refusal.answer)});
       const auto is_explained = [&](const Observation& each) {
         return each.answer != Answer::Kind::accepts && explainer.holds(condition, each.specimen);
       };

@@ -28,18 +28,18 @@ void add_attributes(Traits& traits, const Node& node) {
   if (!schema) {
     for (const Attribute& attribute : node.attributes) {
       const auto is_plain = [](unsigned char letter) { return std::isalnum(letter) != 0 || letter == '_'; };
-      if (std::ranges::all_of(attribute.name, is_plain)) traits.push_back({attribute.name});
+      if (std::ranges::all_of(attribute.name, is_plain)) traits.push_back({attribute.name, 1, !size, true});
     }
     return;
   }
   for (const Schema::AttributeSpec& spec : schema->attributes) {
     const std::string name(spec.name);
     traits.push_back({fmt::format("'{}' in attributes", name), spec.has_default ? 1.9 : 1.5});
-    if (name == "kernel_shape" || name == "perm") continue;
+    if (name == "kernel_shape" || name == "perm" || name == "to") continue;
     if (spec.kind == Kind::integers || spec.kind == Kind::reals) {
       add_list(traits, name);
     } else if (spec.kind <= Kind::texts) {
-      traits.push_back({name, name == "axis" ? 1.3 : 1, name == "group"});
+      traits.push_back({name, name == "axis" ? 1.3 : 1, name == "group", !spec.has_default});
     }
   }
 }
@@ -62,12 +62,12 @@ void add_operands(Traits& traits, const Node& node) {
     traits.push_back({name + ".constant"});
     traits.push_back({fmt::format("has({})", name), 1.3});
     traits.push_back({name + ".dtype", 1.2 + later});
-    traits.push_back({name + ".rank", 1.3 + later, size});
+    traits.push_back({name + ".rank", 1.3 + later, size, slot > 0});
     traits.push_back({name + ".graph_input", 3});
     traits.push_back({name + ".shape", 4});
     if (slot == 0) continue;
     traits.push_back({name + ".size == 1", 1.6});
-    traits.push_back({name + ".value", 2});
+    traits.push_back({name + ".value", 2, !size, true});
     if (is_parameter(node, slot)) traits.push_back({fmt::format("min({}.values) < 0", name), 1.7});
   }
 }
@@ -108,7 +108,7 @@ std::vector<Trait> traits_of(const Node& node) {
                                   {"len(inputs)", 1.6, size},
                                   {"len(outputs)", 1.3, size},
                                   {"input.size == 0", 1.2},
-                                  {"input.shape[0]", 1.8, size},
+                                  {"input.shape[0] == 1", 1.8},
                                   {"axis == input.rank - 1", 1.1},
                                   {"pads[:len(kernel)] == pads[len(kernel):]", 1.05},
                                   {"group == 1 or group == input.shape[1]", 1.5},
@@ -129,9 +129,9 @@ std::vector<Trait> traits_of(const Node& node) {
                                   {"factors[:2] == [1, 1]", 1.2},
                                   {"min(factors) < 1", 1.3},
                                   {"all(f == round(f) for f in factors)", 1.3},
-                                  {"max(input.shape)", 2.8, size},
-                                  {"max(output.shape)", 2.9, size},
-                                  {"input.size", 3.2, size},
+                                  {"max(input.shape)", 3.2, size},
+                                  {"max(output.shape)", 3.3, size},
+                                  {"input.size", 3.5, size},
                                   {"output.graph_output", 3.5},
                                   {"output.shape", 4},
                               });
@@ -141,7 +141,9 @@ std::vector<Trait> traits_of(const Node& node) {
                                  {"any(t.constant for t in inputs)", 1.2},
                                  {"input.shape == output.shape", 1.5},
                                  {"same(t.shape[:-2] for t in inputs)", 1.8},
-                                 {"inputs[1].size == output.shape[1]", 1.8}});
+                                 {"inputs[1].size in [1, output.size]", 1.3},
+{"inputs[1].size in [1, output.size] or inputs[1].shape[-3:] == [output.shape[1], 1, 1]", 1.25},
+{"inputs[1].size == output.shape[1]", 1.8}});
   }
   if (node.is_any("Expand Tile")) {
     traits.push_back({"count(input.shape[i] != output.shape[i] for i in range(input.rank))", 1.6, size});

@@ -14,6 +14,7 @@ struct Trait {
   double weight = 1;
   /// A runtime that refuses one value is likely to refuse all beyond it.
   bool is_size = false;
+  bool may_be_absent = false;
 };
 
 /// These have limits of their own in a profile.

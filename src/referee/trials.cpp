@@ -1,7 +1,9 @@
 #include "referee/trials.hpp"
 
 #include <algorithm>
+#include <set>
 
+#include "formats/onnx_file.hpp"
 #include "referee/traits.hpp"
 
 namespace onnxfit::referee {
@@ -47,7 +49,9 @@ class Examiner {
     const Answer answer = referee_->ask(*specimen->written, specimen->data);
     trials_.compared |= answer.compared;
     if (answer.accepted()) accepted_.push_back(variant);
-    if (answer.accepted() || !tentative) trials_.seen.push_back({*std::move(specimen), answer.kind});
+    if ((answer.accepted() || !tentative) && recorded_.insert(serialize_model(*specimen->written)).second) {
+      trials_.seen.push_back({*std::move(specimen), answer.kind});
+    }
     return answer.kind;
   }
 
@@ -58,6 +62,7 @@ class Examiner {
     std::vector<Variant> plain = {{.opset = newest}, {.form = 1, .opset = newest}, {.opset = signatures_.back()}};
     if (signatures_.size() > 2) plain.insert(plain.begin() + 2, {.opset = signatures_[1]});
     if (form_count(trials_.op) > 4) plain.push_back({.form = 2, .opset = newest});
+    plain.push_back({.opset = newest, .with_defaults = true});
     plain.push_back({.opset = newest, .flipped = Variant::all_at_run_time});
     return std::ranges::any_of(plain, [&](const Variant& variant) {
       base_ = variant;
@@ -67,7 +72,13 @@ class Examiner {
   }
 
   void try_forms(Variant variant) {
-    for (variant.form = 0; variant.form < form_count(trials_.op); ++variant.form) attempt(variant);
+    for (variant.form = 0; variant.form < form_count(trials_.op); ++variant.form) {
+      if (attempt(variant).value_or(Answer::Kind::accepts) == Answer::Kind::accepts || variant.flipped != 0) continue;
+      // Some importers know no defaults, or the wrong ones.
+      Variant spelled = variant;
+      spelled.with_defaults = true;
+      attempt(spelled);
+    }
   }
 
   [[nodiscard]] bool is_picky() const {
@@ -169,6 +180,7 @@ class Examiner {
   OpsetRange opsets_;
   std::vector<int> signatures_;
   Trials trials_;
+  std::set<std::string> recorded_;
   Variant base_;
   std::vector<Variant> accepted_;
 };
@@ -185,7 +197,9 @@ const std::vector<std::vector<DType>>& type_families() {
       {uint8},
       {int8},
       {boolean},
-      {uint32, int16, uint16, uint64},
+      {int16, uint16},
+      {uint32},
+      {uint64},
       {bfloat16},
       {float8e4m3fn, float8e4m3fnuz, float8e5m2, float8e5m2fnuz, float8e8m0, int4, uint4, float4e2m1, int2, uint2},
       {string, complex64, complex128},
