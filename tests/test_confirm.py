@@ -81,6 +81,14 @@ def test_only_the_refused_attribute_is_avoided(model, confirm, tmp_path, conditi
     assert kept in op_types(tmp_path / "out" / "model.onnx")
 
 
+def test_an_innocent_attribute_is_not_blamed(confirm, tmp_path):
+    text = """(float[1,2,9,9] x, float[2,2,5,5] W) => (float[1,2,5,5] y) {
+        y = Conv<kernel_shape=[5,5], pads=[2,2,2,2], strides=[2,2]>(x, W)
+    }"""
+    found = confirm(save_model(tmp_path / "m.onnx", text), picky("max(attributes.get('kernel_shape', [1])) > 3"))
+    assert forms(found)[0] == "Conv when max(kernel) >= 5"
+
+
 def test_a_rank_limit_is_learned_once_for_all_operators(confirm, tmp_path):
     shuffle = """(float[1,8,4,4] x) => (float[1,2,8,8] y) <int64[6] s = {1,2,2,2,4,4}, int64[4] t = {1,2,8,8}> {
         a = Reshape(x, s)

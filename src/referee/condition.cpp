@@ -50,6 +50,12 @@ std::string negation(std::string text) {
   return "not " + text;
 }
 
+/// For explaining that many refusals. A probe's have many causes, while a fit's are experiments on one.
+double credit(size_t refusals, Doubt doubt) {
+  const auto count = static_cast<double>(refusals);
+  return doubt == Doubt::refuses ? 0.5 * std::log2(std::max(count, 1.0)) : 0.4 * std::min(count, 12.0);
+}
+
 }  // namespace
 
 std::string Clause::text() const {
@@ -171,7 +177,7 @@ Condition Explainer::explain(const Specimen& refused, std::span<const Observatio
         if (still == left || (options[i].clause.trait == highest_rank && !stands_alone)) continue;
         const Members covered = explained & options[i].refused;
         const double total = weight + options[i].weight;
-        const std::pair score(still.count(), total - (0.5 * std::log2(std::max<size_t>(covered.count(), 1))));
+        const std::pair score(still.count(), total - credit(covered.count(), doubt_));
         choice.push_back(i);
         if (score < best) std::tie(best, best_choice) = std::pair(score, choice);
         if (still.any() && choice.size() < 3) self(self, i + 1, still, covered, total);

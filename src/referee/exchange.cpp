@@ -47,18 +47,15 @@ Exchange::Exchange(const Model& written, const NamedTensors& given)
     if (!shapes.empty()) inputs_ = make_sample(graph, survey_, shapes.front(), inputs_, {.seed = 1});
   } catch (const Unsupported&) {
     // The command may still get as far as loading the model.
-    return;
+    inputs_.clear();
   }
-}
-
-void Exchange::write_inputs(const std::string& path) const {
-  NamedTensors arrays = inputs_;
-  std::erase_if(arrays, [](const auto& entry) {
+  std::erase_if(inputs_, [](const auto& entry) {
     const DType type = entry.second.dtype();
     return type == DType::bfloat16 || !(is_arithmetic(type) || type == DType::string);
   });
-  write_npz(arrays, path);
 }
+
+void Exchange::write_inputs(const std::string& path) const { write_npz(inputs_, path); }
 
 std::optional<std::string> Exchange::difference(const NamedTensors& outputs, std::optional<double> tolerance) const {
   NamedTensors expected;

@@ -13,9 +13,9 @@ namespace onnxfit::referee {
 class Exchange {
  public:
   /// `given` may hold data for some inputs, and more. The rest is seeded.
+  /// An input that NumPy has no type for is left out, and then nothing is compared.
   Exchange(const Model& written, const NamedTensors& given);
 
-  /// Leaves out an input that NumPy has no type for.
   void write_inputs(const std::string& path) const;
   /// How `outputs` depart from ONNX Runtime's: empty if they match, and nothing if it cannot tell.
   [[nodiscard]] std::optional<std::string> difference(const NamedTensors& outputs,

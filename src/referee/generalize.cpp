@@ -29,16 +29,18 @@ class Hypothesis {
   [[nodiscard]] const Condition& condition() const { return condition_; }
   bool covers(const Node& node) { return explainer_.holds(condition_, {.node = &node, .opset = subject_.opset}); }
 
-  /// Puts a form to the command if the condition covers it. Returns whether it was refused.
-  bool survives(const Specimen& specimen) {
-    if (!explainer_.holds(condition_, specimen)) return false;
+  /// Puts a form to the command, and revises the condition by the answer.
+  bool is_refused(const Specimen& specimen) {
     const bool accepted = evidence_->ask(specimen).accepted();
     revise();
     return !accepted;
   }
 
+  /// Tries those that the condition covers.
   void challenge(const std::vector<Specimen>& specimens, int most_refusals) {
-    for (size_t i = 0; i < specimens.size() && most_refusals > 0; ++i) most_refusals -= survives(specimens[i]) ? 1 : 0;
+    for (size_t i = 0; i < specimens.size() && most_refusals > 0; ++i) {
+      if (explainer_.holds(condition_, specimens[i]) && is_refused(specimens[i])) --most_refusals;
+    }
   }
 
  private:
@@ -80,7 +82,7 @@ void challenge_with_siblings(Hypothesis& hypothesis, const Model& model, const C
     Node& node = *culprit.among[i];
     if (node.op != subject.op || !hypothesis.covers(node) || !forms.insert(form_key(node)).second) continue;
     const Specimen piece = cut_piece(model, with_ancestors(node, culprit.among, depth), culprit.piece.opset);
-    refusals += hypothesis.survives(piece) ? 1 : 0;
+    refusals += hypothesis.is_refused(piece) ? 1 : 0;
   }
 }
 
@@ -95,7 +97,10 @@ void challenge_lone_node(Hypothesis& hypothesis, const Model& model, const Culpr
   hypothesis.challenge(plain, 1);
   // Each further refusal would cost the whole time limit.
   if (culprit.answer.kind == Answer::Kind::hangs) return;
-  hypothesis.challenge(near_misses(culprit.piece, oldest), 5);
+  // Those that the condition spares count too: if they are refused, it blames the wrong thing.
+  constexpr size_t most_misses = 8;
+  const std::vector<Specimen> misses = near_misses(culprit.piece, oldest);
+  for (size_t i = 0; i < std::min(misses.size(), most_misses); ++i) hypothesis.is_refused(misses[i]);
   challenge_with_siblings(hypothesis, model, culprit);
   if (const Value* input = node.input(0); input && input->rank() && !hypothesis.condition().empty()) {
     const auto rank = static_cast<int>(*input->rank());
@@ -183,7 +188,8 @@ std::vector<Lesson> operator_lessons(Evidence& evidence, const Model& model, con
   }
   // A compiler that sees through one view would see through more.
   const auto is_reshape = [](const Node* node) { return node->op == "Reshape"; };
-  if (lessons.size() > 1 && lessons.front().kind == Lesson::Kind::refused && std::ranges::none_of(culprit.nodes, is_reshape)) {
+  if (lessons.size() > 1 && lessons.front().kind == Lesson::Kind::refused &&
+      std::ranges::none_of(culprit.nodes, is_reshape)) {
     lessons.push_back({lessons.front().op, lessons.front().condition, Lesson::Kind::too_close});
   }
   return lessons;

@@ -4,11 +4,10 @@
 
 #include <algorithm>
 #include <cstdio>
-#include <future>
 #include <set>
-#include <thread>
 
 #include "base/fail.hpp"
+#include "base/parallel.hpp"
 #include "base/progress.hpp"
 #include "base/text.hpp"
 #include "formats/files.hpp"
@@ -45,36 +44,6 @@ void check_profile_name(const std::string& path) {
   if (!path.ends_with(".toml") && access(path.c_str(), F_OK) == 0) {
     fail("the profile would take the place of {}; name a .toml file", in_quotes(path));
   }
-}
-
-/// Runs `work` for each index on several threads, and calls `tick` meanwhile on this one.
-void in_parallel(size_t count, size_t jobs, const std::function<void(size_t)>& work,
-                 const std::function<void()>& tick) {
-  std::atomic<size_t> next = 0;
-  std::atomic<bool> stop = false;
-  const auto loop = [&] {
-    const Watcher watcher({}, [&] { return stop.load(); });
-    try {
-      for (size_t index = next++; index < count; index = next++) work(index);
-    } catch (const Interrupted&) {
-      return;
-    } catch (...) {
-      stop = true;
-      throw;
-    }
-  };
-  std::vector<std::future<void>> workers;
-  try {
-    while (workers.size() < std::min(jobs, count)) workers.push_back(std::async(std::launch::async, loop));
-    for (std::future<void>& worker : workers) {
-      while (worker.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready) tick();
-      worker.get();
-    }
-  } catch (...) {
-    stop = true;
-    throw;
-  }
-  tick();
 }
 
 void classify(ProbeReport& report, const Trials& trials) {
@@ -123,11 +92,10 @@ ProbeReport probe(const ProbeOptions& options) {
       some[index] = try_operator(referee, some[index].op, opsets, prospects);
       ++done;
     };
-    in_parallel(some.size(), options.jobs > 0 ? options.jobs : std::max(std::thread::hardware_concurrency(), 1U), work,
-                [&] {
-                  checkpoint();
-                  if (options.on_progress) options.on_progress(done, trials.size(), referee.runs());
-                });
+    in_parallel(some.size(), options.jobs, work, [&] {
+      checkpoint();
+      if (options.on_progress) options.on_progress(done, trials.size(), referee.runs());
+    });
   };
   try_all(std::span(trials).first(scouts));
   prospects = prospects_from(std::span(trials).first(scouts));
