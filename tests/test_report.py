@@ -141,6 +141,15 @@ def test_a_back_end_shows_its_tables(onnxfit, visit, tmp_path):
     expect(visit("out/report.html").get_by_role("columnheader", name="Multipliers")).to_be_visible()
 
 
+def test_what_a_command_refuses_is_a_blocker(onnxfit, visit, tmp_path):
+    save_model(tmp_path / "m.onnx", "(float[1,4] x) => (float[1,4] y) { a = Relu(x) [gate] y = HardSigmoid(a) }")
+    onnxfit("fit", "m.onnx", "--confirm", """sh -c '! grep -q HardSigmoid "$0"' {}""", "--no-verify", "-o", "out")
+    page = visit("out/report.html")
+    expect(page.locator("h1")).to_have_text("m.onnx now fits your command")
+    expect(page.locator(".blocker b")).to_have_text(["HardSigmoid"])
+    expect(section(page, "Learned from your command")).to_contain_text("refuses")
+
+
 def test_names_stay_text(onnxfit, visit, tmp_path):
     model = make_model(TANGENT)
     model.graph.node[1].name = HOSTILE

@@ -2,6 +2,7 @@
 #include "base/progress.hpp"
 #include "flow/commands.hpp"
 #include "flow/confirm.hpp"
+#include "flow/coverage.hpp"
 #include "flow/describe.hpp"
 #include "flow/fit_report.hpp"
 #include "flow/measure.hpp"
@@ -28,6 +29,8 @@ Report fit_model(const Source& source, const Request& request, const std::string
   std::optional<Confirmer> confirmer;
   if (request.confirm) confirmer.emplace(request, original, samples.feeds.empty() ? NamedTensors() : samples.feeds[0]);
   const Fitting fitting = confirmer ? confirmer->fit(lifted, target, options) : fit_to_target(lifted, target, options);
+  // The command may have refused what the profile allowed.
+  if (confirmer) (report.pinned ? report.pinned : report.as_is) = coverage_as_is(lifted, original.opset(), target);
   describe_fitting(report, fitting, target);
   if (!fitting.obstacles.empty()) suggest_shapes(report, request, target, original, lifted);
   if (!fitting.fits) {

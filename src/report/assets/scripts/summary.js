@@ -14,7 +14,8 @@ export function modelName({ report }) {
 }
 
 function verdict(model) {
-  const { report, targetLabel: target } = model;
+  const { report, targetLabel } = model;
+  const target = report.confirmation && targetLabel === "onnx" ? "your command" : targetLabel;
   const name = modelName(model);
   const after = report.after_fit?.fits;
   if (model.command === "cut") return `${name} is cut into ${countOf(report.stages.length, "stage")}`;
