@@ -8,7 +8,7 @@
 #include "base/text.hpp"
 #include "graph/schema.hpp"
 #include "opsets/lower.hpp"
-#include "partition/inputs.hpp"
+#include "partition/edges.hpp"
 #include "rewrite/legalizer.hpp"
 #include "rules/rules.hpp"
 #include "runtime/session.hpp"
@@ -144,7 +144,7 @@ Fitting fit_to_target(const Model& lifted, const Target& target, const FittingOp
   };
   options.partition.tail_is_marked = true;
   fitting.partition = partition(fitting.model, target, runs_on_device, options.partition);
-  reshape_device_inputs(fitting.model, target, fitting.partition);
+  if (!backend.convert) adapt_stage_edges(fitting.model, target, fitting.device_opset, fitting.partition);
   add_notes(fitting, fitting.partition.notes);
   const bool host_takes_obstacles = target.host_fallback() && !backend.convert;
   fitting.fits = (fitting.obstacles.empty() || host_takes_obstacles) && fitting.partition.device_stage_count() > 0;

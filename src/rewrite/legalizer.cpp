@@ -11,6 +11,7 @@
 #include "rewrite/quantized_groups.hpp"
 #include "rewrite/separate.hpp"
 #include "shapes/fold_limits.hpp"
+#include "target/profile.hpp"
 
 namespace onnxfit {
 namespace {
@@ -32,6 +33,14 @@ bool faces_outward(const Node& adapter) {
 
 bool is_bound_for_host(const Node& node) {
   return node.on_host || (node.graph().owner() && is_bound_for_host(*node.graph().owner()));
+}
+
+/// One of its results is an output of the model, in a type that cannot leave the device.
+bool gives_host_output(const Node& node, const Target& target) {
+  const std::vector<DType>& crossing = target.profile().partition.boundary_dtypes;
+  return !crossing.empty() && std::ranges::any_of(node.outputs(), [&](const Value* output) {
+    return output && output->is_output() && std::ranges::count(crossing, output->dtype()) == 0;
+  });
 }
 
 }  // namespace
@@ -67,7 +76,7 @@ void Legalizer::prepare(Graph& graph, bool has_host) {
   graph.erase_dead_nodes();
   bool changed = fuse(graph) || !dequantized_.empty();
   for (Node* node : has_host ? graph.nodes() : std::vector<Node*>()) {
-    if (!node->is_erased() && is_heavy(*node) && !has_plan(*node))
+    if (!node->is_erased() && is_heavy(*node) && (!has_plan(*node) || gives_host_output(*node, planner_.target())))
       changed |= lower(*node, planner_.judge(*node), Leeway::host);
   }
   if (changed) clean_up(graph, applied_);

@@ -8,12 +8,12 @@
 namespace onnxfit {
 namespace {
 
-/// A nameless equal of `operand` for `reader` alone, or null if it has no neighbours to be kept from.
+/// A nameless equal of `operand` for `reader` alone, or null if it needs or can have none.
 Value* stand_in_for(Value& operand, Node& reader) {
   Graph& graph = reader.graph();
   if (operand.constant()) return operand.uses().size() > 1 ? &graph.add_constant({}, *operand.constant()) : nullptr;
   const std::optional<Ints> dims = operand.dims();
-  if (!operand.producer() || !operand.rank() || (dims && std::ranges::count(*dims, 0) > 0)) return nullptr;
+  if (!operand.rank() || (dims && std::ranges::count(*dims, 0) > 0)) return nullptr;
   Value& shape = graph.add_constant({}, Tensor::vector(dims.value_or(Ints(*operand.rank(), 0))));
   Value& view = graph.add_node("Reshape", {&operand, &shape}, &reader).add_output();
   static_cast<Facts&>(view) = operand;

@@ -113,6 +113,7 @@ constexpr std::array terms = std::to_array<NodeTerm>({
     {"output_padding", numbers, "ConvTranspose",
      [](const Node& node, int) { return per_spatial_axis(node, "output_padding", 0); }},
     {"axis", number, with_axis, normal_axis_of},
+    {"written_axis", number, with_axis, [](const Node& node, int) { return read_attribute(node, "axis"); }},
     {"perm", numbers, "Transpose", [](const Node& node, int) { return if_known(permutation_of(node)); }},
     {"reduced_axes", numbers, reductions, [](const Node& node, int) { return if_known(reduced_axes(node)); }},
     {"amounts", numbers, "Pad", [](const Node& node, int) { return if_known(pad_amounts(node)); }},

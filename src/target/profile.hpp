@@ -33,6 +33,8 @@ struct PartitionRules {
   std::vector<DType> boundary_dtypes;
   /// Ranks in which no tensor may enter a device stage.
   std::vector<int> denied_input_ranks;
+  /// Whether a device stage may give a constant as an output.
+  bool constant_outputs = true;
   /// How the runtime lays out 4-D tensors at a device stage's edge: "nchw" or "nhwc".
   std::string boundary_layout = "nchw";
 };

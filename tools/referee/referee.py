@@ -1,6 +1,7 @@
 """Compares a profile's verdicts with those of the vendor's own compiler.
 
-Run it with the Python of an environment that has onnx and either onnxruntime-qnn or rknn-toolkit2.
+Run it with the Python of an environment that has onnx and one of onnxruntime-qnn, rknn-toolkit2, or OpenCV
+with onnxruntime.
 It judges the given models, or else those of cases.py. The vendor's answers are kept in FOLDER.
 """
 
@@ -73,7 +74,35 @@ def ask_rknn(path: Path, log: Path) -> str:
     return f"{', '.join(sorted(elsewhere))} on the CPU" if elsewhere else ACCEPTED if layers else "no layer table"
 
 
-REFEREES = {"qnn-htp": (ask_qnn, "onnxruntime_qnn"), "rknn-rk3588": (ask_rknn, "rknn.api")}
+def ask_opencv(path: Path, _log: Path) -> str:
+    """Runs on the CPU. Every output must have its type and lie within 0.1% of ONNX Runtime's."""
+    cv2, ort = (importlib.import_module(name) for name in ("cv2", "onnxruntime"))
+    model = onnx.load(path)
+    net = cv2.dnn.readNetFromONNX(str(path))
+    reference = ort.InferenceSession(path, providers=["CPUExecutionProvider"])
+    tensors = sample(model, signed=len(model.graph.node) == 1)
+    if not np.isfinite(reference.run(None, tensors)[0]).all():
+        tensors = sample(model, signed=False)
+    # Otherwise the binding takes a 3-D array for an image with channels.
+    plain: Any = type("Plain", (np.ndarray,), {"wrap_channels": False})
+    cv2._registerMatType(plain)
+    for name, data in tensors.items():
+        net.setInput(data.view(plain), name)
+    results = net.forward([output.name for output in model.graph.output])
+    for got, want in zip(results, reference.run(None, tensors), strict=True):
+        if (got.dtype, got.size) != (want.dtype, want.size):
+            return "another type or size"
+        if not np.linalg.norm(got.reshape(want.shape) - want) <= 1e-3 * np.linalg.norm(want):
+            return "other results"
+    return ACCEPTED
+
+
+REFEREES = {
+    "opencv-4.6": (ask_opencv, "cv2"),
+    "opencv-4.13": (ask_opencv, "cv2"),
+    "qnn-htp": (ask_qnn, "onnxruntime_qnn"),
+    "rknn-rk3588": (ask_rknn, "rknn.api"),
+}
 
 
 def record_answer(ask: Callable[[Path, Path], str], path: Path, answer: Path) -> None:
@@ -108,7 +137,9 @@ def main() -> None:
     parser.add_argument("models", type=Path, nargs="*")
     args = parser.parse_args()
     ask, package = REFEREES[args.target]
-    importlib.import_module(package)
+    module = importlib.import_module(package)
+    if package == "cv2" and not f"opencv-{module.__version__}".startswith(f"{args.target}."):
+        parser.error(f"this Python has OpenCV {module.__version__}")
     folder = args.folder.resolve()
     folder.mkdir(exist_ok=True)
 

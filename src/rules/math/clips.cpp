@@ -190,16 +190,18 @@ void add_rectifiers(Rules& rules) {
   rules.push_back({
       .name = "extremum-via-relu",
       .roots = "Max Min",
-      .identity = "Max(x, c) = c + Relu(x - c) and Min(x, c) = c - Relu(c - x), for one constant c in [-8, 8]",
+      .identity = "Max(x, c) = c + Relu(x - c) and Min(x, c) = c - Relu(c - x), for one constant c in [-8, 8], or whole x and c",
       .fires = {"(float[N,3] x) => (y) <float c = {0}> { y = Max(x, c) }",
                 "(float[N,3] x) => (y) <float c = {-0.7}> { y = Max(c, x) }",
-                "(float[N,3] x) => (y) <float c = {6}> { y = Min(x, c) }"},
+                "(float[N,3] x) => (y) <float c = {6}> { y = Min(x, c) }",
+                "(float[N,3] x) => (y) <float c = {255}> { r = Round(x) y = Min(r, c) }"},
       .declines = {"(float[3] x) => (y) <float c = {-1e9}> { y = Max(x, c) }"},
       .build = [](const Node& n, Builder& b) -> Outcome {
         const auto [x, constant] = with_scalar(b);
         const double c = constant.scalar();
         accept(c == 0 ? Types::floats : Types::wide_floats, x);
-        require(std::abs(c) <= harmless_shift, "the constant must lie in [-8, 8]");
+        const bool stays_whole = bounds(x).whole && c == std::round(c) && std::abs(c) <= 0x1p22;
+        require(std::abs(c) <= harmless_shift || stays_whole, "the constant must lie in [-8, 8]");
         if (n.op == "Max") return broadcast_to_output(relu(x - c) + c);
         return broadcast_to_output(c == 0 ? -relu(-x) : c - relu(c - x));
       },

@@ -100,6 +100,28 @@ Outcome where_via_gather(const Node& /*root*/, Builder& b) {
   return squeeze(b.op("GatherElements", {choices, picks}, {{"axis", 0}}), {0});
 }
 
+Outcome where_as_slices(const Node& /*root*/, Builder& b) {
+  constexpr size_t most_runs = 1024;
+  const Expr condition = b.input(0);
+  require(condition.is_constant(), "the condition must be constant");
+  const Shape& shape = b.output_shape();
+  const auto varying = std::ranges::find_if(condition.shape(), [](const Dim& size) { return size != 1; });
+  const Shape covered(shape.end() - (condition.shape().end() - varying), shape.end());
+  const Dim length = product(covered);
+  require(length.is_static() && length.value() > 0 && length.value() <= 1 << 22, "the condition must be static and small");
+  const Shape rows = {product(shape, 0, std::ssize(shape) - std::ssize(covered)), length};
+  const std::vector<double> picks = expand(reshape(condition, Shape(varying, condition.shape().end())), covered).doubles();
+  const std::array choices{reshape(broadcast_to_output(b.input(2)), rows), reshape(broadcast_to_output(b.input(1)), rows)};
+  Exprs runs;
+  for (auto first = picks.begin(); first != picks.end();) {
+    require(runs.size() < most_runs, "the condition must form few runs");
+    const auto end = std::find_if(first, picks.end(), [&](double pick) { return pick != *first; });
+    runs.push_back(slice(choices.at(*first != 0 ? 1 : 0), 1, first - picks.begin(), end - picks.begin()));
+    first = end;
+  }
+  return reshape(concat(runs, 1), shape);
+}
+
 void add_comparisons(Rules& rules) {
   constexpr std::string_view comparisons = "Less Greater LessOrEqual GreaterOrEqual Equal";
   const std::vector<std::string_view> on_reals{"(float[N,8] a, float[8] b) => (y) { y = Less(a, b) }",
@@ -178,6 +200,24 @@ void add_selections(Rules& rules) {
         require(is_never_nan(b.input(1)) && is_never_nan(b.input(2)), "the choice not taken may be NaN");
         return select_by_extrema(b);
       },
+  });
+  rules.push_back({
+      .name = "where-via-extrema-without-nan",
+      .roots = "Where",
+      .accuracy = Accuracy::approximate,
+      .identity = "The same for any choices: exact unless the one not taken is NaN",
+      .fires = {"(bool[N,8] c, float[N,8] a) => (y) <float b = {-inf}> { y = Where(c, a, b) }"},
+      .build = [](const Node&, Builder& b) -> Outcome { return select_by_extrema(b); },
+  });
+  rules.push_back({
+      .name = "where-as-slices",
+      .roots = "Where",
+      .accuracy = Accuracy::exact,
+      .identity = "A constant condition, such as a causal mask, is a few runs, and each is a Slice of one choice",
+      .fires = {"(float[N,2,3,3] a) => (y) <bool[1,3,3] c = {1,0,0,1,1,0,1,1,1}, float b = {-inf}> { y = Where(c, a, b) }",
+                "(float[2,4] a, float[4] b) => (y) <bool[2,1] c = {0,1}> { y = Where(c, a, b) }"},
+      .declines = {"(bool[3] c, float[3] a, float[3] b) => (y) { y = Where(c, a, b) }"},
+      .build = where_as_slices,
   });
   rules.push_back({
       .name = "where-via-powers",

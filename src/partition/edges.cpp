@@ -1,0 +1,139 @@
+#include "partition/edges.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <unordered_map>
+#include <utility>
+
+#include "base/text.hpp"
+#include "graph/copy.hpp"
+#include "partition/node_table.hpp"
+#include "partition/stages.hpp"
+#include "rewrite/separate.hpp"
+#include "target/profile.hpp"
+
+namespace onnxfit {
+namespace {
+
+bool ignores_shape(const Use& use) {
+  const Tensor* sizes = use.node->op == "Reshape" ? use.node->constant_input(1) : nullptr;
+  return sizes && std::ranges::count(sizes->ints(), 0) == 0;
+}
+
+/// Stages are numbered by slot. A host slot comes before each device stage, and is dropped if it stays empty.
+class Edges {
+ public:
+  Edges(Graph& graph, const Target& target, int opset) : graph_(graph), target_(target), opset_(opset) {}
+
+  void adapt(Partition& partition) {
+    for (const Stage& stage : partition.stages) {
+      const bool on_device = stage.place == Place::device;
+      if (on_device && (places_.empty() || places_.back() != Place::host)) places_.push_back(Place::host);
+      places_.push_back(stage.place);
+      for (const Node* node : stage.nodes) slots_[node] = last_slot();
+      for (Value* input : on_device ? stage.inputs : std::vector<Value*>()) adapt_input(*input);
+    }
+    if (!target_.profile().partition.constant_outputs && partition.stages.size() == 1) give_constants_from_host();
+    if (!changed_) return;
+    partition.stages = stages();
+    if (padded_.empty()) return;
+    partition.notes.push_back(fmt::format(
+        "The host adds a leading axis to {}, since the target takes no input of that rank.", quoted_list(padded_)));
+  }
+
+ private:
+  [[nodiscard]] int last_slot() const { return static_cast<int>(places_.size()) - 1; }
+
+  Value& add_node(std::string op, std::vector<Value*> inputs, const std::string& name, int slot) {
+    Node& node = graph_.add_node(std::move(op), std::move(inputs));
+    node.name = graph_.unique_name(fmt::format("{}_{}", name, node.op));
+    node.on_host = places_[slot] == Place::host;
+    slots_[&node] = slot;
+    changed_ = true;
+    return node.add_output(name);
+  }
+
+  Value& add_view(Value& x, const Ints& dims, const std::string& name, int slot, const Node& reader) {
+    Value& shape = graph_.add_constant(graph_.unique_name(name + "_shape"), Tensor::vector(dims));
+    Value& view = add_node("Reshape", {&x, &shape}, graph_.unique_name(name), slot);
+    view.producer()->origin.nodes = reader.origin.nodes;
+    view.type = {.dtype = x.dtype(), .shape = Shape(dims.begin(), dims.end())};
+    view.range = x.range;
+    return view;
+  }
+
+  [[nodiscard]] bool needs_view_as_first(const Node& node) const {
+    if (!node.bodies().empty()) return false;
+    Graph alone;
+    const Node& copy = Copier(alone).copy(node);
+    return is_separable(copy, target_.judge(copy, opset_), target_, opset_);
+  }
+
+  void adapt_input(Value& input) {
+    const std::optional<Ints> dims = input.dims();
+    std::vector<Use> uses(input.uses().begin(), input.uses().end());
+    std::erase_if(uses, [&](const Use& use) {
+      const auto found = slots_.find(enclosing_node(*use.node, graph_));
+      return found == slots_.end() || found->second != last_slot();
+    });
+    if (!dims || uses.empty()) return;
+    const Node& reader = *enclosing_node(*uses.front().node, graph_);
+    Ints padded = *dims;
+    while (std::ranges::count(target_.profile().partition.denied_input_ranks, std::ssize(padded)) > 0) {
+      padded.insert(padded.begin(), 1);
+    }
+    Value* source = &input;
+    if (padded != *dims) {
+      source = &add_view(input, padded, fmt::format("{}_{}d", input.name, padded.size()), last_slot() - 1, reader);
+      padded_.push_back(input.name);
+    }
+    const auto needs_view = [&](const Use& use) {
+      return source != &input ? !ignores_shape(use) : !input.is_input() && needs_view_as_first(*use.node);
+    };
+    if (std::ranges::any_of(uses, needs_view)) source = &add_view(*source, *dims, input.name + "_inside", last_slot(), reader);
+    if (source == &input) return;
+    for (const Use& use : uses) use.node->set_input(use.slot, source);
+  }
+
+  void give_constants_from_host() {
+    std::vector<Value*> outputs = graph_.outputs();
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      Value* constant = outputs[i];
+      if (!constant->constant()) continue;
+      const std::string name = std::exchange(constant->name, graph_.unique_name(constant->name + "_value"));
+      Value& copy = add_node("Identity", {constant}, name, 0);
+      copy.type = constant->type;
+      std::ranges::replace(outputs, constant, &copy);
+    }
+    graph_.set_outputs(std::move(outputs));
+  }
+
+  std::vector<Stage> stages() {
+    graph_.sort();
+    const NodeTable table(graph_);
+    std::vector<int> stage_of;
+    for (int i = 0; i < table.size(); ++i) {
+      const auto found = slots_.find(&table.node(i));
+      const bool is_copied = found == slots_.end() || (table.is_fixed(i) && !table.gives_output(i));
+      stage_of.push_back(is_copied ? NodeTable::none : found->second);
+    }
+    return assemble_stages(table, stage_of, places_);
+  }
+
+  Graph& graph_;
+  const Target& target_;
+  int opset_;
+  std::vector<Place> places_;
+  std::unordered_map<const Node*, int> slots_;
+  Strings padded_;
+  bool changed_ = false;
+};
+
+}  // namespace
+
+void adapt_stage_edges(Model& model, const Target& target, int opset, Partition& partition) {
+  if (target.host_fallback()) Edges(*model.graph, target, opset).adapt(partition);
+}
+
+}  // namespace onnxfit
