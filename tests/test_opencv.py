@@ -73,7 +73,7 @@ def test_check_blames_the_fusion(onnxfit, tmp_path):
     source = save_model(tmp_path / "model.onnx", FAULTS["scale after attention"])
     report = " ".join(onnxfit("check", source, "--target", "opencv-4.6", status=1).stdout.split())
     assert "fused into a product" in report
-    assert "keep-apart" in report
+    assert "fit cures it" in report
 
 
 def test_a_classifier_leaves_only_its_label_to_the_host(onnxfit, opencv, tmp_path):
@@ -82,7 +82,7 @@ def test_a_classifier_leaves_only_its_label_to_the_host(onnxfit, opencv, tmp_pat
             coefficients = [1.0,-1.0,0.5,0.5,-2.0,1.0], post_transform = "SOFTMAX">(x) }"""
     source = save_model(tmp_path / "model.onnx", text, domains={"ai.onnx.ml": 1})
     onnxfit("fit", source, "--target", "opencv-4.6", "-o", "out")
-    assert "ArgMax" in op_types(tmp_path / "out" / "1-host.onnx")
+    assert {"Gemm", "MatMul"} & set(op_types(tmp_path / "out" / "0-device.onnx"))
     inputs = make_inputs(source)
     assert_matches(source, inputs, opencv.run_stages(tmp_path / "out", inputs))
 
