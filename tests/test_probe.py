@@ -70,7 +70,9 @@ def test_an_interrupted_probe_resumes(probe, tmp_path):
     (tmp_path / "mine.toml").unlink()
 
     # The same command, which hangs while a certain file is there.
-    stalling = PICKY.replace("dynamic or", 'dynamic or op == "Pad" and __import__("os").path.exists("stall") and hang() or')
+    stalling = PICKY.replace(
+        "dynamic or", 'dynamic or op == "Pad" and __import__("os").path.exists("stall") and hang() or'
+    )
     (tmp_path / "stall").touch()
     words = [ONNXFIT, "probe", "--command", stalling, "-o", "mine.toml", "--ops", "Relu,Pad"]
     with subprocess.Popen(words, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as running:

@@ -35,8 +35,8 @@ Report fit_model(const Source& source, const Request& request, const std::string
   if (!fitting.obstacles.empty()) suggest_shapes(report, request, target, original, lifted);
   if (!fitting.fits) {
     if (report.needs_shapes.empty() && !fitting.obstacles.empty()) {
-report.next = command_after_refusal(source, request, target, report, folder);
-}
+      report.next = command_after_refusal(source, request, target, report, folder);
+    }
     if (confirmer) report.confirmation = confirmer->keep_beside(folder);
     return report;
   }

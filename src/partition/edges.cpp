@@ -91,7 +91,8 @@ class Edges {
     const auto needs_view = [&](const Use& use) {
       return source != &input ? !ignores_shape(use) : !input.is_input() && needs_view_as_first(*use.node);
     };
-    if (std::ranges::any_of(uses, needs_view)) source = &add_view(*source, *dims, input.name + "_inside", last_slot(), reader);
+    if (std::ranges::any_of(uses, needs_view))
+      source = &add_view(*source, *dims, input.name + "_inside", last_slot(), reader);
     if (source == &input) return;
     for (const Use& use : uses) use.node->set_input(use.slot, source);
   }

@@ -155,7 +155,8 @@ std::optional<int> nearest_opset_for(const Graph& graph, const std::string& op, 
   candidates.insert(candidates.begin(), wanted);
   for (const int opset : candidates) {
     const auto is_writable = [&](const Node* node) { return !why_not_at_opset(*node, opset); };
-    if (op_at_opset(*graph.nodes().front(), opset) == op && std::ranges::all_of(graph.all_nodes(), is_writable)) return opset;
+    if (op_at_opset(*graph.nodes().front(), opset) == op && std::ranges::all_of(graph.all_nodes(), is_writable))
+      return opset;
   }
   return std::nullopt;
 }

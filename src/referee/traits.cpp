@@ -136,14 +136,15 @@ std::vector<Trait> traits_of(const Node& node) {
                                   {"output.shape", 4},
                               });
   if (is_broadcasting(node) || node.is_any("MatMul Concat Einsum")) {
-    traits.insert(traits.end(), {{"same(t.shape for t in inputs)", 1.3},
-                                 {"same(t.rank for t in inputs)", 1.3},
-                                 {"any(t.constant for t in inputs)", 1.2},
-                                 {"input.shape == output.shape", 1.5},
-                                 {"same(t.shape[:-2] for t in inputs)", 1.8},
-                                 {"inputs[1].size in [1, output.size]", 1.3},
-{"inputs[1].size in [1, output.size] or inputs[1].shape[-3:] == [output.shape[1], 1, 1]", 1.25},
-{"inputs[1].size == output.shape[1]", 1.8}});
+    traits.insert(traits.end(),
+                  {{"same(t.shape for t in inputs)", 1.3},
+                   {"same(t.rank for t in inputs)", 1.3},
+                   {"any(t.constant for t in inputs)", 1.2},
+                   {"input.shape == output.shape", 1.5},
+                   {"same(t.shape[:-2] for t in inputs)", 1.8},
+                   {"inputs[1].size in [1, output.size]", 1.3},
+                   {"inputs[1].size in [1, output.size] or inputs[1].shape[-3:] == [output.shape[1], 1, 1]", 1.25},
+                   {"inputs[1].size == output.shape[1]", 1.8}});
   }
   if (node.is_any("Expand Tile")) {
     traits.push_back({"count(input.shape[i] != output.shape[i] for i in range(input.rank))", 1.6, size});

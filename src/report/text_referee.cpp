@@ -14,7 +14,8 @@ std::string finding_text(const Confirmation::Finding& finding, bool in_full, con
   std::string text =
       wrapped(fmt::format("  It {} ", verb), finding.form.empty() ? "this model" : printable(finding.form));
   const std::string nodes = finding.nodes.empty() ? "" : ", from " + names_text(finding.nodes, 60, style);
-  return text + fmt::format("    {}{}\n", printable(finding.reproducer), nodes) + (in_full ? wrapped("    ", finding.message) : "");
+  return text + fmt::format("    {}{}\n", printable(finding.reproducer), nodes) +
+         (in_full ? wrapped("    ", finding.message) : "");
 }
 
 }  // namespace
@@ -24,9 +25,9 @@ std::string confirmation_text(const Confirmation& confirmation, const Style& sty
                              fmt::format("{} ({}, {})", confirmation.summary, count_of(confirmation.rounds, "round"),
                                          count_of(confirmation.runs, "run")));
   for (const Confirmation::Finding& finding : confirmation.findings) {
-const bool in_full = style.verbose || confirmation.findings.size() <= 4 || finding.form.empty();
-text += finding_text(finding, in_full, style);
-}
+    const bool in_full = style.verbose || confirmation.findings.size() <= 4 || finding.form.empty();
+    text += finding_text(finding, in_full, style);
+  }
   if (confirmation.findings.empty()) return text;
   return text +
          fmt::format("  What was learned is a profile: --target {}\n", printable(shell_word(confirmation.profile)));

@@ -19,10 +19,13 @@ void check_presence(const std::vector<Value*>& values, std::span<const Schema::P
       continue;
     }
     const Schema::Parameter& parameter = parameters[std::min(slot, parameters.size() - 1)];
-    // Loop's carried values and SequenceMap's further inputs may be empty lists, and any one result in a list may be dropped.
+    // Loop's carried values and SequenceMap's further inputs may be empty lists, and any one result in a list may be
+    // dropped.
     const bool in_list = parameter.arity == Arity::variadic;
-    const bool may_lack = parameter.arity == Arity::optional ||
-                          (in_list && (slot < values.size() ? kind == "output" : parameter.name == "v_initial" || parameter.name == "additional_inputs"));
+    const bool may_lack =
+        parameter.arity == Arity::optional ||
+        (in_list && (slot < values.size() ? kind == "output"
+                                          : parameter.name == "v_initial" || parameter.name == "additional_inputs"));
     if (!present && !may_lack) fail("its {} {} is missing", kind, parameter.name);
   }
 }

@@ -190,7 +190,8 @@ void add_rectifiers(Rules& rules) {
   rules.push_back({
       .name = "extremum-via-relu",
       .roots = "Max Min",
-      .identity = "Max(x, c) = c + Relu(x - c) and Min(x, c) = c - Relu(c - x), for one constant c in [-8, 8], or whole x and c",
+      .identity = "Max(x, c) = c + Relu(x - c) and Min(x, c) = c - Relu(c - x), for one constant c in [-8, 8], or "
+                  "whole x and c",
       .fires = {"(float[N,3] x) => (y) <float c = {0}> { y = Max(x, c) }",
                 "(float[N,3] x) => (y) <float c = {-0.7}> { y = Max(c, x) }",
                 "(float[N,3] x) => (y) <float c = {6}> { y = Min(x, c) }",

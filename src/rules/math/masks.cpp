@@ -108,10 +108,13 @@ Outcome where_as_slices(const Node& /*root*/, Builder& b) {
   const auto varying = std::ranges::find_if(condition.shape(), [](const Dim& size) { return size != 1; });
   const Shape covered(shape.end() - (condition.shape().end() - varying), shape.end());
   const Dim length = product(covered);
-  require(length.is_static() && length.value() > 0 && length.value() <= 1 << 22, "the condition must be static and small");
+  require(length.is_static() && length.value() > 0 && length.value() <= 1 << 22,
+          "the condition must be static and small");
   const Shape rows = {product(shape, 0, std::ssize(shape) - std::ssize(covered)), length};
-  const std::vector<double> picks = expand(reshape(condition, Shape(varying, condition.shape().end())), covered).doubles();
-  const std::array choices{reshape(broadcast_to_output(b.input(2)), rows), reshape(broadcast_to_output(b.input(1)), rows)};
+  const std::vector<double> picks =
+      expand(reshape(condition, Shape(varying, condition.shape().end())), covered).doubles();
+  const std::array choices{reshape(broadcast_to_output(b.input(2)), rows),
+                           reshape(broadcast_to_output(b.input(1)), rows)};
   Exprs runs;
   for (auto first = picks.begin(); first != picks.end();) {
     require(runs.size() < most_runs, "the condition must form few runs");
@@ -214,8 +217,9 @@ void add_selections(Rules& rules) {
       .roots = "Where",
       .accuracy = Accuracy::exact,
       .identity = "A constant condition, such as a causal mask, is a few runs, and each is a Slice of one choice",
-      .fires = {"(float[N,2,3,3] a) => (y) <bool[1,3,3] c = {1,0,0,1,1,0,1,1,1}, float b = {-inf}> { y = Where(c, a, b) }",
-                "(float[2,4] a, float[4] b) => (y) <bool[2,1] c = {0,1}> { y = Where(c, a, b) }"},
+      .fires =
+          {"(float[N,2,3,3] a) => (y) <bool[1,3,3] c = {1,0,0,1,1,0,1,1,1}, float b = {-inf}> { y = Where(c, a, b) }",
+           "(float[2,4] a, float[4] b) => (y) <bool[2,1] c = {0,1}> { y = Where(c, a, b) }"},
       .declines = {"(bool[3] c, float[3] a, float[3] b) => (y) { y = Where(c, a, b) }"},
       .build = where_as_slices,
   });
