@@ -91,8 +91,8 @@ std::string compile_commands_text(const Report& report, const Style& style) {
 
 std::string written_text(const Report& report, const Style& style) {
   const std::string stages = report.stages.size() > 1 ? count_of(report.stages.size(), "stage") + ", " : "";
-  const std::string text = fmt::format("Wrote the folder {}: model.onnx, {}plan.json and report.html\n",
-                                       style.bold(printable(report.folder)), stages);
+  std::string text = fmt::format("Wrote the folder {}: model.onnx, {}plan.json and report.html\n",
+                                 style.bold(printable(report.folder)), stages);
   if (report.generated_files.empty()) return text;
   return text +
          wrapped("Generated from the ONNX form, and not compiled or run: ", short_list(report.generated_files, 6));
