@@ -16,7 +16,7 @@ def varint(data, at):
         number |= (data[at] & 127) << shift
         at, shift = at + 1, shift + 7
         if data[at - 1] < 128:
-            return number, at
+            return number - (number >> 63 << 64), at
 
 
 def fields(data, wanted):

@@ -89,6 +89,12 @@ def test_an_innocent_attribute_is_not_blamed(confirm, tmp_path):
     assert forms(found)[0] == "Conv when max(kernel) >= 5"
 
 
+def test_a_negative_axis_is_only_respelt(confirm, tmp_path):
+    model = save_model(tmp_path / "m.onnx", "(float[2,3,5] x) => (float[2,3,5] y) { y = Softmax<axis=-1>(x) }")
+    assert "written_axis < 0" in forms(confirm(model, picky("attributes.get('axis', 0) < 0")))[0]
+    assert op_types(tmp_path / "out" / "model.onnx") == ["Softmax"]
+
+
 def test_a_rank_limit_is_learned_once_for_all_operators(confirm, tmp_path):
     shuffle = """(float[1,8,4,4] x) => (float[1,2,8,8] y) <int64[6] s = {1,2,2,2,4,4}, int64[4] t = {1,2,8,8}> {
         a = Reshape(x, s)

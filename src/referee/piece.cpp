@@ -122,6 +122,10 @@ std::vector<Specimen> near_misses(const Specimen& lone, int oldest) {
     if (is_telling(node, attribute)) add(lone.opset, [&](Node& copy) { copy.attributes.erase(attribute.name); });
   }
   add(lone.opset, spell_defaults);
+  const auto* axis = std::get_if<int64_t>(node.attributes.find("axis"));
+  if (axis && *axis < 0 && node.input(0) && node.input(0)->rank()) {
+    add(lone.opset, [&](Node& copy) { copy.attributes.set({"axis", *axis + *node.input(0)->rank()}); });
+  }
   for (size_t slot = 0; slot < std::min<size_t>(node.inputs().size(), 4); ++slot) {
     if (is_worth_flipping(node, slot)) add(lone.opset, [&](Node& copy) { flip_operand(copy, slot); });
   }

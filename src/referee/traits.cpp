@@ -110,6 +110,7 @@ std::vector<Trait> traits_of(const Node& node) {
                                   {"input.size == 0", 1.2},
                                   {"input.shape[0] == 1", 1.8},
                                   {"axis == input.rank - 1", 1.1},
+                                  {"written_axis < 0", 1.15},
                                   {"pads[:len(kernel)] == pads[len(kernel):]", 1.05},
                                   {"group == 1 or group == input.shape[1]", 1.5},
                                   {"perm[0] == 0", 1.2},

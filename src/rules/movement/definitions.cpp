@@ -38,6 +38,13 @@ Outcome defaults_spelt_out(const Node& n, Builder& b) {
   return b.op_with_outputs(n.op, b.inputs(), n.outputs().size(), attributes);
 }
 
+Outcome axis_from_start(const Node& n, Builder& b) {
+  require(n.int_attr("axis") < 0, "the axis is not negative");
+  Attributes attributes = n.attributes;
+  attributes.set({"axis", n.int_attr("axis") + b.input(0).rank()});
+  return b.op_with_outputs(n.op, b.inputs(), n.outputs().size(), attributes);
+}
+
 }  // namespace
 
 void add_definition_rules(Rules& rules) {
@@ -49,6 +56,16 @@ void add_definition_rules(Rules& rules) {
                               "(float[1,2,3,3] x) => (y) <float[4] s = {1,1,2,2}> { y = Resize(x, \"\", s) }"},
                     .declines = {"(float[2,3,4] x) => (y) { y = Softmax<axis = 1>(x) }"},
                     .build = defaults_spelt_out});
+  add_exact(rules, {.name = "axis-from-start",
+                    .roots = "ArgMax ArgMin Concat Flatten Gather GatherElements Hardmax LayerNormalization LogSoftmax "
+                             "LpNormalization ScatterElements Softmax Split TopK",
+                    .identity = "A negative axis counts from the rank.",
+                    .fires = {"(float[2,3] x, float[2,1] z) => (y) { y = Concat<axis = -1>(x, z, x) }",
+                              "(float[2,3,4] x) => (y) { y = Softmax(x) }",
+                              "(float[2,3,4] x) => (y) { y = Flatten<axis = -1>(x) }",
+                              "(float[2,4,3] x) => (a, b) { a, b = Split<axis = -2, num_outputs = 2>(x) }"},
+                    .declines = {"(float[2,3,4] x) => (y) { y = Softmax<axis = 1>(x) }"},
+                    .build = axis_from_start});
   rules.push_back({
       .name = "standard-definition",
       .roots = "*",

@@ -152,11 +152,6 @@ Outcome concat_as_sum(const Node& n, Builder& b) {
   return sum;
 }
 
-Outcome concat_with_positive_axis(const Node& n, Builder& b) {
-  require(n.int_attr("axis") < 0, "the axis is not negative");
-  return concat(b.inputs(), n.int_attr("axis") + b.input(0).rank());
-}
-
 }  // namespace
 
 void add_slice_rules(Rules& rules) {
@@ -221,11 +216,6 @@ void add_slice_rules(Rules& rules) {
                     .identity = "Concat is associative.",
                     .fires = {three},
                     .build = concat_in_halves});
-  add_exact(rules, {.name = "concat-with-positive-axis",
-                    .roots = "Concat",
-                    .identity = "A negative axis counts from the rank.",
-                    .fires = {three},
-                    .build = concat_with_positive_axis});
   rules.push_back(
       {.name = "concat-as-sum",
        .roots = "Concat",
