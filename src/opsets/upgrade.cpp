@@ -4,6 +4,7 @@
 
 #include "base/fail.hpp"
 #include "base/text.hpp"
+#include "graph/copy.hpp"
 #include "graph/schema.hpp"
 #include "opsets/history.hpp"
 #include "shapes/infer.hpp"
@@ -105,6 +106,39 @@ void upgrade_batch_normalization(Node& node) {
   }
 }
 
+/// Opset 8's Scan has a batch axis, so it is a Scan over the batch that holds the later kind.
+void unbatch_scan(Node& old) {
+  if (old.input(0)) fail("{} has opset 8's sequence lengths, which ONNX dropped in opset 9", old.label());
+  if (old.inputs().size() < 2) fail("{} has nothing to scan", old.label());
+  Graph& graph = old.graph();
+  Node& outer = graph.add_node("Scan", {old.inputs().begin() + 1, old.inputs().end()}, &old);
+  outer.name = old.name;
+  outer.origin = old.origin;
+  outer.attributes = {{"num_scan_inputs", outer.inputs().size()}};
+
+  Graph& body = outer.add_body("body");
+  body.name = "batch";
+  Node& inner = Copier(body, [](const Value& value) -> Value& { return const_cast<Value&>(value); }).copy(old);
+  inner.name = graph.unique_name(old.name + "/sequence");
+  if (inner.has_attr("directions")) inner.attributes.set({"scan_input_directions", inner.ints_attr("directions")});
+  inner.attributes.erase("directions");
+  for (const Value* input : outer.inputs()) {
+    if (!input) fail("{} omits an input", old.label());
+    body.add_input(graph.unique_name(input->name), {.dtype = input->dtype()});
+  }
+  inner.set_inputs(body.inputs());
+  for (size_t slot = 0; slot < old.outputs().size(); ++slot) {
+    if (!old.output(slot)) continue;
+    Value& result = *inner.output(slot);
+    result.name = graph.unique_name(result.name);
+    result.type.shape.reset();
+    body.add_output(result);
+    copy_description(*old.output(slot), outer.add_output());
+    old.output(slot)->replace_uses_with(*outer.outputs().back());
+  }
+  graph.erase(old);
+}
+
 void upgrade_node(Node& node, int opset) {
   if (!domain_of(node.op).empty()) return;
   if (node.op == "Constant") {
@@ -123,7 +157,6 @@ void upgrade_node(Node& node, int opset) {
   if (node.op == "GridSample" && node.string_attr("mode").starts_with("bi")) {
     node.attributes.set({"mode", node.string_attr("mode").substr(2)});
   }
-  if (node.op == "Scan" && opset < 9) fail("{} has opset 8's batched form: convert the model to opset 9", node.label());
   if (node.op == "GroupNormalization" && opset < 21) node.attributes.set({unfinished, 1});
   if (node.is_any("Softmax LogSoftmax Hardmax") && opset < 13) {
     node.attributes.set({"axis", node.int_attr("axis", 1)});
@@ -187,6 +220,10 @@ void finish_bound(Node& cast) {
 }  // namespace
 
 void upgrade(Graph& graph, int opset) {
+  const std::vector<Node*> nodes = opset < 9 ? graph.all_nodes() : std::vector<Node*>();
+  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+    if ((*node)->op == "Scan") unbatch_scan(**node);
+  }
   for (Node* node : graph.all_nodes()) upgrade_node(*node, opset);
 }
 
