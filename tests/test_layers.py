@@ -47,6 +47,16 @@ def test_a_classifier_wider_than_the_limit_is_split(onnxfit, tmp_path):
     assert op_types(tmp_path / "out" / "model.onnx") == ["Conv", "Conv", "Concat"]
 
 
+@pytest.mark.parametrize("causal", [0, 1])
+def test_attention_with_a_wholly_masked_row(onnxfit, tmp_path, causal):
+    text = f"""(float[1,2,3,4] q, float[1,2,3,4] k, bool[3,3] m) => (float[1,2,3,4] y) {{
+        y = Attention<is_causal={causal}>(q, k, k, m) }}"""
+    model = save_model(tmp_path / "model.onnx", text, opset=23)
+    onnxfit("fit", model, "--target", "nnapi", "-o", "out")
+    mask = np.array([[0, 0, 0], [0, 0, 1], [1, 1, 0]], bool)
+    assert_same_results(model, tmp_path / "out", make_inputs(model) | {"m": mask})
+
+
 # ONNX Runtime refuses each of these, or departs from the specification.
 BY_THE_SPECIFICATION = {
     "LSTM": """(float[4,4,2] x, float[1,12,2] W, float[1,12,3] R) => (float[4,4,1,3] y) {

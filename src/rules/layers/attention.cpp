@@ -54,9 +54,7 @@ Expr length_bias(Expr scores, Expr lengths, double penalty) {
   return penalty_unless(binary("Less", keys, along_axis(lengths, 0, 4)), scores.dtype(), penalty);
 }
 
-Expr mask_bias(Expr scores, Expr mask) {
-  mask = mask.dtype() == DType::boolean ? penalty_unless(mask, scores.dtype(), minus_infinity)
-                                        : cast(mask, scores.dtype());
+Expr padded_bias(Expr scores, Expr mask) {
   // A mask that is too short hides the last keys.
   const Dim missing = scores.dim(3) - mask.dim(-1);
   if (missing == Dim(0)) return mask;
@@ -65,6 +63,25 @@ Expr mask_bias(Expr scores, Expr mask) {
   Shape amounts(2 * mask.rank(), 0);
   amounts.back() = missing;
   return b.op("Pad", {mask, b.shape_vector(amounts), scalar_like(mask, minus_infinity)});
+}
+
+/// The bias of the mask and of is_causal. Where a Boolean mask hides a whole row, as left padding
+/// does, the specification gives NaN. This gives equal weights, as ONNX Runtime does.
+Expr mask_bias(const Node& n, Builder& b, Expr scores) {
+  const Expr mask = b.input(3);
+  const bool is_boolean = mask && mask.dtype() == DType::boolean;
+  const bool is_shown = n.is_output_used(3) && n.int_attr("qk_matmul_output_mode") == 2;
+  const double penalty = is_boolean && !is_shown ? lowest_value(scores.dtype()) : minus_infinity;
+  Expr causal;
+  if (n.int_attr("is_causal") != 0) {
+    require(!b.input(6), "versions of ONNX disagree on how is_causal aligns with nonpad_kv_seqlen");
+    causal = causal_bias(scores, b.input(4) ? b.input(4).dim(2) : 0, penalty);
+  }
+  if (!mask) return causal;
+  if (is_boolean && causal && mask.dim(-1) == scores.dim(3)) return where(mask, causal, scalar_like(scores, penalty));
+  const Expr own =
+      padded_bias(scores, is_boolean ? penalty_unless(mask, scores.dtype(), penalty) : cast(mask, scores.dtype()));
+  return plus(own, causal);
 }
 
 Exprs only_declared(const Node& n, Exprs outputs) {
@@ -90,11 +107,7 @@ Outcome attention_as_matmul(const Node& n, Builder& b) {
   Expr scores = stages.back();
   if (const double cap = n.float_attr("softcap"); cap > 0) scores = unary("Tanh", scores * (1 / cap)) * cap;
   stages.push_back(scores);
-  Expr bias = b.input(3) ? mask_bias(scores, b.input(3)) : Expr();
-  if (n.int_attr("is_causal") != 0) {
-    require(!b.input(6), "versions of ONNX disagree on how is_causal aligns with nonpad_kv_seqlen");
-    bias = plus(causal_bias(scores, b.input(4) ? b.input(4).dim(2) : 0, minus_infinity), bias);
-  }
+  Expr bias = mask_bias(n, b, scores);
   if (b.input(6)) bias = plus(length_bias(scores, b.input(6), minus_infinity), bias);
   stages.push_back(plus(scores, bias));
   const DType precision =

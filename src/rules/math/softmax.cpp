@@ -1,10 +1,60 @@
+#include <algorithm>
+
+#include "graph/op_traits.hpp"
 #include "rules/math/axes.hpp"
 #include "rules/math/common.hpp"
 #include "rules/math/families.hpp"
+#include "rules/math/matching.hpp"
 
 namespace onnxfit::math {
+namespace {
+
+/// A lower bound on scores that counts a product as 0: only a mask brings minus infinity on purpose.
+double lowest_by_design(const Value& scores, int depth = 0) {
+  const Node* node = depth < 8 ? scores.producer() : nullptr;
+  const auto behind = [&](size_t slot) { return lowest_by_design(*node->input(slot), depth + 1); };
+  if (node && is_heavy(*node)) return 0;
+  if (node && (is_view(*node) || node->is_any("Expand Slice Transpose"))) return behind(0);
+  if (node && node->op == "Add") return behind(0) + behind(1);
+  if (node && node->op == "Where") return std::min(behind(1), behind(2));
+  if (node && node->is_any("Mul Div") && node->input(1)->scalar() > 0 && behind(0) == 0) return 0;
+  const bool is_table = scores.known && scores.known->size() > 0 && scores.known->size() <= (1 << 22);
+  return is_table ? std::ranges::min(scores.known->doubles()) : range_of(scores).low;
+}
+
+/// PyTorch's attention turns the NaN of a wholly masked row into zeros.
+Outcome safe_softmax(const Node& n, Builder& b) {
+  const Node* softmax = n.input(2)->produced_by("Softmax");
+  if (!softmax || argument_of(n.input(0), "IsNaN") != n.input(2) || n.input(1)->scalar() != 0.0) return Declined{};
+  const Expr x = accept(Types::floats, b.use(softmax->input(0)));
+  require(x.shape() == b.output_shape(), "the zero must not add axes");
+  const double lowest = lowest_value(x.dtype());
+  if (lowest_by_design(*softmax->input(0)) >= lowest) return b.like(*softmax, {x});
+
+  // An extra score takes all the weight of such a row. The lowest finite ones first make room for it.
+  const int64_t axis = normal_axis(softmax->int_attr("axis"), x.rank());
+  Shape one = x.shape();
+  one[axis] = 1;
+  const Expr raised = binary("Max", x, (x * 0.5) + (lowest / 4));
+  return slice(b.like(*softmax, {concat({raised, b.fill(x.dtype(), one, lowest)}, axis)}), axis, 0, -1);
+}
+
+}  // namespace
 
 void add_softmax_rules(Rules& rules) {
+  rules.push_back({
+      .name = "safe-softmax",
+      .roots = "Where",
+      .kind = Rule::Kind::fusion,
+      .identity = "Where(IsNaN(s), 0, s) is s = Softmax(x) with one more, very low, score; or s itself if no mask is "
+                  "-inf. For finite products.",
+      .fires = {"(float[N,3] x) => (y) <float z = {0}, float[3,1,3] m = {-inf,-inf,-inf, -3.4028235e38,-inf,"
+                "-3.4028235e38, 0,-inf,0}> { a = Add(x, m) s = Softmax(a) c = IsNaN(s) y = Where(c, z, s) }",
+                "(float[N,3] x, float[3,2] W) => (y) <float z = {0}> "
+                "{ a = MatMul(x, W) s = Softmax(a) c = IsNaN(s) y = Where(c, z, s) }"},
+      .declines = {"(float[2,3] x) => (y) <float z = {1}> { s = Softmax(x) c = IsNaN(s) y = Where(c, z, s) }"},
+      .build = safe_softmax,
+  });
   rules.push_back({
       .name = "softmax-via-exp",
       .roots = "Softmax LogSoftmax",
