@@ -35,7 +35,7 @@ def test_version(onnxfit):
 
 
 def test_every_command_and_flag_has_help_and_is_in_the_reference(onnxfit):
-    reference = (ROOT / "docs" / "commands.md").read_text()
+    reference = "".join((ROOT / "docs" / page).read_text() for page in ("commands.md", "confirm.md"))
     commands = re.findall(r"^  (\w+)  ", onnxfit("--help").stdout, re.M)
     assert {"check", "fit", "cut", "verify", "run", "targets", "rules"} <= set(commands)
     for command in commands:
