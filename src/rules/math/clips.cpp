@@ -188,6 +188,21 @@ void add_rectifiers(Rules& rules) {
       },
   });
   rules.push_back({
+      .name = "extremum-via-padding",
+      .roots = "Max Min",
+      .accuracy = Accuracy::exact,
+      .identity = "Max(x, c) = ReduceMax over a new axis that is padded with c, and Min likewise",
+      .fires = {"(float[N,3] x) => (y) <float c = {-128}> { y = Max(x, c) }",
+                "(float[2,3] x) => (y) <float[1,1,1] c = {0.5}> { y = Min(c, x) }"},
+      .declines = {"(float[3] x, float[3] C) => (y) { y = Max(x, C) }"},
+      .build = [](const Node& n, Builder& b) -> Outcome {
+        const auto [x, constant] = with_scalar(b);
+        const Expr column = reshape(accept(Types::floats, x), {product(x.shape()), 1});
+        const Expr pairs = pad(column, {0, 0, 0, 1}, constant.scalar());
+        return reshape(reduce("Reduce" + n.op, pairs, {1}, true), b.output_shape());
+      },
+  });
+  rules.push_back({
       .name = "extremum-via-relu",
       .roots = "Max Min",
       .identity = "Max(x, c) = c + Relu(x - c) and Min(x, c) = c - Relu(c - x), for one constant c in [-8, 8], or "
