@@ -66,7 +66,8 @@ class Edges {
   [[nodiscard]] bool needs_view_as_first(const Node& node) const {
     if (!node.bodies().empty()) return false;
     Graph alone;
-    const Node& copy = Copier(alone).copy(node);
+    Copier copier(alone);
+    const Node& copy = copier.copy(node);
     return is_separable(copy, target_.judge(copy, opset_), target_, opset_);
   }
 

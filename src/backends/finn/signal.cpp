@@ -146,7 +146,8 @@ Signal along(Circuit& circuit, Signal x, int64_t axis) {
 
 Numbers spread(Circuit& circuit, Signal& x, const Ints& operand, const Numbers& values) {
   if (auto result = per_channel(x.view, x.channels(), operand, values)) return *result;
-  x = along(circuit, std::move(x), varying_axis(operand, std::ssize(x.view.dims)));
+  const int64_t axis = varying_axis(operand, std::ssize(x.view.dims));
+  x = along(circuit, std::move(x), axis);
   if (auto result = per_channel(x.view, x.channels(), operand, values)) return *result;
   throw Refusal{"a constant must have one value per channel", "its shape is " + list_text(operand), true};
 }
