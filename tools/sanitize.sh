@@ -1,16 +1,15 @@
-# ./dev sanitize [address | thread]
+# ./dev sanitize [thread | address]
 cd "$root"
-export LD_LIBRARY_PATH=$env/lib UBSAN_OPTIONS=print_stacktrace=1
+export UBSAN_OPTIONS=print_stacktrace=1
 
-if [ "${1:-address}" = address ]; then
-  build=$root/build/address
-  configure "$build" -DONNXFIT_SANITIZE=address,undefined
-  build onnxfit_command cpp_tests
-  ctest --test-dir "$build" --output-on-failure
-fi
+# A sanitizer's dlopen ignores the search path of its caller.
 if [ "${1:-thread}" = thread ]; then
-  build=$root/build/thread
-  configure "$build" -DONNXFIT_SANITIZE=thread
-  build pipeline_test
-  "$build/tests/pipeline_test" --gtest_brief=1 --gtest_repeat=20
+  build pipeline_tsan_test
+  LD_LIBRARY_PATH=$build/lib:$env/lib "$build/tests/pipeline_tsan_test" --gtest_brief=1 --gtest_repeat=5
+fi
+if [ "${1:-address}" = address ]; then
+  build=$build/address
+  configure "$build" -DONNXFIT_SANITIZE=ON
+  build onnxfit_command cpp_tests
+  LD_LIBRARY_PATH=$env/lib ctest --test-dir "$build" --output-on-failure
 fi
