@@ -42,6 +42,36 @@ def test_a_broken_model_is_refused_by_its_cause(onnxfit, tmp_path, cause):
     assert [path.name for path in tmp_path.iterdir()] == ["m.onnx"]
 
 
+@pytest.mark.parametrize(
+    ("text", "opset", "cause"),
+    [("(float[] x) => (float[] y) { y = Resize(x) }", 10, "has no scales")],
+)
+def test_what_the_fuzzers_found_is_refused(onnxfit, tmp_path, text, opset, cause):
+    save_model(tmp_path / "m.onnx", text, opset=opset)
+    assert cause in onnxfit("check", "m.onnx", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("flag", "file", "text", "cause"),
+    [
+        ("--deny", "ops.txt", "HARDSIGMOID\r\n", "did you mean 'HardSigmoid'?"),
+        ("--target", "npu.toml", 'format = 1\r\nallow = ["matmul"]', "npu.toml:2: unknown operator 'matmul'; did you"),
+        ("--target", "NPU.TOML", "format = 1\n[Limits]", "did you mean 'limits'?"),
+    ],
+)
+def test_another_letter_case_is_pointed_out(onnxfit, tmp_path, flag, file, text, cause):
+    (tmp_path / file).write_text(text, encoding="utf-8-sig")
+    assert cause in onnxfit("check", save_model(tmp_path / "m.onnx", LAYER), flag, file, status=2).stderr
+
+
+def test_each_stage_has_only_its_own_weights(onnxfit, tmp_path):
+    text = "(float[2,40] x, float[40,30] A, float[30,20] B) => (float[2,20] y) { t = MatMul(x, A) y = MatMul(t, B) }"
+    onnx.save(make_model(text), tmp_path / "m.onnx", save_as_external_data=True, location="w.bin")
+    onnxfit("cut", "m.onnx", "--end-nodes", "t", "-o", "out")
+    stages = [onnx.load(path) for path in sorted((tmp_path / "out").glob("?-*.onnx"))]
+    assert [[tensor.name for tensor in stage.graph.initializer] for stage in stages] == [["A"], ["B"]]
+
+
 def test_a_missing_file_and_a_directory_are_refused(onnxfit, tmp_path):
     (tmp_path / "folder").mkdir()
     assert "no such file" in onnxfit("fit", "m.onnx", *FIT, status=2).stderr

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper, numpy_helper
-from support import make_model, op_types, save_model
+from support import make_model, op_types, run_ort, save_model
 
 FIT = ("--no-verify", "-o", "out")
 SCALAR = "(float[1] x) => (float[a,b] y)"
@@ -14,7 +14,7 @@ SCALAR = "(float[1] x) => (float[a,b] y)"
 
 def little_memory():
     """Counts what is allocated, and not the files that are mapped."""
-    resource.setrlimit(resource.RLIMIT_DATA, (200 << 20, 200 << 20))
+    resource.setrlimit(resource.RLIMIT_DATA, (250 << 20, 250 << 20))
 
 
 HUGE = {
@@ -104,20 +104,44 @@ def test_loops_in_loops_are_unrolled(onnxfit, tmp_path):
     assert op_types(tmp_path / "out" / "model.onnx") == ["Neg"]
 
 
+def save_with_external(model, folder, shape):
+    """Adds the weights "w", which are all of the file w.bin."""
+    stored = model.graph.initializer.add(name="w", data_type=onnx.TensorProto.FLOAT, dims=shape)
+    stored.data_location = onnx.TensorProto.EXTERNAL
+    stored.external_data.add(key="location", value="w.bin")
+    (folder / "m.onnx").write_bytes(model.SerializeToString())
+
+
 def test_weights_larger_than_the_memory_are_folded_and_transposed(onnxfit, tmp_path):
-    rows, columns = 7001, 8003
+    rows, columns = 8191, 8209
     rng = np.random.default_rng(0)
     weights, scale = rng.random((rows, columns), np.float32), rng.random(rows, np.float32) + 1
     model = make_model(f"(float[1,{columns}] x) => (float[1,{rows}] y) {{ g = Gemm<transB = 1>(x, w)  y = Mul(g, s) }}")
     model.graph.initializer.append(numpy_helper.from_array(scale, "s"))
-    stored = model.graph.initializer.add(name="w", data_type=onnx.TensorProto.FLOAT, dims=weights.shape)
-    stored.data_location = onnx.TensorProto.EXTERNAL
-    stored.external_data.add(key="location", value="w.bin")
+    save_with_external(model, tmp_path, weights.shape)
     weights.tofile(tmp_path / "w.bin")
-    (tmp_path / "m.onnx").write_bytes(model.SerializeToString())
 
     onnxfit("fit", "m.onnx", "--deny", "Gemm,Mul", *FIT, preexec_fn=little_memory)
     (folded,) = onnx.load(tmp_path / "out" / "model.onnx").graph.initializer
     assert np.array_equal(numpy_helper.to_array(folded), weights.T * scale)
     for file in ("w.bin", "out/model.onnx"):
         (tmp_path / file).unlink()
+
+
+def test_output_above_2_gb_has_external_data(onnxfit, tmp_path):
+    rows = (1 << 27) + 1
+    save_with_external(make_model("(int64[1] i) => (float[1,4] y) { y = Gather(w, i) }"), tmp_path, [rows, 4])
+    with open(tmp_path / "w.bin", "wb") as file:
+        file.seek(16 * (rows - 1))
+        file.write(np.float32([1, 2, 3, 4]).tobytes())
+    onnxfit("fit", "m.onnx", *FIT, preexec_fn=little_memory)
+    assert run_ort(tmp_path / "out" / "model.onnx", {"i": np.int64([-1])})["y"].tolist() == [[1, 2, 3, 4]]
+    (tmp_path / "out" / "model.onnx.data").unlink()
+
+
+def test_an_old_group_normalization_with_countless_channels_is_refused(onnxfit, tmp_path):
+    text = (
+        "(float[1,4000000000,2] x, float[2] S) => (float[a,b,c] y) { y = GroupNormalization<num_groups = 2>(x, S, S) }"
+    )
+    save_model(tmp_path / "m.onnx", text, opset=18)
+    assert "limit on folded size" in onnxfit("check", "m.onnx", status=2, preexec_fn=little_memory).stderr

@@ -90,6 +90,8 @@ def test_a_missing_or_changed_stage_is_named(onnxfit, tmp_path):
     assert "'a' is float32[N,7,4,5]" in onnxfit("run", "out", "--input", "in.npz", status=2).stderr
     path.unlink()
     assert "1-host.onnx" in onnxfit("run", "out", "--input", "in.npz", status=2).stderr
+    path.symlink_to(tmp_path / "in.npz")
+    assert "outside the folder" in onnxfit("run", "out", "--input", "in.npz", status=2).stderr
 
 
 def test_a_wrong_input_or_runtime_is_named(onnxfit, tmp_path):

@@ -1,8 +1,10 @@
 #include "opsets/upgrade.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/fail.hpp"
+#include "base/limits.hpp"
 #include "base/text.hpp"
 #include "graph/copy.hpp"
 #include "graph/schema.hpp"
@@ -84,6 +86,7 @@ void move_attributes(Node& node, int opset) {
 
 void upgrade_resize(Node& node, int opset) {
   if (node.op == "Upsample" || opset < 11) {
+    if (!node.input(1)) fail("{} has no scales", node.label());
     node.op = "Resize";
     node.set_inputs({node.input(0), nullptr, node.input(1)});
     if (node.string_attr("mode").ends_with("linear")) node.attributes.set({"mode", "linear"});
@@ -199,6 +202,9 @@ void finish_group_normalization(Node& node) {
   const int64_t groups = node.int_attr("num_groups");
   if (!shape || shape->size() < 2 || !(*shape)[1].is_static() || groups < 1) {
     fail("{} needs a known number of channels", node.label());
+  }
+  if (std::cmp_greater((*shape)[1].value(), limits::folded_growth / sizeof(int64_t))) {
+    throw LimitError(fmt::format("the channels of {} pass the limit on folded size", node.label()));
   }
   Ints group_of = iota(0, (*shape)[1].value());
   for (int64_t& channel : group_of) channel = channel * groups / std::ssize(group_of);

@@ -13,7 +13,7 @@ namespace {
 /// A source up to this size is read whole.
 constexpr size_t small_bytes = size_t{256} << 10U;
 /// A block of a transposition takes a pass over all of its source, so blocks are large.
-constexpr size_t block_bytes = size_t{128} << 20U;
+constexpr size_t block_bytes = size_t{192} << 20U;
 
 /// A part of the result: its shape, and its places in the source and in the buffer that is being filled.
 struct Box {
