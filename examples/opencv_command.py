@@ -9,7 +9,7 @@ It needs only cv2 and NumPy. An exception or a crash is a refusal.
 
 import sys
 
-import cv2
+import cv2  # type: ignore[import-not-found]
 import numpy as np
 
 

@@ -81,13 +81,11 @@ def main() -> None:
     rows = list(zip(tests, answers, predictions, strict=True))
     too_kind = [test.name for test, answer, prediction in rows if prediction and not answer]
     too_strict = [test.name for test, answer, prediction in rows if answer and not prediction]
-    print("Allowed, but the command refuses:", *too_kind)
-    print("Illegal, but the command accepts:", *too_strict)
+    print(f"Allowed, but refused ({len(too_kind)}):", *too_kind)
+    print(f"Illegal, but accepted ({len(too_strict)}):", *too_strict)
     right = len(tests) - len(too_kind) - len(too_strict)
     print(f"The command accepts {sum(answers)} of {len(tests)} tests.")
-    print(
-        f"The profile predicts {right} ({right / len(tests):.1%}): {len(too_kind)} too kind, {len(too_strict)} too strict."
-    )
+    print(f"The profile predicts {right} ({right / len(tests):.1%}).")
 
 
 if __name__ == "__main__":
