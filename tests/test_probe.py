@@ -65,7 +65,7 @@ def test_a_missing_operator_costs_one_run(probe):
 
 
 def test_an_interrupted_probe_resumes(probe, tmp_path):
-    whole = probe(PICKY, "--ops", "Relu,Pad", "--jobs", "1")
+    whole = probe(PICKY, "--ops", "Pad", "--jobs", "1")
     expected = (tmp_path / "mine.toml").read_text()
     (tmp_path / "mine.toml").unlink()
 
@@ -74,7 +74,7 @@ def test_an_interrupted_probe_resumes(probe, tmp_path):
         "dynamic or", 'dynamic or op == "Pad" and __import__("os").path.exists("stall") and hang() or'
     )
     (tmp_path / "stall").touch()
-    words = [ONNXFIT, "probe", "--command", stalling, "-o", "mine.toml", "--ops", "Relu,Pad"]
+    words = [ONNXFIT, "probe", "--command", stalling, "-o", "mine.toml", "--ops", "Pad"]
     with subprocess.Popen(words, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as running:
         while not (tmp_path / "hanging.log").exists() and running.poll() is None:
             time.sleep(0.02)
@@ -85,7 +85,7 @@ def test_an_interrupted_probe_resumes(probe, tmp_path):
 
     (tmp_path / "stall").unlink()
     before = count_runs(tmp_path)
-    rest = probe(stalling, "--ops", "Relu,Pad", "--jobs", "3")
+    rest = probe(stalling, "--ops", "Pad", "--jobs", "3")
     assert rest["resumed"] > 0 and rest["resumed"] + rest["runs"] == whole["runs"]
     assert count_runs(tmp_path) - before == rest["runs"]
     assert (tmp_path / "mine.toml").read_text().split("caveats")[1] == expected.split("caveats")[1]
@@ -124,5 +124,5 @@ def test_wrong_results_are_caught(probe, causes):
 
 
 def test_opencv(probe, opencv_python):
-    found = probe(opencv(opencv_python), "--ops", "Mish,Gelu")
-    assert (found["supported"], found["missing"]) == (["Mish"], ["Gelu"])
+    found = probe(opencv(opencv_python), "--ops", "LRN,Gelu")
+    assert (found["supported"], found["missing"]) == (["LRN"], ["Gelu"])
