@@ -42,13 +42,9 @@ def test_a_broken_model_is_refused_by_its_cause(onnxfit, tmp_path, cause):
     assert [path.name for path in tmp_path.iterdir()] == ["m.onnx"]
 
 
-@pytest.mark.parametrize(
-    ("text", "opset", "cause"),
-    [("(float[] x) => (float[] y) { y = Resize(x) }", 10, "has no scales")],
-)
-def test_what_the_fuzzers_found_is_refused(onnxfit, tmp_path, text, opset, cause):
-    save_model(tmp_path / "m.onnx", text, opset=opset)
-    assert cause in onnxfit("check", "m.onnx", status=2).stderr
+def test_an_old_resize_without_scales_is_refused(onnxfit, tmp_path):
+    save_model(tmp_path / "m.onnx", "(float[] x) => (float[] y) { y = Resize(x) }", opset=10)
+    assert "has no scales" in onnxfit("check", "m.onnx", status=2).stderr
 
 
 @pytest.mark.parametrize(
@@ -62,6 +58,12 @@ def test_what_the_fuzzers_found_is_refused(onnxfit, tmp_path, text, opset, cause
 def test_another_letter_case_is_pointed_out(onnxfit, tmp_path, flag, file, text, cause):
     (tmp_path / file).write_text(text, encoding="utf-8-sig")
     assert cause in onnxfit("check", save_model(tmp_path / "m.onnx", LAYER), flag, file, status=2).stderr
+
+
+@pytest.mark.parametrize("line", ["[=x]", "é = 1", "a = 1 Ж"])
+def test_a_profile_that_is_not_toml_is_refused(onnxfit, tmp_path, line):
+    (tmp_path / "npu.toml").write_text(f"format = 1\n{line}\n", encoding="utf-8")
+    assert "npu.toml:2: not valid TOML" in onnxfit("targets", "npu.toml", status=2).stderr
 
 
 def test_each_stage_has_only_its_own_weights(onnxfit, tmp_path):
