@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime as ort
+import onnxruntime as ort  # type: ignore[import-untyped]
 from measure import ONNXFIT, Command, Cost, peak_megabytes, print_header, print_row, seconds_for
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
