@@ -1,6 +1,6 @@
 # ./dev sanitize [thread | address]
 cd "$root"
-export UBSAN_OPTIONS=print_stacktrace=1
+export UBSAN_OPTIONS=print_stacktrace=1 LSAN_OPTIONS="suppressions='$root/tools/leaks.supp':print_suppressions=0"
 
 # A sanitizer's dlopen ignores the search path of its caller.
 if [ "${1:-thread}" = thread ]; then
