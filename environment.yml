@@ -15,6 +15,7 @@ dependencies:
   - onnxruntime-cpp=1.24.*=*cpu*
   - cli11
   - fmt
+  - mimalloc=3
   - nlohmann_json
   - tomlplusplus
   - zlib

@@ -25,7 +25,7 @@ file(GLOB python_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/python
   python/*.py python/onnxfit/*.py python/onnxfit/*.pyi python/onnxfit/py.typed)
 foreach(file IN LISTS python_files)
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/python/${file} ${PROJECT_BINARY_DIR}/python/${file} SYMBOLIC)
-  endforeach()
+endforeach()
 
 install(DIRECTORY python/ DESTINATION . COMPONENT python EXCLUDE_FROM_ALL
   PATTERN bindings EXCLUDE PATTERN __pycache__ EXCLUDE)

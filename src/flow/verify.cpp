@@ -31,7 +31,7 @@ Verification verify_folder(const Model& original, const std::string& folder, Ver
   options.approximate = plan.approximate;
   const Backend backend = backend_of(plan);
   const auto compare = backend.verify ? backend.verify : &verify;
-  const Verification staged = compare(original, chain, options);
+  Verification staged = compare(original, chain, options);
   const bool is_whole = plan.stages.size() == 1 && plan.stages.front().file == plan.model;
   if (is_whole || staged.status != Verification::Status::matches) return staged;
 

@@ -111,7 +111,7 @@ void GraphReader::read_graph(std::string_view message, Scope& scope) {
   }
   Messages nodes, inputs, outputs, infos, annotations;
   for (const Field& field : Fields(message)) {
-    tensors_.reached(field.raw.data());
+    tensors_.reached(field.raw);
     switch (field.number) {
       case proto::Graph::name:
         scope.graph.name = field.bytes();
@@ -196,7 +196,7 @@ void GraphReader::read_nodes(const Messages& messages, Scope& scope) {
 
 Node& GraphReader::declare_node(std::string_view message, Scope& scope, size_t position) {
   checkpoint();
-  tensors_.reached(message.data());
+  tensors_.reached(message);
   const std::string_view op_type = find_bytes(message, proto::Node::op_type);
   if (op_type.empty()) fail("node {} has no operator", position);
   Node& node = scope.graph.add_node(qualified_op(plain_domain(find_bytes(message, proto::Node::domain)), op_type), {});
@@ -231,7 +231,7 @@ Node& GraphReader::declare_node(std::string_view message, Scope& scope, size_t p
 }
 
 void GraphReader::connect_node(std::string_view message, Node& node, Scope& scope) {
-  tensors_.reached(message.data());
+  tensors_.reached(message);
   std::vector<Value*> inputs;
   for (const Field& field : Fields(message)) {
     if (field.number == proto::Node::attribute) add_attribute(field.bytes(), node, scope);

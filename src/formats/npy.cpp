@@ -162,7 +162,7 @@ std::u32string utf32_of(std::string_view utf8) {
     if ((byte & 0xC0U) == 0x80 && !points.empty()) {
       points.back() = (points.back() << 6U) | (byte & 0x3FU);
     } else {
-      points += byte < 0x80 ? byte : byte & (byte < 0xE0 ? 0x1FU : byte < 0xF0 ? 0x0FU : 0x07U);
+      points.push_back(byte < 0x80 ? byte : byte & (byte < 0xE0 ? 0x1FU : byte < 0xF0 ? 0x0FU : 0x07U));
     }
   }
   return points;

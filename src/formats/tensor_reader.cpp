@@ -230,7 +230,8 @@ Bytes TensorReader::external_bytes(const Parts& parts, size_t size) {
   return part_of(data, as_text(data).substr(offset, length));
 }
 
-void TensorReader::reached(const char* position) {
+void TensorReader::reached(std::string_view part) {
+  const char* position = std::to_address(part.begin());
   constexpr std::ptrdiff_t stride = std::ptrdiff_t{4} << 20U;
   if (std::abs(position - last_release_) < stride) return;
   file_.release_pages();

@@ -28,7 +28,7 @@ class TensorReader {
 
   /// Tells where parsing stands. Now and then the file's pages are given back, because the system
   /// maps the weights around each header that is read.
-  void reached(const char* position);
+  void reached(std::string_view part);
 
  private:
   struct Parts;

@@ -184,7 +184,7 @@ Dim floor_div(const Dim& a, const Dim& b) {
     rest.push_back(std::move(term));
   }
   const Dim remainder = Dim::from_terms(std::move(rest));
-  const Dim quotient = Dim::from_terms(std::move(whole));
+  Dim quotient = Dim::from_terms(std::move(whole));
   if (remainder.is_static() && b.is_static()) return quotient;
   std::string symbol = fmt::format("floor(({})/({}))", remainder.key(), b.key());
   return symbol.size() > longest_quotient ? Dim::unknown() : quotient + Dim::named(std::move(symbol));

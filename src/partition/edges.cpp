@@ -73,17 +73,17 @@ class Edges {
 
   void adapt_input(Value& input) {
     const std::optional<Ints> dims = input.dims();
-    std::vector<Use> uses(input.uses().begin(), input.uses().end());
-    std::erase_if(uses, [&](const Use& use) {
+    std::vector<Use> uses;
+    std::ranges::copy_if(input.uses(), std::back_inserter(uses), [&](const Use& use) {
       const auto found = slots_.find(enclosing_node(*use.node, graph_));
-      return found == slots_.end() || found->second != last_slot();
+      return found != slots_.end() && found->second == last_slot();
     });
     if (!dims || uses.empty()) return;
     const Node& reader = *enclosing_node(*uses.front().node, graph_);
-    Ints padded = *dims;
-    while (std::ranges::count(target_.profile().partition.denied_input_ranks, std::ssize(padded)) > 0) {
-      padded.insert(padded.begin(), 1);
-    }
+    int64_t rank = std::ssize(*dims);
+    while (std::ranges::count(target_.profile().partition.denied_input_ranks, rank) > 0) ++rank;
+    Ints padded(rank - dims->size(), 1);
+    std::ranges::copy(*dims, std::back_inserter(padded));
     Value* source = &input;
     if (padded != *dims) {
       source = &add_view(input, padded, fmt::format("{}_{}d", input.name, padded.size()), last_slot() - 1, reader);

@@ -196,7 +196,7 @@ std::vector<int> limit_device_stages(const UnitGraph& graph, Needs& needs, const
 }
 
 Slots schedule(const UnitGraph& graph, const Needs& needs, bool weigh_bytes) {
-  const Slots host_first = earliest_slots(graph, needs, 0);
+  Slots host_first = earliest_slots(graph, needs, 0);
   const Slots device_first = earliest_slots(graph, needs, 1);
   const std::pair host_first_counts(device_slot_count(host_first, needs), last_of(host_first) + 1);
   const std::pair device_first_counts(device_slot_count(device_first, needs), last_of(device_first));

@@ -83,8 +83,8 @@ std::string amount_text(double amount) {
   if (amount < 1000) return fmt::format("{:.0f}", amount);
   const std::string_view units = "kMGT";
   size_t unit = 0;
-  for (amount /= 1000; amount >= 1000 && unit + 1 < units.size(); amount /= 1000) ++unit;
-  return fmt::format("{:.1f} {}", amount, units[unit]);
+  for (; amount >= 1e6 && unit + 1 < units.size(); ++unit) amount /= 1000;
+  return fmt::format("{:.1f} {}", amount / 1000, units[unit]);
 }
 
 std::string short_list(const Strings& words, size_t most) {

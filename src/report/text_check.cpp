@@ -78,7 +78,7 @@ std::string leftovers_text(const Report& report, const Style& style) {
 
 std::string brief_coverage(const std::optional<Coverage>& coverage, const Style& style) {
   if (!coverage) return style.bad("error");
-  const std::string fit = fit_text(coverage->fit, style);
+  std::string fit = fit_text(coverage->fit, style);
   if (coverage->fit == Coverage::Fit::whole) return fit;
   const bool by_work = coverage->multiply_adds > 0;
   const std::string share =

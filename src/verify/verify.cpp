@@ -84,9 +84,9 @@ class Verifier {
     }
     if (!evidence_.is_closed() && evidence_.samples() == 0) {
       if (all_given) fail("the original does not run on the sample: {}", refusal_);
-      evidence_.close(
-          Status::not_verified,
-          fmt::format("the original runs on none of the seeded data; give a sample with --input ({})", refusal_));
+      const std::string cause = refusal_.empty() ? "" : " (" + refusal_ + ")";
+      evidence_.close(Status::not_verified,
+                      "the original runs on none of the seeded data; give a sample with --input" + cause);
     }
     return evidence_.conclude(all_given ? "given data" : given_.empty() ? "seeded data" : "given and seeded data");
   }
