@@ -1,11 +1,28 @@
 // Graphs are made of many small objects. With the C library's allocator, a model of 100,000 nodes takes twice as long.
 // Only the command replaces it: a library must leave that choice to its program.
-#include <mimalloc-new-delete.h>
+#include <mimalloc.h>
+
+#include <new>
 
 namespace {
 
-/// Huge pages would add half to a small model's memory. This must run before any library allocates.
-void avoid_huge_pages() { mi_option_set(mi_option_allow_thp, 0); }
-[[gnu::used, gnu::section(".preinit_array")]] void (*const at_start)() = avoid_huge_pages;
+/// This must run before any library allocates.
+void tune_allocator() {
+  // Huge pages would add half to a small model's memory.
+  mi_option_set(mi_option_allow_thp, 0);
+  // Otherwise a reserved gigabyte counts against `ulimit -d`.
+  mi_option_set(mi_option_arena_eager_commit, 0);
+}
+[[gnu::used, gnu::section(".preinit_array")]] void (*const at_start)() = tune_allocator;
 
 }  // namespace
+
+// mimalloc's own operators abort when memory runs out. The array and nothrow forms call these.
+void* operator new(size_t size) {
+  if (void* block = mi_malloc(size)) return block;
+  throw std::bad_alloc();
+}
+
+void operator delete(void* block) noexcept { mi_free(block); }
+
+void operator delete(void* block, size_t /*size*/) noexcept { mi_free(block); }

@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 
 import pytest
@@ -27,3 +28,9 @@ def opencv_python():
         assert "ONNXFIT_OPENCV_PYTHON" not in os.environ, f"{python} cannot import OpenCV 4.6"
         pytest.skip("needs OpenCV 4.6: install Debian 12's python3-opencv, or set ONNXFIT_OPENCV_PYTHON")
     return python
+
+
+@pytest.fixture(scope="session", autouse=True)
+def interruptible():
+    """A background job ignores Ctrl-C, and so would the commands that it starts."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)

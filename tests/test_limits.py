@@ -145,3 +145,10 @@ def test_an_old_group_normalization_with_countless_channels_is_refused(onnxfit, 
     )
     save_model(tmp_path / "m.onnx", text, opset=18)
     assert "limit on folded size" in onnxfit("check", "m.onnx", status=2, preexec_fn=little_memory).stderr
+
+
+def test_running_out_of_memory_is_an_error_and_no_crash(onnxfit, tmp_path):
+    save_model(tmp_path / "m.onnx", "(float[n] x) => (float[n] y) { y = Relu(x) }")
+    np.lib.format.open_memmap(tmp_path / "x.npy", "w+", ">f4", (100_000_000,))  # swapping its bytes needs a copy
+    done = onnxfit("fit", "m.onnx", "--input", "x.npy", "-o", "out", status=2, preexec_fn=little_memory)
+    assert "out of memory" in done.stderr and not (tmp_path / "out").exists()

@@ -39,11 +39,11 @@ std::string blocker_text(const Blocker& blocker, const Style& style) {
   if (blocker.nodes.empty() || style.verbose) {
     text += wrapped("    ", need);
     for (const auto& node : blocker.nodes)
-      text += "      " + in_quotes(node.name) + found_text(node.found, style) + "\n";
+      text += "      " + in_quotes(node.name) + found_text(node.found, style.verbose) + "\n";
     return text;
   }
   // A dynamic shape's symbols say nothing new.
-  if (blocker.cause != Verdict::Cause::dynamic_shape) need += found_text(blocker.nodes.front().found, style);
+  if (blocker.cause != Verdict::Cause::dynamic_shape) need += found_text(blocker.nodes.front().found, style.verbose);
   Strings names;
   for (const auto& node : blocker.nodes) names.push_back(node.name);
   const size_t room = 92 - std::min<size_t>(need.size(), 92);
@@ -72,7 +72,7 @@ std::string leftovers_text(const Report& report, const Style& style) {
   if (report.obstacles.empty()) return "";
   const auto is_incurable = [](const Blocker* blocker) { return blocker->remedy == Blocker::Remedy::none; };
   const bool explained = report.after->fit != Coverage::Fit::no || std::ranges::any_of(report.blockers(), is_incurable);
-  if (explained && !style.verbose) return "";
+  if (explained && !style.verbose && !report.target.converts) return "";
   return style.bold("What no rewrite cures") + "\n" + obstacles_text(report, style, false);
 }
 

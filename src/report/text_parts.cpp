@@ -37,11 +37,13 @@ std::string routes_text(const Obstacle& obstacle, const Style& style) {
          "\n";
 }
 
-std::string obstacle_text(const Obstacle& obstacle, const Style& style, bool with_routes) {
+/// A back end's findings are its advice, so they are never cut short.
+std::string obstacle_text(const Obstacle& obstacle, const Style& style, bool with_routes, bool from_back_end) {
   const std::string op = obstacle.op.empty() ? "" : style.bold(printable(obstacle.op)) + ": ";
-  std::string text = wrapped("  ", op + printable(obstacle.need) + found_text(obstacle.found, style));
+  std::string text =
+      wrapped("  ", op + printable(obstacle.need) + found_text(obstacle.found, from_back_end || style.verbose));
   if (!obstacle.nodes.empty()) text += wrapped("    at ", names_text(obstacle.nodes, 80, style));
-  return with_routes ? text + routes_text(obstacle, style) : text;
+  return with_routes && !from_back_end ? text + routes_text(obstacle, style) : text;
 }
 
 }  // namespace
@@ -54,10 +56,10 @@ std::string paragraphs(const Strings& parts) {
   return text;
 }
 
-std::string found_text(const std::string& found, const Style& style) {
+std::string found_text(const std::string& found, bool in_full) {
   constexpr size_t longest = 70;
   if (found.empty()) return "";
-  if (style.verbose || found.size() <= longest) return " (" + printable(found) + ")";
+  if (in_full || found.size() <= longest) return " (" + printable(found) + ")";
   return " (" + printable(found.substr(0, std::min(found.find_last_of(", ", longest), longest))) + "...)";
 }
 
@@ -118,7 +120,7 @@ std::string obstacles_text(const Report& report, const Style& style, bool with_r
   Strings others;
   for (size_t i = 0; i < report.obstacles.size(); ++i) {
     if (i < shown) {
-      text += obstacle_text(report.obstacles[i], style, (with_routes || style.verbose) && !report.target.converts);
+      text += obstacle_text(report.obstacles[i], style, with_routes || style.verbose, report.target.converts);
     } else if (std::ranges::find(others, report.obstacles[i].op) == others.end()) {
       others.push_back(report.obstacles[i].op);
     }

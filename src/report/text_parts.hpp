@@ -12,7 +12,7 @@ namespace onnxfit {
 std::string paragraphs(const Strings& parts);
 
 /// " (min = 0)", shortened if it is long.
-std::string found_text(const std::string& found, const Style& style);
+std::string found_text(const std::string& found, bool in_full);
 /// As many of the names as fill about `room` columns, and at least one.
 std::string names_text(const Strings& names, size_t room, const Style& style);
 
