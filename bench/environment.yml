@@ -13,3 +13,4 @@ dependencies:
       - onnxsim==0.8.1
       - onnxslim==0.1.98
       - sympy
+      - ml_dtypes==0.5.4  # 0.7.0 takes 0.45 s to import, which would flatter onnxfit too

@@ -10,8 +10,8 @@ namespace {
 void tune_allocator() {
   // Huge pages would add half to a small model's memory.
   mi_option_set(mi_option_allow_thp, 0);
-  // Otherwise a reserved gigabyte counts against `ulimit -d`.
-  mi_option_set(mi_option_arena_eager_commit, 0);
+  // In KB. By default a whole gigabyte would count against `ulimit -d`.
+  mi_option_set(mi_option_arena_reserve, 64L << 10);
 }
 [[gnu::used, gnu::section(".preinit_array")]] void (*const at_start)() = tune_allocator;
 

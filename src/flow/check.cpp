@@ -79,14 +79,12 @@ std::string Checker::next_command(const Report& report, const std::string& spec,
 }
 
 std::vector<Report> Checker::check(const Strings& specs, std::string* html) {
-  std::vector<Target> targets;
-  for (const std::string& spec : specs) targets.push_back(load_target(spec, request_.narrowing, written_));
-  if (specs.size() == 1) return {check_target(specs.front(), targets.front(), html)};
+  if (specs.size() == 1) return {check_target(specs.front(), html)};
 
   std::vector<Report> reports(specs.size());
   std::atomic<size_t> done = 0;
   const auto check_one = [&](size_t i) {
-    reports[i] = check_target(specs[i], targets[i], nullptr);
+    reports[i] = check_target(specs[i], nullptr);
     ++done;
   };
   const auto tick = [&] { report_progress(fmt::format("checked {} of {} targets", done.load(), specs.size())); };
@@ -94,7 +92,8 @@ std::vector<Report> Checker::check(const Strings& specs, std::string* html) {
   return reports;
 }
 
-Report Checker::check_target(const std::string& spec, const Target& target, std::string* html) {
+Report Checker::check_target(const std::string& spec, std::string* html) {
+  const Target target = load_target(spec, request_.narrowing, written_);
   report_progress("checking for " + target.name());
   Report report{.model = summarize(source_, written_), .target = summarize(target, request_.narrowing)};
   report.as_is = coverage_as_is(lifted_, written_.opset(), target);

@@ -21,7 +21,7 @@ class Checker {
   std::vector<Report> check(const Strings& specs, std::string* html = nullptr);
 
  private:
-  Report check_target(const std::string& spec, const Target& target, std::string* html);
+  Report check_target(const std::string& spec, std::string* html);
   /// Null if no common size suits the model.
   const Assumption* assumption();
   /// Fits the model as `fit` would, under assumed sizes if dynamic ones stand in the way.

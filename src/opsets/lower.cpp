@@ -84,7 +84,7 @@ bool is_writable(const std::vector<Node*>& nodes, int opset) {
 }  // namespace
 
 std::optional<std::string> why_not_at_opset(const Node& node, int opset) {
-  std::string fault = spell(node, opset).fault;
+  std::string fault = spelling_fault(node, opset);
   return fault.empty() ? std::nullopt : std::optional(std::move(fault));
 }
 

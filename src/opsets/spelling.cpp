@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
+#include <unordered_map>
 
 #include "base/fail.hpp"
 #include "graph/op_traits.hpp"
@@ -26,13 +28,51 @@ class Speller {
 
   Spelling finish() && {
     if (domain_of(node_.op).empty() && newest_schema(node_.op)) {
-      restate();
+      if (const Restatement restate = restatement_for(node_, opset_)) (this->*restate)();
       move_inputs_to_attributes();
       if (opset_ < counts_from_the_end) make_axes_positive();
       trim_inputs();
       check_against_schema();
     }
     return std::move(out_);
+  }
+
+  /// What changed in ways that `moved_attributes` and the schemas do not describe. Null for most operators.
+  using Restatement = void (Speller::*)();
+  static Restatement restatement_for(const Node& node, int opset) {
+    struct Change {
+      Restatement restate;
+      /// The first opset that needs no restating.
+      int since = std::numeric_limits<int>::max();
+    };
+    static const std::unordered_map<std::string_view, Change> changes = {
+        {"DequantizeLinear", {&Speller::restate_quantization}},
+        {"DFT", {&Speller::restate_dft, 20}},
+        {"Gather", {&Speller::restate_gather, counts_from_the_end}},
+        {"Gemm", {&Speller::restate_gemm, 11}},
+        {"GridSample", {&Speller::restate_grid_sample, 20}},
+        {"Hardmax", {&Speller::restate_softmax, 13}},
+        {"LogSoftmax", {&Speller::restate_softmax, 13}},
+        {"Max", {&Speller::restate_variadic, 8}},
+        {"Mean", {&Speller::restate_variadic, 8}},
+        {"Min", {&Speller::restate_variadic, 8}},
+        {"Pad", {&Speller::restate_pad}},
+        {"QuantizeLinear", {&Speller::restate_quantization}},
+        {"Reshape", {&Speller::restate_reshape, 14}},
+        {"Resize", {&Speller::restate_resize}},
+        {"RoiAlign", {&Speller::restate_roi_align, 16}},
+        {"Scan", {&Speller::restate_scan, 9}},
+        {"ScatterElements", {&Speller::restate_scatter}},
+        {"ScatterND", {&Speller::restate_scatter}},
+        {"Slice", {&Speller::restate_slice, counts_from_the_end}},
+        {"Softmax", {&Speller::restate_softmax, 13}},
+        {"Split", {&Speller::restate_split}},
+        {"Sum", {&Speller::restate_variadic, 8}},
+        {"TopK", {&Speller::restate_top_k, 11}},
+    };
+    const auto found = changes.find(node.op);
+    if (found != changes.end()) return opset < found->second.since ? found->second.restate : nullptr;
+    return is_reduction(node) ? &Speller::restate_reduction : nullptr;
   }
 
  private:
@@ -49,37 +89,30 @@ class Speller {
     while (!out_.inputs.empty() && !out_.inputs.back().present()) out_.inputs.pop_back();
   }
 
-  /// What changed in ways that no table describes.
-  void restate() {
-    const std::string& op = node_.op;
-    if (op == "Resize") return restate_resize();
-    if (op == "Split") return restate_split();
-    if (op == "Pad") return restate_pad();
-    if (op == "Slice" && opset_ < counts_from_the_end) return restate_slice();
-    if (op == "Gather" && opset_ < counts_from_the_end) return restate_gather();
-    if (node_.is_any("Softmax LogSoftmax Hardmax") && opset_ < 13) return restate_softmax();
-    if (node_.is_any("QuantizeLinear DequantizeLinear")) return restate_quantization();
-    if (node_.is_any("ScatterElements ScatterND")) return restate_scatter();
-    if (is_reduction(node_)) return restate_reduction();
-    if (op == "Gemm" && opset_ < 11 && !node_.input(2)) restate_gemm();
-    if (op == "GridSample" && opset_ < 20) restate_grid_sample();
-    if (op == "Reshape" && opset_ < 14 && node_.output()->type.shape) {
-      const std::optional<Ints> sizes = known_ints(node_.input(1));
-      if (sizes && std::ranges::count(*sizes, 0) == 0) out_.attributes.erase("allowzero");
-    }
-    if (op == "RoiAlign" && opset_ < 16) {
-      if (node_.string_attr("coordinate_transformation_mode") == "half_pixel") needs(16, "half_pixel");
-      out_.attributes.erase("coordinate_transformation_mode");
-    }
-    if (op == "DFT" && opset_ < 20 && !node_.input(2)) out_.attributes.set({"axis", -2});
-    if (op == "TopK" && opset_ < 11) out_.attributes.erase("sorted");
-    if (op == "Scan") needs(9, "Scan without a batch axis");
-    if (node_.is_any("Max Mean Min Sum") && opset_ < 8) {
-      const auto broadcasts = [&](const Value* v) {
-        return !v->type.shape || v->type.shape != node_.output()->type.shape;
-      };
-      if (std::ranges::any_of(node_.inputs(), broadcasts)) needs(8, "broadcasting in " + op);
-    }
+  void restate_reshape() {
+    if (!node_.output()->type.shape) return;
+    const std::optional<Ints> sizes = known_ints(node_.input(1));
+    if (sizes && std::ranges::count(*sizes, 0) == 0) out_.attributes.erase("allowzero");
+  }
+
+  void restate_roi_align() {
+    if (node_.string_attr("coordinate_transformation_mode") == "half_pixel") needs(16, "half_pixel");
+    out_.attributes.erase("coordinate_transformation_mode");
+  }
+
+  void restate_dft() {
+    if (!node_.input(2)) out_.attributes.set({"axis", -2});
+  }
+
+  void restate_top_k() { out_.attributes.erase("sorted"); }
+
+  void restate_scan() { needs(9, "Scan without a batch axis"); }
+
+  void restate_variadic() {
+    const auto broadcasts = [&](const Value* v) {
+      return !v->type.shape || v->type.shape != node_.output()->type.shape;
+    };
+    if (std::ranges::any_of(node_.inputs(), broadcasts)) needs(8, "broadcasting in " + node_.op);
   }
 
   /// Replaces a list for some axes with one for all, taking the others from `rest`.
@@ -215,7 +248,7 @@ class Speller {
 
   void restate_gemm() {
     const Shape* shape = shape_of(node_.output());
-    if (!is_arithmetic(node_.output()->dtype())) return;
+    if (node_.input(2) || !is_arithmetic(node_.output()->dtype())) return;
     const int64_t columns = shape && shape->back().is_static() ? shape->back().value() : 1;
     input(2).made = Tensor::from_doubles(node_.output()->dtype(), {columns}, std::vector<double>(columns));
   }
@@ -324,8 +357,32 @@ class Speller {
   Spelling out_;
 };
 
+/// A quick yes for the common case, in which the opset's schema takes the node as it stands.
+bool is_plainly_writable(const Node& node, int opset) {
+  const Schema* schema = find_schema(node.op, opset);
+  if (!schema || schema->deprecated || Speller::restatement_for(node, opset)) return false;
+  for (const Attribute& attribute : node.attributes) {
+    if (!schema->attribute(attribute.name)) return false;
+  }
+  const auto takes = [](const Schema::Parameter* parameter, const Value* value) {
+    return !value || (parameter && parameter->allows(value->dtype()));
+  };
+  // An operand that was an attribute at this opset has no parameter.
+  for (size_t slot = 0; slot < node.inputs().size(); ++slot) {
+    if (!takes(schema->input(slot), node.input(slot))) return false;
+  }
+  for (size_t slot = 0; slot < node.outputs().size(); ++slot) {
+    if (!takes(schema->output(slot), node.output(slot))) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 Spelling spell(const Node& node, int opset) { return Speller(node, opset).finish(); }
+
+std::string spelling_fault(const Node& node, int opset) {
+  return is_plainly_writable(node, opset) ? std::string() : spell(node, opset).fault;
+}
 
 }  // namespace onnxfit

@@ -27,5 +27,7 @@ struct Spelling {
 };
 
 Spelling spell(const Node& node, int opset);
+/// The `fault` of that spelling, found faster.
+std::string spelling_fault(const Node& node, int opset);
 
 }  // namespace onnxfit

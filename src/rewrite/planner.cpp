@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <unordered_set>
 #include <utility>
 
 #include "base/progress.hpp"
@@ -13,17 +14,26 @@
 #include "rewrite/cost.hpp"
 #include "rewrite/likeness.hpp"
 #include "rewrite/separate.hpp"
+#include "target/node_rules.hpp"
 #include "target/profile.hpp"
 
 namespace onnxfit {
 namespace {
 
 /// Forms that one search may unfold to find a plan, by how many searches for kin have failed in a row.
-constexpr std::array<size_t, 5> budgets = {600, 600, 30, 30, 8};
+constexpr std::array<size_t, 9> budgets = {600, 600, 30, 30, 8, 8, 8, 8, 1};
+/// So many nodes, built in vain, count as a failure for every kin. That bounds the time to refuse a hopeless model.
+constexpr size_t nodes_per_failure = 25'000;
 /// Further ones, to improve on a plan.
 constexpr size_t polishing_budget = 24;
+/// Or on one that leaves a Cast, which mostly cannot be avoided.
+constexpr size_t mending_budget = 48;
 /// How much dearer than its kin's a plan may be, for the node's size, and still be taken without a search.
 constexpr double kin_tolerance = 1.2;
+/// So many nodes in patches use up as much of a budget as one form does, up to a most for each round.
+constexpr size_t nodes_per_form = 40;
+constexpr size_t dearest_round = 100;
+constexpr size_t wide_plan = 12;
 constexpr int longest_chain = 16;
 
 /// Makes every step cost something, so that no plan is its own part.
@@ -49,6 +59,14 @@ std::shared_ptr<const Node> detach(const Node& node) {
   return {patch, &copy};
 }
 
+/// Other faults are cured first, and the cure's parts can still be reshaped. That order saves most of a search.
+bool may_gain_by_reshaping(const Node& node, const Verdict& verdict) {
+  using Cause = Verdict::Cause;
+  // A missing reduction may become a pool, once it works on an image.
+  if (verdict.cause == Cause::op) return !is_unary_elementwise(node) && !is_broadcasting(node);
+  return verdict.cause != Cause::dtype && verdict.cause != Cause::dynamic_shape;
+}
+
 }  // namespace
 
 bool is_adapter(const Node& node, const Verdict& verdict) {
@@ -58,7 +76,10 @@ bool is_adapter(const Node& node, const Verdict& verdict) {
 }
 
 Planner::Planner(const Rulebook& rules, Target target, int opset)
-    : rules_(&rules), target_(std::move(target)), opset_(opset), static_only_(target_.profile().is_static_only()) {}
+    : rules_(&rules),
+      target_(std::move(target)),
+      opset_(opset),
+      first_static_axis_(target_.profile().first_static_axis()) {}
 
 Verdict Planner::judge(const Node& node) const {
   Verdict verdict = target_.judge(node, opset_);
@@ -92,14 +113,15 @@ std::string Planner::dead_end(const Node& node, const Verdict& verdict) const {
   const Type& result = node.output()->type;
   if (!result.opaque.empty()) return {};
   if (result.dtype == DType::undefined && verdict.cause == Verdict::Cause::unknown) return "its type must be known";
-  const bool is_dynamic = !result.shape || !std::ranges::all_of(*result.shape, &Dim::is_static);
-  return static_only_ && is_dynamic ? "its result has a dynamic size, which the target takes nowhere" : "";
+  const bool is_too_dynamic = first_static_axis_ && !is_static_from(result, *first_static_axis_);
+  return is_too_dynamic ? "its result has a dynamic size, which the target takes nowhere" : "";
 }
 
 Planner::Step Planner::step_for(const Rule& rule, const std::shared_ptr<const Patch>& patch) {
   Step step{.rule = &rule, .legal_cost = step_cost};
   std::unordered_map<Form*, size_t> positions;
   std::vector<Node*> nodes = patch->graph.nodes();
+  nodes_built_ += nodes.size();
   for (size_t i = 0; i < nodes.size(); ++i) {
     const Node* made = nodes[i];
     const Verdict verdict = judge(*made);
@@ -136,7 +158,10 @@ Planner::Kin& Planner::kin_of(Form& form) {
 void Planner::unfold(Form& form) {
   checkpoint();
   kin_of(form);
-  for (const Rule* rule : rules_->find(Rule::Kind::lowering, form.op)) try_rule(form, *rule);
+  const bool reshape = may_gain_by_reshaping(*form.specimen, form.verdict);
+  for (const Rule* rule : rules_->find(Rule::Kind::lowering, form.op)) {
+    if (reshape || !rule->only_reshapes) try_rule(form, *rule);
+  }
   form.specimen.reset();
 }
 
@@ -256,22 +281,52 @@ void Planner::teach_kin(Form& root, Leeway leeway) {
   }
 }
 
+/// Unfolds `next`. Of a wide plan, such as a Slice for each channel, one part of each kin is enough: the others follow
+/// it.
+void Planner::advance(const std::vector<Form*>& next, const std::vector<Form*>& known, Leeway leeway) {
+  if (next.size() < wide_plan) {
+    for (Form* form : next) unfold(*form);
+    return;
+  }
+  for (Form* form : known) {
+    if (form->best.at(index(leeway)).rule && !form->kin->lessons.at(index(leeway)).rule) teach_kin(*form, leeway);
+  }
+  std::unordered_set<const Kin*> sampled;
+  for (Form* form : next) {
+    if (sampled.insert(&kin_of(*form)).second) {
+      unfold(*form);
+    } else if (!form->best.at(index(leeway)).rule) {
+      follow_kin(*form, leeway);
+    }
+  }
+}
+
+size_t Planner::budget_after(size_t failures) const {
+  return budgets.at(std::min(std::max(failures, nodes_wasted_ / nodes_per_failure), budgets.size() - 1));
+}
+
 void Planner::search(Form& root, Leeway leeway) {
   if (std::exchange(root.searched.at(index(leeway)), true) || !root.dead_end.empty()) return;
   if (follow_kin(root, leeway)) return;
-  const auto is_settled = [&] { return root.best.at(index(leeway)).cost < hopeful_cast_cost; };
+  const Plan& best = root.best.at(index(leeway));
   size_t& failures = kin_of(root).lessons.at(index(leeway)).failures;
-  size_t budget = budgets.at(std::min(failures, budgets.size() - 1));
+  size_t budget = budget_after(failures);
+  const size_t built_at_start = nodes_built_;
   for (size_t unfolded = 0;;) {
     const std::vector<Form*> forms = reachable(root);
     relax(forms, leeway);
-    if (is_settled()) budget = std::min(budget, unfolded + polishing_budget);
+    if (best.cost < hopeful_cast_cost) budget = std::min(budget, unfolded + polishing_budget);
+    if (best.rule && best.cost < host_node_cost) budget = std::min(budget, unfolded + mending_budget);
     const std::vector<Form*> next = unfolded < budget ? most_promising(root, forms, leeway) : std::vector<Form*>();
     if (next.empty()) break;
-    for (Form* form : next) unfold(*form);
+    const size_t built_before = nodes_built_;
+    advance(next, forms, leeway);
     // A plan with many parts needs them all, so a round costs little more than one form.
     unfolded += std::min<size_t>(next.size(), 3);
+    // The first round may have to unroll. Later ones pay for large patches, or failing could take minutes.
+    if (forms.size() > 1) unfolded += std::min((nodes_built_ - built_before) / nodes_per_form, dearest_round);
   }
+  if (!best.rule) nodes_wasted_ += nodes_built_ - built_at_start;
   ++failures;  // Unless there is a plan, whose lesson replaces this one.
   teach_kin(root, leeway);
 }

@@ -109,6 +109,8 @@ class Planner {
   Kin& kin_of(Form& form);
   bool follow_kin(Form& root, Leeway leeway);
   void teach_kin(Form& root, Leeway leeway);
+  void advance(const std::vector<Form*>& next, const std::vector<Form*>& known, Leeway leeway);
+  [[nodiscard]] size_t budget_after(size_t failures) const;
   void search(Form& root, Leeway leeway);
   std::vector<Form*> reachable(Form& root);
   std::vector<Form*> most_promising(Form& root, const std::vector<Form*>& forms, Leeway leeway);
@@ -117,11 +119,15 @@ class Planner {
   const Rulebook* rules_;
   Target target_;
   int opset_;
-  bool static_only_;
+  std::optional<int> first_static_axis_;
   std::deque<Form> forms_;
   std::unordered_map<std::string, Form*> by_signature_;
   std::unordered_map<std::string, Kin> kin_;
   size_t visits_ = 0;
+  /// Nodes that rules have built so far, which measures the effort spent.
+  size_t nodes_built_ = 0;
+  /// Those of searches that found nothing.
+  size_t nodes_wasted_ = 0;
   bool met_opset_limits_ = false;
 };
 

@@ -54,6 +54,8 @@ struct Rule {
   std::string_view roots;
   Kind kind = Kind::lowering;
   Accuracy accuracy = Accuracy::rounding;
+  /// It keeps the operator and its types, and only reshapes the operands. Such a rule cures few faults.
+  bool only_reshapes = false;
   /// One line for the manual: the identity, and where it holds.
   std::string_view identity;
   /// Graphs in ONNX's text format, on whose last root the rule fires or declines:

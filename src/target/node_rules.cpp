@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "base/fail.hpp"
 #include "base/text.hpp"
@@ -89,11 +90,11 @@ class Examination {
   }
 
   [[nodiscard]] Verdict shapes() const {
-    const auto is_dynamic = [](const Value& value) {
-      return !value.type.shape || !std::ranges::all_of(*value.type.shape, &Dim::is_static);
-    };
+    const bool open_batch = limit(&Limits::dynamic_batch) == true;
+    const auto is_dynamic = [&](const Value& value) { return !is_static_from(value.type, open_batch ? 1 : 0); };
     if (const Value* value = limit(&Limits::static_shapes) == true ? find_tensor(is_dynamic) : nullptr) {
-      return {Cause::dynamic_shape, "shapes must be static", type_text(*value)};
+      return {Cause::dynamic_shape, open_batch ? "only the batch size may be dynamic" : "shapes must be static",
+              type_text(*value)};
     }
     const auto is_zero = [](int64_t size) { return size == 0; };
     if (const Value* value = limit(&Limits::empty_tensors) == false ? find_dimension(is_zero) : nullptr) {
@@ -181,6 +182,10 @@ std::string_view canonical_op(std::string_view op) {
 }
 
 }  // namespace
+
+bool is_static_from(const Type& type, int first_axis) {
+  return type.shape && std::ranges::all_of(*type.shape | std::views::drop(first_axis), &Dim::is_static);
+}
 
 Formula::Formula(std::string source, std::string place, std::string op, language::Sort sort)
     : state_(std::make_shared<State>(std::move(source), std::move(place), std::move(op), sort)) {}

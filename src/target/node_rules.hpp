@@ -19,6 +19,8 @@ struct Limits {
   std::optional<int> max_opset;
   std::optional<std::vector<DType>> dtypes;
   std::optional<bool> static_shapes;
+  /// Exempts axis 0 from `static_shapes`.
+  std::optional<bool> dynamic_batch;
   std::optional<bool> empty_tensors;
   std::optional<bool> bodies;
   std::optional<int> max_rank;
@@ -85,5 +87,8 @@ inline constexpr std::string_view not_listed = "the target does not have this op
 
 /// "float32 or uint8".
 std::string dtypes_text(const std::vector<DType>& dtypes);
+
+/// Whether the rank is known, and every size from that axis on.
+bool is_static_from(const Type& type, int first_axis);
 
 }  // namespace onnxfit

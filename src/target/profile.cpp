@@ -18,6 +18,7 @@ Strings describe(const OpRules& rules) {
   if (limits.static_shapes) lines.emplace_back(*limits.static_shapes ? "static shapes" : "shapes may be dynamic");
   if (limits.max_rank) lines.push_back(fmt::format("rank at most {}", *limits.max_rank));
   if (limits.max_dimension) lines.push_back(fmt::format("no dimension above {}", *limits.max_dimension));
+  if (limits.dynamic_batch) lines.emplace_back(*limits.dynamic_batch ? "the batch may be dynamic" : "a static batch");
   if (limits.empty_tensors == false) lines.emplace_back("no empty tensors");
   if (limits.bodies == false) lines.emplace_back("no control flow");
   for (const Requirement& requirement : rules.requirements) lines.push_back(requirement.why);
@@ -40,9 +41,14 @@ std::string_view standing_text(Standing standing) {
 
 bool Profile::allows_unlisted() const { return rules->unlisted_refusal.empty(); }
 
-bool Profile::is_static_only() const {
-  return rules->shared.limits.static_shapes == true &&
-         std::ranges::none_of(rules->ops, [](const auto& entry) { return entry.second.limits.static_shapes == false; });
+std::optional<int> Profile::first_static_axis() const {
+  if (rules->shared.limits.static_shapes != true) return std::nullopt;
+  bool open_batch = rules->shared.limits.dynamic_batch == true;
+  for (const auto& [op, entry] : rules->ops) {
+    if (entry.limits.static_shapes == false) return std::nullopt;
+    open_batch |= entry.limits.dynamic_batch == true;
+  }
+  return open_batch ? 1 : 0;
 }
 
 std::vector<OperatorSummary> Profile::operators() const {

@@ -95,8 +95,8 @@ struct Profile {
 
   /// Whether it takes the operators that `operators()` and `denied_operators()` do not name.
   [[nodiscard]] bool allows_unlisted() const;
-  /// Whether no operator at all takes a dynamic size.
-  [[nodiscard]] bool is_static_only() const;
+  /// From this axis on, no operator takes a dynamic size. Empty if some operator takes any.
+  [[nodiscard]] std::optional<int> first_static_axis() const;
   /// Sorted by name.
   [[nodiscard]] std::vector<OperatorSummary> operators() const;
   [[nodiscard]] Strings denied_operators() const;

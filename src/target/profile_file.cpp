@@ -17,7 +17,8 @@ using language::Expression;
 using language::Sort;
 
 constexpr std::string_view rule_keys =
-    "min_opset max_opset dtypes static_shapes empty_tensors bodies max_rank max_dimension require differs cost";
+    "min_opset max_opset dtypes static_shapes dynamic_batch empty_tensors bodies max_rank max_dimension require "
+    "differs cost";
 /// What a version may change.
 constexpr std::string_view layer_keys =
     "standing sources caveats backend host_fallback folds_constants quantizes unlisted allow deny parameters limits "
@@ -29,6 +30,7 @@ void read_limits(const Field& table, Limits& into) {
   if (const auto field = table.find("max_opset")) into.max_opset = field->integer(oldest_opset);
   if (const auto field = table.find("dtypes")) into.dtypes = field->dtypes();
   if (const auto field = table.find("static_shapes")) into.static_shapes = field->boolean();
+  if (const auto field = table.find("dynamic_batch")) into.dynamic_batch = field->boolean();
   if (const auto field = table.find("empty_tensors")) into.empty_tensors = field->boolean();
   if (const auto field = table.find("bodies")) into.bodies = field->boolean();
   if (const auto field = table.find("max_rank")) into.max_rank = field->integer(1, limits::rank);

@@ -51,7 +51,7 @@ Outcome affine_via_conv(const Node& root, Builder& b) {
 }
 
 /// The root on operands that `reform` may have changed. Declines if it changed none.
-Expr with_reformed_operands(const Node& root, Builder& b, Expr (*reform)(Expr)) {
+Outcome with_reformed_operands(const Node& root, Builder& b, Expr (*reform)(Expr)) {
   Exprs operands = b.inputs();
   bool changed = false;
   for (Expr& operand : operands) {
@@ -59,7 +59,7 @@ Expr with_reformed_operands(const Node& root, Builder& b, Expr (*reform)(Expr)) 
     changed = changed || reformed.shape() != operand.shape();
     operand = reformed;
   }
-  require(changed, "its operands have this form already");
+  if (!changed) return decline("its operands have this form already");
   const Expr y = b.like(root, operands);
   return reshape(y, b.output_shape());
 }
@@ -99,6 +99,7 @@ void add_operand_forms(Rules& rules) {
       .name = "operands-of-equal-rank",
       .roots = broadcasting,
       .accuracy = Accuracy::exact,
+      .only_reshapes = true,
       .identity = "Broadcasting's leading axes of size 1 are written out",
       .fires = {"(float[N,3,4] a, float[3,1] B) => (y) { y = Sub(a, B) }",
                 "(bool[4] c, float[N,4] a, float b) => (y) { y = Where(c, a, b) }"},
@@ -109,6 +110,7 @@ void add_operand_forms(Rules& rules) {
       .name = "constants-of-least-rank",
       .roots = broadcasting,
       .accuracy = Accuracy::exact,
+      .only_reshapes = true,
       .identity = "A constant operand's leading axes of size 1 are left to broadcasting",
       .fires = {"(float[N,3,4,4] a, float[1,3,1,1] B) => (y) { y = PRelu(a, B) }",
                 "(float[3] a, float[1,1] B) => (y) { y = Mul(a, B) }"},
@@ -119,6 +121,7 @@ void add_operand_forms(Rules& rules) {
       .name = "operands-of-equal-shape",
       .roots = broadcasting,
       .accuracy = Accuracy::exact,
+      .only_reshapes = true,
       .identity = "Broadcasting is written out with Expand",
       .fires = {"(float[N,1,4] a, float[3,1] b) => (y) { y = Div(a, b) }",
                 "(float[2,3] a, float[3] B) => (y) { y = Max(a, B) }"},

@@ -6,6 +6,13 @@
 namespace onnxfit::math {
 namespace {
 
+bool all_elements(Expr constant, bool (*test)(double)) {
+  const std::vector<double> elements = constant.doubles();
+  return std::all_of(elements.begin(), elements.end(), test);
+}
+
+}  // namespace
+
 bool is_among(Types types, DType type) {
   const bool is_real = type == DType::float16 || type == DType::float32 || type == DType::float64;
   switch (types) {
@@ -28,13 +35,6 @@ bool is_among(Types types, DType type) {
   }
   return false;
 }
-
-bool all_elements(Expr constant, bool (*test)(double)) {
-  const std::vector<double> elements = constant.doubles();
-  return std::all_of(elements.begin(), elements.end(), test);
-}
-
-}  // namespace
 
 Expr accept(Types types, Expr x) {
   if (!is_among(types, x.dtype())) require(false, fmt::format("it is not for {}", dtype_name(x.dtype())));

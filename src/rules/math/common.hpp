@@ -33,6 +33,7 @@ enum class Types : uint8_t {
   numbers,
 };
 
+bool is_among(Types types, DType type);
 /// `x`, or declines the running rule if it has another type.
 Expr accept(Types types, Expr x);
 

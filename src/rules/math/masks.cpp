@@ -45,8 +45,9 @@ bool may_test_for_nan(const Node& root, Expr a, Expr b) {
 }
 
 /// A comparison, from a function that is 1 where its argument is at least 0, and 0 elsewhere.
-Expr compare_with(const Node& root, Builder& b, Expr (*step)(Expr)) {
-  const Expr left = accept(Types::floats, b.input(0));
+Outcome compare_with(const Node& root, Builder& b, Expr (*step)(Expr)) {
+  const Expr left = b.input(0);
+  if (!is_among(Types::floats, left.dtype())) return decline("it is not for {}", dtype_name(left.dtype()));
   const Expr right = b.input(1);
   require(!may_test_for_nan(root, left, right), "it may be a test for NaN");
   const Expr gap = root.is_any("Greater LessOrEqual") ? signed_gap(right, left) : signed_gap(left, right);

@@ -60,13 +60,13 @@ Outcome whole_numbers_in(DType type, const Node& root, Builder& b) {
   }
   const Schema& schema = *newest_schema(root.op);
   const Schema::Parameter& data = *schema.input(root.op == "Where" ? 1 : 0);
-  require(data.allows(type), "the operator has no such form");
-  const std::string must_fit = fmt::format("its values must provably fit {}", dtype_name(type));
+  if (!data.allows(type)) return decline("the operator has no such form");
+  const auto too_wide = [&] { return decline("its values must provably fit {}", dtype_name(type)); };
 
   Exprs operands = b.inputs();
   for (size_t slot = 0; slot < operands.size(); ++slot) {
     if (!operands[slot] || schema.input(slot)->type_variable != data.type_variable) continue;
-    require(holds_whole_numbers(type, bounds(operands[slot])), must_fit);
+    if (!holds_whole_numbers(type, bounds(operands[slot]))) return too_wide();
     operands[slot] = cast(operands[slot], type);
   }
   const Exprs results = recomputed(root, b, operands);
@@ -75,7 +75,7 @@ Outcome whole_numbers_in(DType type, const Node& root, Builder& b) {
     const bool fits = is_float(type) ? holds_whole_numbers(type, bounds(results[0])) &&
                                            holds_whole_numbers(original, bounds(results[0]))
                                      : holds_whole_numbers(type, range_of(*root.output()));
-    require(fits, must_fit);
+    if (!fits) return too_wide();
   }
   return cast_back(root, results);
 }

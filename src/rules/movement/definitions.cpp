@@ -39,7 +39,7 @@ Outcome defaults_spelt_out(const Node& n, Builder& b) {
 }
 
 Outcome axis_from_start(const Node& n, Builder& b) {
-  require(n.int_attr("axis") < 0, "the axis is not negative");
+  if (n.int_attr("axis") >= 0) return decline("the axis is not negative");
   Attributes attributes = n.attributes;
   attributes.set({"axis", n.int_attr("axis") + b.input(0).rank()});
   return b.op_with_outputs(n.op, b.inputs(), n.outputs().size(), attributes);

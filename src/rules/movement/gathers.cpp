@@ -62,7 +62,7 @@ Outcome gather_from_start(const Node& n, Builder& b) {
   const bool may_be_negative = indices.is_constant()
                                    ? std::ranges::any_of(indices.ints(), [](int64_t i) { return i < 0; })
                                    : indices.range().low < 0;
-  require(may_be_negative, "no index is negative");
+  if (!may_be_negative) return decline("no index is negative");
   const Expr wrapped = counted_from_start(indices, b.input(0).size(axis_of(n, b)));
   // Interval arithmetic cannot see that the two terms are related.
   if (!wrapped.is_constant()) wrapped.value().range.low = 0;
@@ -71,7 +71,7 @@ Outcome gather_from_start(const Node& n, Builder& b) {
 
 Outcome gather_on_first_axis(const Node& n, Builder& b) {
   const int64_t axis = axis_of(n, b);
-  require(axis != 0 && b.input(1).rank() == 1, "a list of indices must select along a later axis");
+  if (axis == 0 || b.input(1).rank() != 1) return decline("a list of indices must select along a later axis");
   return move_axis(b.like(n, {move_axis(b.input(0), axis, 0), b.input(1)}, {{"axis", 0}}), 0, axis);
 }
 

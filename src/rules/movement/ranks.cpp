@@ -67,13 +67,13 @@ Outcome elementwise_merge_axes(const Node& n, Builder& b) {
   const std::vector<Shape> merged = merged_shapes(aligned_shapes(n, b), b.output_shape());
   const size_t rank = b.output_shape().size();
   // A scalar result gains an axis instead, since many targets have no scalars.
-  require(merged[0].size() < rank || rank == 0, "no axes can merge");
+  if (merged[0].size() >= rank && rank > 0) return decline("no axes can merge");
   return elementwise_in(merged, n, b);
 }
 
 Outcome elementwise_in_four_axes(const Node& n, Builder& b) {
   std::vector<Shape> shapes = aligned_shapes(n, b);
-  require(b.output_shape().size() != 4, "the rank must not be 4");
+  if (b.output_shape().size() == 4) return decline("the rank must not be 4");
   if (b.output_shape().size() > 4) {
     // Merging the leading axes, where that is possible, keeps the last three as they are.
     const int64_t leading = std::ssize(b.output_shape()) - 3;
@@ -98,12 +98,13 @@ int64_t balanced_factor(int64_t size) {
 
 Outcome elementwise_fold_long_axis(const Node& n, Builder& b) {
   constexpr int64_t long_enough = 1024;
+  if (!static_dims(b.output_shape())) return decline("the shape must be static");
+  const auto is_long = [&](const Dim& size) { return size.value() > long_enough; };
+  if (std::ranges::none_of(b.output_shape(), is_long)) return decline("no axis is long");
   std::vector<Shape> shapes = merged_shapes(aligned_shapes(n, b), b.output_shape());
   Shape result = shapes[0];
   for (const Shape& shape : shapes) result = broadcast_shapes(result, shape);
   const Ints dims = require(static_dims(result), "the shape must be static");
-  const auto is_long = [&](const Dim& size) { return size.value() > long_enough; };
-  require(std::ranges::any_of(b.output_shape(), is_long), "no axis is long");
   for (size_t axis = dims.size(); axis-- > 0;) {
     const int64_t factor = dims[axis] > long_enough ? balanced_factor(dims[axis]) : 1;
     for (Shape& shape : shapes) {
@@ -151,7 +152,7 @@ Outcome along_axis_in(const Shape& outer, const Shape& inner, const Node& n, Bui
   const Shape before = inputs[0].shape();
   for (size_t slot = 0; slot < (n.op == "Concat" ? inputs.size() : 1); ++slot) inputs[slot] = view(inputs[slot]);
   const int64_t rank = inputs[0].rank();
-  require(rank != std::ssize(before) || moved != axis, "it has that form");
+  if (rank == std::ssize(before) && moved == axis) return decline("it has that form");
 
   Attributes attributes = n.attributes;
   if (n.op == "Slice") {
@@ -209,7 +210,7 @@ Outcome axis_as_height(const Node& n, Builder& b) {
 
 Outcome axis_as_width(const Node& n, Builder& b) {
   const auto [outer, inner] = sides_of(n, b);
-  require(inner == 1, "it must work along the last axis");
+  if (inner != 1) return decline("it must work along the last axis");
   const int64_t factor = outer.is_static() ? balanced_factor(outer.value()) : 1;
   return along_axis_in({1, factor, floor_div(outer, factor)}, {}, n, b);
 }
@@ -249,6 +250,7 @@ void add_rank_rules(Rules& rules) {
 
   add_exact(rules, {.name = "elementwise-merge-axes",
                     .roots = elementwise_ops,
+                    .only_reshapes = true,
                     .identity = "Neighbouring axes that broadcast alike are one axis to an elementwise operator.",
                     .fires = {"(float[1,3,4,5,7] x, float[1,3,1,1,7] W) => (y) { y = Mul(x, W) }",
                               "(float[N,3,4,5,2] x) => (y) <float a = {0}, float b = {1}> { y = Clip(x, a, b) }",
@@ -258,6 +260,7 @@ void add_rank_rules(Rules& rules) {
                     .build = elementwise_merge_axes});
   add_exact(rules, {.name = "elementwise-in-four-axes",
                     .roots = elementwise_ops,
+                    .only_reshapes = true,
                     .identity = "An elementwise operator works as well with leading axes added or merged.",
                     .fires = {"(float[2,3] x, float[3] W) => (y) { y = Add(x, W) }",
                               "(float[2,3,4,5,2] x, float[5,1] W) => (y) { y = Sub(W, x) }"},
@@ -265,28 +268,33 @@ void add_rank_rules(Rules& rules) {
                     .build = elementwise_in_four_axes});
   add_exact(rules, {.name = "elementwise-fold-long-axis",
                     .roots = elementwise_ops,
+                    .only_reshapes = true,
                     .identity = "A long axis is two shorter ones to an elementwise operator.",
                     .fires = {"(float[1,3,2000] x, float[3,1] W) => (y) { y = Mul(x, W) }"},
                     .declines = {"(float[40,40] x) => (y) { y = Relu(x) }"},
                     .build = elementwise_fold_long_axis});
   add_exact(rules, {.name = "axis-in-fewest",
                     .roots = axis_ops,
+                    .only_reshapes = true,
                     .identity = "An operator along one axis sees only [all before, that axis, all after].",
                     .fires = along_one_axis,
                     .build = axis_in_fewest});
   add_exact(rules, {.name = "axis-as-channels",
                     .roots = axis_ops,
+                    .only_reshapes = true,
                     .identity = "The same, with that axis as the channels of an image.",
                     .fires = along_one_axis,
                     .declines = {"(float[2,3,4,5] x) => (y) { y = Concat<axis = 1>(x, x) }"},
                     .build = axis_as_channels});
   add_exact(rules, {.name = "axis-as-height",
                     .roots = axis_ops,
+                    .only_reshapes = true,
                     .identity = "The same, with that axis as the height of an image.",
                     .fires = along_one_axis,
                     .build = axis_as_height});
   add_exact(rules, {.name = "axis-as-width",
                     .roots = axis_ops,
+                    .only_reshapes = true,
                     .identity = "Along the last axis, the rows can be any image's channels and height.",
                     .fires = {"(float[12,5] x) => (y) { y = Softmax(x) }"},
                     .build = axis_as_width});

@@ -51,7 +51,8 @@ Outcome reshape_as_squeezes(const Node& /*n*/, Builder& b) {
 
 Outcome reshape_spelt_out(const Node& n, Builder& b) {
   const Ints dims = require(n.output()->dims(), "the shape must be static");
-  require(!b.input(1).is_constant() || b.input(1).ints() != dims || n.int_attr("allowzero") != 0, "it is spelt out");
+  if (b.input(1).is_constant() && b.input(1).ints() == dims && n.int_attr("allowzero") == 0)
+    return decline("it is spelt out");
   require(std::ranges::count(dims, 0) == 0, "the tensor must not be empty");
   return b.op("Reshape", {b.input(0), b.ints(dims)});
 }
