@@ -12,6 +12,8 @@ void tune_allocator() {
   mi_option_set(mi_option_allow_thp, 0);
   // In KB. By default a whole gigabyte would count against `ulimit -d`.
   mi_option_set(mi_option_arena_reserve, 64L << 10);
+  // Pieces of weights go straight back to the system.
+  mi_option_set(mi_option_arena_max_object_size, 16L << 10);
 }
 [[gnu::used, gnu::section(".preinit_array")]] void (*const at_start)() = tune_allocator;
 

@@ -127,3 +127,13 @@ def test_the_page_never_replaces_the_model(onnxfit, tmp_path):
     for page in ("m.onnx", "link.html"):
         onnxfit("check", model, "--target", "nnapi", "--html", page, status=2)
     onnx.checker.check_model(model)
+
+
+@pytest.mark.parametrize(("shape", "status"), [("N,4,8,8", 0), ("1,4,H,8", 1)])
+def test_a_profile_can_allow_a_dynamic_batch_alone(onnxfit, tmp_path, shape, status):
+    (tmp_path / "t.toml").write_text(
+        'format = 1\nallow = ["Relu"]\n[limits]\nstatic_shapes = true\ndynamic_batch = true\n'
+    )
+    save_model(tmp_path / "m.onnx", f"(float[{shape}] x) => (float[{shape}] y) {{ y = Relu(x) }}")
+    text = onnxfit("check", "m.onnx", "--target", "t.toml", status=status).stdout
+    assert ("only the batch size may be dynamic" in text) == ("--shape x=" in text) == (status == 1)

@@ -141,11 +141,11 @@ std::string list_text(std::span<const int64_t> values) {
 
 std::vector<std::string> split_text(std::string_view text, std::string_view separators) {
   std::vector<std::string> pieces;
-  size_t start = 0;
-  while ((start = text.find_first_not_of(separators, start)) != std::string_view::npos) {
-    const size_t end = text.find_first_of(separators, start);
-    pieces.emplace_back(text.substr(start, end - start));
-    start = end;
+  const auto is_separator = [&](char c) { return std::ranges::find(separators, c) != separators.end(); };
+  for (auto end = text.begin(); end != text.end();) {
+    const auto start = std::find_if_not(end, text.end(), is_separator);
+    end = std::find_if(start, text.end(), is_separator);
+    if (start != end) pieces.emplace_back(start, end);
   }
   return pieces;
 }

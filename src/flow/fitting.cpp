@@ -77,9 +77,17 @@ void note_quantization_changes(Fitting& fitting, const Legalizer& legalizer) {
   }
 }
 
-void rewrite(Fitting& fitting, const Target& target, const Rules& rules, const FittingOptions& options) {
+const Rulebook& usual_rulebook() {
+  static const Rulebook book(all_rules(), false);
+  return book;
+}
+
+void rewrite(Fitting& fitting, const Target& target, const FittingOptions& options) {
   Graph& graph = *fitting.model.graph;
-  const Rulebook rulebook(rules, options.approximate);
+  const Rules& rules = options.rules ? *options.rules : all_rules();
+  std::optional<Rulebook> special;
+  const Rulebook& rulebook =
+      options.rules || options.approximate ? special.emplace(rules, options.approximate) : usual_rulebook();
   report_progress("simplifying");
   for (Node* entry : tail_entries(fitting.model, target, options.partition)) entry->on_host = true;
   const auto is_legal = [&](const Node& node) { return target.judge(node, fitting.device_opset).legal(); };
@@ -134,7 +142,7 @@ Fitting fit_to_target(const Model& lifted, const Target& target, const FittingOp
     convert(fitting, target, backend, options.approximate);
     options.partition.maximal_cut = true;
   } else {
-    rewrite(fitting, target, options.rules ? *options.rules : all_rules(), options);
+    rewrite(fitting, target, options);
   }
 
   report_progress("partitioning");

@@ -11,7 +11,16 @@ namespace onnxfit {
 namespace {
 
 /// Text that is equal only for equal values of one kind.
-std::string exact_text(const AttributeValue& value) {
+template <typename Number>
+std::string bytes_of(std::span<const Number> numbers) {
+  return {reinterpret_cast<const char*>(numbers.data()), numbers.size_bytes()};
+}
+
+std::string exact_bytes(const AttributeValue& value) {
+  if (const auto* number = std::get_if<int64_t>(&value)) return bytes_of<int64_t>({number, 1});
+  if (const auto* number = std::get_if<float>(&value)) return bytes_of<float>({number, 1});
+  if (const auto* list = std::get_if<Ints>(&value)) return bytes_of<int64_t>(*list);
+  if (const auto* text = std::get_if<std::string>(&value)) return *text;
   if (const auto* tensor = std::get_if<Tensor>(&value)) return tensor->key();
   if (const auto* opaque = std::get_if<OpaqueAttribute>(&value)) return opaque->fields;
   return attribute_text(value);
@@ -51,13 +60,17 @@ void Attributes::erase(std::string_view name) {
 }
 
 std::string Attributes::key() const {
-  Strings parts;
-  for (const Attribute& item : items_) {
-    const std::string text = exact_text(item.value);
-    parts.push_back(fmt::format("{}={}:{}:{}", item.name, item.value.index(), text.size(), text));
+  std::vector<const Attribute*> sorted;
+  sorted.reserve(items_.size());
+  for (const Attribute& item : items_) sorted.push_back(&item);
+  std::ranges::sort(sorted, {}, &Attribute::name);
+  std::string key;
+  for (const Attribute* item : sorted) {
+    const std::string bytes = exact_bytes(item->value);
+    key.append(item->name).append({'=', static_cast<char>('a' + item->value.index())});
+    key.append(std::to_string(bytes.size())).append(":").append(bytes);
   }
-  std::ranges::sort(parts);
-  return join(parts, ",");
+  return key;
 }
 
 std::string attribute_text(const AttributeValue& value) {

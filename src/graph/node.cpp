@@ -60,10 +60,11 @@ Node::Node() = default;
 Node::~Node() = default;
 
 bool Node::is_any(std::string_view ops) const {
-  if (op.empty() || op.find(' ') != std::string::npos) return false;
+  if (op.empty()) return false;
   for (size_t at = ops.find(op); at != std::string_view::npos; at = ops.find(op, at + 1)) {
     const size_t end = at + op.size();
-    if ((at == 0 || ops[at - 1] == ' ') && (end == ops.size() || ops[end] == ' ')) return true;
+    if ((at == 0 || ops[at - 1] == ' ') && (end == ops.size() || ops[end] == ' '))
+      return op.find(' ') == std::string::npos;
   }
   return false;
 }

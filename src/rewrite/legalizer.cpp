@@ -134,8 +134,11 @@ bool Legalizer::fuse(Graph& graph) {
 
 void Legalizer::legalize(Graph& graph) {
   for (int round = 0; round < most_rounds; ++round) {
+    bool passed_over = false;
     // Adapters that did not cancel get their own turn once all else is done.
-    if (!lower_all(graph, Leeway::adapters) && !lower_all(graph, Leeway::none)) break;
+    const bool changed =
+        lower_all(graph, Leeway::adapters, passed_over) || (passed_over && lower_all(graph, Leeway::none, passed_over));
+    if (!changed) break;
     clean_up(graph, applied_);
     if (fuse(graph)) clean_up(graph, applied_);
   }
@@ -146,17 +149,20 @@ void Legalizer::legalize(Graph& graph) {
   }
 }
 
-bool Legalizer::lower_all(Graph& graph, Leeway leeway) {
+/// Sets `passed_over` if it meets an illegal node whose turn it is not.
+bool Legalizer::lower_all(Graph& graph, Leeway leeway, bool& passed_over) {
   bool changed = false;
   for (Node* node : graph.nodes()) {
     checkpoint();
     if (node->is_erased() || node->on_host) continue;
     const Verdict verdict = planner_.judge(*node);
     if (!verdict.legal()) {
-      if (is_adapter(*node, verdict) == (leeway == Leeway::none)) changed |= lower(*node, verdict, leeway);
+      const bool is_due = is_adapter(*node, verdict) == (leeway == Leeway::none);
+      if (is_due) changed |= lower(*node, verdict, leeway);
+      passed_over |= !is_due;
       continue;
     }
-    for (const Body& body : node->bodies()) changed |= lower_all(*body.graph, leeway);
+    for (const Body& body : node->bodies()) changed |= lower_all(*body.graph, leeway, passed_over);
   }
   return changed;
 }

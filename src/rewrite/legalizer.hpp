@@ -39,7 +39,7 @@ class Legalizer {
   void fold_operands(Node& node);
   bool fuse(Graph& graph);
   double fitted_cost(const std::vector<Node*>& nodes);
-  bool lower_all(Graph& graph, Leeway leeway);
+  bool lower_all(Graph& graph, Leeway leeway, bool& passed_over);
   bool lower(Node& node, const Verdict& verdict, Leeway leeway);
   bool lower_quantized(Node& node);
   void replace(Node& node, const Patch& patch, const Rule& rule, const RuleCounts& further_rules);

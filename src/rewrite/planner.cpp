@@ -62,9 +62,11 @@ std::shared_ptr<const Node> detach(const Node& node) {
 /// Other faults are cured first, and the cure's parts can still be reshaped. That order saves most of a search.
 bool may_gain_by_reshaping(const Node& node, const Verdict& verdict) {
   using Cause = Verdict::Cause;
-  // A missing reduction may become a pool, once it works on an image.
-  if (verdict.cause == Cause::op) return !is_unary_elementwise(node) && !is_broadcasting(node);
-  return verdict.cause != Cause::dtype && verdict.cause != Cause::dynamic_shape;
+  if (verdict.cause != Cause::op) return verdict.cause != Cause::dtype && verdict.cause != Cause::dynamic_shape;
+  // Once it works on an image, a missing reduction may become a pool, and arithmetic with a constant a Conv.
+  if (!is_broadcasting(node)) return !is_unary_elementwise(node);
+  return node.output()->dtype() != DType::boolean &&
+         std::ranges::any_of(node.inputs(), [](const Value* input) { return input && input->known; });
 }
 
 }  // namespace
