@@ -70,7 +70,7 @@ def compare_sizes(kind: Callable[[int], Iterator[Step]], scratch: Path, repeat: 
     for count in (10_000, 100_000):
         steps, path = list(kind(count)), scratch / f"{kind.__name__}{count}.onnx"
         save(steps, path)
-        jobs.append(commands(path, steps[len(steps) // 2][2]))
+        jobs.append(commands(path, steps[len(steps) // 2 - 1][2]))
     for name in jobs[0]:
         small, large = side_by_side([job[name] for job in jobs], repeat, (0, 1) if name == "check" else (0,))
         if not small or not large:
@@ -82,7 +82,7 @@ def compare_sizes(kind: Callable[[int], Iterator[Step]], scratch: Path, repeat: 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeat", type=int, default=3)
+    parser.add_argument("--repeat", type=int, default=5)
     options = parser.parse_args()
     print_header("Growth with the node count", ["Graph", "10,000 nodes", "100,000 nodes", "Time", "Memory"])
     with tempfile.TemporaryDirectory() as scratch:

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -16,6 +17,8 @@ namespace onnxfit {
 namespace {
 
 Strings split_lists(const Strings& typed, const Model& model) {
+  if (std::ranges::none_of(typed, [](const std::string& word) { return word.find(',') != std::string::npos; }))
+    return typed;
   std::unordered_set<std::string_view> known;
   for (const Value* input : model.graph->inputs()) known.insert(input->name);
   for (const Node* node : model.graph->all_nodes()) {

@@ -148,16 +148,20 @@ void order_interface(Stage& middle, Values starts, const Values& ends) {
 
 void type_boundaries(const Model& lifted, Partition& partition) {
   std::unordered_map<std::string_view, const Value*> inferred;
+  for (const Stage& stage : partition.stages) {
+    for (const Value* value : stage.outputs) inferred.emplace(value->name, value);
+  }
   for (const Node* node : lifted.graph->nodes()) {
     for (const Value* output : node->outputs()) {
-      if (output) inferred.emplace(output->name, output);
+      if (const auto found = output ? inferred.find(output->name) : inferred.end(); found != inferred.end())
+        found->second = output;
     }
   }
   for (const Stage& stage : partition.stages) {
     for (Value* value : stage.outputs) {
       const bool declared = value->is_output() && (value->type.shape || !value->type.opaque.empty());
       if (declared || !value->producer()) continue;
-      if (const auto found = inferred.find(value->name); found != inferred.end()) value->type = found->second->type;
+      value->type = inferred.at(value->name)->type;
       if (!is_typed_tensor(value->type) && !value->is_output()) {
         fail("cannot cut at {}, because it is {}; move the cut", in_quotes(value->name),
              value->type.opaque.empty() ? "of unknown type" : "not a tensor");

@@ -126,7 +126,7 @@ class PageWriter {
     out_.key("blockerOrigins").list(report.blockers(), [&](const Blocker* blocker) {
       out_.list(blocker->nodes, [&](const Blocker::Instance& node) { write_origins(node.origins); });
     });
-    out_.key("sources").list(*original.source_nodes, [&](const SourceNode& node) { text(node.display_name()); });
+    out_.key("sources").list(*original.source_nodes, [&](const SourceNode& node) { out_.string(node.display_name()); });
     out_.key("before");
     write_graph(*original.graph, {});
     out_.key("after");
@@ -137,6 +137,7 @@ class PageWriter {
   }
 
  private:
+  /// For what repeats. Names are written in place.
   void text(const std::string& value) { out_.number(texts_(value)); }
 
   void write_origins(const std::vector<uint32_t>& origins) {
@@ -189,7 +190,7 @@ class PageWriter {
       ++position;
       out_.open('[');
       text(node->op);
-      text(node->name);
+      out_.string(node->name);
       out_.number(owners.at(node->graph().owner()));
       out_.number(stage == stage_of.end() ? absent : stage->second);
       out_.number(node->output() && node->output()->known && worth_folding(*node) ? 1 : 0);
@@ -212,7 +213,7 @@ class PageWriter {
   /// Only a constant has a third member.
   void write_tensor(const Value& value) {
     out_.open('[');
-    text(value.name);
+    out_.string(value.name);
     text(value.type.shape || !value.type.opaque.empty() ? value.type.text() : "");
     if (const Tensor* elements = value.constant()) text(elements_text(*elements));
     out_.close(']');

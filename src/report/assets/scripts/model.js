@@ -8,7 +8,7 @@ function addTo(groups, key, value) {
 function readGraph(rows, texts) {
   const text = (index) => texts[index];
   const tensors = rows.tensors.map(([name, type, elements]) => ({
-    name: text(name),
+    name,
     type: text(type),
     elements: text(elements),
     isConstant: elements !== undefined,
@@ -25,7 +25,7 @@ function readGraph(rows, texts) {
     const node = {
       graph,
       op: text(op),
-      name: text(name) || (present(outputs)[0]?.name ?? ""),
+      name: name || (present(outputs)[0]?.name ?? ""),
       owner: graph.nodes[owner],
       stage,
       isKnown,
@@ -122,7 +122,7 @@ function kindAfter(node, stages) {
 export function readModel(data) {
   const { report, texts } = data;
   const origins = new Map();
-  for (const [origin, name] of data.sources.entries()) addTo(origins, texts[name], origin);
+  for (const [origin, name] of data.sources.entries()) addTo(origins, name, origin);
   const model = {
     ...data,
     before: readGraph(data.before, texts),
