@@ -1,7 +1,6 @@
 // Graphs are made of many small objects. With the C library's allocator, a model of 100,000 nodes takes twice as long.
 // Only the command replaces it: a library must leave that choice to its program.
 #include <mimalloc.h>
-#include <sys/mman.h>
 
 #include <new>
 
@@ -9,18 +8,12 @@ namespace {
 
 /// This must run before any library allocates.
 void tune_allocator() {
+  // Huge pages add half to a small model's memory, and clearing them costs a large one more than they save.
+  mi_option_set(mi_option_allow_thp, 0);
   // By default a whole gigabyte would count against `ulimit -d`.
-  mi_option_set(mi_option_arena_reserve, 64L << 10);  // in KB
+  mi_option_set(mi_option_arena_reserve, 32L << 10);  // in KB
   // Pieces of weights go straight back to the system.
   mi_option_set(mi_option_arena_max_object_size, 16L << 10);
-  mi_process_init();
-
-  // Huge pages speed up a large graph, but would add half to a small one's memory. So the first arena has none.
-  size_t size = size_t{32} << 20U;
-  mi_arena_id_t first{};
-  if (mi_reserve_os_memory_ex(size, /*commit=*/true, /*allow_large=*/false, /*exclusive=*/false, &first) != 0) return;
-  void* const start = mi_arena_area(first, &size);
-  madvise(start, size, MADV_NOHUGEPAGE);
 }
 [[gnu::used, gnu::section(".preinit_array")]] void (*const at_start)() = tune_allocator;
 

@@ -43,7 +43,9 @@ Product lower_stages(const Fitting& fitting, const Target& target, const Request
   if (!is_lone(product.plan)) product.whole = lower(fitting.model);
 
   for (size_t i = 0; i < partition.stages.size(); ++i) {
-    const Model stage = stage_model(fitting.model, partition, product.plan, i);
+    std::optional<Model> part;
+    const Model& stage =
+        is_lone(product.plan) ? fitting.model : part.emplace(stage_model(fitting.model, partition, product.plan, i));
     const bool on_device = partition.stages[i].place == Place::device;
     product.stages.push_back(on_device ? lower(stage, fitting.device_opset) : lower(stage));
     if (!on_device || !backend.generate) continue;
