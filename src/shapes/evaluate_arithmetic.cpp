@@ -148,10 +148,19 @@ Tensor mapped(Kernel<Number> kernel, const std::vector<Tensor>& operands, DType 
 /// What most folded weights are, at the speed of memory.
 Tensor float_product(const std::vector<Tensor>& operands, const Ints& dims) {
   const auto fill = [](const std::vector<PieceReader>& readers, size_t first, size_t count, std::byte* packed) {
-    std::array<std::array<float, chunk>, 2> factors{};
-    for (size_t i = 0; i < 2; ++i) std::memcpy(factors[i].data(), readers[i](first * 4, count * 4), count * 4);
-    for (size_t i = 0; i < chunk; ++i) factors[0][i] *= factors[1][i];
-    std::memcpy(packed, factors[0].data(), count * 4);
+    const std::byte* left = readers[0](first * 4, count * 4);
+    const std::byte* right = readers[1](first * 4, count * 4);
+    const auto multiply = [&]<typename Floats>(size_t at, Floats a) {
+      Floats b{};
+      std::memcpy(&a, left + (at * 4), sizeof(a));
+      std::memcpy(&b, right + (at * 4), sizeof(b));
+      a *= b;
+      std::memcpy(packed + (at * 4), &a, sizeof(a));
+    };
+    using Four [[gnu::vector_size(16)]] = float;
+    size_t at = 0;
+    for (; at + 4 <= count; at += 4) multiply(at, Four{});
+    for (; at < count; ++at) multiply(at, 0.0F);
   };
   return elementwise(operands, DType::float32, dims, fill);
 }

@@ -13,7 +13,7 @@ namespace {
 /// A source up to this size is read whole.
 constexpr size_t small_bytes = size_t{256} << 10U;
 /// A block of a transposition takes a pass over all of its source, so blocks are large.
-constexpr size_t block_bytes = size_t{192} << 20U;
+constexpr size_t block_bytes = size_t{128} << 20U;
 
 /// A part of the result: its shape, and its places in the source and in the buffer that is being filled.
 struct Box {
@@ -105,7 +105,7 @@ class Rearranger {
     if (static_cast<size_t>(element_count(box.dims) * width_) > small_bytes) {
       checkpoint();
       const size_t axis = *std::ranges::find_if(order, [&](size_t each) { return box.dims[each] > 1; });
-      // Long columns are cut across too, so that a tile keeps whole cache lines on both sides.
+      // Long columns are cut across too, so that a tile has long runs on both sides.
       const size_t longest = std::ranges::max_element(box.dims) - box.dims.begin();
       const size_t cut = box.dims[axis] < 2 * tile_side ? longest : axis;
       const int64_t half = box.dims[cut] / 2;
@@ -140,7 +140,7 @@ class Rearranger {
     copy_strided(box.dims, width_, piece + ((box.from.offset - first) * width_), {box.from.strides}, target, box.to);
   }
 
-  static constexpr int64_t tile_side = 16;
+  static constexpr int64_t tile_side = 128;
 
   PieceReader read_;
   int64_t width_;

@@ -28,6 +28,17 @@ std::pair<Ints, Layout> random_view(const Ints& source, std::mt19937& random) {
   return {dims, layout};
 }
 
+std::vector<int32_t> picked(const std::vector<int32_t>& source, const Ints& dims, const Layout& layout) {
+  std::vector<int32_t> view;
+  for (int64_t i = 0; i < element_count(dims); ++i) {
+    int64_t at = layout.offset;
+    int64_t rest = i;
+    for (size_t axis = dims.size(); axis-- > 0; rest /= dims[axis]) at += rest % dims[axis] * layout.strides[axis];
+    view.push_back(source.at(at));
+  }
+  return view;
+}
+
 TEST(Rearranged, AnyPieceOfAViewOfAViewIsRight) {
   std::mt19937 random(1);
   const std::vector<Ints> shapes = {{}, {5, 1, 7}, {90'001}, {301, 299}, {3, 40'000}, {40'000, 3}, {37, 53, 3, 19}};
@@ -39,10 +50,7 @@ TEST(Rearranged, AnyPieceOfAViewOfAViewIsRight) {
     Tensor tensor(DType::int32, shape, Bytes::owning({packed.begin(), packed.end()}));
     for (size_t depth = 0; depth <= trial % 2; ++depth) {
       const auto [dims, layout] = random_view(tensor.dims(), random);
-      std::vector<int32_t> next(element_count(dims));
-      copy_strided(dims, 4, reinterpret_cast<const std::byte*>(expected.data()), layout,
-                   reinterpret_cast<std::byte*>(next.data()), row_major(dims));
-      expected = std::move(next);
+      expected = picked(expected, dims, layout);
       tensor = rearranged(tensor, dims, layout);
     }
     const PieceReader read = tensor.reader();
