@@ -1,5 +1,6 @@
 """Compiles generated networks against mlpack, and compares them with ONNX Runtime."""
 
+import json
 import os
 import re
 import subprocess
@@ -189,3 +190,30 @@ def test_the_host_takes_the_rest(onnxfit, tmp_path):
     assert [stage["place"] for stage in read_plan(tmp_path / "out")["stages"]] == ["device", "host"]
     assert_same_results(path, tmp_path / "out")
     assert (tmp_path / "out/mlpack/weights.bin").stat().st_size == 4 * (6 * 4 + 4)
+
+
+@pytest.mark.parametrize(
+    ("output", "node"),
+    [("int64[2] fixed", "Shape(x)"), ("float[2] fixed", "Constant<value_floats = [1.0, 2.0]>()")],
+)
+def test_a_constant_output_is_refused_or_left_to_the_host(onnxfit, tmp_path, output, node):
+    text = f"(float[3,4] x) => (float[3,4] y, {output}) {{ y = Relu(x) fixed = {node} }}"
+    path = save_model(tmp_path / "model.onnx", text)
+    (report,) = json.loads(onnxfit("check", path, "--target", "mlpack", "--json", status=1).stdout)["reports"]
+    assert report["after_fit"]["fits"] == "no"
+    refusal = onnxfit("fit", path, "--target", "mlpack", "-o", "out", status=1).stderr
+    assert "'fixed'" in refusal and "--host-fallback" in refusal
+    onnxfit("fit", path, "--target", "mlpack", "--host-fallback", "-o", "out")
+    assert [stage["place"] for stage in read_plan(tmp_path / "out")["stages"]] == ["host", "device"]
+    assert_same_results(path, tmp_path / "out")
+
+
+@pytest.mark.parametrize("passed", ["int64[2] k", "float[1,M] k"])
+def test_an_input_that_cannot_pass_through_is_refused_or_left_to_the_host(onnxfit, tmp_path, passed):
+    path = save_model(
+        tmp_path / "model.onnx", f"(float[1,4] x, {passed}) => (float[1,4] y, {passed}) {{ y = Relu(x) }}"
+    )
+    assert "'k'" in onnxfit("fit", path, "--target", "mlpack", "-o", "out", status=1).stderr
+    onnxfit("fit", path, "--target", "mlpack", "--host-fallback", "-o", "out")
+    assert [stage["place"] for stage in read_plan(tmp_path / "out")["stages"]] == ["device", "host"]
+    assert_same_results(path, tmp_path / "out")

@@ -38,3 +38,19 @@ def test_the_manual_lists_every_name_of_the_language():
 def test_the_manual_lists_every_target():
     page = (ROOT / "docs" / "targets.md").read_text()
     assert [path.stem for path in (ROOT / "targets").glob("*.toml") if f"`{path.stem}`" not in page] == []
+
+
+@pytest.mark.parametrize(
+    ("rule", "node"),
+    [
+        ("boundary_dtypes = ['float32']", "label = ArgMax(y)"),
+        ("constant_outputs = false", "label = Constant<value = int64[1,1] {3}>()"),
+    ],
+)
+def test_rules_for_the_edge_hold_without_a_host(onnxfit, tmp_path, rule, node):
+    (tmp_path / "npu.toml").write_text(f"format = 1\nunlisted = 'allow'\n[partition]\n{rule}\n")
+    text = f"(float[4,1] x) => (float[4,1] y, int64[1,1] label) {{ y = Relu(x) {node} }}"
+    path = save_model(tmp_path / "model.onnx", text)
+    assert "'label'" in onnxfit("check", path, "--target", "npu.toml", status=1).stdout
+    assert "'label'" in onnxfit("fit", path, "--target", "npu.toml", "-o", "out", status=1).stderr
+    onnxfit("fit", path, "--target", "npu.toml", "--host-fallback", "-o", "out")

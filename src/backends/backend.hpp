@@ -42,6 +42,9 @@ struct Backend {
   /// Files to write for a canonical device stage, by name. They go to a folder named after the
   /// back end: "mlpack", or "mlpack-<stage index>" when there are several device stages.
   std::map<std::string, Bytes> (*generate)(const Model& stage) = nullptr;
+
+  /// Why `generate` cannot give an output that is a constant or an input, or "" if it can. A profile sees only nodes.
+  std::string (*output_fault)(const Graph& graph, const Value& output) = nullptr;
 };
 
 Backend finn_backend();

@@ -7,6 +7,7 @@
 #include <unordered_set>
 
 #include "base/progress.hpp"
+#include "flow/edge_faults.hpp"
 #include "graph/schema.hpp"
 #include "partition/blockers.hpp"
 #include "rewrite/fold.hpp"
@@ -125,6 +126,12 @@ Coverage coverage_as_is(const Model& lifted, int file_opset, const Target& targe
   }
   const Model& model = folded ? *folded : lifted;
   Coverage coverage = judged_coverage(model, target, model.opset() == 0 ? nearest_opset(model, target) : model.opset());
+  if (coverage.blockers.empty()) {
+    for (Obstacle& obstacle : edge_obstacles(model, target)) {
+      coverage.fit = Coverage::Fit::no;
+      coverage.blockers.push_back({.cause = Cause::constraint, .need = std::move(obstacle.need)});
+    }
+  }
 
   // A profile names no opset below the oldest that onnxfit writes, whatever the runtime reads.
   const bool too_old = file_opset < target.min_opset() && target.min_opset() > oldest_opset;
@@ -182,6 +189,8 @@ void set_remedies(Coverage& coverage, const Fitting& fitting) {
   const bool cured = fitting.fits || !fitting.applied_rules.empty();
   for (Blocker& blocker : coverage.blockers) {
     blocker.remedy = cured ? rewritten : unknown;
+    const bool at_edge = blocker.nodes.empty() && blocker.cause == Cause::constraint;
+    if (at_edge) blocker.remedy = fitting.fits ? host : none;
     for (const Blocker::Instance& node : blocker.nodes) {
       const bool on_host = std::ranges::any_of(node.origins, [&](uint32_t origin) { return hosted.contains(origin); });
       if (stuck.contains(node.name)) blocker.remedy = fitting.fits ? host : none;

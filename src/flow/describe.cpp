@@ -172,7 +172,7 @@ std::string overview_command(const Source& source, const Request& request) {
 
 std::string command_after_refusal(const Source& source, const Request& request, const Target& target,
                                   const Report& report, const std::string& folder) {
-  if (target.host_fallback() || !target.profile().backend.empty() || report.after->device_nodes == 0) return "";
+  if (target.host_fallback() || backend_for(target).convert || report.after->device_nodes == 0) return "";
   Request hosted = request;
   hosted.narrowing.host_fallback = true;
   return fit_command(source, hosted, target, folder);

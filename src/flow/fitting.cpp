@@ -6,6 +6,7 @@
 
 #include "base/progress.hpp"
 #include "base/text.hpp"
+#include "flow/edge_faults.hpp"
 #include "graph/schema.hpp"
 #include "opsets/lower.hpp"
 #include "partition/edges.hpp"
@@ -117,6 +118,16 @@ void convert(Fitting& fitting, const Target& target, const Backend& backend, boo
   fitting.approximate = conversion.approximate;
 }
 
+void settle_edges(Fitting& fitting, const Target& target) {
+  Model& model = fitting.model;
+  if (target.host_fallback()) {
+    const auto device_gives = [&](const Value& output) { return edge_fault(*model.graph, output, target).empty(); };
+    adapt_stage_edges(model, target, fitting.device_opset, device_gives, fitting.partition);
+  } else if (fitting.obstacles.empty()) {
+    fitting.obstacles = edge_obstacles(model, target);
+  }
+}
+
 void settle_opset(Fitting& fitting, const Target& target) {
   Model& model = fitting.model;
   const int own = model.opset();
@@ -152,7 +163,7 @@ Fitting fit_to_target(const Model& lifted, const Target& target, const FittingOp
   };
   options.partition.tail_is_marked = true;
   fitting.partition = partition(fitting.model, target, runs_on_device, options.partition);
-  if (!backend.convert) adapt_stage_edges(fitting.model, target, fitting.device_opset, fitting.partition);
+  if (!backend.convert) settle_edges(fitting, target);
   add_notes(fitting, fitting.partition.notes);
   const bool host_takes_obstacles = target.host_fallback() && !backend.convert;
   fitting.fits = (fitting.obstacles.empty() || host_takes_obstacles) && fitting.partition.device_stage_count() > 0;

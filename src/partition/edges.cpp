@@ -26,7 +26,7 @@ class Edges {
  public:
   Edges(Graph& graph, const Target& target, int opset) : graph_(graph), target_(target), opset_(opset) {}
 
-  void adapt(Partition& partition) {
+  void adapt(Partition& partition, const std::function<bool(const Value&)>& device_gives) {
     for (const Stage& stage : partition.stages) {
       const bool on_device = stage.place == Place::device;
       if (on_device && (places_.empty() || places_.back() != Place::host)) places_.push_back(Place::host);
@@ -34,7 +34,7 @@ class Edges {
       for (const Node* node : stage.nodes) slots_[node] = last_slot();
       for (Value* input : on_device ? stage.inputs : std::vector<Value*>()) adapt_input(*input);
     }
-    if (!target_.profile().partition.constant_outputs && partition.stages.size() == 1) give_constants_from_host();
+    if (partition.stages.size() == 1) give_constants_from_host(device_gives);
     if (!changed_) return;
     partition.stages = stages();
     if (padded_.empty()) return;
@@ -98,11 +98,11 @@ class Edges {
     for (const Use& use : uses) use.node->set_input(use.slot, source);
   }
 
-  void give_constants_from_host() {
+  void give_constants_from_host(const std::function<bool(const Value&)>& device_gives) {
     std::vector<Value*> outputs = graph_.outputs();
     for (size_t i = 0; i < outputs.size(); ++i) {
       Value* constant = outputs[i];
-      if (!constant->constant()) continue;
+      if (!constant->constant() || device_gives(*constant)) continue;
       const std::string name = std::exchange(constant->name, graph_.unique_name(constant->name + "_value"));
       Value& copy = add_node("Identity", {constant}, name, 0);
       copy.type = constant->type;
@@ -132,10 +132,31 @@ class Edges {
   bool changed_ = false;
 };
 
+/// An output that is also an input keeps its name, so its host stage has no node.
+void pass_inputs_through_host(Partition& partition, const std::function<bool(const Value&)>& device_gives) {
+  Stage& lone = partition.stages.front();
+  if (lone.place != Place::device) return;
+  const auto is_refused = [&](const Value* value) {
+    return value->is_input() && value->is_output() && !device_gives(*value);
+  };
+  Stage host{.place = Place::host};
+  std::ranges::copy_if(lone.inputs, std::back_inserter(host.inputs), is_refused);
+  if (host.inputs.empty()) return;
+  host.outputs = host.inputs;
+  std::erase_if(lone.outputs, is_refused);
+  std::erase_if(lone.inputs, [&](const Value* input) { return is_refused(input) && input->uses().empty(); });
+  if (lone.outputs.empty())
+    partition.stages = {std::move(host)};
+  else
+    partition.stages.push_back(std::move(host));
+}
+
 }  // namespace
 
-void adapt_stage_edges(Model& model, const Target& target, int opset, Partition& partition) {
-  if (target.host_fallback()) Edges(*model.graph, target, opset).adapt(partition);
+void adapt_stage_edges(Model& model, const Target& target, int opset,
+                       const std::function<bool(const Value&)>& device_gives, Partition& partition) {
+  Edges(*model.graph, target, opset).adapt(partition, device_gives);
+  if (partition.stages.size() == 1) pass_inputs_through_host(partition, device_gives);
 }
 
 }  // namespace onnxfit

@@ -43,7 +43,7 @@ std::string obstacle_text(const Obstacle& obstacle, const Style& style, bool wit
   std::string text =
       wrapped("  ", op + printable(obstacle.need) + found_text(obstacle.found, from_back_end || style.verbose));
   if (!obstacle.nodes.empty()) text += wrapped("    at ", names_text(obstacle.nodes, 80, style));
-  return with_routes && !from_back_end ? text + routes_text(obstacle, style) : text;
+  return with_routes && !from_back_end && !obstacle.op.empty() ? text + routes_text(obstacle, style) : text;
 }
 
 }  // namespace

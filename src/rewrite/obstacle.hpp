@@ -16,6 +16,7 @@ struct Obstacle {
     std::string blocked_by;
   };
 
+  /// Empty if the fault is not a node's.
   std::string op;
   /// The user's nodes that it stands for.
   Strings nodes;

@@ -45,6 +45,6 @@ std::map<std::string, Bytes> generate(const Model& stage) {
 }  // namespace
 }  // namespace mlpack
 
-Backend mlpack_backend() { return {.generate = mlpack::generate}; }
+Backend mlpack_backend() { return {.generate = mlpack::generate, .output_fault = mlpack::output_fault}; }
 
 }  // namespace onnxfit

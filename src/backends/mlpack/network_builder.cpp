@@ -31,6 +31,14 @@ bool keeps_samples_apart(const Graph& graph) {
                              [&](const Node* node) { return target.judge(*node, target.max_opset()).legal(); });
 }
 
+std::vector<const Value*> column_inputs(const Graph& graph) {
+  std::vector<const Value*> inputs;
+  for (const Value* input : graph.inputs()) {
+    if (fits_a_column(*input)) inputs.push_back(input);
+  }
+  return inputs;
+}
+
 int64_t shared_batch(const std::vector<const Value*>& inputs) {
   std::set<int64_t> sizes;
   for (const Value* input : inputs) {
@@ -83,11 +91,16 @@ Ints steps_of(const Ints& shape) {
   return steps;
 }
 
+std::string output_fault(const Graph& graph, const Value& output) {
+  if (!fits_a_column(output)) return "is empty, or has a dynamic size after its batch axis";
+  if (!output.constant()) return "";
+  const std::vector<const Value*> inputs = column_inputs(graph);
+  if (inputs.empty()) return "is a constant, and a network needs a float32 input to hang it on";
+  return shared_batch(inputs) > 1 ? "is a constant, which a network can give only once for each sample" : "";
+}
+
 NetworkBuilder::NetworkBuilder(const Graph& graph) {
-  std::vector<const Value*> inputs;
-  for (const Value* input : graph.inputs()) {
-    if (fits_a_column(*input)) inputs.push_back(input);
-  }
+  const std::vector<const Value*> inputs = column_inputs(graph);
   if (inputs.empty()) fail("an mlpack network needs a float32 input with static sizes after its batch axis");
   if (const int64_t size = shared_batch(inputs); size > 1 && keeps_samples_apart(graph)) batch_ = size;
   for (const Value* input : inputs) network_.inputs.push_back({input->name, shape(*input)});
@@ -197,10 +210,9 @@ Network NetworkBuilder::finish(const Graph& graph) && {
   set_source({});
   std::vector<LayerId> parts;
   for (const Value* output : graph.outputs()) {
-    // No node stands behind such an output, so the profile had nothing to refuse.
-    if (!fits_a_column(*output) || (output->constant() != nullptr && batch_ > 1)) {
-      fail("an mlpack network cannot give the output {} ({}): each must be float32 and computed per sample",
-           in_quotes(output->name), output->type.text());
+    // `fit` has refused these already, or given them to the host.
+    if (const std::string fault = output->producer() ? "" : output_fault(graph, *output); !fault.empty()) {
+      fail("the output {} {}", in_quotes(output->name), fault);
     }
     network_.outputs.push_back({output->name, shape(*output)});
     parts.push_back(read(*output));

@@ -15,6 +15,8 @@ namespace onnxfit::mlpack {
 Ints layout(const Ints& shape);
 /// The distance between neighbours along each axis of an ONNX shape.
 Ints steps_of(const Ints& shape);
+/// As `Backend::output_fault`.
+std::string output_fault(const Graph& graph, const Value& output);
 
 /// Owns the layers and their connections, and knows which layer holds each ONNX value. That layer's
 /// dimensions may be any with the right number of elements, so a view costs nothing until a layer
