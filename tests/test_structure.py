@@ -64,6 +64,22 @@ def test_an_old_softmax_keeps_its_meaning(fit):
     fit("(float[2,3,4] x) => (float[2,3,4] y) { y = Softmax<axis = 1>(x) }", "--opset", "18", opset=11)
 
 
+def test_opset_6_keeps_its_slopes_on_the_channels(onnxfit, tmp_path):
+    text = """(float[1,3,3,3] x) => (float[1,3,3,3] y) <float[3] slope = {0.1, 0.2, 0.3}> {
+        a = PRelu(x, slope)  b = Sigmoid(a)  y = Mul(a, b) }"""
+    source = save_model(tmp_path / "source.onnx", text, opset=6)
+    onnxfit("fit", source, "--opset", "13", "-o", "out")
+    x = make_inputs(source)["x"]
+    a = np.where(x > 0, x, x * np.reshape([0.1, 0.2, 0.3], (3, 1, 1)))
+    np.testing.assert_allclose(run_ort(tmp_path / "out/model.onnx", {"x": x})["y"], a / (1 + np.exp(-a)), rtol=1e-5)
+
+
+def test_an_old_model_that_cannot_be_converted_says_so(onnxfit, tmp_path):
+    source = save_model(tmp_path / "source.onnx", "(float[N,3] x) => (float[N,3] y) { y = Mul(x, x) }", opset=6)
+    message = onnxfit("fit", source, "-o", "out", status=2).stderr
+    assert "at opset 6, and cannot be brought to 7" in message and ".cc" not in message
+
+
 @pytest.mark.parametrize(("opset", "scans"), [(8, 0), (9, 2)])
 def test_the_batched_scan_of_opset_8(fit, opset, scans):
     text = """(float[2,3] start, float[2,4,3] x) => (float[2,3] y, float[2,4,3] all) {

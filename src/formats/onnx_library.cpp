@@ -157,7 +157,16 @@ void check(const Model& model) {
 }
 
 Model convert_version(const Model& model, int opset) {
-  return parse_model(call(Service::convert_version, serialize_model(model), opset));
+  try {
+    return parse_model(call(Service::convert_version, serialize_model(model), opset));
+  } catch (const Refusal& refusal) {
+    // libonnx's assertions start with its own source line.
+    constexpr std::string_view failed = "` failed: ";
+    const std::string_view message = refusal.what();
+    const size_t at = message.find(failed);
+    fail("the model is at opset {}, and cannot be brought to {}: {}", model.opset(), opset,
+         at == std::string_view::npos ? message : message.substr(at + failed.size()));
+  }
 }
 
 }  // namespace onnxfit::libonnx

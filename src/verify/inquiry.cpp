@@ -34,7 +34,11 @@ bool is_discontinuous(const Value& value) {
 bool runtime_departs_at(const Value* value) {
   const Node* node = value ? value->producer() : nullptr;
   if (!node) return false;
-  if (node->op == "Attention") return node->float_attr("softcap") != 0;
+  if (node->op == "Attention") {
+    // It shows a masked score as the lowest float, not as minus infinity.
+    const bool shows_mask = value == node->output(3) && node->int_attr("qk_matmul_output_mode") == 2;
+    return shows_mask || node->float_attr("softcap") != 0;
+  }
   if (node->op == "AveragePool") return node->int_attr("ceil_mode") != 0 && node->int_attr("count_include_pad") != 0;
   if (node->op != "Resize" || node->string_attr("coordinate_transformation_mode") != "align_corners") return false;
   const Tensor* scales = node->constant_input(2);

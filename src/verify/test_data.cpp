@@ -61,7 +61,13 @@ std::optional<int64_t> length_of(const Value* value, int64_t axis) {
 
 std::optional<int64_t> index_bound(const Node& node, size_t slot) {
   if (node.op == "OneHot" && slot == 0) return static_cast<int64_t>(node.input(1)->scalar().value_or(2));
+  // ONNX Runtime reads past these caches without an error.
+  if (node.op == "RotaryEmbedding" && slot == 3) return length_of(node.input(1), 0).value_or(1);
   if (slot != 1) return std::nullopt;
+  if (node.op == "com.microsoft:RotaryEmbedding") {
+    const int64_t tokens = node.input(1)->rank() == 2 ? 1 : length_of(node.input(0), -2).value_or(INT32_MAX);
+    return length_of(node.input(2), 0).value_or(1) - tokens + 1;
+  }
   if (node.is_any("Gather GatherElements ScatterElements"))
     return length_of(node.input(0), node.int_attr("axis")).value_or(1);
   if (node.is_any("NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss")) return length_of(node.input(0), 1).value_or(1);

@@ -9,11 +9,7 @@
 #include <vector>
 
 #include "formats/plugin/abi.hpp"
-
-// Its header brings in all of the converter's adapters.
-namespace onnx::version_conversion {
-ModelProto ConvertVersion(const ModelProto& model, int target_version);
-}  // namespace onnx::version_conversion
+#include "formats/plugin/old_opsets.hpp"
 
 namespace onnxfit::plugin {
 namespace {
@@ -126,7 +122,7 @@ ModelProto serve(Service service, const std::string& request, int opset) {
   if (!model.ParseFromString(request)) throw std::runtime_error("protobuf cannot parse the model");
   if (service == Service::infer_types) return infer_types(std::move(model));
   if (service == Service::function_body) return function_body(std::move(model));
-  if (service == Service::convert_version) return onnx::version_conversion::ConvertVersion(model, opset);
+  if (service == Service::convert_version) return convert_old_model(std::move(model), opset);
   onnx::checker::check_model(model, true);
   return {};
 }
