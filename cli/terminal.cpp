@@ -10,6 +10,7 @@
 
 #include "base/fail.hpp"
 #include "base/text.hpp"
+#include "runtime/session.hpp"
 
 namespace onnxfit::cli {
 namespace {
@@ -21,6 +22,26 @@ void catch_once(int signal) {
   sigaction(signal, nullptr, &action);
   if (action.sa_handler == SIG_IGN) return;
   action.sa_handler = [](int number) { received_signal = number; };
+  action.sa_flags = static_cast<int>(SA_RESETHAND);
+  sigaction(signal, &action, nullptr);
+}
+
+/// Some of ONNX Runtime's kernels trust their indices and sizes.
+void explain_crash(int signal) {
+  struct sigaction action{};
+  sigaction(signal, nullptr, &action);
+  if (action.sa_handler != SIG_DFL) return;
+  action.sa_handler = [](int number) {
+    if (!is_runtime_running()) {
+      std::raise(number);
+      return;
+    }
+    constexpr std::string_view message =
+        "onnxfit: error: ONNX Runtime crashed while it ran the model, perhaps on an index or a size that is out of "
+        "range. Give valid data with --input; fit and cut also take --no-verify.\n";
+    [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, message.data(), message.size());
+    _exit(2);
+  };
   action.sa_flags = static_cast<int>(SA_RESETHAND);
   sigaction(signal, &action, nullptr);
 }
@@ -47,6 +68,7 @@ Terminal::Terminal(const Arguments& arguments)
       shows_progress_(!arguments.quiet && is_terminal(STDERR_FILENO)),
       watcher_([this](std::string_view activity) { show_progress(activity); }, [] { return received_signal != 0; }) {
   for (const int signal : {SIGINT, SIGTERM, SIGHUP}) catch_once(signal);
+  for (const int signal : {SIGSEGV, SIGFPE, SIGABRT}) explain_crash(signal);
   // A write past a size limit then fails as a full disk does, and is cleaned up.
   std::signal(SIGXFSZ, SIG_IGN);
 }

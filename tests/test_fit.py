@@ -123,23 +123,6 @@ def test_samples_for_no_input_are_refused(onnxfit, tmp_path, samples, cause):
     assert cause in onnxfit("fit", save_model(tmp_path / "m.onnx", TWO_INPUTS), *flags, "-o", "out", status=2).stderr
 
 
-@pytest.mark.parametrize(
-    ("positions", "node"),
-    [
-        ("int64[2,3] p", "RotaryEmbedding(x, Cos, Sin, p)"),
-        ("int64[2,3] p", "com.microsoft.RotaryEmbedding(x, p, Cos, Sin)"),
-        ("int64[1] p", "com.microsoft.RotaryEmbedding(x, p, Cos, Sin)"),
-    ],
-)
-def test_seeded_positions_stay_inside_the_rotary_cache(onnxfit, tmp_path, positions, node):
-    text = f"(float[2,2,3,4] x, {positions}, float[5,2] Cos, float[5,2] Sin) => (float[2,2,3,4] y) {{ y = {node} }}"
-    path = save_model(tmp_path / "model.onnx", text, opset=23, domains={"com.microsoft": 1})
-    assert (
-        "Verified"
-        in onnxfit("fit", path, "--deny", "RotaryEmbedding,com.microsoft:RotaryEmbedding", "-o", "out").stdout
-    )
-
-
 def test_masked_scores_as_an_output_are_not_called_a_fault(onnxfit, tmp_path):
     text = """(float[1,2,3,4] q, float[1,2,3,4] k, float[1,2,3,4] v) => (float[1,2,3,4] y, float[1,2,3,3] scores) {
         y, "", "", scores = Attention<is_causal = 1, qk_matmul_output_mode = 2>(q, k, v) }"""

@@ -30,6 +30,9 @@ BROKEN = {
     "cycle": lambda: changed(lambda g: g.node[0].input.__setitem__(0, "y")),
     "undefined value 'ghost'": lambda: changed(lambda g: g.node[0].input.__setitem__(0, "ghost")),
     "'t' is defined twice": lambda: changed(lambda g: g.node.append(g.node[0])),
+    "may have only one": lambda: changed(
+        lambda g: g.node.insert(0, onnx.helper.make_node("Constant", [], ["a", "b"], value_int=1))
+    ),
     "size mismatch": lambda: changed(lambda g: g.initializer[0].dims.append(10**9)),
     "rank 72": lambda: changed(lambda g: g.initializer[0].dims.extend([1] * 70)),
 }

@@ -41,6 +41,7 @@ void replace_with_constant(Node& node, Tensor elements) {
 
 std::optional<Tensor> constant_elements(const Node& node) {
   if (node.attributes.empty() || !node.output()) fail("{} has no value", node.label());
+  if (node.outputs().size() > 1) fail("{} has {} outputs, and may have only one", node.label(), node.outputs().size());
   const AttributeValue& value = node.attributes.begin()->value;
   if (const auto* tensor = std::get_if<Tensor>(&value)) return *tensor;
   if (const auto* number = std::get_if<int64_t>(&value)) return Tensor::from_ints(DType::int64, {}, {number, 1});

@@ -1,6 +1,7 @@
 #include "runtime/session.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <exception>
 #include <set>
 #include <utility>
@@ -20,6 +21,8 @@ namespace {
 
 /// ONNX Runtime reads newer opsets before it has all their kernels. These two are well covered.
 constexpr int settled_opsets[] = {21, 18};
+
+std::atomic<int> runs_under_way = 0;
 
 ort::Owned<OrtSessionOptions> make_settings(const ort::Runtime& runtime, const SessionOptions& options) {
   const OrtApi& api = *runtime.api;
@@ -174,8 +177,10 @@ NamedTensors Session::run(const NamedTensors& tensors) const {
   }
 
   std::vector<OrtValue*> raw(state.fetched.size());
+  ++runs_under_way;
   OrtStatus* status = runtime.api->Run(state.session.get(), state.run_options.get(), names.data(), values.data(),
                                        values.size(), state.fetched.data(), raw.size(), raw.data());
+  --runs_under_way;
   std::vector<ort::Owned<OrtValue>> outputs;
   for (OrtValue* output : raw) outputs.emplace_back(output, runtime.api->ReleaseValue);
   runtime.check(status);
@@ -192,6 +197,8 @@ NamedTensors Session::run(const NamedTensors& tensors) const {
   }
   return results;
 }
+
+bool is_runtime_running() { return runs_under_way > 0; }
 
 std::optional<std::vector<Tensor>> evaluate_on_runtime(const Model& model) {
   const auto is_tensor = [](const Value* value) { return value->type.opaque.empty(); };

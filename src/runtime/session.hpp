@@ -55,6 +55,9 @@ class Session {
   std::unique_ptr<State> state_;
 };
 
+/// Whether any session is running a model. A signal handler may ask this.
+bool is_runtime_running();
+
 /// An `Evaluator` on ONNX Runtime.
 std::optional<std::vector<Tensor>> evaluate_on_runtime(const Model& model);
 

@@ -4,13 +4,12 @@
 #include <chrono>
 #include <future>
 #include <string_view>
-#include <unordered_map>
 #include <unordered_set>
 #include <utility>
 
 #include "base/progress.hpp"
 #include "graph/op_traits.hpp"
-#include "verify/survey.hpp"
+#include "verify/guards.hpp"
 
 namespace onnxfit::verification {
 namespace {
@@ -46,55 +45,13 @@ void fix_seed(Node& node, bool by_name) {
   node.attributes.set(node.op == "Dropout" ? Attribute("seed", seed) : Attribute("seed", static_cast<double>(seed)));
 }
 
-Value* variable_divisor(const Node& node) {
-  return node.is_any("Div Mod") && node.input(1) && !node.input(1)->constant() ? node.input(1) : nullptr;
-}
-
-void infer_divisor_types(const Model& model) {
-  std::unordered_map<std::string, Value*> untyped;
-  for (const Node* node : model.graph->all_nodes()) {
-    Value* divisor = variable_divisor(*node);
-    if (divisor && divisor->dtype() == DType::undefined) untyped.emplace(divisor->name, divisor);
-  }
-  const std::optional<Survey> survey = untyped.empty() ? std::nullopt : Survey::of(model);
-  if (!survey) return;
-  for (const Node* node : survey->lifted().graph->all_nodes()) {
-    const Value* divisor = variable_divisor(*node);
-    if (divisor && untyped.contains(divisor->name)) untyped[divisor->name]->type.dtype = divisor->dtype();
-  }
-}
-
-/// An integer division by zero would kill the process. A Gather that is out of range where the
-/// divisor is zero turns that into an error.
-void guard_division(Node& node) {
-  Value* divisor = variable_divisor(node);
-  if (!divisor || !is_integer(divisor->dtype())) return;
-  Graph& graph = node.graph();
-  const auto add = [&](const char* op, std::vector<Value*> inputs, DType result) {
-    Node& added = graph.add_node(op, std::move(inputs), &node);
-    if (added.op == "Cast") added.attributes.set({"to", result});
-    added.name = graph.unique_name("division by zero");
-    Value& output = added.add_output(added.name);
-    output.type = {result, divisor->type.shape};
-    return &output;
-  };
-  Value* is_zero = add("Not", {add("Cast", {divisor}, DType::boolean)}, DType::boolean);
-  Value* table = &graph.add_constant(graph.unique_name("zero"), Tensor::scalar(DType::int64, 0).reshaped({1}));
-  Value* zeros = add("Gather", {table, add("Cast", {is_zero}, DType::int64)}, DType::int64);
-  Value* same = add("Add", {add("Cast", {divisor}, DType::int64), zeros}, DType::int64);
-  node.set_input(1, add("Cast", {same}, divisor->dtype()));
-}
-
 }  // namespace
 
 Chain::Chain(const Models& models, Taps taps, int threads, bool seed_by_name) {
   for (const Model* model : models) {
     Model opened = model->clone();
-    infer_divisor_types(opened);
-    for (Node* node : opened.graph->all_nodes()) {
-      fix_seed(*node, seed_by_name);
-      guard_division(*node);
-    }
+    for (Node* node : opened.graph->all_nodes()) fix_seed(*node, seed_by_name);
+    add_guards(opened);
     apply_taps(*opened.graph, taps);
     sessions_.emplace_back(opened, SessionOptions{.threads = threads});
   }

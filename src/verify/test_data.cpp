@@ -59,15 +59,21 @@ std::optional<int64_t> length_of(const Value* value, int64_t axis) {
   return dim.is_static() ? std::optional(dim.value()) : std::nullopt;
 }
 
-std::optional<int64_t> index_bound(const Node& node, size_t slot) {
-  if (node.op == "OneHot" && slot == 0) return static_cast<int64_t>(node.input(1)->scalar().value_or(2));
-  // ONNX Runtime reads past these caches without an error.
+/// ONNX Runtime does not check these indices: one that is out of range reads other memory, or kills the process.
+std::optional<int64_t> unchecked_index_bound(const Node& node, size_t slot) {
+  if (node.is_any("RoiAlign com.microsoft:CropAndResize") && slot == 2) return length_of(node.input(0), 0).value_or(1);
+  if (node.op == "MaxUnpool" && slot == 1) return length_of(node.input(0), -1).value_or(1);
   if (node.op == "RotaryEmbedding" && slot == 3) return length_of(node.input(1), 0).value_or(1);
+  if (node.op != "com.microsoft:RotaryEmbedding" || slot != 1) return std::nullopt;
+  // A lone position is that of the first token.
+  const int64_t tokens = node.input(1)->rank() == 2 ? 1 : length_of(node.input(0), -2).value_or(INT32_MAX);
+  return length_of(node.input(2), 0).value_or(1) - tokens + 1;
+}
+
+std::optional<int64_t> index_bound(const Node& node, size_t slot) {
+  if (const std::optional<int64_t> bound = unchecked_index_bound(node, slot)) return bound;
+  if (node.op == "OneHot" && slot == 0) return static_cast<int64_t>(node.input(1)->scalar().value_or(2));
   if (slot != 1) return std::nullopt;
-  if (node.op == "com.microsoft:RotaryEmbedding") {
-    const int64_t tokens = node.input(1)->rank() == 2 ? 1 : length_of(node.input(0), -2).value_or(INT32_MAX);
-    return length_of(node.input(2), 0).value_or(1) - tokens + 1;
-  }
   if (node.is_any("Gather GatherElements ScatterElements"))
     return length_of(node.input(0), node.int_attr("axis")).value_or(1);
   if (node.is_any("NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss")) return length_of(node.input(0), 1).value_or(1);
@@ -85,11 +91,19 @@ std::optional<int64_t> count_bound(const Node& node, size_t slot) {
   if (node.is_any("LSTM GRU RNN") && slot == 4) return length_of(node.input(0), node.int_attr("layout")).value_or(1);
   if (node.op == "ReverseSequence" && slot == 1)
     return length_of(node.input(0), node.int_attr("time_axis")).value_or(1);
+  // A mask with one axis holds lengths.
+  const bool is_mask = (node.op == "com.microsoft:Attention" && slot == 3) ||
+                       (node.op == "com.microsoft:MultiHeadAttention" && slot == 4);
+  if (is_mask && node.input(slot)->rank() == 1) {
+    const Value* keys = node.input(slot == 4 && node.input(1) ? 1 : 0);
+    return length_of(keys, keys && keys->rank() == 4 ? 2 : 1).value_or(1);
+  }
   if (node.op == "TopK" && slot == 1) return length_of(node.input(0), node.int_attr("axis")).value_or(1);
   if (node.op == "Resize" && slot > 1) return 2;
   if (node.is_any("BlackmanWindow HammingWindow HannWindow")) return 400;
   const bool counts = node.is_any("Range ConstantOfShape") || (node.op == "Loop" && slot == 0) ||
-                      (node.is_any("Expand Tile Reshape Pad OneHot") && slot == 1);
+                      (node.is_any("Expand Tile Reshape Pad OneHot DFT") && slot == 1) ||
+                      (node.is_any("Col2Im STFT") && slot > 0 && is_integer(node.input(slot)->dtype()));
   return counts ? std::optional<int64_t>(4) : std::nullopt;
 }
 
