@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <atomic>
 #include <cerrno>
 #include <csignal>
 #include <cstdio>
@@ -33,16 +34,19 @@ void explain_crash(int signal) {
   if (action.sa_handler != SIG_DFL) return;
   action.sa_handler = [](int number) {
     if (!is_runtime_running()) {
+      std::signal(number, SIG_DFL);
       std::raise(number);
       return;
     }
+    // The original and the result run side by side, so both may crash.
+    static std::atomic_flag is_explained;
+    while (is_explained.test_and_set()) pause();
     constexpr std::string_view message =
         "onnxfit: error: ONNX Runtime crashed while it ran the model, perhaps on an index or a size that is out of "
         "range. Give valid data with --input; fit and cut also take --no-verify.\n";
     [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, message.data(), message.size());
     _exit(2);
   };
-  action.sa_flags = static_cast<int>(SA_RESETHAND);
   sigaction(signal, &action, nullptr);
 }
 
