@@ -45,6 +45,13 @@ def test_a_broken_model_is_refused_by_its_cause(onnxfit, tmp_path, cause):
     assert [path.name for path in tmp_path.iterdir()] == ["m.onnx"]
 
 
+def test_a_body_node_without_its_input_is_refused(onnxfit, tmp_path):
+    text = """(float x) => (float y) <int64 n = {2}> { y = Loop(n, "", x) <body = step (int64 i, bool c, float s)
+        => (bool more, float next) { more = Identity()  next = Neg(s) }> }"""
+    save_model(tmp_path / "m.onnx", text)
+    assert "its input input is missing" in onnxfit("check", "m.onnx", status=2).stderr
+
+
 def test_an_old_resize_without_scales_is_refused(onnxfit, tmp_path):
     save_model(tmp_path / "m.onnx", "(float[] x) => (float[] y) { y = Resize(x) }", opset=10)
     assert "has no scales" in onnxfit("check", "m.onnx", status=2).stderr

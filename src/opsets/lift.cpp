@@ -12,6 +12,7 @@
 #include "opsets/functions.hpp"
 #include "opsets/upgrade.hpp"
 #include "shapes/infer.hpp"
+#include "shapes/signature.hpp"
 
 namespace onnxfit {
 namespace {
@@ -132,6 +133,7 @@ Model lift(const Model& written, const Pins& pins) {
 
   upgrade(graph, model.opset());
   inline_functions(model);
+  check_forms_in_bodies(graph);
   infer_afresh(graph, input_sizes(model));
   finish_upgrade(graph);
   model.canonical = true;

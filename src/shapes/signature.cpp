@@ -44,15 +44,30 @@ void check_type_variables(const Node& node, const Schema& schema) {
   }
 }
 
-}  // namespace
-
-void check_operands(const Node& node, const Schema& schema) {
+void check_form(const Node& node, const Schema& schema) {
   check_presence(node.inputs(), schema.inputs, "input");
   check_presence(node.outputs(), schema.outputs, "output");
-  check_type_variables(node, schema);
   for (const Schema::AttributeSpec& spec : schema.attributes) {
     if (spec.required && !node.has_attr(spec.name) && !node.body(spec.name))
       fail("its attribute {} is missing", spec.name);
+  }
+}
+
+}  // namespace
+
+void check_operands(const Node& node, const Schema& schema) {
+  check_form(node, schema);
+  check_type_variables(node, schema);
+}
+
+void check_forms_in_bodies(const Graph& graph) {
+  for (const Node* node : graph.all_nodes()) {
+    const Schema* schema = node->graph().owner() ? newest_schema(node->op) : nullptr;
+    try {
+      if (schema) check_form(*node, *schema);
+    } catch (const Error& error) {
+      fail("{} cannot work: {}", node->label(), error.what());
+    }
   }
 }
 

@@ -116,7 +116,11 @@ class Parser {
 
   Expression disjunction() { return series(Form::any_of, "or", &Parser::conjunction); }
   Expression conjunction() { return series(Form::all_of, "and", &Parser::negation); }
-  Expression negation() { return accept("not") ? make(Form::negation, {deeper(&Parser::negation)}) : comparisons(); }
+
+  Expression negation() {
+    if (!accept("not")) return comparisons();
+    return make(Form::negation, {deeper(&Parser::negation)});
+  }
 
   /// a < b < c means a < b and b < c.
   Expression comparisons() {
@@ -149,7 +153,9 @@ class Parser {
   Expression product() { return operations({"*", "/", "//", "%"}, &Parser::signed_term); }
 
   Expression signed_term() {
-    return accept("-") ? make(Form::arithmetic, {literal(Form::number), deeper(&Parser::signed_term)}, "-") : path();
+    // Not ?:, in which GCC unwinds a braced list after its scope has ended.
+    if (!accept("-")) return path();
+    return make(Form::arithmetic, {literal(Form::number), deeper(&Parser::signed_term)}, "-");
   }
 
   Expression path() {
