@@ -52,6 +52,12 @@ def test_a_sparse_tensor_has_a_limit(onnxfit, tmp_path):
     assert "on folded size" in onnxfit("fit", "m.onnx", *FIT, status=2, preexec_fn=little_memory).stderr
 
 
+def test_a_huge_list_of_sizes_is_refused(onnxfit, tmp_path):
+    text = "(float[2,2,3] theta, int64[4294967296] size) => (float[] y) { y = AffineGrid(theta, size) }"
+    path = save_model(tmp_path / "model.onnx", text, opset=20)
+    assert "over the limit of 64" in onnxfit("check", path, status=2).stderr
+
+
 def test_huge_inputs_are_fitted_but_not_verified(onnxfit, tmp_path):
     save_model(tmp_path / "m.onnx", "(float[100000,100000] x) => (float[100000,100000] y) { y = HardSigmoid(x) }")
     onnxfit("fit", "m.onnx", "--deny", "HardSigmoid", *FIT, preexec_fn=little_memory)

@@ -12,6 +12,7 @@
 #include "formats/onnx_file.hpp"
 #include "formats/onnx_types.hpp"
 #include "formats/plugin/abi.hpp"
+#include "formats/tensor_reader.hpp"
 #include "graph/copy.hpp"
 #include "graph/schema.hpp"
 
@@ -119,11 +120,24 @@ bool has_untyped_operand(const Node& node) {
   });
 }
 
+/// libonnx makes an axis for each element that such an operand declares.
+void check_shape_operands(const Node& node) {
+  const Schema* schema = newest_schema(node.op);
+  for (size_t slot = 0; schema && slot < node.inputs().size(); ++slot) {
+    const Value* value = node.input(slot);
+    if (!value || !schema->input(slot) || value->rank().value_or(0) == 0) continue;
+    const std::string_view name = schema->input(slot)->name;
+    const Dim& length = value->type.shape->front();
+    if (length.is_static() && (name.ends_with("shape") || name.starts_with("size"))) check_rank(length.value());
+  }
+}
+
 }  // namespace
 
 Model parse_text(std::string_view text) { return parse_model(call(Service::parse_text, text)); }
 
 std::vector<Type> infer_types(const Node& node) {
+  check_shape_operands(node);
   const LoneNode lone(node);
   std::vector<Type> types;
   try {
