@@ -2,18 +2,15 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-
 #include "backends/backend.hpp"
 #include "base/text.hpp"
 #include "target/profile.hpp"
 
 namespace onnxfit {
+
 std::string edge_fault(const Graph& graph, const Value& value, const Target& target) {
   const PartitionRules& rules = target.profile().partition;
-  if (!rules.boundary_dtypes.empty() && std::ranges::count(rules.boundary_dtypes, value.dtype()) == 0) {
-    return "has a type that cannot enter or leave the device";
-  }
+  if (!rules.may_cross(value.dtype())) return "has a type that cannot enter or leave the device";
   if (value.constant() && !rules.constant_outputs) return "is a constant, which the device cannot give as an output";
   const auto output_fault = backend_for(target).output_fault;
   return output_fault && value.is_output() && !value.producer() ? output_fault(graph, value) : "";

@@ -28,7 +28,7 @@ class Refusal : public Error {
 
 /// One line, without the wrappers that libonnx puts around the cause.
 std::string tidy(std::string_view message) {
-  for (const std::string_view wrapper : {"[ShapeInferenceError] ", "[TypeInferenceError] "}) {
+  for (const std::string_view wrapper : {"[ShapeInferenceError] ", "[TypeInferenceError] ", "` failed: "}) {
     if (const size_t at = message.rfind(wrapper); at != std::string_view::npos)
       message.remove_prefix(at + wrapper.size());
   }
@@ -174,12 +174,7 @@ Model convert_version(const Model& model, int opset) {
   try {
     return parse_model(call(Service::convert_version, serialize_model(model), opset));
   } catch (const Refusal& refusal) {
-    // libonnx's assertions start with its own source line.
-    constexpr std::string_view failed = "` failed: ";
-    const std::string_view message = refusal.what();
-    const size_t at = message.find(failed);
-    fail("the model is at opset {}, and cannot be brought to {}: {}", model.opset(), opset,
-         at == std::string_view::npos ? message : message.substr(at + failed.size()));
+    fail("the model is at opset {}, and cannot be brought to {}: {}", model.opset(), opset, refusal.what());
   }
 }
 

@@ -57,10 +57,6 @@ class UnitMaker {
   }
 
  private:
-  [[nodiscard]] bool is_allowed(DType type) const {
-    return rules_.boundary_dtypes.empty() || std::ranges::count(rules_.boundary_dtypes, type) > 0;
-  }
-
   /// A QuantizeLinear or DequantizeLinear with constant parameters.
   [[nodiscard]] bool is_converter(int index, std::string_view op) const {
     const auto& operands = table_.operands(index);
@@ -104,7 +100,7 @@ class UnitMaker {
   void choose_copies() {
     const auto could_be_copied = [&](int i) {
       if (table_.gives_output(i)) return false;
-      return table_.is_fixed(i) || (is_dequantizer(i) && is_allowed(table_.operands(i).front()->dtype()));
+      return table_.is_fixed(i) || (is_dequantizer(i) && rules_.may_cross(table_.operands(i).front()->dtype()));
     };
     std::vector<bool> wanted_by_device(table_.size());
     for (int i = table_.size() - 1; i >= 0; --i) {
@@ -121,7 +117,8 @@ class UnitMaker {
   /// The unit that a QuantizeLinear belongs to, if any.
   [[nodiscard]] int unit_to_join(int index) const {
     const int source = quantized_node(index);
-    if (source == none || unit_of_[source] == none || !is_allowed(table_.node(index).output()->dtype())) return none;
+    if (source == none || unit_of_[source] == none || !rules_.may_cross(table_.node(index).output()->dtype()))
+      return none;
     return runnable_[index] || !graph_.units[unit_of_[source]].runnable ? unit_of_[source] : none;
   }
 
@@ -160,7 +157,7 @@ class UnitMaker {
     }
     // The model's own interface is the user's to declare, so only the profile can object to it.
     const bool typed = is_typed_tensor(value.type);
-    link.sealed = typed ? !is_allowed(value.dtype()) : !value.is_input() && !value.is_output();
+    link.sealed = typed ? !rules_.may_cross(value.dtype()) : !value.is_input() && !value.is_output();
     link.penalised = link.sealed || !value.type.shape;
     if (link.penalised) {
       link.price = link.sealed ? sealed_price : unknown_rank_price;

@@ -37,9 +37,8 @@ bool is_bound_for_host(const Node& node) {
 
 /// One of its results is an output of the model, in a type that cannot leave the device.
 bool gives_host_output(const Node& node, const Target& target) {
-  const std::vector<DType>& crossing = target.profile().partition.boundary_dtypes;
-  return !crossing.empty() && std::ranges::any_of(node.outputs(), [&](const Value* output) {
-    return output && output->is_output() && std::ranges::count(crossing, output->dtype()) == 0;
+  return std::ranges::any_of(node.outputs(), [&](const Value* output) {
+    return output && output->is_output() && !target.profile().partition.may_cross(output->dtype());
   });
 }
 

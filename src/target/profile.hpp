@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -37,6 +38,10 @@ struct PartitionRules {
   bool constant_outputs = true;
   /// How the runtime lays out 4-D tensors at a device stage's edge: "nchw" or "nhwc".
   std::string boundary_layout = "nchw";
+
+  [[nodiscard]] bool may_cross(DType type) const {
+    return boundary_dtypes.empty() || std::ranges::count(boundary_dtypes, type) > 0;
+  }
 };
 
 /// Round figures for a latency estimate. All rates are positive.

@@ -211,7 +211,7 @@ Network NetworkBuilder::finish(const Graph& graph) && {
   std::vector<LayerId> parts;
   for (const Value* output : graph.outputs()) {
     // `fit` has refused these already, or given them to the host.
-    if (const std::string fault = output->producer() ? "" : output_fault(graph, *output); !fault.empty()) {
+    if (const std::string fault = output_fault(graph, *output); !fault.empty()) {
       fail("the output {} {}", in_quotes(output->name), fault);
     }
     network_.outputs.push_back({output->name, shape(*output)});
