@@ -37,6 +37,7 @@ Attempt connect(std::unique_ptr<Patch> patch, const Exprs& results, const Node& 
 
 std::string_view accuracy_name(Accuracy accuracy) {
   if (accuracy == Accuracy::exact) return "exact";
+  if (accuracy == Accuracy::absolute) return "absolute";
   return accuracy == Accuracy::rounding ? "rounding" : "approximate";
 }
 

@@ -28,8 +28,11 @@ struct Outcome {
 enum class Accuracy : uint8_t {
   /// The same bits.
   exact,
-  /// Equal in real arithmetic, or within 1e-6 of the function everywhere.
+  /// Equal in real arithmetic, with a small relative error.
   rounding,
+  /// Like `rounding`, but also off by up to `Rule::absolute_error`, which can be all of a small value.
+  /// Used only where that cannot matter, or with --approximate.
+  absolute,
   /// Used only with --approximate. Its identity states the bound.
   approximate,
 };
@@ -54,6 +57,8 @@ struct Rule {
   std::string_view roots;
   Kind kind = Kind::lowering;
   Accuracy accuracy = Accuracy::rounding;
+  /// The bound of an `absolute` rule, in float32.
+  double absolute_error = 0;
   /// It keeps the operator and its types, and only reshapes the operands. Such a rule cures few faults.
   bool only_reshapes = false;
   /// One line for the manual: the identity, and where it holds.
