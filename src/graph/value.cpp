@@ -32,7 +32,20 @@ std::optional<int64_t> Value::rank() const {
 
 std::optional<Ints> Value::dims() const { return type.shape ? static_dims(*type.shape) : std::nullopt; }
 
+// A rewrite must not change what later rules may assume. A Softmax that is spelt with Exp and Div
+// makes no more NaN than before, and an Add that is spelt as a Conv still passes a model input's on.
+void Value::set_special_values(SpecialValues inferred) {
+  const auto chosen = [](Presence own, Presence inherited) {
+    return own == Presence::never || inherited == Presence::possible ? own : inherited;
+  };
+  special_values = {chosen(inferred.nan, inherited_.nan), chosen(inferred.infinity, inherited_.infinity)};
+}
+
 void Value::replace_uses_with(Value& other) {
+  if (other.producer_ && (other.uses_.empty() || inherited_ != SpecialValues{})) {
+    other.inherited_ = special_values;
+    other.set_special_values(other.special_values);
+  }
   while (&other != this && !uses_.empty()) uses_.back().node->set_input(uses_.back().slot, &other);
 }
 

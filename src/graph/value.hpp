@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <limits>
 #include <optional>
 #include <span>
@@ -36,6 +37,24 @@ struct Range {
   bool operator==(const Range&) const = default;
 };
 
+/// When a value may hold NaN, or an infinity. Each case includes those before it. See docs/numerics.md.
+enum class Presence : uint8_t {
+  never,
+  /// Only if sums or products overflow, or if a layer such as Conv or MatMul is fed a model input that is not finite.
+  assumed_absent,
+  /// If a model input is not finite.
+  from_input,
+  /// Even if all model inputs are finite.
+  possible,
+};
+
+struct SpecialValues {
+  Presence nan = Presence::possible;
+  Presence infinity = Presence::possible;
+
+  bool operator==(const SpecialValues&) const = default;
+};
+
 /// What holds for a value in every run. Inference fills it in.
 struct Facts {
   Type type;
@@ -44,6 +63,8 @@ struct Facts {
   /// The elements of a short integer tensor that depend on dynamic sizes, such as a Shape's.
   std::optional<std::vector<Dim>> contents;
   Range range;
+  /// Read it through `special_values_of`, which also knows constants and integers.
+  SpecialValues special_values;
 };
 
 /// One reading of a value. A graph's outputs are read by its `Node::is_return()` node.
@@ -92,8 +113,10 @@ class Value : public Facts {
   /// The shape, if all of it is static.
   [[nodiscard]] std::optional<Ints> dims() const;
 
-  /// Makes every use read `other` instead. Names stay as they are.
+  /// Makes every use read `other` instead. Names stay as they are, and a new value inherits `special_values`.
   void replace_uses_with(Value& other);
+  /// Sets `special_values`, except where the value that this one replaced knew better.
+  void set_special_values(SpecialValues inferred);
 
  private:
   friend class Graph;
@@ -104,6 +127,7 @@ class Value : public Facts {
   std::vector<Use> uses_;
   size_t output_uses_ = 0;
   bool is_input_ = false;
+  SpecialValues inherited_;
 };
 
 }  // namespace onnxfit
