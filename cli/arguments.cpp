@@ -80,13 +80,14 @@ void add_tolerance(CLI::App& app, Arguments& a) {
 }
 
 void add_writing(CLI::App& app, Arguments& a) {
-  app.add_option("-o,--output", a.output, "The folder to write; it may replace an earlier result")->option_text("DIR");
+  app.add_option("-o,--output", a.output, "The folder to write; it may replace an unedited earlier result")
+      ->option_text("DIR");
   app.add_flag("--no-verify", a.no_verify, "Do not compare the result with the original");
   add_tolerance(app, a);
   app.add_option("--boundary-layout", a.boundary_layout, "Host stages take and give channels last")
       ->option_text("nhwc");
   add_pins(app, a);
-  add_samples(app, a, "Sample data for verification and ranges; or data.npz");
+  add_samples(app, a, "Sample data for verification and ranges; or data.npz, .pb, a test_data_set");
   add_printing(app, a);
 }
 
@@ -146,7 +147,7 @@ void declare_run(CLI::App& app, Arguments& a) {
   count(app, "--threads", a.threads, 1, "Threads for each stage");
   app.add_option("--provider", a.provider, "ONNX Runtime's execution provider for device stages")->option_text("NAME");
   app.add_option("--ort-library", a.ort_library, "Your own build of ONNX Runtime")->option_text("FILE");
-  add_samples(app, a, "An input's data, or data.npz");
+  add_samples(app, a, "An input's data, as .npy or .pb; or data.npz, a test_data_set");
   add_printing(app, a);
 }
 
@@ -155,7 +156,7 @@ void declare_probe(CLI::App& app, Arguments& a) {
                  "Your runtime, which exits 0 if it takes the model {}; with {inputs} and {outputs}, two .npz files, "
                  "its results are checked too")
       ->option_text("'COMMAND {}'");
-  app.add_option("-o,--output", a.output, "The profile to write; an interrupted probe resumes")
+  app.add_option("-o,--output", a.output, "The profile to write, a new file; an interrupted probe resumes")
       ->option_text("FILE.toml");
   repeatable(app, "--ops", a.ops, "OPS", "Only these operators: Op,Op or a file");
   count(app, "-j,--jobs", a.jobs, 1, "Runs at a time; by default, one for each core");
@@ -314,6 +315,7 @@ std::optional<Arguments> parse_arguments(int count, const char* const* words) {
     }
   }
   arguments.command = first;
+  arguments.typed = typed;
   return arguments;
 }
 

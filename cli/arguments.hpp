@@ -11,6 +11,8 @@ using Words = std::vector<std::string>;
 
 /// The command line as typed. Each command declares the flags that it takes in arguments.cpp.
 struct Arguments {
+  /// Without the program's name.
+  Words typed;
   std::string command;
   /// Models, a result folder or a target's name, as the command defines.
   Words operands;

@@ -6,7 +6,6 @@
 #include "base/text.hpp"
 #include "commands.hpp"
 #include "flow/forms.hpp"
-#include "formats/files.hpp"
 #include "report/json.hpp"
 #include "report/text.hpp"
 
@@ -44,14 +43,12 @@ Status check_command(const Arguments& arguments, Terminal& terminal) {
   const bool wants_html = !arguments.html.empty();
   if (wants_html && several) fail("--html reports on one model and one target; name it with --target");
   const Request request = request_from(arguments);
-  if (wants_html) check_page_name(arguments.html, {models.front(), specs.front()});
 
   std::vector<Report> reports;
-  std::string html;
   bool faulty = false;
   for (const std::string& model : models) {
     try {
-      for (Report& report : Checker({model}, request).check(specs, wants_html ? &html : nullptr))
+      for (Report& report : Checker({model}, request).check(specs, arguments.html))
         reports.push_back(std::move(report));
     } catch (const Error& error) {
       if (models.size() == 1) throw;
@@ -61,7 +58,6 @@ Status check_command(const Arguments& arguments, Terminal& terminal) {
       faulty = true;
     }
   }
-  if (wants_html) write_file(arguments.html, html);
   if (arguments.json) terminal.print_json(checks_json(reports));
   terminal.print(reports_text(reports, several, terminal.style()));
   if (faulty) return bad_input;

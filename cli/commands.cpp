@@ -3,6 +3,7 @@
 #include "base/fail.hpp"
 #include "base/text.hpp"
 #include "flow/forms.hpp"
+#include "formats/output_folder.hpp"
 #include "report/json.hpp"
 #include "report/text.hpp"
 
@@ -34,6 +35,18 @@ Request request_from(const Arguments& arguments) {
 
 const std::string& output_folder(const Arguments& arguments) {
   if (arguments.output.empty()) fail("{} needs a folder to write to: add -o DIR", arguments.command);
+  if (const std::optional<std::string> folder = folder_instead_of(arguments.output)) {
+    std::string command = "onnxfit";
+    std::string_view before;
+    for (const std::string& word : arguments.typed) {
+      const bool apart = before == "-o" || before == "--output";
+      const bool names_it = apart || word == "--output=" + arguments.output || word == "-o" + arguments.output;
+      command += " " + shell_word(names_it ? word.substr(0, word.size() - arguments.output.size()) + *folder : word);
+      before = word;
+    }
+    fail("-o names a folder, not the file {}. This writes the model to {}:\n  {}", in_quotes(arguments.output),
+         in_quotes(*folder + "/model.onnx"), printable(command));
+  }
   return arguments.output;
 }
 

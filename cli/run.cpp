@@ -16,10 +16,12 @@ Arrays load_inputs(const Arguments& arguments, const Pipeline& pipeline, Termina
   Strings names;
   for (const TensorInfo& input : pipeline.inputs()) names.push_back(input.name);
   // The pipeline refuses data that contradicts a pinned value.
-  Strings pinned;
-  for (const auto& [name, numbers] : read_plan(arguments.operands.front()).pinned_values) pinned.push_back(name);
+  const Plan plan = read_plan(arguments.operands.front());
+  Strings optional = plan.pinned_defaults;
+  for (const auto& [name, numbers] : plan.pinned_values) optional.push_back(name);
+  for (const TensorInfo& input : pipeline.optional_inputs()) optional.push_back(input.name);
   Strings notes;
-  const NamedTensors tensors = load_samples({.files = arguments.inputs}, names, notes, pinned);
+  const NamedTensors tensors = load_samples({.files = arguments.inputs}, {names, optional}, notes);
   for (const std::string& note : notes) terminal.print_diagnostic("Note: " + printable(note) + "\n");
   if (arguments.inputs.empty() && !names.empty()) {
     const std::string& name = names.front();
@@ -77,6 +79,10 @@ Status run_command(const Arguments& arguments, Terminal& terminal) {
   expect_operands(arguments, 1, "one folder from fit or cut");
   Pipeline pipeline(arguments.operands.front(), {arguments.provider, arguments.ort_library, arguments.threads});
   if (!arguments.output.empty()) check_output_file(arguments, pipeline);
+  const RecordedVerification& verification = pipeline.verification();
+  if (!verification.matches()) {
+    terminal.print_diagnostic(verification_text({.summary = verification.summary}, terminal.diagnostic_style()));
+  }
 
   Arrays arrays;
   RunReport report = timed_runs(pipeline, load_inputs(arguments, pipeline, terminal), arguments.repeat, arrays);
@@ -90,6 +96,7 @@ Status run_command(const Arguments& arguments, Terminal& terminal) {
   } else if (!arguments.output.empty()) {
     write_npz(outputs, arguments.output);
   }
+  report.verification = {verification.status, verification.summary};
   report.saved = arguments.output;
 
   if (arguments.json) terminal.print_json(run_json(report));

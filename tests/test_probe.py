@@ -18,8 +18,9 @@ PICKY = picky(
 
 
 @pytest.fixture
-def probe(onnxfit):
+def probe(onnxfit, tmp_path):
     def run(command, *flags):
+        (tmp_path / "mine.toml").unlink(missing_ok=True)
         return json.loads(onnxfit("probe", "--command", command, "-o", "mine.toml", "--json", *flags).stdout)
 
     return run

@@ -4,6 +4,7 @@ import itertools
 import os
 import pickle
 import re
+import shutil
 import subprocess
 import sys
 import threading
@@ -77,7 +78,7 @@ def test_fit_verify_and_run(tmp_path):
     ],
 )
 def test_pins(pins):
-    assert onnxfit.Pipeline(onnxfit.fit(make_model(STEPS), verify=False, **pins)).inputs[0].shape == [5, 3]
+    assert onnxfit.Pipeline(onnxfit.fit(make_model(STEPS), **pins)).inputs[0].shape == [5, 3]
 
 
 def test_a_temporary_folder_lasts_as_long_as_its_result():
@@ -129,7 +130,7 @@ def test_arrays_need_not_be_contiguous_or_native(pipeline):
 
 def test_scalars_and_strings():
     model = make_model("(string[2] s, bool b) => (string[2] t, bool c) { t = Identity(s)  c = Not(b) }")
-    outputs = onnxfit.Pipeline(onnxfit.fit(model, verify=False)).run({"s": ["é", ""], "b": True})
+    outputs = onnxfit.Pipeline(onnxfit.fit(model)).run({"s": ["é", ""], "b": True})
     assert list(outputs) == ["t", "c"] and outputs["t"].tolist() == ["é", ""] and outputs["c"].tolist() is False
 
 
@@ -183,7 +184,7 @@ def test_ctrl_c_stops_a_fit_and_nothing_is_written(tmp_path):
 def test_an_open_stream_lets_the_interpreter_exit():
     code = """if True:
         import itertools, sys, numpy, onnxfit
-        pipeline = onnxfit.Pipeline(onnxfit.fit(sys.argv[1], verify=False))
+        pipeline = onnxfit.Pipeline(onnxfit.fit(sys.argv[1]))
         stream = pipeline.stream(itertools.repeat({"image": numpy.zeros((1, 3, 64, 64), "f")}))
         next(stream)"""
     done = run_python(code, EXAMPLE)
@@ -195,3 +196,54 @@ def test_the_manuals_examples_run(tmp_path):
     code = "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "api.md").read_text(), re.S))
     done = run_python(code, cwd=tmp_path)
     assert done.returncode == 0 and "HardSwish" in done.stdout, done.stderr
+
+
+def test_a_pipeline_warns_unless_its_result_was_verified(pipeline):
+    assert pipeline.verification.status == "matches"
+    with pytest.warns(onnxfit.NotVerifiedWarning, match="turned off"):
+        assert not onnxfit.Pipeline(onnxfit.fit(make_model(STEPS), verify=False)).verification
+
+
+def test_sizes_of_one_name_may_differ():
+    text = "(float[T] a, float[T] b) => (float[?] y) { n = Neg(a)  y = Concat<axis=0>(n, b) }"
+    pipeline = onnxfit.Pipeline(onnxfit.cut(make_model(text), end_nodes="n"))
+    inputs = {"a": np.ones(1, "f4"), "b": np.ones(2, "f4")}
+    assert pipeline.run(inputs)["y"].tolist() == [-1, 1, 1]
+    pipeline.replace(0, lambda given: {"n": np.zeros(3, "f4")})
+    assert pipeline.run(inputs)["y"].tolist() == [0, 0, 0, 1, 1]
+
+
+@pytest.mark.parametrize("external", [False, True])
+def test_an_open_pipeline_keeps_its_model(tmp_path, external):
+    text = "(float[1,32] x, float[32,32] W) => (float[1,32] y) {{ a = {}(x)  y = MatMul(a, W) }}"
+    first, second = make_model(text.format("Neg")), make_model(text.format("Abs"))
+    folder, x = tmp_path / "out", np.ones((1, 32), "f4")
+    expected = -x @ onnx.numpy_helper.to_array(first.graph.initializer[0])
+    onnxfit.cut(first, folder, end_nodes="a")
+    if external:
+        stage = folder / "1-host.onnx"
+        onnx.save(onnx.load(stage), stage, save_as_external_data=True, location="1-host.onnx.data")
+    refitted, deleted, replaced = (onnxfit.Pipeline(folder) for _ in range(3))
+    replaced.replace(0, lambda given: {"a": -given["x"]})
+
+    if external:
+        shutil.rmtree(folder)
+    onnxfit.cut(second, folder, end_nodes="a")
+    np.testing.assert_allclose(refitted.run({"x": x})["y"], expected, atol=1e-5)
+    shutil.rmtree(folder)
+    assert replaced.check(0, {"x": x})
+    for pipeline in (deleted, replaced):
+        np.testing.assert_allclose(pipeline.run({"x": x})["y"], expected, atol=1e-5)
+
+
+def test_a_stage_that_is_overwritten_before_it_runs_is_an_error(tmp_path):
+    result = onnxfit.fit(make_model(STEPS), tmp_path / "out")
+    pipeline = onnxfit.Pipeline(result)
+    result.model_path.write_bytes(b"")
+    with pytest.raises(onnxfit.Error, match="overwritten"):
+        pipeline.run(ONES)
+
+
+def test_the_output_is_no_model_file(tmp_path):
+    with pytest.raises(onnxfit.Error, match=r"fitted/model\.onnx"):
+        onnxfit.fit(make_model(STEPS), tmp_path / "fitted.onnx")

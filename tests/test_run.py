@@ -123,3 +123,18 @@ def test_the_example_replaces_a_stage(onnxfit, tmp_path):
     printed = subprocess.check_output([ONNXFIT.with_name("replaced_stage"), tmp_path / "out"], text=True)
     assert "matches" in printed
     assert printed.count("Last score") == 5
+
+
+def test_run_says_when_the_result_was_not_verified(onnxfit, tmp_path):
+    def verdict():
+        done = onnxfit("run", "out", "--input", "in.npz", "--json")
+        return json.loads(done.stdout)["verification"]["status"], "Not verified" in done.stderr
+
+    fit(onnxfit, tmp_path)
+    assert verdict() == ("matches", False)
+    fit(onnxfit, tmp_path, "device host", "--no-verify")
+    assert verdict() == ("not_verified", True)
+    plan = read_plan(tmp_path / "out")
+    assert plan.pop("verification") == {"status": "not_verified", "summary": "verification was turned off"}
+    (tmp_path / "out" / "plan.json").write_text(json.dumps(plan))
+    assert verdict() == ("not_recorded", True)

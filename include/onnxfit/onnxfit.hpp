@@ -36,6 +36,9 @@ struct Options {
   std::string boundary_layout = "nchw";
   bool verify = true;
   std::optional<double> tolerance;
+
+  /// More `values`, as arrays of any number type: a double cannot hold every 64-bit integer.
+  Arrays value_arrays;
 };
 
 struct [[nodiscard]] Result {

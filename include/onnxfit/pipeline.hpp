@@ -30,6 +30,17 @@ struct StageInfo {
   std::string place;
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
+  /// Those of the model's that it reads. An executor always gets them, with their default values if need be.
+  std::vector<TensorInfo> optional_inputs;
+};
+
+/// What `fit` or `cut` found when it compared the stages with the original model.
+struct RecordedVerification {
+  /// "matches", "not_verified", or "not_recorded" if the plan does not say.
+  std::string status;
+  std::string summary;
+
+  [[nodiscard]] bool matches() const { return status == "matches"; }
 };
 
 struct PipelineOptions {
@@ -94,11 +105,15 @@ class Stream {
 class Pipeline {
  public:
   /// Reads plan.json and checks every stage against it. ONNX Runtime loads a stage on its first run.
+  /// The pipeline keeps to these files, even if the folder is fitted again or deleted.
   explicit Pipeline(const std::string& folder, const PipelineOptions& options = {});
 
   [[nodiscard]] const std::vector<TensorInfo>& inputs() const;
+  /// Inputs with a default value, which a run may leave out.
+  [[nodiscard]] const std::vector<TensorInfo>& optional_inputs() const;
   [[nodiscard]] const std::vector<TensorInfo>& outputs() const;
   [[nodiscard]] const std::vector<StageInfo>& stages() const;
+  [[nodiscard]] const RecordedVerification& verification() const;
 
   /// Takes the model's inputs and gives its outputs.
   [[nodiscard]] Arrays run(const Arrays& inputs) const;

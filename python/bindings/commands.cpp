@@ -36,7 +36,11 @@ Request to_request(nb::handle given) {
   read("host_fallback", request.narrowing.host_fallback);
   read("shapes", request.pins.shapes);
   read("dims", request.pins.dims);
-  read("values", request.pins.values);
+  // Numbers cross as text, which keeps all 64 bits of an integer.
+  request.pins.values = parse_pins({}, {}, nb::cast<Strings>(given.attr("values_text"))).values;
+  for (const auto& [name, numbers] : nb::cast<std::map<std::string, std::string>>(given.attr("values"))) {
+    request.pins.values[name] = parse_pins({}, {}, {"values=" + numbers}).values.at("values");
+  }
   read("input_files", request.samples.files);
   read("approximate", request.approximate);
   read("maximal_cut", request.maximal_cut);
@@ -53,12 +57,9 @@ Request to_request(nb::handle given) {
 
 std::pair<std::vector<Rendered>, std::string> check_targets(const Source& source, const Strings& specs,
                                                             const Request& request, const std::string& page) {
-  if (!page.empty()) check_page_name(page, {source.path, specs.front()});
-  std::string html;
-  const std::vector<Report> reports = Checker(source, request).check(specs, page.empty() ? nullptr : &html);
+  const std::vector<Report> reports = Checker(source, request).check(specs, page);
   std::vector<Rendered> rendered;
   for (const Report& report : reports) rendered.push_back(render(report));
-  if (!page.empty()) write_file(page, html);
   return {rendered, overview_text(reports, {})};
 }
 
@@ -90,9 +91,9 @@ void bind_commands(nb::module_& module) {
     return Rendered(targets_json({&target, 1}), target_text(target, {}));
   });
   module.def("target_names", builtin_profile_names);
-  module.def("parse_pins", [](const Strings& shapes, const Strings& dims, const Strings& values) {
-    const Pins pins = parse_pins(shapes, dims, values);
-    return nb::make_tuple(pins.shapes, pins.dims, pins.values);
+  module.def("parse_pins", [](const Strings& shapes, const Strings& dims) {
+    const Pins pins = parse_pins(shapes, dims, {});
+    return nb::make_tuple(pins.shapes, pins.dims);
   });
 }
 

@@ -67,7 +67,8 @@ nb::list describe(const std::vector<TensorInfo>& tensors) {
 nb::list describe_stages(const Pipeline& pipeline) {
   nb::list list;
   for (const StageInfo& stage : pipeline.stages()) {
-    list.append(nb::make_tuple(stage.file, stage.place, describe(stage.inputs), describe(stage.outputs)));
+    list.append(nb::make_tuple(stage.file, stage.place, describe(stage.inputs), describe(stage.outputs),
+                               describe(stage.optional_inputs)));
   }
   return list;
 }
@@ -100,6 +101,9 @@ void bind_pipeline(nb::module_& module) {
              new (self) Pipeline(released([&] { return Pipeline(folder, options); }));
            })
       .def("inputs", [](const Pipeline& self) { return describe(self.inputs()); })
+      .def("optional_inputs", [](const Pipeline& self) { return describe(self.optional_inputs()); })
+      .def("verification",
+           [](const Pipeline& self) { return std::pair(self.verification().status, self.verification().summary); })
       .def("outputs", [](const Pipeline& self) { return describe(self.outputs()); })
       .def("stages", describe_stages)
       .def("run",

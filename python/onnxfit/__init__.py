@@ -8,7 +8,7 @@
 from ._commands import check, cut, fit, targets, verify
 from ._core import version as __version__
 from ._errors import DoesNotFitError, Error, MismatchError, NotVerifiedWarning, RefusedError
-from ._pipeline import ExecutorCheck, Pipeline, StageInfo, StageTiming, TensorInfo
+from ._pipeline import ExecutorCheck, Pipeline, RecordedVerification, StageInfo, StageTiming, TensorInfo
 from ._results import (
     Blocker,
     Boundary,
@@ -36,6 +36,7 @@ __all__ = [
     "NotVerifiedWarning",
     "Obstacle",
     "Pipeline",
+    "RecordedVerification",
     "RefusedError",
     "Report",
     "Result",

@@ -25,4 +25,4 @@ class MismatchError(RefusedError):
 
 
 class NotVerifiedWarning(UserWarning):
-    """The result was written, but could not be compared with the original."""
+    """The result was written, or a pipeline opened, without having been compared with the original."""

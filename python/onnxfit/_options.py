@@ -2,6 +2,7 @@
 
 import difflib
 import io
+import numbers
 import operator
 import os
 import shlex
@@ -78,7 +79,8 @@ class Request:
     host_fallback: bool | None
     shapes: dict[str, list[int]]
     dims: dict[str, int]
-    values: dict[str, list[float]]
+    values: dict[str, str]
+    values_text: list[str]
     input_files: list[str]
     input_arrays: Packed
     approximate: bool
@@ -125,17 +127,29 @@ def _whole(number: Any, name: str, limit: int = 2**63) -> int:
     return operator.index(number)
 
 
-def _pins(options: Mapping[str, Any]) -> tuple[dict[str, list[int]], dict[str, int], dict[str, list[float]]]:
-    given = [options.get(key) for key in ("shapes", "dims", "values")]
+def _sizes(options: Mapping[str, Any]) -> tuple[dict[str, list[int]], dict[str, int]]:
+    given = [options.get(key) for key in ("shapes", "dims")]
     typed = [[pin] if isinstance(pin, str) else [] for pin in given]
-    shapes, dims, values = _core.parse_pins(typed[0], typed[1], typed[2])
-    by_shape, by_dim, by_value = ({} if pin is None or isinstance(pin, str) else pin for pin in given)
+    shapes, dims = _core.parse_pins(typed[0], typed[1])
+    by_shape, by_dim = ({} if pin is None or isinstance(pin, str) else pin for pin in given)
     for name, shape in (by_shape if isinstance(by_shape, Mapping) else {"": by_shape}).items():
-        sizes = _core.parse_pins([shape], [], [])[0].popitem()[1] if isinstance(shape, str) else shape
+        sizes = _core.parse_pins([shape], [])[0].popitem()[1] if isinstance(shape, str) else shape
         shapes[str(name)] = [-1 if size is None else _whole(size, "shapes") for size in sizes]
     dims |= {str(name): _whole(size, "dims") for name, size in by_dim.items()}
-    values |= {str(name): np.asarray(value, np.float64).ravel().tolist() for name, value in by_value.items()}
-    return shapes, dims, values
+    return shapes, dims
+
+
+def _values(given: Any) -> tuple[dict[str, str], list[str]]:
+    """Each input's numbers as text, and what was given as on the command line."""
+    if given is None or isinstance(given, str):
+        return {}, words(given)
+
+    def text(value: ArrayLike) -> str:
+        # NumPy would round the integers of a list that no one integer type holds.
+        elements = np.asarray(value, object).ravel()
+        return str([int(n) if isinstance(n, numbers.Integral) else float(n) for n in elements])
+
+    return {str(name): text(value) for name, value in given.items()}, []
 
 
 def _samples(inputs: Any) -> tuple[list[str], Packed]:
@@ -159,7 +173,8 @@ def make_request(function: str, options: Mapping[str, Any], known: Any, target: 
     allow = words(options.get("allow"))
     if not allow and options.get("allow") is not None:
         raise Error("allow names no operator")
-    shapes, dims, values = _pins(options)
+    shapes, dims = _sizes(options)
+    values, values_text = _values(options.get("values"))
     input_files, input_arrays = _samples(options.get("inputs"))
     confirm = options.get("confirm")
     return Request(
@@ -172,6 +187,7 @@ def make_request(function: str, options: Mapping[str, Any], known: Any, target: 
         shapes=shapes,
         dims=dims,
         values=values,
+        values_text=values_text,
         input_files=input_files,
         input_arrays=input_arrays,
         approximate=bool(options.get("approximate")),

@@ -1,4 +1,5 @@
 import os
+import warnings
 import weakref
 from collections.abc import Callable, Generator, Iterable, Mapping
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from . import _core
 from ._arrays import Arrays, Packed, pack, unpack
-from ._errors import Error
+from ._errors import Error, NotVerifiedWarning
 from ._options import StrPath
 from ._results import OutputComparison
 
@@ -31,6 +32,18 @@ class StageInfo:
     place: str
     inputs: list[TensorInfo]
     outputs: list[TensorInfo]
+    optional_inputs: list[TensorInfo]
+
+
+@dataclass(frozen=True)
+class RecordedVerification:
+    """What `fit` or `cut` found. True only if the status is "matches", and not "not_verified" or "not_recorded"."""
+
+    status: str
+    summary: str
+
+    def __bool__(self) -> bool:
+        return self.status == "matches"
 
 
 @dataclass(frozen=True)
@@ -65,11 +78,12 @@ class Pipeline:
         self._folder = folder
         self._core = _core.Pipeline(os.fspath(folder), provider or "", os.fspath(ort_library or ""), threads)
         self.inputs = _tensors(self._core.inputs())
+        self.optional_inputs = _tensors(self._core.optional_inputs())
         self.outputs = _tensors(self._core.outputs())
-        self.stages = [
-            StageInfo(file, place, _tensors(inputs), _tensors(outputs))
-            for file, place, inputs, outputs in self._core.stages()
-        ]
+        self.stages = [StageInfo(file, place, *map(_tensors, ports)) for file, place, *ports in self._core.stages()]
+        self.verification = RecordedVerification(*self._core.verification())
+        if not self.verification:
+            warnings.warn(f"not verified: {self.verification.summary}", NotVerifiedWarning, stacklevel=2)
 
     def run(self, inputs: Mapping[str, ArrayLike]) -> Arrays:
         """Takes the model's inputs by name, and gives its outputs."""

@@ -162,6 +162,7 @@ class Finding:
     message: str
     nodes: list[str]
     reproducer: str
+    real_weights: bool
 
 
 @dataclass(frozen=True)

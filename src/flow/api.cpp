@@ -1,3 +1,5 @@
+#include "base/fail.hpp"
+#include "base/text.hpp"
 #include "flow/check.hpp"
 #include "flow/commands.hpp"
 #include "onnxfit/onnxfit.hpp"
@@ -8,10 +10,20 @@
 namespace onnxfit {
 namespace {
 
+Pins to_pins(const Options& options) {
+  Pins pins{options.shapes, options.dims};
+  for (const auto& [name, numbers] : options.values) pins.values[name].assign(numbers.begin(), numbers.end());
+  for (const auto& [name, tensor] : to_tensors(options.value_arrays)) {
+    if (!is_arithmetic(tensor.dtype())) fail("the value of {} must be an array of numbers", in_quotes(name));
+    if (!pins.values.emplace(name, pinned_numbers(tensor)).second) fail("{} is given two values", in_quotes(name));
+  }
+  return pins;
+}
+
 Request to_request(const Options& options) {
   return {.target = options.target,
           .narrowing = {options.deny, options.allow, options.opset, options.max_rank, options.host_fallback},
-          .pins = {options.shapes, options.dims, options.values},
+          .pins = to_pins(options),
           .samples = {.arrays = to_tensors(options.inputs)},
           .approximate = options.approximate,
           .maximal_cut = options.maximal_cut,

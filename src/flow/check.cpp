@@ -1,15 +1,19 @@
 #include "flow/check.hpp"
 
 #include <atomic>
+#include <filesystem>
 
 #include "base/fail.hpp"
 #include "base/parallel.hpp"
 #include "base/progress.hpp"
 #include "base/text.hpp"
 #include "flow/coverage.hpp"
+#include "flow/defaults.hpp"
 #include "flow/describe.hpp"
 #include "flow/forms.hpp"
-#include "opsets/lift.hpp"
+#include "flow/product.hpp"
+#include "formats/files.hpp"
+#include "partition/default_inputs.hpp"
 #include "report/html.hpp"
 
 namespace onnxfit {
@@ -22,22 +26,40 @@ bool is_better(const Fitting& a, const Fitting& b) {
   return a.fits && (!b.fits || a.obstacles.size() < b.obstacles.size());
 }
 
+/// A page replaces only another page.
+void check_page_name(const std::string& path, const Strings& inputs) {
+  const std::string name = lower_case(path);
+  std::error_code error;
+  const bool has_contents =
+      std::filesystem::is_regular_file(path, error) && std::filesystem::file_size(path, error) > 0;
+  bool precious = name.ends_with(".onnx") || name.ends_with(".data");
+  precious = precious || (has_contents && !name.ends_with(".html") && !name.ends_with(".htm"));
+  for (const std::string& input : inputs) precious = precious || same_file(path, input);
+  if (precious) fail("the report would take the place of {}; name an HTML file", in_quotes(path));
+}
+
 }  // namespace
 
 Checker::Checker(Source source, Request request)
-    : source_(std::move(source)), request_(std::move(request)), written_(source_.read()), lifted_(lift(written_)) {
+    : source_(std::move(source)),
+      request_(std::move(request)),
+      written_(source_.read(&data_files_)),
+      defaults_(default_values(written_)),
+      lifted_(lift_with_defaults(written_, defaults_, {})) {
   validate(request_);
-  if (!request_.pins.empty()) pinned_ = lift(written_, request_.pins);
+  if (!request_.pins.empty()) pinned_ = lift_with_defaults(written_, defaults_, request_.pins);
 }
 
 const Assumption* Checker::assumption() {
-  std::call_once(assuming_, [&] { assumption_ = assume_shapes(written_, requested(), request_.pins); });
+  std::call_once(assuming_, [&] {
+    assumption_ = assume_shapes(with_defaults_as_inputs(written_, defaults_), requested(), request_.pins);
+  });
   return assumption_ ? &*assumption_ : nullptr;
 }
 
 std::optional<Fitting> Checker::try_fitting(const Model& lifted, const Target& target, Strings& notes) const {
   try {
-    return fit_to_target(lifted, target, fitting_options(request_));
+    return fit_keeping_defaults(lifted, defaults_, target, fitting_options(request_));
   } catch (const Error& error) {
     notes.push_back(fmt::format("fit would stop with an error: {}", error.what()));
     return std::nullopt;
@@ -66,20 +88,28 @@ std::optional<Fitting> Checker::forecast(Report& report, const Target& target) {
   return assumed;
 }
 
-std::string Checker::next_command(const Report& report, const std::string& spec, const Target& target) const {
+std::string Checker::next_command(const Report& report, const Source& source, Request request,
+                                  const Target& target) const {
   if (!report.after) return "";
-  Request request = request_;
-  request.target = spec;
   if (!report.assumed_shapes.empty()) request.pins = assumption_->pins;
-  if (report.after->fit != Coverage::Fit::no) return fit_command(source_, request, target);
+  if (report.after->fit != Coverage::Fit::no) return fit_command(source, request, target);
   // Without the sizes, nothing better than the advice on them can be given.
   if (!report.needs_shapes.empty() && report.assumed_shapes.empty()) return "";
-  const std::string hosted = command_after_refusal(source_, request, target, report);
-  return hosted.empty() ? overview_command(source_, request) : hosted;
+  const std::string hosted = command_after_refusal(source, request, target, report);
+  return hosted.empty() ? overview_command(source, request) : hosted;
 }
 
-std::vector<Report> Checker::check(const Strings& specs, std::string* html) {
-  if (specs.size() == 1) return {check_target(specs.front(), html)};
+std::vector<Report> Checker::check(const Strings& specs, const std::string& page) {
+  if (!page.empty()) {
+    Request request = request_;
+    request.target = specs.front();
+    check_page_name(page, input_files(source_, data_files_, request));
+    std::string html;
+    Report report = check_target(specs.front(), &html);
+    write_file(page, html);
+    return {std::move(report)};
+  }
+  if (specs.size() == 1) return {check_target(specs.front(), nullptr)};
 
   std::vector<Report> reports(specs.size());
   std::atomic<size_t> done = 0;
@@ -96,6 +126,7 @@ Report Checker::check_target(const std::string& spec, std::string* html) {
   const Target target = load_target(spec, request_.narrowing, written_);
   report_progress("checking for " + target.name());
   Report report{.model = summarize(source_, written_), .target = summarize(target, request_.narrowing)};
+  note_pinned_defaults(report.notes, defaults_, request_.pins);
   report.as_is = coverage_as_is(lifted_, written_.opset(), target);
   if (pinned_) report.pinned = coverage_as_is(*pinned_, written_.opset(), target);
 
@@ -107,20 +138,21 @@ Report Checker::check_target(const std::string& spec, std::string* html) {
     const Plan plan = make_plan(fitting->model, fitting->partition, target.name());
     report.stages = summarize(plan, fitting->partition);
   }
-  report.next = next_command(report, spec, target);
+  Request request = request_;
+  request.target = spec;
+  report.next = next_command(report, source_, request, target);
 
   if (html) {
     if (fits) describe_cuts(report, *fitting, target, fitting_options(request_).partition, {});
     const Model& before = report.assumed_shapes.empty() ? requested() : assumption_->lifted;
-    *html = report_html(report, before, fitting ? fitting->model : before, fits ? fitting->partition : Partition{});
+    Report page = report;
+    request = without_directories(std::move(request));
+    page.target.label = summarize(target, request.narrowing).label;
+    page.next = next_command(report, {file_name_of(source_.path)}, request, target);
+    *html = report_html(std::move(page), before, fitting ? fitting->model : before,
+                        fits ? fitting->partition : Partition{});
   }
   return report;
-}
-
-void check_page_name(const std::string& path, const Strings& inputs) {
-  bool precious = lower_case(path).ends_with(".onnx") || lower_case(path).ends_with(".data");
-  for (const std::string& input : inputs) precious = precious || same_file(path, input);
-  if (precious) fail("the report would take the place of {}; name an HTML file", in_quotes(path));
 }
 
 }  // namespace onnxfit

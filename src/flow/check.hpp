@@ -17,8 +17,8 @@ class Checker {
   Checker(Source source, Request request);
 
   /// A report for each of `specs`, which are as in `Target::load`. Several are checked side by side.
-  /// If `html` is given, there must be one, and it receives the report as a page.
-  std::vector<Report> check(const Strings& specs, std::string* html = nullptr);
+  /// If `page` names a file, there must be one, and its report is written there as HTML.
+  std::vector<Report> check(const Strings& specs, const std::string& page = {});
 
  private:
   Report check_target(const std::string& spec, std::string* html);
@@ -27,19 +27,19 @@ class Checker {
   /// Fits the model as `fit` would, under assumed sizes if dynamic ones stand in the way.
   std::optional<Fitting> forecast(Report& report, const Target& target);
   std::optional<Fitting> try_fitting(const Model& lifted, const Target& target, Strings& notes) const;
-  [[nodiscard]] std::string next_command(const Report& report, const std::string& spec, const Target& target) const;
+  [[nodiscard]] std::string next_command(const Report& report, const Source& source, Request request,
+                                         const Target& target) const;
   [[nodiscard]] const Model& requested() const { return pinned_ ? *pinned_ : lifted_; }
 
   Source source_;
   Request request_;
+  Strings data_files_;
   Model written_;
+  NamedTensors defaults_;
   Model lifted_;
   std::optional<Model> pinned_;
   std::once_flag assuming_;
   std::optional<Assumption> assumption_;
 };
-
-/// Throws `Error` if a page written to `path` would replace a model or one of `inputs`.
-void check_page_name(const std::string& path, const Strings& inputs);
 
 }  // namespace onnxfit

@@ -7,11 +7,12 @@
 #include "base/fail.hpp"
 #include "base/progress.hpp"
 #include "base/text.hpp"
-#include "flow/forms.hpp"
+#include "flow/defaults.hpp"
 #include "formats/files.hpp"
 #include "formats/onnx_file.hpp"
 #include "referee/control.hpp"
 #include "referee/generalize.hpp"
+#include "referee/reproducer.hpp"
 #include "target/profile_source.hpp"
 
 namespace onnxfit {
@@ -31,13 +32,21 @@ std::string remedy_text(const std::vector<Lesson>& remedy) {
   return join(parts, ", or ");
 }
 
-/// What to write after `extends`, so that it holds wherever the file goes.
-std::string parent_line(const std::string& spec) {
+/// Adds copies of the user's profiles to `files`, since a path to them would name directories and break when the
+/// folder moves. Returns the line that extends the first.
+std::string add_parents(std::map<std::string, std::string>& files, const std::string& spec) {
   if (spec.empty() || spec == "onnx") return "unlisted = \"allow\"\n";
-  const ProfileSource source = find_profile(spec, nullptr);
-  const std::string path = fs::absolute(source.path).lexically_normal();
-  const std::string file = source.version.empty() ? path : path + "@" + source.version;
-  return fmt::format("extends = {}\n", toml_string(source.builtin ? spec : file));
+  const std::vector<ProfileSource> chain = profile_chain(spec);
+  if (chain.empty()) fail("--confirm cannot extend {}, which is not a regular file", in_quotes(spec));
+  std::string line;
+  for (size_t i = chain.size(); i-- > 0;) {
+    const ProfileSource& parent = chain[i];
+    std::string name = parent.builtin ? parent.stem : fmt::format("learned-parent-{}.toml", i + 1);
+    if (!parent.builtin) files.emplace(name, line + text_without_references(parent));
+    if (!parent.version.empty()) name += "@" + parent.version;
+    line = fmt::format("extends = {}\n", toml_string(name));
+  }
+  return line;
 }
 
 /// A limit on the opset also lowers the IR version to what that opset needs.
@@ -70,12 +79,13 @@ struct Confirmer::Attempt {
 Confirmer::Confirmer(const Request& request, const Model& original, const NamedTensors& samples)
     : request_(&request),
       original_(&original),
+      defaults_(default_values(original)),
       samples_(samples),
       referee_({*request.confirm, request.timeout, request.tolerance}),
       evidence_(referee_, samples) {}
 
 Fitting Confirmer::fit(const Model& lifted, Target& target, const FittingOptions& options) {
-  Fitting fitting = fit_to_target(lifted, target, options);
+  Fitting fitting = fit_keeping_defaults(lifted, defaults_, target, options);
   const auto give_up = [&](std::string why) {
     result_.summary = std::move(why);
     fitting.fits = false;
@@ -105,7 +115,7 @@ Fitting Confirmer::fit(const Model& lifted, Target& target, const FittingOptions
 
 /// Nothing if all device stages are accepted.
 std::optional<Confirmer::Remedies> Confirmer::examine(const Fitting& fitting, const Target& target) {
-  const Product product = lower_stages(fitting, target, *request_);
+  const Product product = lower_stages(fitting, defaults_, target, *request_);
   bool compared = true;
   for (size_t i = 0; i < product.stages.size(); ++i) {
     const Stage& stage = fitting.partition.stages[i];
@@ -150,10 +160,15 @@ Confirmer::Remedies Confirmer::investigate(const Fitting& fitting, const Stage& 
   return remedies;
 }
 
-void Confirmer::add_finding(const Model& reproducer, const Answer& answer, Strings nodes) {
+void Confirmer::add_finding(const Model& refused, const Answer& answer, Strings nodes) {
   constexpr std::array outcomes = {"accepts", "refuses", "crashes", "hangs", "differs"};
-  result_.findings.push_back({"", outcomes.at(static_cast<size_t>(answer.kind)), answer.message, std::move(nodes)});
-  reproducers_.push_back(reproducer.clone());
+  const auto still_fails = [&](const Model& model) { return referee_.ask(model, samples_).kind == answer.kind; };
+  Reproducer reproducer = make_reproducer(refused, still_fails);
+  result_.findings.push_back({.outcome = outcomes.at(static_cast<size_t>(answer.kind)),
+                              .message = answer.message,
+                              .nodes = std::move(nodes),
+                              .real_weights = reproducer.real_weights});
+  reproducers_.push_back(std::move(reproducer.model));
 }
 
 bool Confirmer::is_new(const std::vector<Lesson>& remedy) const {
@@ -168,7 +183,7 @@ std::optional<Confirmer::Attempt> Confirmer::best_attempt(const Remedies& remedi
     if (!is_new(remedy) || (best && best->fitting.obstacles.size() <= obstacles_before)) continue;
     Lessons lessons = lessons_;
     for (const Lesson& lesson : remedy) lessons.add(lesson);
-    write_file(path, profile_text(lessons));
+    for (const auto& [name, text] : profile_files(lessons)) write_file(referee_.scratch() + "/" + name, text);
     std::optional<Target> target;
     try {
       target = load_target(path, request_->narrowing, *original_);
@@ -177,19 +192,21 @@ std::optional<Confirmer::Attempt> Confirmer::best_attempt(const Remedies& remedi
       result_.findings.back().message += fmt::format("; {}", error.what());
       continue;
     }
-    Fitting fitting = fit_to_target(lifted, *target, options);
+    Fitting fitting = fit_keeping_defaults(lifted, defaults_, *target, options);
     if (best && fitting.obstacles.size() >= best->fitting.obstacles.size()) continue;
     best = Attempt{remedy, std::move(lessons), *target, std::move(fitting)};
   }
   return best;
 }
 
-std::string Confirmer::profile_text(const Lessons& lessons) const {
+std::map<std::string, std::string> Confirmer::profile_files(const Lessons& lessons) const {
+  std::map<std::string, std::string> files;
   std::string text = "format = 1\ndescription = \"What a command refused during onnxfit fit --confirm\"\n" +
-                     parent_line(request_->target) + toml_list("sources", {*request_->confirm});
+                     add_parents(files, request_->target);
   if (const std::optional<bool> host = request_->narrowing.host_fallback)
     text += fmt::format("host_fallback = {}\n", *host);
-  return text + lessons.toml();
+  files.emplace(profile_name, text + lessons.toml());
+  return files;
 }
 
 Confirmation Confirmer::located(const std::string& folder) const {
@@ -203,7 +220,7 @@ Confirmation Confirmer::located(const std::string& folder) const {
 }
 
 Confirmation Confirmer::keep_in(Product& product, const std::string& folder) const {
-  product.files.emplace(profile_name, as_bytes(profile_text(lessons_)));
+  for (const auto& [name, text] : profile_files(lessons_)) product.files.emplace(name, as_bytes(text));
   for (size_t i = 0; i < reproducers_.size(); ++i)
     product.reproducers.emplace(reproducer_name(i), reproducers_[i].clone());
   return located(folder);
@@ -214,11 +231,10 @@ Confirmation Confirmer::keep_beside(const std::string& folder) const {
   std::string stem = fs::path(folder).lexically_normal();
   if (stem.size() > 1 && stem.ends_with('/')) stem.pop_back();
   if (stem == "." || stem.ends_with("..")) stem += "/onnxfit";
-  std::string beside = stem + ".refused";
-  for (int number = 2; path_exists(beside); ++number) beside = fmt::format("{}.refused-{}", stem, number);
+  const std::string beside = unused_name(stem + ".refused");
 
   OutputFolder output(beside, {});
-  write_file(output.file(profile_name), profile_text(lessons_));
+  for (const auto& [name, text] : profile_files(lessons_)) write_file(output.file(name), text);
   for (size_t i = 0; i < reproducers_.size(); ++i) write_model(reproducers_[i], output.file(reproducer_name(i)));
   output.commit();
   return located(beside);

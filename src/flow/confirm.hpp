@@ -35,15 +35,17 @@ class Confirmer {
   std::optional<Remedies> examine(const Fitting& fitting, const Target& target);
   Remedies investigate(const Fitting& fitting, const Stage& stage, const Model& written, const referee::Answer& refusal,
                        const Target& target);
-  void add_finding(const Model& reproducer, const referee::Answer& answer, Strings nodes);
+  void add_finding(const Model& refused, const referee::Answer& answer, Strings nodes);
   [[nodiscard]] bool is_new(const std::vector<referee::Lesson>& remedy) const;
   std::optional<Attempt> best_attempt(const Remedies& remedies, const Model& lifted, const FittingOptions& options,
                                       size_t obstacles_before);
-  [[nodiscard]] std::string profile_text(const referee::Lessons& lessons) const;
+  /// learned.toml and the copies of the user's profiles that it extends, by file name.
+  [[nodiscard]] std::map<std::string, std::string> profile_files(const referee::Lessons& lessons) const;
   [[nodiscard]] Confirmation located(const std::string& folder) const;
 
   const Request* request_;
   const Model* original_;
+  NamedTensors defaults_;
   NamedTensors samples_;
   referee::Referee referee_;
   referee::Evidence evidence_;

@@ -6,10 +6,11 @@
 #include "base/progress.hpp"
 #include "base/text.hpp"
 #include "flow/commands.hpp"
+#include "flow/defaults.hpp"
 #include "flow/describe.hpp"
 #include "flow/measure.hpp"
 #include "flow/product.hpp"
-#include "opsets/lift.hpp"
+#include "partition/default_inputs.hpp"
 #include "report/html.hpp"
 #include "shapes/work.hpp"
 
@@ -56,18 +57,20 @@ void count_work(Report& report, const Partition& parts, const Model& lifted) {
 Report cut_model(const Source& source, const CutPoints& points, const Request& request, const std::string& folder) {
   validate(request);
   if (points.start.empty() && points.end.empty()) fail("say where to cut, with --start-nodes, --end-nodes or both");
-  OutputFolder output(folder, input_files(source, request));
-
   report_progress("reading the model");
-  const Model original = source.read();
-  const Model lifted = lift(original, request.pins);
+  Strings data_files;
+  const Model original = source.read(&data_files);
+  OutputFolder output(folder, input_files(source, data_files, request));
+  const NamedTensors defaults = default_values(original);
+  const Model lifted = lift_with_defaults(original, defaults, request.pins);
   Report report{.command = Report::Command::cut, .model = summarize(source, original)};
+  note_pinned_defaults(report.notes, defaults, request.pins);
   const Samples samples = read_samples(request, original, lifted, report.notes);
 
-  Model model = original.clone();
+  Model model = with_defaults_as_inputs(original, defaults);
   pin(model, request.pins);
   const Partition parts = cut(model, lifted, {split_lists(points.start, model), split_lists(points.end, model)});
-  const Product product = copy_stages(model, parts, request);
+  const Product product = copy_stages(model, defaults, parts, request);
   report.verification = verify_product(original, product, {}, request, samples.arrays);
   if (report.verification->status == Verification::Status::differs) return report;
 
@@ -76,10 +79,11 @@ Report cut_model(const Source& source, const CutPoints& points, const Request& r
   report.notes.insert(report.notes.end(), parts.notes.begin(), parts.notes.end());
   report.stages = summarize(product.plan, parts);
   count_work(report, parts, lifted);
+  const Model measured = with_unfed_defaults(lifted, defaults, samples.arrays);
   report.boundaries =
-      describe_boundaries(model, parts, target, {}, measure_boundaries(report, lifted, parts, target, samples));
+      describe_boundaries(model, parts, target, {}, measure_boundaries(report, measured, parts, target, samples));
   for (Boundary& boundary : report.boundaries) boundary.reason = "the cut was asked for";
-  write_product(output, product, report_html(report, lifted, model, parts));
+  write_product(output, product, report_html(report, lifted, model, parts), report);
   report.folder = folder;
   return report;
 }

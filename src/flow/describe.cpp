@@ -8,6 +8,7 @@
 #include "base/text.hpp"
 #include "flow/coverage.hpp"
 #include "flow/forms.hpp"
+#include "formats/files.hpp"
 #include "shapes/work.hpp"
 
 namespace onnxfit {
@@ -138,10 +139,23 @@ void describe_cuts(Report& report, const Fitting& fitting, const Target& target,
 std::vector<Port> open_inputs(const Model& model) {
   std::vector<Port> open;
   for (const Value* input : model.graph->inputs()) {
-    if (input->type.opaque.empty() && !input->uses().empty() && !input->dims())
+    if (input->type.opaque.empty() && !input->uses().empty() && !input->dims() && !input->listed_as_input)
       open.push_back({input->name, input->type});
   }
   return open;
+}
+
+Request without_directories(Request request) {
+  request.target = file_name_of(request.target);
+  for (Strings* words : {&request.narrowing.deny, &request.narrowing.allow}) {
+    for (std::string& word : *words) {
+      const std::optional<std::string> path = operator_list_path(word);
+      if (path && *path != file_name_of(*path)) word = file_name_of(*path);
+    }
+  }
+  request.samples = {};
+  request.confirm.reset();
+  return request;
 }
 
 std::string fit_command(const Source& source, const Request& request, const Target& target, std::string folder) {

@@ -28,4 +28,7 @@ std::string overview_command(const Source& source, const Request& request);
 std::string command_after_refusal(const Source& source, const Request& request, const Target& target,
                                   const Report& report, const std::string& folder = {});
 
+/// For the page, which people pass on: files go by their names, and the samples and the compiler are left out.
+Request without_directories(Request request);
+
 }  // namespace onnxfit

@@ -3,32 +3,37 @@
 #include "flow/commands.hpp"
 #include "flow/confirm.hpp"
 #include "flow/coverage.hpp"
+#include "flow/defaults.hpp"
 #include "flow/describe.hpp"
 #include "flow/fit_report.hpp"
 #include "flow/measure.hpp"
 #include "flow/product.hpp"
-#include "opsets/lift.hpp"
 #include "report/html.hpp"
 
 namespace onnxfit {
 
 Report fit_model(const Source& source, const Request& request, const std::string& folder) {
   validate(request);
-  OutputFolder output(folder, input_files(source, request));
-
   report_progress("reading the model");
-  const Model original = source.read();
+  Strings data_files;
+  const Model original = source.read(&data_files);
+  OutputFolder output(folder, input_files(source, data_files, request));
   Target target = load_target(request.target, request.narrowing, original);
-  const Model lifted = lift(original, request.pins);
+  const NamedTensors defaults = default_values(original);
+  const Model lifted = lift_with_defaults(original, defaults, request.pins);
   Report report = start_report(source, request, target, original, lifted);
+  const std::string page_label = summarize(target, without_directories(request).narrowing).label;
+  note_pinned_defaults(report.notes, defaults, request.pins);
   const Samples samples = read_samples(request, original, lifted, report.notes);
 
   report_progress("fitting for " + target.name());
   FittingOptions options = fitting_options(request);
-  options.partition.observed_ranges = ranges_for(target, lifted, samples, report.notes);
+  options.partition.observed_ranges =
+      ranges_for(target, with_unfed_defaults(lifted, defaults, samples.arrays), samples, report.notes);
   std::optional<Confirmer> confirmer;
   if (request.confirm) confirmer.emplace(request, original, samples.feeds.empty() ? NamedTensors() : samples.feeds[0]);
-  const Fitting fitting = confirmer ? confirmer->fit(lifted, target, options) : fit_to_target(lifted, target, options);
+  const Fitting fitting =
+      confirmer ? confirmer->fit(lifted, target, options) : fit_keeping_defaults(lifted, defaults, target, options);
   // The command may have refused what the profile allowed.
   if (confirmer) (report.pinned ? report.pinned : report.as_is) = coverage_as_is(lifted, original.opset(), target);
   describe_fitting(report, fitting, target);
@@ -41,7 +46,7 @@ Report fit_model(const Source& source, const Request& request, const std::string
     return report;
   }
 
-  Product product = lower_stages(fitting, target, request);
+  Product product = lower_stages(fitting, defaults, target, request);
   product.plan.target = report.target.name;
   report.verification = verify_product(original, product, backend_for(target), request, samples.arrays);
   if (report.verification->status == Verification::Status::differs) {
@@ -52,11 +57,14 @@ Report fit_model(const Source& source, const Request& request, const std::string
   for (const auto& [name, bytes] : product.files) report.generated_files.push_back(name);
   if (confirmer) report.confirmation = confirmer->keep_in(product, folder);
   report.stages = summarize(product.plan, fitting.partition);
-  const Measurements measurements = measure_boundaries(report, fitting.model, fitting.partition, target, samples);
+  const Measurements measurements = measure_boundaries(
+      report, with_unfed_defaults(fitting.model, defaults, samples.arrays), fitting.partition, target, samples);
   describe_cuts(report, fitting, target, options.partition, measurements);
   // The page moves with its folder, so it does not name it.
   set_folder(report, ".", fitting.partition, target);
-  write_product(output, product, report_html(report, lifted, fitting.model, fitting.partition));
+  Report page = report;
+  page.target.label = page_label;
+  write_product(output, product, report_html(std::move(page), lifted, fitting.model, fitting.partition), report);
   set_folder(report, folder, fitting.partition, target);
   return report;
 }

@@ -2,8 +2,10 @@
 
 #include "flow/assume.hpp"
 #include "flow/coverage.hpp"
+#include "flow/defaults.hpp"
 #include "flow/describe.hpp"
 #include "partition/compile_command.hpp"
+#include "partition/default_inputs.hpp"
 
 namespace onnxfit {
 
@@ -23,8 +25,10 @@ void suggest_shapes(Report& report, const Request& request, const Target& target
   bool helps = count_dynamic_nodes(report.pinned ? *report.pinned : *report.as_is) > 0;
   if (!helps && report.after->fit == Coverage::Fit::no) {
     // A rule may need sizes that the target does not.
-    const std::optional<Assumption> assumption = assume_shapes(original, lifted, request.pins);
-    helps = assumption && fit_to_target(assumption->lifted, target, fitting_options(request)).fits;
+    const NamedTensors defaults = default_values(original);
+    const std::optional<Assumption> assumption =
+        assume_shapes(with_defaults_as_inputs(original, defaults), lifted, request.pins);
+    helps = assumption && fit_keeping_defaults(assumption->lifted, defaults, target, fitting_options(request)).fits;
   }
   if (helps) report.needs_shapes = std::move(open);
 }

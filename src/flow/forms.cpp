@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include <charconv>
+#include <cmath>
 #include <optional>
 
 #include "base/fail.hpp"
@@ -39,9 +40,12 @@ std::optional<int64_t> parse_size(std::string_view text) {
   return text == "?" || text == "None" ? -1 : parse_number<int64_t>(text);
 }
 
-std::optional<double> parse_element(std::string_view text) {
+std::optional<PinnedNumber> parse_element(std::string_view text) {
   const std::string word = lower_case(text);
   if (word == "true" || word == "false") return word == "true" ? 1 : 0;
+  // Anything but a 64-bit integer is read as a float64, since rounding twice could change its last bit.
+  const std::optional<PinnedNumber> exact = parse_number<PinnedNumber>(word);
+  if (exact && *exact == std::floor(*exact) && std::abs(*exact) <= 0x1p64L) return exact;
   return parse_number<double>(word);
 }
 
@@ -66,9 +70,7 @@ std::optional<std::vector<Number>> parse_list(std::string_view text, std::string
 }
 
 std::optional<Ints> parse_sizes(std::string_view text) { return parse_list(text, ",xX", parse_size); }
-std::optional<std::vector<double>> parse_elements(std::string_view text) {
-  return parse_list(text, ",", parse_element);
-}
+std::optional<PinnedNumbers> parse_elements(std::string_view text) { return parse_list(text, ",", parse_element); }
 
 template <typename Content>
 using Assignments = std::vector<std::pair<std::string, Content>>;
@@ -111,7 +113,7 @@ void assign(std::map<std::string, Content>& pins, const Assignments<Content>& as
 template <typename Numbers>
 std::string assignment_text(const std::string& name, const Numbers& numbers) {
   Strings words;
-  for (const auto number : numbers) words.push_back(fmt::format("{}", number));
+  for (const auto number : numbers) words.push_back(pinned_text(static_cast<PinnedNumber>(number)));
   const std::string list = join(words, ",");
   if (name.empty()) return "[" + list + "]";
   return name + "=" + (list.empty() ? "[]" : list);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -17,6 +18,8 @@ Strings pin_words(const Pins& pins);
 /// Each word is `Op,Op` or a file of names, with or without a leading '@'. A file may have comments,
 /// quotes and any of Windows' encodings, or be ONNX Runtime's required_operators.config.
 Strings parse_operators(const Strings& words);
+/// The file that such a word names, if it names one.
+std::optional<std::string> operator_list_path(const std::string& word);
 
 struct NamedFile {
   /// Empty if none was given.

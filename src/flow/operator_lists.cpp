@@ -63,16 +63,20 @@ bool names_a_file(const std::string& word) {
 
 }  // namespace
 
+std::optional<std::string> operator_list_path(const std::string& word) {
+  if (word.starts_with('@')) return path_exists(word) ? word : word.substr(1);
+  return names_a_file(word) ? std::optional(word) : std::nullopt;
+}
+
 Strings parse_operators(const Strings& words) {
   Strings ops;
   for (const std::string& word : words) {
-    if (word.starts_with('@') || names_a_file(word)) {
-      const std::string path = word.starts_with('@') && !path_exists(word) ? word.substr(1) : word;
+    if (const std::optional<std::string> path = operator_list_path(word)) {
       const size_t before = ops.size();
-      for (const std::string& line : split_text(plain_text(read_list(path)), "\r\n")) {
+      for (const std::string& line : split_text(plain_text(read_list(*path)), "\r\n")) {
         if (!line.starts_with("```")) add_line(ops, line);
       }
-      if (ops.size() == before) fail("the list {} names no operator", in_quotes(path));
+      if (ops.size() == before) fail("the list {} names no operator", in_quotes(*path));
     } else {
       add_line(ops, word);
     }

@@ -3,11 +3,14 @@
 #include <fmt/format.h>
 
 #include "base/progress.hpp"
-#include "flow/forms.hpp"
+#include "base/text.hpp"
+#include "flow/defaults.hpp"
 #include "formats/files.hpp"
 #include "formats/onnx_file.hpp"
 #include "opsets/lower.hpp"
+#include "partition/default_inputs.hpp"
 #include "partition/layout.hpp"
+#include "report/redact.hpp"
 #include "target/profile.hpp"
 
 namespace onnxfit {
@@ -33,9 +36,16 @@ void add_generated_files(Product& product, const Model& stage, const Backend& ba
   for (auto& [name, bytes] : backend.generate(stage)) product.files.emplace(folder + "/" + name, std::move(bytes));
 }
 
+void give_defaults(Product& product, const NamedTensors& defaults) {
+  if (product.whole) restore_defaults(*product.whole, defaults);
+  for (Model& stage : product.stages) restore_defaults(stage, defaults);
+  record_defaults(product.plan, defaults);
+}
+
 }  // namespace
 
-Product lower_stages(const Fitting& fitting, const Target& target, const Request& request) {
+Product lower_stages(const Fitting& fitting, const NamedTensors& defaults, const Target& target,
+                     const Request& request) {
   const Partition& partition = fitting.partition;
   const Backend backend = backend_for(target);
   Product product{.plan = plan_for(fitting.model, partition, target.name(), request)};
@@ -52,15 +62,18 @@ Product lower_stages(const Fitting& fitting, const Target& target, const Request
     const std::string suffix = partition.device_stage_count() > 1 ? fmt::format("-{}", i) : "";
     add_generated_files(product, stage, backend, target.profile().backend + suffix);
   }
+  give_defaults(product, defaults);
   return product;
 }
 
-Product copy_stages(const Model& written, const Partition& partition, const Request& request) {
+Product copy_stages(const Model& written, const NamedTensors& defaults, const Partition& partition,
+                    const Request& request) {
   Product product{.plan = plan_for(written, partition, "onnx", request)};
   if (!is_lone(product.plan)) product.whole = written.clone();
   for (size_t i = 0; i < partition.stages.size(); ++i) {
     product.stages.push_back(stage_model(written, partition, product.plan, i));
   }
+  give_defaults(product, defaults);
   return product;
 }
 
@@ -75,27 +88,30 @@ Verification verify_product(const Model& original, const Product& product, const
   }
   std::vector<const Model*> chain;
   for (const Model& stage : restored.empty() ? product.stages : restored) chain.push_back(&stage);
-  const VerifyOptions options{.samples = samples,
-                              .pins = request.pins,
-                              .tolerance = request.tolerance,
-                              .approximate = product.plan.approximate};
+  VerifyOptions options{.samples = samples,
+                        .pins = request.pins,
+                        .tolerance = request.tolerance,
+                        .approximate = product.plan.approximate};
+  for (const std::string& name : product.plan.pinned_defaults) options.samples.erase(name);
   return backend.verify ? backend.verify(original, chain, options) : verify(original, chain, options);
 }
 
-Strings input_files(const Source& source, const Request& request) {
-  Strings files = {source.path};
-  for (const std::string& typed : request.samples.files) files.push_back(parse_named_file(typed).path);
-  if (path_exists(request.target) && !is_folder(request.target)) files.push_back(request.target);
+Strings input_files(const Source& source, const Strings& data_files, const Request& request) {
+  Strings files = files_read(request);
+  files.insert(files.begin(), data_files.begin(), data_files.end());
+  files.insert(files.begin(), source.path);
   return files;
 }
 
-void write_product(OutputFolder& folder, const Product& product, const std::string& html) {
+void write_product(OutputFolder& folder, const Product& product, const std::string& html, Report& report) {
   report_progress("writing");
   if (product.whole) write_model(*product.whole, folder.file(product.plan.model));
   for (size_t i = 0; i < product.stages.size(); ++i) {
     write_model(product.stages[i], folder.file(product.plan.stages[i].file));
   }
   Plan plan = product.plan;
+  plan.verification = {std::string(status_name(report.verification->status)),
+                       redact_paths(report.verification->summary)};
   plan.files.emplace_back("report.html");
   write_file(folder.file(plan.files.back()), html);
   for (const auto& [name, bytes] : product.files) {
@@ -107,7 +123,12 @@ void write_product(OutputFolder& folder, const Product& product, const std::stri
     plan.files.push_back(name);
   }
   write_file(folder.file(plan_file_name), plan_json(plan));
-  folder.commit();
+  if (const std::optional<std::string> aside = folder.commit()) {
+    report.notes.push_back(
+        fmt::format("The earlier result has no checksums to show that it was not edited, so it was moved to {}. Delete "
+                    "that if you do not need it.",
+                    in_quotes(*aside)));
+  }
 }
 
 }  // namespace onnxfit

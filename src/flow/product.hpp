@@ -6,6 +6,7 @@
 
 #include "flow/request.hpp"
 #include "formats/output_folder.hpp"
+#include "report/report.hpp"
 
 namespace onnxfit {
 
@@ -23,17 +24,19 @@ struct Product {
 };
 
 /// Device stages are written at the device's opset, and the rest at the model's.
-Product lower_stages(const Fitting& fitting, const Target& target, const Request& request);
+Product lower_stages(const Fitting& fitting, const NamedTensors& defaults, const Target& target,
+                     const Request& request);
 /// The same for a model that was cut as written.
-Product copy_stages(const Model& written, const Partition& partition, const Request& request);
+Product copy_stages(const Model& written, const NamedTensors& defaults, const Partition& partition,
+                    const Request& request);
 
 /// Runs the chain of stages beside the original, unless the request says not to.
 Verification verify_product(const Model& original, const Product& product, const Backend& backend,
                             const Request& request, const NamedTensors& samples);
 
 /// The user's files, which no output may replace.
-Strings input_files(const Source& source, const Request& request);
-/// All at once or not at all.
-void write_product(OutputFolder& folder, const Product& product, const std::string& html);
+Strings input_files(const Source& source, const Strings& data_files, const Request& request);
+/// All at once or not at all, with the report's verdict. The report gets a note if an earlier result was set aside.
+void write_product(OutputFolder& folder, const Product& product, const std::string& html, Report& report);
 
 }  // namespace onnxfit

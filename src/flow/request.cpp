@@ -5,8 +5,12 @@
 
 #include "base/fail.hpp"
 #include "base/text.hpp"
+#include "flow/defaults.hpp"
 #include "flow/forms.hpp"
+#include "formats/files.hpp"
 #include "formats/onnx_file.hpp"
+#include "formats/test_data.hpp"
+#include "target/profile_source.hpp"
 
 namespace onnxfit {
 namespace {
@@ -16,12 +20,24 @@ bool contains(const Strings& names, const std::string& name) { return std::range
 /// Gathers arrays under the names of the inputs that they are for.
 class SampleSet {
  public:
-  SampleSet(const Strings& inputs, const Strings& optional) : inputs_(inputs), optional_(optional) {}
+  explicit SampleSet(const InputNames& inputs) : inputs_(inputs.required), optional_(inputs.optional) {}
 
   /// `hint` is a file's stem, which may name the input.
   void add(const std::string& name, const Tensor& data, const std::string& hint = {}) {
     const std::string input = takes(name) ? name : unnamed_input(name, hint);
     if (!samples.emplace(input, data).second) fail("data was given twice for input {}", in_quotes(input));
+  }
+
+  /// Exporters leave a test tensor's name empty or stale, and then its file's number tells the input.
+  void add_test_input(const NamedFile& file) {
+    const TestInput input = read_test_input(file.path);
+    if (!file.name.empty()) return add(file.name, input.elements);
+    if (takes(input.name)) return add(input.name, input.elements);
+    if (input.position && *input.position >= inputs_.size()) {
+      fail("{} is for input number {}, but the model takes {}", in_quotes(file.path), *input.position,
+           count_of(inputs_.size(), "input"));
+    }
+    add(input.position ? inputs_[*input.position] : "", input.elements, file_stem(file.path));
   }
 
   void add_archive(const NamedFile& file, Strings& notes) {
@@ -36,7 +52,8 @@ class SampleSet {
     }
     if (others.size() < arrays.size()) {
       if (others.empty() || !file.name.empty()) return;
-      notes.push_back(fmt::format("Ignored in {}, as no input has that name: {}.", file.path, quoted_list(others)));
+      notes.push_back(
+          fmt::format("Ignored in {}, as no input has that name: {}.", file_name_of(file.path), quoted_list(others)));
     } else if (arrays.size() == 1 && (!file.name.empty() || arrays.contains("arr_0"))) {
       add(file.name, arrays.begin()->second, file_stem(file.path));
     } else {
@@ -53,6 +70,7 @@ class SampleSet {
   }
 
   [[nodiscard]] std::string unnamed_input(const std::string& name, const std::string& hint) const {
+    if (name.empty() && contains(optional_, hint)) return hint;
     if (inputs_.empty()) fail("data was given, but the model has no inputs");
     if (!name.empty()) {
       fail("data was given for {}, but the model takes {}{}", in_quotes(name), quoted_list(inputs_, 8),
@@ -70,7 +88,7 @@ class SampleSet {
 
 }  // namespace
 
-Model Source::read() const { return bytes ? parse_model(*bytes) : read_model(path); }
+Model Source::read(Strings* data_files) const { return bytes ? parse_model(*bytes) : read_model(path, data_files); }
 
 void validate(const Request& request) {
   if (request.tolerance && !(std::isfinite(*request.tolerance) && *request.tolerance >= 0)) {
@@ -107,19 +125,38 @@ FittingOptions fitting_options(const Request& request) {
           .rules = request.rules};
 }
 
-Strings input_names(const Model& model) {
-  Strings names;
-  for (const Value* input : model.graph->inputs()) names.push_back(input->name);
+Strings files_read(const Request& request) {
+  Strings files;
+  for (const std::string& typed : request.samples.files) files.push_back(parse_named_file(typed).path);
+  for (const Strings* words : {&request.narrowing.deny, &request.narrowing.allow}) {
+    for (const std::string& word : *words) {
+      if (const std::optional<std::string> path = operator_list_path(word)) files.push_back(*path);
+    }
+  }
+  for (const ProfileSource& profile : profile_chain(request.target)) {
+    if (!profile.builtin) files.push_back(profile.path);
+  }
+  return files;
+}
+
+InputNames input_names(const Model& model) {
+  InputNames names;
+  for (const Value* input : model.graph->inputs()) names.required.push_back(input->name);
+  for (const auto& [name, elements] : default_values(model)) names.optional.push_back(name);
   return names;
 }
 
-NamedTensors load_samples(const SampleSources& sources, const Strings& inputs, Strings& notes,
-                          const Strings& optional) {
-  SampleSet set(inputs, optional);
+NamedTensors load_samples(const SampleSources& sources, const InputNames& inputs, Strings& notes) {
+  SampleSet set(inputs);
   for (const auto& [name, data] : sources.arrays) set.add(name, data);
   for (const std::string& typed : sources.files) {
     const NamedFile file = parse_named_file(typed);
-    if (lower_case(file.path).ends_with(".npz")) {
+    if (is_folder(file.path)) {
+      if (!file.name.empty()) fail("the folder {} gives all inputs, so it takes no name", in_quotes(file.path));
+      for (const std::string& path : test_input_files(file.path)) set.add_test_input({"", path});
+    } else if (lower_case(file.path).ends_with(".pb")) {
+      set.add_test_input(file);
+    } else if (lower_case(file.path).ends_with(".npz")) {
       set.add_archive(file, notes);
     } else {
       set.add(file.name, read_npy(file.path), file_stem(file.path));

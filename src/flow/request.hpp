@@ -16,12 +16,13 @@ struct Source {
   std::string path;
   std::optional<Bytes> bytes;
 
-  [[nodiscard]] Model read() const;
+  /// As in `read_model`.
+  [[nodiscard]] Model read(Strings* data_files = nullptr) const;
 };
 
 /// The user's data. The name "" means the only input.
 struct SampleSources {
-  /// As typed: "x=x.npy", "x.npy" or "data.npz".
+  /// As typed: "x=x.npy", "x.npy", "data.npz", "x=input_0.pb" or "test_data_set_0".
   Strings files;
   NamedTensors arrays;
 };
@@ -59,10 +60,18 @@ Strings narrowing_words(const Narrowing& narrowing);
 Target load_target(const std::string& spec, const Narrowing& narrowing, const Model& model);
 FittingOptions fitting_options(const Request& request);
 
-Strings input_names(const Model& model);
+/// Every file that the request makes a command read: samples, operator lists and the chain of profiles.
+Strings files_read(const Request& request);
+
+struct InputNames {
+  Strings required;
+  /// Data for these is taken only under their names.
+  Strings optional;
+};
+
+InputNames input_names(const Model& model);
 /// The data by input name. Throws `Error` for a name that is no input's; an archive may hold
-/// other arrays as well, which `notes` then mentions. Data for `optional` inputs is taken only under their names.
-NamedTensors load_samples(const SampleSources& sources, const Strings& inputs, Strings& notes,
-                          const Strings& optional = {});
+/// other arrays as well, which `notes` then mentions.
+NamedTensors load_samples(const SampleSources& sources, const InputNames& inputs, Strings& notes);
 
 }  // namespace onnxfit

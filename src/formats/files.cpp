@@ -174,6 +174,13 @@ std::string resolve_beside(const std::string& referrer, std::string_view name) {
   return resolve_inside(only_there ? real_folder : folder, name);
 }
 
+FileStamp stamp_of(const std::string& path) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0) return {};
+  return {status.st_dev, status.st_ino, status.st_size,
+          (status.st_mtim.tv_sec * 1'000'000'000) + status.st_mtim.tv_nsec};
+}
+
 bool is_folder(const std::string& path) {
   struct stat status{};
   return stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode);

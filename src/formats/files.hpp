@@ -55,6 +55,17 @@ std::string resolve_inside(const std::string& folder, std::string_view name);
 /// blobs, `name` may be one too.
 std::string resolve_beside(const std::string& referrer, std::string_view name);
 
+/// Changes when a file is written or replaced. All zero for a missing one.
+struct FileStamp {
+  uint64_t device = 0;
+  uint64_t inode = 0;
+  int64_t size = 0;
+  int64_t modified_ns = 0;
+
+  bool operator==(const FileStamp&) const = default;
+};
+FileStamp stamp_of(const std::string& path);
+
 bool is_folder(const std::string& path);
 /// "a/b" and "c.onnx" for "a/b/c.onnx". The folder of a bare name is ".".
 std::string folder_of(std::string_view path);

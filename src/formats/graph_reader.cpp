@@ -68,6 +68,15 @@ void describe(Value* value, ValueInfo info) {
   if (!info.extra.empty()) value->extra = std::move(info.extra);
 }
 
+/// An initializer that is listed as an input is a default, and the caller may feed other sizes where they are dynamic.
+void list_as_input(Value& constant, const Type& declared) {
+  constant.listed_as_input = true;
+  const auto admits = [](const Dim& size, int64_t actual) { return !size.is_static() || size.value() == actual; };
+  if (declared.shape && std::ranges::equal(*declared.shape, constant.constant()->dims(), admits)) {
+    constant.type.shape = declared.shape;
+  }
+}
+
 void annotate(Value* value, std::string_view message) {
   if (!value) return;
   for (const Field& field : Fields(message)) {
@@ -146,7 +155,7 @@ void GraphReader::read_graph(std::string_view message, Scope& scope) {
     ValueInfo info = decode_value_info(input);
     Value* value = scope.own(info.name);
     if (value && value->constant()) {
-      value->listed_as_input = true;
+      list_as_input(*value, info.type);
     } else {
       value = &scope.graph.add_input(std::string(info.name), std::move(info.type));
       scope.define(info.name, *value, 0);

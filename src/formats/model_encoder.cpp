@@ -108,7 +108,8 @@ class ModelEncoder {
     for (const Value* value : constants) {
       const bool fed = is_fed(*value, *value->known);
       if (!fed) out_.message(proto::Graph::initializer, [&] { initializer(*value); });
-      if (fed || value->listed_as_input || ir_version_ < 4) constant_inputs.emplace_back(value, type_of(*value->known));
+      if (fed || value->listed_as_input || ir_version_ < 4)
+        constant_inputs.emplace_back(value, value->listed_as_input ? value->type : type_of(*value->known));
     }
 
     const DimNamer dim_name = is_main ? interface_dim_name : inner_dim_name;

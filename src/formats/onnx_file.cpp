@@ -91,7 +91,7 @@ Outline read_outline(std::string_view file, const std::string& subject) {
   fail("{} is truncated or corrupt: its {} bytes are not a whole ONNX model", subject, file.size());
 }
 
-Model decode_model(const Bytes& file, const std::optional<std::string>& path) {
+Model decode_model(const Bytes& file, const std::optional<std::string>& path, Strings* data_files = nullptr) {
   const std::string subject = path ? in_quotes(*path) : "the model";
   Outline outline = read_outline(as_text(file), subject);
   try {
@@ -101,6 +101,7 @@ Model decode_model(const Bytes& file, const std::optional<std::string>& path) {
     for (const std::string_view function : outline.functions) {
       outline.model.functions.push_back(reader.read_function(function));
     }
+    if (data_files) *data_files = tensors.data_paths();
   } catch (const LimitError& error) {
     throw LimitError(fmt::format("{}: {}", subject, error.what()));
   } catch (const wire::Malformed& error) {
@@ -138,10 +139,10 @@ uint64_t append_aligned(NewFile& data, const Tensor& tensor) {
 
 }  // namespace
 
-Model read_model(const std::string& path) {
+Model read_model(const std::string& path, Strings* data_files) {
   const Bytes file = map_file(path);
   refuse_lfs_pointer(file, path);
-  return decode_model(file, path);
+  return decode_model(file, path, data_files);
 }
 
 Model parse_model(Bytes bytes) {  // NOLINT(performance-unnecessary-value-param)

@@ -10,7 +10,8 @@ namespace onnxfit {
 
 /// Maps a model file and its external data; no weight is read. The result is *as written*:
 /// sorted, with nothing lost. Throws `Error` naming the cause for anything but a sound model.
-Model read_model(const std::string& path);
+/// `data_files` receives the paths of the external data.
+Model read_model(const std::string& path, Strings* data_files = nullptr);
 /// The same from memory. External data is an error.
 Model parse_model(Bytes bytes);
 Model parse_model(std::string bytes);

@@ -7,71 +7,18 @@
 
 #include <cstdio>
 #include <filesystem>
-#include <nlohmann/json.hpp>
-#include <set>
 #include <utility>
 
 #include "base/fail.hpp"
 #include "base/progress.hpp"
 #include "base/text.hpp"
+#include "formats/earlier_result.hpp"
 #include "formats/files.hpp"
 
 namespace onnxfit {
 namespace {
 
 namespace fs = std::filesystem;
-using Json = nlohmann::json;
-using Names = std::set<std::string>;
-
-constexpr std::string_view staging_prefix = ".onnxfit-staging-";
-
-/// Sorted, and without what a file manager or an unfinished run leaves behind.
-Names entries_of(const fs::path& folder) {
-  Names names;
-  for (const auto& entry : fs::directory_iterator(folder)) {
-    std::string name = entry.path().filename().string();
-    if (name != ".DS_Store" && !name.starts_with(staging_prefix)) names.insert(std::move(name));
-  }
-  return names;
-}
-
-bool is_real_folder(const fs::path& path) { return fs::is_directory(fs::symlink_status(path)); }
-
-/// Adds what `named` lacks below `root / prefix`. A subfolder is entered only if something in it is named.
-void add_unnamed(const fs::path& root, const std::string& prefix, const Names& named, std::vector<std::string>& found) {
-  for (const std::string& entry : entries_of(root / prefix)) {
-    const std::string name = prefix + entry;
-    if (!is_real_folder(root / name)) {
-      if (!named.contains(name)) found.push_back(name);
-    } else if (const auto next = named.lower_bound(name + '/'); next != named.end() && next->starts_with(name + '/')) {
-      add_unnamed(root, name + '/', named, found);
-    } else {
-      found.push_back(name + '/');
-    }
-  }
-}
-
-/// Null unless the folder has a plan of ours.
-Json plan_in(const fs::path& folder) {
-  if (!fs::is_regular_file(folder / "plan.json")) return nullptr;
-  const auto shallow = [](int depth, Json::parse_event_t, Json&) { return depth < 16; };
-  Json plan = Json::parse(as_text(map_file(folder / "plan.json")), shallow, false);
-  const bool ours = plan.is_object() && plan.contains("format") && plan.contains("stages") && plan["stages"].is_array();
-  return ours ? std::move(plan) : Json(nullptr);
-}
-
-Names files_named_by(const Json& plan) {
-  Names names{"plan.json", "report.html"};
-  const auto add = [&](const Json& name) {
-    if (name.is_string()) names.insert({name.get<std::string>(), name.get<std::string>() + ".data"});
-  };
-  add(plan.value("model", Json()));
-  for (const Json& stage : plan["stages"]) {
-    if (stage.is_object()) add(stage.value("file", Json()));
-  }
-  for (const Json& name : plan.value("files", Json())) add(name);
-  return names;
-}
 
 bool is_mount_point(const fs::path& folder) {
 #ifdef STATX_ATTR_MOUNT_ROOT
@@ -117,6 +64,16 @@ void remove_abandoned(const fs::path& parent, const std::string& prefix) {
   }
 }
 
+void replace_folder(const fs::path& staging, const fs::path& destination, const fs::path& aside) {
+  fs::rename(destination, aside);
+  try {
+    fs::rename(staging, destination);
+  } catch (const fs::filesystem_error&) {
+    fs::rename(aside, destination);
+    throw;
+  }
+}
+
 /// Afterwards `staging` holds the earlier result.
 void swap_folders(const fs::path& staging, const fs::path& destination) {
 #ifdef RENAME_EXCHANGE
@@ -125,13 +82,7 @@ void swap_folders(const fs::path& staging, const fs::path& destination) {
   if (renamex_np(staging.c_str(), destination.c_str(), RENAME_SWAP) == 0) return;
 #endif
   const fs::path aside = fmt::format("{}.earlier-{}", destination.string(), getpid());
-  fs::rename(destination, aside);
-  try {
-    fs::rename(staging, destination);
-  } catch (const fs::filesystem_error&) {
-    fs::rename(aside, destination);
-    throw;
-  }
+  replace_folder(staging, destination, aside);
   fs::rename(aside, staging);
 }
 
@@ -151,14 +102,33 @@ void move_files(const fs::path& staging, const fs::path& destination) {
 
 }  // namespace
 
+std::string unused_name(const std::string& wanted) {
+  std::string path = wanted;
+  std::error_code ignored;
+  for (int number = 2; fs::exists(fs::symlink_status(path, ignored)); ++number)
+    path = fmt::format("{}-{}", wanted, number);
+  return path;
+}
+
+std::optional<std::string> folder_instead_of(const std::string& path) {
+  constexpr std::string_view extension = ".onnx";
+  if (!lower_case(path).ends_with(extension) || is_folder(path)) return std::nullopt;
+  const std::string stem = path.substr(0, path.size() - extension.size());
+  return file_name_of(stem).empty() ? stem + "fitted" : stem;
+}
+
 OutputFolder::OutputFolder(std::string path, std::vector<std::string> inputs)
     : shown_(std::move(path)), inputs_(std::move(inputs)) {
   if (shown_.empty()) fail("the output folder's name is empty");
+  if (const std::optional<std::string> folder = folder_instead_of(shown_)) {
+    fail("the result is a folder, not the file {}: name the folder {}, and the model will be {}", in_quotes(shown_),
+         in_quotes(*folder), in_quotes(*folder + "/model.onnx"));
+  }
   try {
     fs::path destination = fs::weakly_canonical(fs::absolute(shown_));
     if (!destination.has_filename()) destination = destination.parent_path();
     destination_ = destination;
-    check_replaceable();
+    static_cast<void>(check_replaceable());
 
     const fs::path parent = staging_parent(destination);
     const std::string prefix = fmt::format("{}{:x}-", staging_prefix, std::hash<std::string>()(destination_));
@@ -192,8 +162,8 @@ std::string OutputFolder::file(std::string_view name) const {
   return path;
 }
 
-void OutputFolder::check_replaceable() const {
-  if (!fs::exists(destination_)) return;
+std::vector<std::string> OutputFolder::check_replaceable() const {
+  if (!fs::exists(destination_)) return {};
   if (!fs::is_directory(destination_)) fail("{} exists and is not a folder", in_quotes(shown_));
   for (const std::string& input : inputs_) {
     if (input.empty()) continue;
@@ -204,33 +174,67 @@ void OutputFolder::check_replaceable() const {
            in_quotes(input));
     }
   }
-  const Json plan = plan_in(destination_);
-  const Names ours = plan.is_null() ? Names() : files_named_by(plan);
-  std::vector<std::string> foreign;
-  add_unnamed(destination_, "", ours, foreign);
-  if (!foreign.empty()) {
+  EarlierResult earlier = inspect_folder(destination_);
+  if (!earlier.foreign.empty()) {
     fail("the folder {} is not empty and not just an earlier result: it holds {}; choose another, or empty it",
-         in_quotes(shown_), quoted_list(foreign));
+         in_quotes(shown_), quoted_list(earlier.foreign));
   }
+  if (!earlier.edited.empty()) {
+    fail(
+        "the folder {} is not replaced, since {} changed after onnxfit wrote it; choose another folder, or first move "
+        "or delete what was edited",
+        in_quotes(shown_), quoted_list(earlier.edited));
+  }
+  return std::move(earlier.unrecorded);
 }
 
-void OutputFolder::commit() {
+/// Without checksums, nothing shows what was edited. Models are set aside with their folder. But text is there to be
+/// edited and then built or read where it lies, so it must stay as it is.
+void OutputFolder::check_unrecorded(const std::vector<std::string>& names) const {
+  const auto contents = [](const fs::path& path) { return std::string(as_text(map_file(path))); };
+  const bool in_place = fs::path(staging_).parent_path() == destination_;
+  std::vector<std::string> at_risk;
+  for (const std::string& name : names) {
+    const fs::path fresh = fs::path(staging_) / name;
+    const bool is_text =
+        name.ends_with(".cpp") || name.ends_with(".hpp") || name.ends_with(".txt") || name.ends_with(".toml");
+    if (in_place || (is_text && !(fs::exists(fresh) && contents(fresh) == contents(fs::path(destination_) / name)))) {
+      at_risk.push_back(name);
+    }
+  }
+  if (at_risk.empty()) return;
+  fail(
+      "the folder {} is not replaced, since it has no checksums to show that {} was not edited; choose another folder, "
+      "or move or delete this one",
+      in_quotes(shown_), quoted_list(at_risk));
+}
+
+std::optional<std::string> OutputFolder::commit() {
   try {
-    check_replaceable();
+    record_checksums(staging_);
+    const std::vector<std::string> unrecorded = check_replaceable();
+    check_unrecorded(unrecorded);
     checkpoint();
+    std::optional<std::string> aside;
     const fs::path destination = destination_;
     if (fs::path(staging_).parent_path() == destination) {
       move_files(staging_, destination);
     } else if (fs::exists(destination)) {
       std::error_code ignored;
       fs::permissions(staging_, fs::status(destination).permissions(), ignored);
-      swap_folders(staging_, destination);
+      if (unrecorded.empty()) {
+        swap_folders(staging_, destination);
+      } else {
+        aside = unused_name(destination_ + ".earlier");
+        replace_folder(staging_, destination, *aside);
+      }
     } else {
       fs::create_directories(destination.parent_path());
       fs::rename(staging_, destination);
     }
     std::error_code ignored;
     fs::remove_all(std::exchange(staging_, {}), ignored);
+    return aside;
   } catch (const fs::filesystem_error& error) {
     fail_to_write(shown_, error);
   }

@@ -213,7 +213,7 @@ Bytes TensorReader::external_bytes(const Parts& parts, size_t size) {
   auto known = data_files_.find(name);
   if (known == data_files_.end()) {
     try {
-      known = data_files_.emplace(name, map_file(resolve_beside(*path_, name))).first;
+      known = data_files_.emplace(name, map_file(data_paths_.emplace_back(resolve_beside(*path_, name)))).first;
       refuse_lfs_pointer(known->second, std::string(name));
     } catch (const Error& error) {
       fail("its external data {}", error.what());

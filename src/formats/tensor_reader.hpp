@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "graph/tensor.hpp"
 
@@ -30,6 +31,9 @@ class TensorReader {
   /// maps the weights around each header that is read.
   void reached(std::string_view part);
 
+  /// The external data files that were read so far.
+  [[nodiscard]] const std::vector<std::string>& data_paths() const { return data_paths_; }
+
  private:
   struct Parts;
   Tensor elements_of(Parts& parts);
@@ -38,6 +42,7 @@ class TensorReader {
   Bytes file_;
   std::optional<std::string> path_;
   std::map<std::string, Bytes, std::less<>> data_files_;
+  std::vector<std::string> data_paths_;
   const char* last_release_;
 };
 

@@ -72,7 +72,8 @@ void Graph::bind_input(Value& input, Tensor elements) {
 std::vector<Value*> Graph::constants() const {
   std::vector<Value*> found;
   for (const auto& value : owned_values_) {
-    if (!value->is_input_ && !value->uses_.empty()) found.push_back(value.get());
+    // One that is listed as an input is part of the interface, read or not.
+    if (!value->is_input_ && (!value->uses_.empty() || value->listed_as_input)) found.push_back(value.get());
   }
   return found;
 }

@@ -107,7 +107,9 @@ std::unordered_map<std::string, Dim> input_sizes(const Model& model) {
 }
 
 void drop_input_listings(const Graph& graph) {
-  for (Value* constant : graph.constants()) constant->listed_as_input = false;
+  for (Value* constant : graph.constants()) {
+    if (std::exchange(constant->listed_as_input, false)) constant->type.shape = to_shape(constant->constant()->dims());
+  }
 }
 
 }  // namespace

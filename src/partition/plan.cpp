@@ -125,10 +125,18 @@ std::string stage_path(const std::string& folder, const PlanStage& stage) {
   }
 }
 
-Model read_stage(const std::string& folder, const PlanStage& stage) {
-  Model model = read_model(stage_path(folder, stage));
+Model read_stage(const std::string& folder, const PlanStage& stage, Strings* data_files) {
+  Model model = read_model(stage_path(folder, stage), data_files);
   check_ports(stage, "input", stage.inputs, model.graph->inputs());
   check_ports(stage, "output", stage.outputs, model.graph->outputs());
+  const std::vector<Value*> constants = model.graph->constants();
+  std::vector<Value*> defaults;
+  for (const Port& port : stage.optional_inputs) {
+    const auto found = std::ranges::find(constants, port.name, &Value::name);
+    if (found == constants.end() || !(*found)->listed_as_input) break;
+    defaults.push_back(*found);
+  }
+  check_ports(stage, "optional input", stage.optional_inputs, defaults);
   return model;
 }
 

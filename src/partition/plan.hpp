@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "partition/partition.hpp"
+#include "shapes/pins.hpp"
 
 // plan.json: see docs/plan.md.
 namespace onnxfit {
@@ -45,9 +46,18 @@ struct PlanStage {
   /// The user's nodes that read the inputs, and that produce the outputs.
   Strings start_nodes;
   Strings end_nodes;
+  /// Those of the plan's that it reads. Its file holds their defaults.
+  std::vector<Port> optional_inputs;
 };
 
 struct Plan {
+  /// What verification found when the folder was written.
+  struct Verification {
+    /// As in `status_name`.
+    std::string status = "not_recorded";
+    std::string summary = "plan.json does not say whether the result was verified";
+  };
+
   std::string target = "onnx";
   std::string model = "model.onnx";
   /// The whole model's.
@@ -55,11 +65,16 @@ struct Plan {
   std::vector<Port> outputs;
   std::vector<PlanStage> stages;
   /// Inputs of the original that became constants, as in `Pins::values`.
-  std::map<std::string, std::vector<double>> pinned_values;
+  std::map<std::string, PinnedNumbers> pinned_values;
   /// Approximate rules were applied.
   bool approximate = false;
   /// All else that belongs to the folder, such as report.html and external data.
   Strings files;
+  /// Inputs with a default value, which `inputs` leaves out.
+  std::vector<Port> optional_inputs;
+  /// Inputs of the original whose default value became a constant, because the target needs one.
+  Strings pinned_defaults;
+  Verification verification;
 };
 
 /// Names the stages "0-device.onnx" and so on; a lone stage is the whole model's file.
@@ -75,6 +90,6 @@ Plan read_plan(const std::string& folder);
 /// The path of a stage's file, which exists and is inside the folder. Throws `Error`.
 std::string stage_path(const std::string& folder, const PlanStage& stage);
 /// A stage's model as written. Throws `Error` unless its interface is the one that the plan promises.
-Model read_stage(const std::string& folder, const PlanStage& stage);
+Model read_stage(const std::string& folder, const PlanStage& stage, Strings* data_files = nullptr);
 
 }  // namespace onnxfit

@@ -117,6 +117,10 @@ std::vector<Port> read_ports(const Field& field) {
   return ports;
 }
 
+std::vector<Port> read_optional_inputs(const Field& owner) {
+  return owner.has("optional_inputs") ? read_ports(owner["optional_inputs"]) : std::vector<Port>();
+}
+
 PlanStage read_stage_entry(const Field& field) {
   const std::string place = field["place"].text();
   field["place"].expect(place == "device" || place == "host", R"("device" or "host")");
@@ -125,13 +129,18 @@ PlanStage read_stage_entry(const Field& field) {
           .inputs = read_ports(field["inputs"]),
           .outputs = read_ports(field["outputs"]),
           .start_nodes = field.texts("start_nodes"),
-          .end_nodes = field.texts("end_nodes")};
+          .end_nodes = field.texts("end_nodes"),
+          .optional_inputs = read_optional_inputs(field)};
 }
 
 /// JSON has no infinities, so they are written as strings.
-Json number_to_json(double number) { return std::isfinite(number) ? Json(number) : Json(fmt::format("{}", number)); }
+Json number_to_json(PinnedNumber number) {
+  return std::isfinite(number) ? Json::parse(pinned_text(number)) : Json(pinned_text(number));
+}
 
-double read_number(const Field& field) {
+PinnedNumber read_number(const Field& field) {
+  if (field.json().is_number_unsigned()) return static_cast<PinnedNumber>(field.json().get<uint64_t>());
+  if (field.json().is_number_integer()) return static_cast<PinnedNumber>(field.json().get<int64_t>());
   if (field.json().is_number()) return field.json().get<double>();
   field.expect(field.json() == "inf" || field.json() == "-inf" || field.json() == "nan", "a number");
   return std::stod(field.text());
@@ -152,7 +161,9 @@ void check_wiring(const Plan& plan) {
     }
   };
   for (const Port& port : plan.inputs) given[port.name] = &port;
+  for (const Port& port : plan.optional_inputs) given[port.name] = &port;
   for (const PlanStage& stage : plan.stages) {
+    for (const Port& port : stage.optional_inputs) take(port, "the stage " + in_quotes(stage.file));
     for (const Port& port : stage.inputs) take(port, "the stage " + in_quotes(stage.file));
     for (const Port& port : stage.outputs) given[port.name] = &port;
   }
@@ -181,6 +192,7 @@ std::string plan_json(const Plan& plan) {
   json["target"] = plan.target;
   json["model"] = plan.model;
   json["inputs"] = to_json(plan.inputs);
+  json["optional_inputs"] = to_json(plan.optional_inputs);
   json["outputs"] = to_json(plan.outputs);
   json["stages"] = Json::array();
   for (const PlanStage& stage : plan.stages) {
@@ -188,6 +200,7 @@ std::string plan_json(const Plan& plan) {
     entry["file"] = stage.file;
     entry["place"] = place_name(stage.place);
     entry["inputs"] = to_json(stage.inputs);
+    entry["optional_inputs"] = to_json(stage.optional_inputs);
     entry["outputs"] = to_json(stage.outputs);
     entry["start_nodes"] = stage.start_nodes;
     entry["end_nodes"] = stage.end_nodes;
@@ -195,9 +208,11 @@ std::string plan_json(const Plan& plan) {
   json["pinned_values"] = Json::object();
   for (const auto& [name, numbers] : plan.pinned_values) {
     Json& list = json["pinned_values"][name] = Json::array();
-    for (const double number : numbers) list.push_back(number_to_json(number));
+    for (const PinnedNumber number : numbers) list.push_back(number_to_json(number));
   }
+  json["pinned_defaults"] = plan.pinned_defaults;
   json["approximate"] = plan.approximate;
+  json["verification"] = {{"status", plan.verification.status}, {"summary", plan.verification.summary}};
   json["files"] = plan.files;
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
 }
@@ -216,6 +231,11 @@ Plan parse_plan(std::string_view text) {
   root["stages"].expect(!plan.stages.empty(), "a list of one stage or more");
   plan.inputs = read_ports(root["inputs"]);
   plan.outputs = read_ports(root["outputs"]);
+  plan.optional_inputs = read_optional_inputs(root);
+  plan.pinned_defaults = root.texts("pinned_defaults");
+  if (root.has("verification")) {
+    plan.verification = {root["verification"]["status"].text(), root["verification"]["summary"].text()};
+  }
   if (root.has("pinned_values")) {
     const Field pins = root["pinned_values"];
     pins.expect(pins.json().is_object(), "an object");

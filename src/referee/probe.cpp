@@ -41,8 +41,8 @@ std::vector<Trials> planned_trials(const Strings& typed) {
 
 void check_profile_name(const std::string& path) {
   if (is_folder(path)) fail("{} is a folder; name a file, as in -o mine.toml", in_quotes(path));
-  if (!path.ends_with(".toml") && access(path.c_str(), F_OK) == 0) {
-    fail("the profile would take the place of {}; name a .toml file", in_quotes(path));
+  if (access(path.c_str(), F_OK) == 0) {
+    fail("the profile would take the place of {}; name a new .toml file, or move that one away", in_quotes(path));
   }
 }
 
@@ -62,7 +62,7 @@ std::string heading(const ProbeOptions& options, const ProbeReport& report) {
   if (!report.compared) caveats.emplace_back("The command gave no outputs, so wrong results went unnoticed.");
   if (!options.ops.empty()) caveats.emplace_back("Only some operators were tried.");
   return "format = 1\ndescription = \"What a command accepted from onnxfit probe\"\nstanding = \"tested\"\n" +
-         toml_list("sources", {options.referee.command}) + toml_list("caveats", caveats);
+         toml_list("caveats", caveats);
 }
 
 }  // namespace
@@ -111,6 +111,8 @@ ProbeReport probe(const ProbeOptions& options) {
     add_operator(lessons, each, prospects);
     classify(report, each);
   }
+  // The file may have appeared meanwhile. The journal then keeps the answers.
+  check_profile_name(options.path);
   write_file(options.path, heading(options, report) + lessons.toml());
   static_cast<void>(std::remove(journal.c_str()));
   report.runs = referee.runs();

@@ -95,7 +95,8 @@ Referee::~Referee() {
 }
 
 void Referee::keep_journal(const std::string& path) {
-  const std::string heading = fmt::format("onnxfit probe: {} {} {}", printable(options_.command),
+  // The command line may hold a secret, such as a licence key.
+  const std::string heading = fmt::format("onnxfit probe: {:x} {} {}", std::hash<std::string>()(options_.command),
                                           options_.timeout.value_or(0), options_.tolerance.value_or(-1));
   std::string kept = heading + "\n";
   std::ifstream earlier(path);
@@ -139,7 +140,9 @@ Answer Referee::ask(const Model& written, const NamedTensors& data) {
   ++runs_;
   const std::scoped_lock lock(mutex_);
   if (journal_.is_open()) {
-    journal_ << fmt::format("{} {} {:d} {}\n", key, static_cast<int>(answer.kind), answer.compared, answer.message)
+    // The command's own words, after the colon, may echo its arguments.
+    journal_ << fmt::format("{} {} {:d} {}\n", key, static_cast<int>(answer.kind), answer.compared,
+                            answer.message.substr(0, answer.message.find(':')))
              << std::flush;
   }
   answers_.emplace(key, answer);

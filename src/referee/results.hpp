@@ -17,6 +17,8 @@ struct Confirmation {
     /// The user's names for the nodes of the reproducer.
     std::vector<std::string> nodes;
     std::string reproducer;
+    /// The reproducer holds some of the model's own weights, because the command accepts it without them.
+    bool real_weights = false;
   };
 
   /// The command took every device stage.

@@ -8,10 +8,10 @@
 
 namespace onnxfit {
 
-/// report.html: one file that works offline.
+/// report.html: one file that works offline. The report is redacted.
 /// `original` is the user's model, lifted with the pins behind `report.pinned`, if any. `partition`
 /// points into `fitted`, which is canonical; for `cut` it is the user's model as written, without origins.
 /// After a refusal, `partition` has no stages.
-std::string report_html(const Report& report, const Model& original, const Model& fitted, const Partition& partition);
+std::string report_html(Report report, const Model& original, const Model& fitted, const Partition& partition);
 
 }  // namespace onnxfit

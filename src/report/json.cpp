@@ -155,11 +155,9 @@ Json verification_object(const Verification& verification) {
 
 Json confirmation_json(const Confirmation& confirmation) {
   const auto finding = [](const Confirmation::Finding& found) {
-    return Json{{"form", text_or_null(found.form)},
-                {"outcome", found.outcome},
-                {"message", found.message},
-                {"nodes", found.nodes},
-                {"reproducer", found.reproducer}};
+    return Json{{"form", text_or_null(found.form)}, {"outcome", found.outcome},
+                {"message", found.message},         {"nodes", found.nodes},
+                {"reproducer", found.reproducer},   {"real_weights", found.real_weights}};
   };
   return {{"accepted", confirmation.accepted},
           {"outputs_match", confirmation.outputs_match},
@@ -256,7 +254,8 @@ std::string run_json(const RunReport& run) {
                {"stages", list(run.stages, stage)},
                {"total_ms", run.total_ms},
                {"outputs", list(run.outputs, port_json)},
-               {"saved", text_or_null(run.saved)}});
+               {"saved", text_or_null(run.saved)},
+               {"verification", {{"status", run.verification.status}, {"summary", run.verification.summary}}}});
 }
 
 std::string probe_json(const ProbeReport& probe) {

@@ -163,6 +163,7 @@ struct RunReport {
   std::vector<Port> outputs;
   /// Where the outputs went; empty if nowhere.
   std::string saved;
+  Plan::Verification verification;
 };
 
 /// As JSON spells them.

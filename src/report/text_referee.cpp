@@ -15,6 +15,7 @@ std::string finding_text(const Confirmation::Finding& finding, bool in_full, con
       wrapped(fmt::format("  It {} ", verb), finding.form.empty() ? "this model" : printable(finding.form));
   const std::string nodes = finding.nodes.empty() ? "" : ", from " + names_text(finding.nodes, 60, style);
   return text + fmt::format("    {}{}\n", printable(finding.reproducer), nodes) +
+         (finding.real_weights ? "    " + style.warning("It holds real weights, which the fault needs.") + "\n" : "") +
          (in_full ? wrapped("    ", finding.message) : "");
 }
 

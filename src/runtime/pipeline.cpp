@@ -8,6 +8,7 @@
 #include "base/fail.hpp"
 #include "base/progress.hpp"
 #include "base/text.hpp"
+#include "formats/files.hpp"
 #include "runtime/deviation.hpp"
 #include "runtime/pipeline_arrays.hpp"
 #include "runtime/pipeline_frame.hpp"
@@ -61,8 +62,12 @@ ExecutorCheck::Output compare(const std::string& name, const Tensor& expected, c
 }  // namespace
 
 struct Pipeline::State {
+  /// Its stages' `inputs` include the optional ones, since a frame always has those.
   Plan plan;
+  NamedTensors defaults;
+  RecordedVerification verification;
   std::vector<TensorInfo> inputs;
+  std::vector<TensorInfo> optional_inputs;
   std::vector<TensorInfo> outputs;
   std::vector<StageInfo> stages;
   std::deque<StageRunner> runners;
@@ -73,6 +78,8 @@ struct Pipeline::State {
     return runners[stage];
   }
 
+  [[nodiscard]] Frame frame_of(const Arrays& given) const { return {plan, defaults, to_tensors(given)}; }
+
   void advance(size_t stage, Frame& frame) {
     const PlanStage& contract = plan.stages[stage];
     frame.give(contract.outputs, runners[stage].run_timed(frame.take(contract.inputs)));
@@ -82,30 +89,40 @@ struct Pipeline::State {
 
 Pipeline::Pipeline(const std::string& folder, const PipelineOptions& options) : state_(std::make_shared<State>()) {
   if (options.threads < 0) fail("the number of threads cannot be {}", options.threads);
-  const Plan& plan = state_->plan = read_plan(folder);
+  const std::string plan_path = folder + "/" + plan_file_name;
+  const FileStamp opened = stamp_of(plan_path);
+  Plan& plan = state_->plan = read_plan(folder);
+  state_->verification = {plan.verification.status, plan.verification.summary};
+  state_->optional_inputs = describe(plan.optional_inputs);
   state_->inputs = describe(plan.inputs);
   state_->outputs = describe(plan.outputs);
-  state_->spent = spent_tensors(plan);
-  for (const PlanStage& stage : plan.stages) {
+  for (PlanStage& stage : plan.stages) {
     for (const Port& port : stage.inputs) {
       if (!port.type.opaque.empty())
         fail("the input {} is not a tensor, and only tensors can be fed", in_quotes(port.name));
     }
-    state_->stages.push_back(
-        {stage.file, std::string(place_name(stage.place)), describe(stage.inputs), describe(stage.outputs)});
+    state_->stages.push_back({stage.file, std::string(place_name(stage.place)), describe(stage.inputs),
+                              describe(stage.outputs), describe(stage.optional_inputs)});
     const SessionOptions session{.threads = options.threads,
                                  .provider = stage.place == Place::device ? options.provider : "",
                                  .library = options.ort_library};
-    state_->runners.emplace_back(folder, stage, session);
+    const NamedTensors& defaults = state_->runners.emplace_back(folder, stage, session).defaults();
+    state_->defaults.insert(defaults.begin(), defaults.end());
+    stage.inputs.insert(stage.inputs.end(), stage.optional_inputs.begin(), stage.optional_inputs.end());
   }
+  state_->spent = spent_tensors(plan);
+  if (stamp_of(plan_path) != opened)
+    fail("{} was replaced while it was being opened; open it again", in_quotes(folder));
 }
 
 const std::vector<TensorInfo>& Pipeline::inputs() const { return state_->inputs; }
+const std::vector<TensorInfo>& Pipeline::optional_inputs() const { return state_->optional_inputs; }
+const RecordedVerification& Pipeline::verification() const { return state_->verification; }
 const std::vector<TensorInfo>& Pipeline::outputs() const { return state_->outputs; }
 const std::vector<StageInfo>& Pipeline::stages() const { return state_->stages; }
 
 Arrays Pipeline::run(const Arrays& inputs) const {
-  Frame frame(state_->plan, to_tensors(inputs));
+  Frame frame = state_->frame_of(inputs);
   for (size_t stage = 0; stage < state_->runners.size(); ++stage) {
     checkpoint();
     state_->advance(stage, frame);
@@ -120,7 +137,7 @@ Stream Pipeline::stream(FrameSource source, size_t queue_size) const {
   steps.first = [state = state_, source = std::move(source)]() -> std::optional<Frame> {
     const std::optional<Arrays> inputs = source();
     if (!inputs) return std::nullopt;
-    return Frame(state->plan, to_tensors(*inputs));
+    return state->frame_of(*inputs);
   };
   for (size_t stage = 0; stage < state_->runners.size(); ++stage) {
     steps.stages.emplace_back([state = state_, stage](Frame& frame) { state->advance(stage, frame); });
@@ -137,7 +154,7 @@ ExecutorCheck Pipeline::check(size_t stage, const Arrays& inputs, double toleran
   StageRunner& runner = state_->runner(stage);
   if (!runner.is_replaced()) fail("stage {} has no executor to check; replace it first", stage);
   const std::vector<PlanStage>& contracts = state_->plan.stages;
-  Frame frame(state_->plan, to_tensors(inputs));
+  Frame frame = state_->frame_of(inputs);
   for (size_t i = 0; i < stage; ++i) {
     frame.give(contracts[i].outputs, state_->runners[i].run_file(frame.take(contracts[i].inputs)));
   }

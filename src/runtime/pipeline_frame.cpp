@@ -12,11 +12,17 @@ namespace onnxfit {
 namespace {
 
 /// Data for the original model may still hold an input that was pinned, as long as it agrees.
-void check_pinned(const std::string& name, const Tensor& tensor, const std::vector<double>& pinned) {
+void check_pinned(const std::string& name, const Tensor& tensor, const PinnedNumbers& pinned) {
   if (is_arithmetic(tensor.dtype()) && (pinned.size() == 1 || std::ssize(pinned) == tensor.size())) {
-    const auto expected = Tensor::from_doubles(tensor.dtype(), {std::ssize(pinned)}, pinned).doubles();
+    PinnedNumbers expected = pinned;
+    if (is_float(tensor.dtype())) {
+      const std::vector<double> unrounded(pinned.begin(), pinned.end());
+      expected = pinned_numbers(Tensor::from_doubles(tensor.dtype(), {std::ssize(pinned)}, unrounded));
+    }
     size_t i = 0;
-    if (std::ranges::all_of(tensor.doubles(), [&](double x) { return x == expected[i++ % expected.size()]; })) return;
+    if (std::ranges::all_of(pinned_numbers(tensor),
+                            [&](PinnedNumber x) { return x == expected[i++ % expected.size()]; }))
+      return;
   }
   fail("the input {} was pinned to another value when the model was fitted; leave it out, or fit again",
        in_quotes(name));
@@ -25,9 +31,14 @@ void check_pinned(const std::string& name, const Tensor& tensor, const std::vect
 void check_names(const Plan& plan, const NamedTensors& inputs) {
   Strings names;
   for (const Port& port : plan.inputs) names.push_back(port.name);
+  for (const Port& port : plan.optional_inputs) names.push_back(port.name);
   const std::set<std::string_view> known(names.begin(), names.end());
   for (const auto& [name, tensor] : inputs) {
     if (known.contains(name)) continue;
+    if (std::ranges::count(plan.pinned_defaults, name) > 0) {
+      fail("the input {} was fixed at its default value, as the target needs; leave it out, or fit again with --value",
+           in_quotes(name));
+    }
     const auto pinned = plan.pinned_values.find(name);
     if (pinned == plan.pinned_values.end()) {
       fail("the model has no input {}, only {}{}", in_quotes(name), names.empty() ? "constants" : quoted_list(names),
@@ -37,17 +48,10 @@ void check_names(const Plan& plan, const NamedTensors& inputs) {
   }
 }
 
-/// Sizes with one name must be equal, because rewrites rely on that.
-void check_named_sizes(const Port& port, const Tensor& tensor, std::map<std::string, int64_t>& sizes) {
-  for (size_t axis = 0; port.type.shape && axis < port.type.shape->size(); ++axis) {
-    const auto name = (*port.type.shape)[axis].name();
-    if (!name) continue;
-    const int64_t size = sizes.try_emplace(*name, tensor.dims()[axis]).first->second;
-    if (size != tensor.dims()[axis]) {
-      fail("the input {} is {}, but must be {}, and {} is {} elsewhere", in_quotes(port.name), type_of(tensor).text(),
-           printable(port.type.text()), in_quotes(*name), size);
-    }
-  }
+/// Sizes of one name need not be equal: exporters give one name to unequal sizes, and ONNX Runtime runs those.
+void check_type(const Port& port, const Tensor& tensor) {
+  if (types_agree(port.type, type_of(tensor))) return;
+  fail("the input {} is {}, but must be {}", in_quotes(port.name), type_of(tensor).text(), printable(port.type.text()));
 }
 
 /// The further entries in which `Session::run` gives an output that is no tensor.
@@ -58,19 +62,21 @@ Map parts_of(const std::string& name, const Map& all) {
 
 }  // namespace
 
-Frame::Frame(const Plan& plan, const NamedTensors& inputs) {
+Frame::Frame(const Plan& plan, const NamedTensors& defaults, const NamedTensors& inputs) {
   check_names(plan, inputs);
-  std::map<std::string, int64_t> sizes;
   for (const Port& port : plan.inputs) {
     const auto found = inputs.find(port.name);
     if (found == inputs.end()) fail("the input {} ({}) is missing", in_quotes(port.name), printable(port.type.text()));
-    if (!types_agree(port.type, type_of(found->second))) {
-      fail("the input {} is {}, but must be {}", in_quotes(port.name), type_of(found->second).text(),
-           printable(port.type.text()));
-    }
-    check_named_sizes(port, found->second, sizes);
+    check_type(port, found->second);
   }
   give(plan.inputs, inputs);
+  for (const Port& port : plan.optional_inputs) {
+    const NamedTensors& source = inputs.contains(port.name) ? inputs : defaults;
+    // No stage has the default of an input that none reads.
+    if (!source.contains(port.name)) continue;
+    check_type(port, source.at(port.name));
+    give({port}, source);
+  }
 }
 
 NamedTensors Frame::take(const std::vector<Port>& ports) const {

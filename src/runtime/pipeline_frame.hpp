@@ -13,7 +13,7 @@ namespace onnxfit {
 class Frame {
  public:
   /// Throws `Error` naming an input that is missing, unknown, or of the wrong type or shape.
-  Frame(const Plan& plan, const NamedTensors& inputs);
+  Frame(const Plan& plan, const NamedTensors& defaults, const NamedTensors& inputs);
 
   /// The tensors for these ports, in the ports' layouts.
   [[nodiscard]] NamedTensors take(const std::vector<Port>& ports) const;

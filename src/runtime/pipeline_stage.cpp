@@ -6,6 +6,7 @@
 
 #include "base/fail.hpp"
 #include "base/text.hpp"
+#include "partition/default_inputs.hpp"
 #include "partition/layout.hpp"
 #include "runtime/pipeline_arrays.hpp"
 
@@ -30,7 +31,41 @@ Type type_of(const Tensor& tensor) { return {tensor.dtype(), to_shape(tensor.dim
 
 StageRunner::StageRunner(const std::string& folder, const PlanStage& contract, SessionOptions options)
     : contract_(contract), path_(stage_path(folder, contract)), options_(std::move(options)) {
-  read_stage(folder, contract);
+  Strings paths;
+  model_ = read_stage(folder, contract, &paths);
+  paths.push_back(path_);
+  for (const std::string& path : paths) files_.emplace(path, stamp_of(path));
+  for (const Value* constant : contract.optional_inputs.empty() ? std::vector<Value*>() : model_->graph->constants()) {
+    if (std::ranges::count(contract.optional_inputs, constant->name, &Port::name) == 0) continue;
+    defaults_.emplace(constant->name, *constant->constant());
+  }
+}
+
+/// Throws `Error` for a file that was written over, since its mapping has changed with it.
+bool StageRunner::files_are_in_place() const {
+  bool in_place = true;
+  for (const auto& [path, opened] : files_) {
+    const FileStamp now = stamp_of(path);
+    if (now == opened) continue;
+    if (now.device == opened.device && now.inode == opened.inode) {
+      fail("{} was overwritten after the pipeline was opened; open it again", in_quotes(file_name_of(path)));
+    }
+    in_place = false;
+  }
+  return in_place;
+}
+
+/// From its path if possible, where ONNX Runtime needs no copy of the weights and sees them as constants at any size.
+Session StageRunner::load() const {
+  if (files_are_in_place() && defaults_.empty()) {
+    try {
+      Session session(path_, options_);
+      if (files_are_in_place()) return session;
+    } catch (const Error&) {
+      if (files_are_in_place()) throw;
+    }
+  }
+  return Session(with_defaults_as_inputs(*model_, defaults_), options_);
 }
 
 void StageRunner::replace(Executor executor) {
@@ -52,12 +87,13 @@ const Session& StageRunner::session() {
   for (const bool optimize : {true, false}) {
     try {
       options_.optimize = optimize;
-      session_.emplace(path_, options_);
+      session_.emplace(load());
       break;
     } catch (const Error& error) {
       if (!optimize) fail("cannot load the stage {}: {}", in_quotes(contract_.file), error.what());
     }
   }
+  model_.reset();
   return *session_;
 }
 

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
 
+#include "formats/files.hpp"
 #include "onnxfit/pipeline.hpp"
 #include "partition/plan.hpp"
 #include "runtime/session.hpp"
@@ -16,6 +18,9 @@ class StageRunner {
  public:
   /// Checks the stage's file against `contract`, which must outlive this.
   StageRunner(const std::string& folder, const PlanStage& contract, SessionOptions options);
+
+  /// The values that its file has for its optional inputs.
+  [[nodiscard]] const NamedTensors& defaults() const { return defaults_; }
 
   void replace(Executor executor);
   [[nodiscard]] bool is_replaced() const { return replacement() != nullptr; }
@@ -37,13 +42,20 @@ class StageRunner {
 
   [[nodiscard]] std::shared_ptr<Replacement> replacement() const;
   const Session& session();
+  [[nodiscard]] Session load() const;
+  [[nodiscard]] bool files_are_in_place() const;
   NamedTensors run_executor(Replacement& replacement, const NamedTensors& inputs) const;
 
   const PlanStage& contract_;
   std::string path_;
   SessionOptions options_;
+  NamedTensors defaults_;
+  /// The stage's file and its external data, as they were when it was opened.
+  std::map<std::string, FileStamp> files_;
 
   std::mutex loading_;
+  /// Until it is loaded. Its mappings keep the files' contents, even once they are replaced or deleted.
+  std::optional<Model> model_;
   std::optional<Session> session_;
 
   /// Guards the two members below.

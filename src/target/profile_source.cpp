@@ -6,12 +6,16 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
+#include <map>
 #include <memory>
+#include <sstream>
 
 #include "base/embedded.hpp"
 #include "base/fail.hpp"
+#include "base/limits.hpp"
 #include "base/text.hpp"
 #include "target/profile.hpp"
+#include "target/profile_field.hpp"
 
 namespace onnxfit {
 namespace {
@@ -22,6 +26,11 @@ constexpr std::string_view extension = ".toml";
 bool is_file(const std::string& path) {
   struct stat status = {};
   return stat(path.c_str(), &status) == 0 && !S_ISDIR(status.st_mode);
+}
+
+bool is_pipe(const std::string& path) {
+  struct stat status = {};
+  return stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode);
 }
 
 std::string stem_of(std::string_view path) {
@@ -82,6 +91,39 @@ ProfileSource find_profile(const std::string& spec, const ProfileSource* extende
       variants.empty() ? did_you_mean(name, builtins) : "; did you mean '" + join(variants, "' or '") + "'?";
   if (hint.empty()) hint = "; name a .toml file or one of " + join(builtins, ", ");
   fail("unknown target {}{}", in_quotes(name), hint);
+}
+
+std::vector<ProfileSource> profile_chain(const std::string& spec) {
+  if (spec.empty() || spec == "onnx" || is_pipe(spec)) return {};
+  std::vector<ProfileSource> chain = {find_profile(spec, nullptr)};
+  // Loading the profile reports a circle.
+  while (!chain.back().builtin && std::ssize(chain) <= limits::nesting) {
+    const Field file(chain.back());
+    const std::optional<Field> extends = file.find("extends");
+    if (!extends) break;
+    const std::string& parent = extends->raw_text();
+    chain.push_back(extends->located([&] { return find_profile(parent, &chain.back()); }));
+  }
+  return chain;
+}
+
+std::string text_without_references(const ProfileSource& source) {
+  // An entry lasts until the line on which the next begins.
+  std::map<int, bool> kept_from;
+  const Field file(source);
+  for (const Field& entry : file.entries()) {
+    const std::string place = entry.place();
+    kept_from[std::stoi(place.substr(place.rfind(':') + 1))] = entry.key() != "extends" && entry.key() != "sources";
+  }
+  std::istringstream lines(source.text);
+  std::string text;
+  bool kept = false;
+  int number = 1;
+  for (std::string line; std::getline(lines, line); ++number) {
+    if (kept_from.contains(number)) kept = kept_from[number];
+    if (kept) text += (line.starts_with("\xEF\xBB\xBF") ? line.substr(3) : line) + '\n';
+  }
+  return text;
 }
 
 }  // namespace onnxfit

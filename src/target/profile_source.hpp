@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 namespace onnxfit {
 
@@ -19,5 +20,11 @@ struct ProfileSource {
 /// Finds NAME or a file, either with an optional @VERSION. A relative path starts at the folder of
 /// `extended_by`, if there is one. Throws `Error`, with a suggestion, if there is no such profile.
 ProfileSource find_profile(const std::string& spec, const ProfileSource* extended_by);
+
+/// The profile and those that it extends, in that order. A profile from a pipe can be read only once, and is left out.
+std::vector<ProfileSource> profile_chain(const std::string& spec);
+
+/// A profile's text without its top-level `extends` and `sources`, which may hold paths and command lines.
+std::string text_without_references(const ProfileSource& source);
 
 }  // namespace onnxfit

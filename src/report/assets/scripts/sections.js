@@ -117,11 +117,11 @@ function verification({ report }, explorer) {
 function confirmation({ report }, explorer) {
   const { findings, profile } = report.confirmation ?? {};
   if (!findings?.length) return false;
-  const cells = ({ form, outcome, message, nodes, reproducer }) => [
+  const cells = ({ form, outcome, message, nodes, reproducer, real_weights: real }) => [
     form ?? "Nothing could be learned",
     [badge("refused", outcome), html("span.line.faint", message)],
     nodeLinks(nodes, explorer),
-    html("code", reproducer),
+    [html("code", reproducer), real && html("span.line", "Holds real weights, which the fault needs")],
   ];
   return [
     "Learned from your command",

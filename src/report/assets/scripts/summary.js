@@ -10,7 +10,7 @@ const statusWords = {
 };
 
 export function modelName({ report }) {
-  return report.model.path?.split("/").at(-1) ?? "The model";
+  return report.model.path ?? "The model";
 }
 
 function verdict(model) {

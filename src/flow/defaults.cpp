@@ -1,0 +1,172 @@
+#include "flow/defaults.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <span>
+#include <unordered_set>
+
+#include "base/text.hpp"
+#include "graph/schema.hpp"
+#include "opsets/lift.hpp"
+#include "partition/default_inputs.hpp"
+#include "shapes/infer.hpp"
+
+namespace onnxfit {
+namespace {
+
+/// Where layers take what training sets.
+bool takes_weights(const Node& node, size_t slot) {
+  if (node.op == "Gather") return slot == 0 && node.input(0)->rank().value_or(2) == 2;
+  if (node.is_any("MatMul Gemm MatMulInteger Einsum")) return true;
+  if (node.is_any("QLinearConv QLinearMatMul")) return slot == 3;
+  if (node.is_any("RNN GRU LSTM")) return slot == 1 || slot == 2;
+  const bool layer =
+      node.is_any("Conv ConvTranspose ConvInteger DeformConv PRelu") || node.op.ends_with("Normalization");
+  return layer && slot == 1;
+}
+
+/// The constant that a value is a transposed, converted or quantized form of, if any.
+const Value* stored_form(const Value* value) {
+  while (value && value->producer()) {
+    const Node& node = *value->producer();
+    const bool quantizes = op_type_of(node.op).ends_with("Quant") || node.is_any("QuantizeLinear DequantizeLinear");
+    if (!quantizes && !node.is_any("Transpose Reshape Squeeze Unsqueeze Cast Identity Slice Concat")) return nullptr;
+    value = node.input(0);
+  }
+  return value && value->constant() ? value : nullptr;
+}
+
+/// An exporter that lists weights lists them all, whereas a default, even an adapter's matrix, is listed beside
+/// weights that are not.
+bool lists_its_weights(const Graph& graph) {
+  std::unordered_set<const Value*> weights;
+  for (const Node* node : graph.all_nodes()) {
+    for (size_t slot = 0; slot < node->inputs().size(); ++slot) {
+      if (node->input(slot) && takes_weights(*node, slot)) weights.insert(stored_form(node->input(slot)));
+    }
+  }
+  weights.erase(nullptr);
+  int64_t surplus = 0;
+  for (const Value* weight : weights) surplus += weight->constant()->size() * (weight->listed_as_input ? 1 : -1);
+  return surplus > 0;
+}
+
+Model with_constants(const Model& lifted, const NamedTensors& constants) {
+  Model model = lifted.clone();
+  for (Value* input : std::vector(model.graph->inputs())) {
+    if (!constants.contains(input->name)) continue;
+    model.graph->bind_input(*input, constants.at(input->name));
+    input->listed_as_input = false;
+  }
+  forget_facts(*model.graph);
+  infer(*model.graph);
+  return model;
+}
+
+bool is_worse(const Fitting& a, const Fitting& b) {
+  const auto shortfall = [](const Fitting& fitting) {
+    size_t nodes = 0;
+    for (const Obstacle& obstacle : fitting.obstacles) nodes += std::max<size_t>(obstacle.nodes.size(), 1);
+    return std::pair(!fitting.fits, nodes);
+  };
+  return shortfall(a) > shortfall(b);
+}
+
+/// Starts with all defaults as constants, and gives back the inputs that cost nothing.
+struct Search {
+  const Model& lifted;
+  const Target& target;
+  const FittingOptions& options;
+  NamedTensors constants;
+  Fitting best = fit_to_target(with_constants(lifted, constants), target, options);
+
+  void give_back(std::span<const std::string> names) {
+    NamedTensors rest = constants;
+    for (const std::string& name : names) rest.erase(name);
+    Fitting fitting = fit_to_target(with_constants(lifted, rest), target, options);
+    if (!is_worse(fitting, best)) {
+      constants = std::move(rest);
+      best = std::move(fitting);
+    } else if (names.size() > 1) {
+      give_back(names.first(names.size() / 2));
+      give_back(names.subspan(names.size() / 2));
+    }
+  }
+};
+
+void move_optional(std::vector<Port>& inputs, std::vector<Port>& optional, const NamedTensors& defaults) {
+  const auto has_default = [&](const Port& port) { return defaults.contains(port.name); };
+  std::ranges::copy_if(inputs, std::back_inserter(optional), has_default);
+  std::erase_if(inputs, has_default);
+}
+
+}  // namespace
+
+NamedTensors default_values(const Model& written) {
+  NamedTensors defaults;
+  if (written.ir_version < first_ir_with_defaults) return defaults;
+  for (const Value* constant : written.graph->constants()) {
+    if (constant->listed_as_input) defaults.emplace(constant->name, *constant->constant());
+  }
+  return defaults.empty() || lists_its_weights(*written.graph) ? NamedTensors() : defaults;
+}
+
+Model lift_with_defaults(const Model& written, const NamedTensors& defaults, const Pins& pins) {
+  return defaults.empty() ? lift(written, pins) : lift(with_defaults_as_inputs(written, defaults), pins);
+}
+
+Model with_unfed_defaults(const Model& model, NamedTensors defaults, const NamedTensors& samples) {
+  std::erase_if(defaults, [&](const auto& entry) { return samples.contains(entry.first); });
+  Model copy = model.clone();
+  restore_defaults(copy, defaults);
+  return copy;
+}
+
+Fitting fit_keeping_defaults(const Model& lifted, const NamedTensors& defaults, const Target& target,
+                             const FittingOptions& options) {
+  Strings names;
+  NamedTensors open;
+  for (const Value* input : lifted.graph->inputs()) {
+    if (input->listed_as_input) open.emplace(names.emplace_back(input->name), defaults.at(input->name));
+  }
+  if (names.empty()) return fit_to_target(lifted, target, options);
+
+  // Neither a back end's result nor a file for an old reader has optional inputs.
+  const Backend backend = backend_for(target);
+  const bool may_stay =
+      !backend.convert && !backend.generate && ir_version_for(target.max_opset()) >= first_ir_with_defaults;
+  if (may_stay) {
+    Fitting fitting = fit_to_target(lifted, target, options);
+    if (fitting.fits && fitting.obstacles.empty()) return fitting;
+  }
+  Search search{lifted, target, options, std::move(open)};
+  if (may_stay) search.give_back(names);
+  for (const auto& [name, elements] : search.constants) {
+    search.best.notes.push_back(
+        fmt::format("The target needs the input {} as a constant, so it is fixed at its default value and is an input "
+                    "no more. --value chooses another.",
+                    in_quotes(name)));
+  }
+  return std::move(search.best);
+}
+
+void note_pinned_defaults(Strings& notes, const NamedTensors& defaults, const Pins& pins) {
+  for (const auto& [name, numbers] : pins.values) {
+    if (!defaults.contains(name)) continue;
+    notes.push_back(
+        fmt::format("--value replaces the default value of {}, which is an input no more.", in_quotes(name)));
+  }
+}
+
+void record_defaults(Plan& plan, const NamedTensors& defaults) {
+  move_optional(plan.inputs, plan.optional_inputs, defaults);
+  for (PlanStage& stage : plan.stages) move_optional(stage.inputs, stage.optional_inputs, defaults);
+  for (const auto& [name, elements] : defaults) {
+    if (std::ranges::count(plan.optional_inputs, name, &Port::name) == 0 && !plan.pinned_values.contains(name)) {
+      plan.pinned_defaults.push_back(name);
+    }
+  }
+}
+
+}  // namespace onnxfit

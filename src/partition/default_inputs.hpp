@@ -1,0 +1,18 @@
+#pragma once
+
+#include "formats/arrays.hpp"
+#include "graph/model.hpp"
+
+// An input with a default value has two forms: a constant, as in a file, and an input. Both are `listed_as_input`.
+namespace onnxfit {
+
+/// Before it, every initializer is listed as an input, and none can be overridden.
+inline constexpr int64_t first_ir_with_defaults = 4;
+
+/// A copy in which the listed constants that `defaults` names are inputs.
+Model with_defaults_as_inputs(const Model& model, const NamedTensors& defaults);
+
+/// The other way, in place.
+void restore_defaults(Model& model, const NamedTensors& defaults);
+
+}  // namespace onnxfit
