@@ -123,8 +123,8 @@ def test_samples_for_no_input_are_refused(onnxfit, tmp_path, samples, cause):
     assert cause in onnxfit("fit", save_model(tmp_path / "m.onnx", TWO_INPUTS), *flags, "-o", "out", status=2).stderr
 
 
-def test_masked_scores_as_an_output_are_not_called_a_fault(onnxfit, tmp_path):
+def test_masked_scores_as_an_output_are_those_of_the_runtime(onnxfit, tmp_path):
     text = """(float[1,2,3,4] q, float[1,2,3,4] k, float[1,2,3,4] v) => (float[1,2,3,4] y, float[1,2,3,3] scores) {
         y, "", "", scores = Attention<is_causal = 1, qk_matmul_output_mode = 2>(q, k, v) }"""
     path = save_model(tmp_path / "model.onnx", text, opset=23)
-    assert "Not verified" in onnxfit("fit", path, "--deny", "Attention", "-o", "out").stdout
+    assert "Verified" in onnxfit("fit", path, "--deny", "Attention", "-o", "out").stdout

@@ -57,15 +57,10 @@ def test_attention_with_a_wholly_masked_row(onnxfit, tmp_path, causal):
     assert_same_results(model, tmp_path / "out", make_inputs(model) | {"m": mask})
 
 
-# ONNX Runtime refuses each of these, or departs from the specification.
+# ONNX Runtime refuses each of these.
 BY_THE_SPECIFICATION = {
     "LSTM": """(float[4,4,2] x, float[1,12,2] W, float[1,12,3] R) => (float[4,4,1,3] y) {
         y = LSTM<hidden_size=3, layout=1>(x, W, R) }""",
-    "Resize": """(float[1,1,5,7] x) => (float[1,1,3,4] y) <float[4] s = {1,1,0.7,0.6}> {
-        y = Resize<mode="linear", coordinate_transformation_mode="align_corners">(x, "", s) }""",
-    "Attention": """(float[2,4,3,2] q, float[2,2,5,2] k, float[2,2,5,3] v, float[3,4] m)
-        => (float[2,4,3,3] y, float[2,4,3,5] s) {
-        y, "", "", s = Attention<softcap=0.7, qk_matmul_output_mode=3>(q, k, v, m) }""",
     "DeformConv": """(float[2,4,5,4] x, float[6,2,2,3] W, float[2,24,2,2] shift, float[6] B, float[2,12,2,2] mask)
         => (float[2,6,2,2] y) { y = DeformConv<group=2, offset_group=2, strides=[2,1]>(x, W, shift, B, mask) }""",
     "DFT": """(float[2,5,2] x) => (float[2,8,1] y) { y = DFT<inverse=1, onesided=1>(x) }""",
@@ -82,3 +77,34 @@ def test_rules_follow_the_specification(onnxfit, tmp_path, op):
     expected = ReferenceEvaluator(onnx.load(model)).run(None, inputs)
     for want, got in zip(expected, run_ort(fitted, inputs).values(), strict=True):
         np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-5)
+
+
+# Here ONNX Runtime departs from the specification, and the rules give its numbers.
+BY_THE_RUNTIME = {
+    "corners of a fractional length": """(float[1,1,5,7] x) => (float[1,1,3,4] y) <float[4] s = {1,1,0.7,0.6}> {
+        y = Resize<mode="linear", coordinate_transformation_mode="align_corners">(x, "", s) }""",
+    "scales that keep the shape": """(float[1,1,4,4] x) => (float[1,1,4,4] y) <float[4] s = {1,1,1.1,1.2}> {
+        r = Resize<mode="linear">(x, "", s) y = Neg(r) }""",
+    "a stride above the kernel": """(float[1,2,3] x, float[2,2,1] W) => (float[1,2,7] y) {
+        y = ConvTranspose<strides=[3], auto_pad="SAME_UPPER">(x, W) }""",
+    "a clipped window": """(float[1,2,2] x) => (float[1,2,1] y) {
+        y = AveragePool<kernel_shape=[3], strides=[2], count_include_pad=1>(x) }""",
+}
+
+
+@pytest.mark.parametrize("opset", [17, 21])
+@pytest.mark.parametrize("name", BY_THE_RUNTIME)
+def test_rules_follow_the_runtime(onnxfit, tmp_path, name, opset):
+    model = save_model(tmp_path / "model.onnx", BY_THE_RUNTIME[name], opset=opset)
+    onnxfit("fit", model, "--deny", op_types(model)[0], "--no-verify", "-o", "out")
+    assert_same_results(model, tmp_path / "out")
+
+
+def test_an_average_on_which_runtimes_disagree_keeps_its_operator_and_opset(onnxfit, tmp_path):
+    text = """(float[1,1,4] x) => (float[1,1,3] y) {
+        y = AveragePool<kernel_shape=[3], strides=[2], pads=[1,1], ceil_mode=1, count_include_pad=1>(x) }"""
+    old, new = (save_model(tmp_path / f"{opset}.onnx", text, opset=opset) for opset in (17, 19))
+    onnxfit("fit", old, "--deny", "AveragePool", "--no-verify", "-o", "out", status=1)
+    onnxfit("fit", old, "--opset", "19", "--no-verify", "-o", "out", status=1)
+    onnxfit("fit", new, "--opset", "17", "--no-verify", "-o", "out")
+    assert_same_results(new, tmp_path / "out")

@@ -11,6 +11,7 @@
 #include "formats/onnx_fields.hpp"
 #include "formats/onnx_types.hpp"
 #include "graph/schema.hpp"
+#include "graph/symbols.hpp"
 
 namespace onnxfit {
 namespace {
@@ -20,8 +21,7 @@ constexpr size_t large_bytes = 1024;
 
 bool is_large(const Tensor& tensor) { return tensor.dtype() != DType::string && tensor.byte_size() >= large_bytes; }
 
-std::string inner_dim_name(const Dim& dim) { return dim.name().value_or(""); }
-std::string interface_dim_name(const Dim& dim) { return dim.is_anonymous() ? "" : dim.name().value_or(dim.text()); }
+std::string inner_dim_name(const Dim& dim) { return dim.name() ? distinct_name(dim) : ""; }
 
 Type type_of(const Tensor& tensor) { return {tensor.dtype(), to_shape(tensor.dims())}; }
 
@@ -112,7 +112,7 @@ class ModelEncoder {
         constant_inputs.emplace_back(value, value->listed_as_input ? value->type : type_of(*value->known));
     }
 
-    const DimNamer dim_name = is_main ? interface_dim_name : inner_dim_name;
+    const DimNamer dim_name = is_main ? distinct_name : inner_dim_name;
     for (const Value* value : graph.inputs()) value_info(proto::Graph::input, *value, value->type, dim_name);
     for (const auto& [value, type] : constant_inputs) value_info(proto::Graph::input, *value, type, dim_name);
     for (const Value* value : graph.outputs()) value_info(proto::Graph::output, *value, value->type, dim_name);

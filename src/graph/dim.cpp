@@ -7,14 +7,13 @@
 
 #include "base/fail.hpp"
 #include "base/text.hpp"
+#include "graph/symbols.hpp"
 
 namespace onnxfit {
 namespace {
 
 using Term = Dim::Term;
 
-/// Starts the name of an anonymous symbol; files do not use control characters for theirs.
-constexpr char anonymous_mark = '\x01';
 // A size whose expression outgrows these becomes unknown, which keeps long chains linear.
 constexpr size_t most_terms = 16;
 constexpr size_t most_factors = 8;
@@ -64,7 +63,7 @@ std::optional<std::string> Dim::name() const {
   if (!terms_ || terms_->size() != 1 || is_anonymous()) return std::nullopt;
   const Term& term = terms_->front();
   if (term.coefficient != 1 || term.symbols.size() != 1) return std::nullopt;
-  return term.symbols[0];
+  return without_qualifiers(term.symbols[0]);
 }
 
 bool Dim::is_anonymous() const {
@@ -82,7 +81,7 @@ std::vector<Term> Dim::terms() const {
   return value_ == 0 ? std::vector<Term>{} : std::vector<Term>{{{}, value_}};
 }
 
-std::string Dim::text() const { return is_anonymous() ? "?" : key(); }
+std::string Dim::text() const { return is_anonymous() ? "?" : without_qualifiers(key()); }
 
 std::string Dim::key() const {
   if (!terms_) return std::to_string(value_);
@@ -172,12 +171,12 @@ Dim floor_div(const Dim& a, const Dim& b) {
   if (b == 0) return Dim::unknown();
   if (a.is_static() && b.is_static()) return floor_quotient(a.value_, b.value_);
 
-  // floor((b*q + r) / b) = q + floor(r / b), so that equal quotients get equal symbols.
+  // floor((b*q + r) / b) = q + floor(r / b), so that equal quotients get equal symbols, and none is negative.
   std::vector<Term> whole;
   std::vector<Term> rest;
   for (Term& term : a.terms()) {
-    const bool divides = b.is_static() && b.value_ > 0 && (term.symbols.empty() || term.coefficient % b.value_ == 0);
-    if (divides) {
+    if (b.is_static() && b.value_ > 0 &&
+        (term.symbols.empty() || term.coefficient < 0 || term.coefficient % b.value_ == 0)) {
       whole.push_back({term.symbols, floor_quotient(term.coefficient, b.value_)});
       term.coefficient = ((term.coefficient % b.value_) + b.value_) % b.value_;
     }

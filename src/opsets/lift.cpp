@@ -10,6 +10,7 @@
 #include "formats/onnx_library.hpp"
 #include "graph/schema.hpp"
 #include "opsets/functions.hpp"
+#include "opsets/size_names.hpp"
 #include "opsets/upgrade.hpp"
 #include "shapes/infer.hpp"
 #include "shapes/signature.hpp"
@@ -47,19 +48,9 @@ void make_names_unique(Graph& graph, std::unordered_set<std::string>& seen) {
   std::ranges::for_each(graph.constants(), claim);
   for (const Node* node : graph.nodes()) std::ranges::for_each(node->outputs(), claim);
   for (const Node* node : graph.nodes()) {
+    // A custom operator may know its body's inputs and outputs by name, and nothing inlines that body.
+    if (!newest_schema(node->op)) continue;
     for (const Body& body : node->bodies()) make_names_unique(*body.graph, seen);
-  }
-}
-
-/// Keeps a size's name as a fact only where it surely means one number.
-void distrust_vague_names(Graph& graph) {
-  for (Value* input : graph.inputs()) {
-    if (!input->type.shape) continue;
-    const Shape declared = *input->type.shape;
-    for (Dim& size : *input->type.shape) {
-      if (size.name() && (!names_one_size(*size.name()) || std::ranges::count(declared, size) > 1))
-        size = Dim::unknown();
-    }
   }
 }
 
@@ -91,8 +82,8 @@ void infer_afresh(Graph& graph, const std::unordered_map<std::string, Dim>& pinn
   }
 }
 
-/// What each size name of the inputs has become.
-std::unordered_map<std::string, Dim> input_sizes(const Model& model) {
+/// The size names of the inputs that were pinned.
+std::unordered_map<std::string, Dim> pinned_sizes(const Model& model) {
   std::unordered_map<std::string_view, const Type*> declared;
   for (const auto& [name, type] : *model.declared_types) declared.emplace(name, &type);
   std::unordered_map<std::string, Dim> sizes;
@@ -100,7 +91,8 @@ std::unordered_map<std::string, Dim> input_sizes(const Model& model) {
     const Shape before = declared.at(input->name)->shape.value_or(Shape());
     for (size_t axis = 0; axis < before.size(); ++axis) {
       const std::optional<std::string> name = before[axis].name();
-      if (name && names_one_size(*name)) sizes.emplace(*name, (*input->type.shape)[axis]);
+      const Dim& size = (*input->type.shape)[axis];
+      if (name && names_one_size(*name) && size.is_static()) sizes.emplace(*name, size);
     }
   }
   return sizes;
@@ -130,13 +122,13 @@ Model lift(const Model& written, const Pins& pins) {
     make_names_unique(graph, seen);
   }
   pin(model, pins);
-  distrust_vague_names(graph);
+  separate_named_sizes(graph);
   drop_input_listings(graph);
 
   upgrade(graph, model.opset());
   inline_functions(model);
   check_forms_in_bodies(graph);
-  infer_afresh(graph, input_sizes(model));
+  infer_afresh(graph, pinned_sizes(model));
   finish_upgrade(graph);
   model.canonical = true;
   return model;

@@ -6,6 +6,7 @@
 
 #include "base/fail.hpp"
 #include "graph/schema.hpp"
+#include "opsets/size_names.hpp"
 #include "opsets/spelling.hpp"
 
 namespace onnxfit {
@@ -116,6 +117,7 @@ Model lower(const Model& canonical, int opset) {
       model.ir_version = std::max(model.ir_version, free_initializers_ir);
     }
   }
+  name_inner_sizes(*model.graph);
   restore_interface(model);
   import_used_domains(model);
   model.canonical = false;

@@ -11,6 +11,7 @@
 #include "opsets/history.hpp"
 #include "shapes/geometry.hpp"
 #include "shapes/operands.hpp"
+#include "shapes/pooling.hpp"
 
 namespace onnxfit {
 namespace {
@@ -46,6 +47,7 @@ class Speller {
       int since = std::numeric_limits<int>::max();
     };
     static const std::unordered_map<std::string_view, Change> changes = {
+        {"AveragePool", {&Speller::restate_average_pool}},
         {"DequantizeLinear", {&Speller::restate_quantization}},
         {"DFT", {&Speller::restate_dft, 20}},
         {"Gather", {&Speller::restate_gather, counts_from_the_end}},
@@ -93,6 +95,17 @@ class Speller {
     if (!node_.output()->type.shape) return;
     const std::optional<Ints> sizes = known_ints(node_.input(1));
     if (sizes && std::ranges::count(*sizes, 0) == 0) out_.attributes.erase("allowzero");
+  }
+
+  void restate_average_pool() {
+    out_.attributes.erase(divides_by_kernel);
+    if (node_.int_attr("count_include_pad") == 0) return;
+    const bool overhangs = node_.int_attr("ceil_mode") != 0 && may_overhang(node_);
+    if (!node_.has_attr(divides_by_kernel)) {
+      if (overhangs) needs(19, "count_include_pad with ceil_mode");
+    } else if (opset_ >= 19 && overhangs) {
+      out_.fault = "count_include_pad with ceil_mode gives other numbers from opset 19";
+    }
   }
 
   void restate_roi_align() {

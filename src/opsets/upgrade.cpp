@@ -9,8 +9,10 @@
 #include "graph/copy.hpp"
 #include "graph/schema.hpp"
 #include "opsets/history.hpp"
+#include "shapes/geometry.hpp"
 #include "shapes/infer.hpp"
 #include "shapes/operands.hpp"
+#include "shapes/pooling.hpp"
 
 namespace onnxfit {
 namespace {
@@ -110,6 +112,19 @@ void upgrade_batch_normalization(Node& node) {
   }
 }
 
+/// Before opset 12 the mask is left open at inference, and ONNX Runtime gives zeros. Before 10 it is no bool.
+void upgrade_dropout(Node& node, int opset) {
+  if (node.is_output_used(1) && node.input(0)) {
+    const DType declared = node.output(1)->dtype();
+    const DType dtype = opset >= 10 ? DType::boolean : is_float(declared) ? declared : DType::float32;
+    Node& zeros = add_before(node, "ConstantOfShape", {add_before(node, "Shape", {node.input(0)}).output()});
+    zeros.attributes.set({"value", Tensor::scalar(dtype, 0).reshaped({1})});
+    copy_description(*node.output(1), *zeros.output());
+    node.output(1)->replace_uses_with(*zeros.output());
+  }
+  node.omit_output(1);
+}
+
 /// Opset 8's Scan has a batch axis, so it is a Scan over the batch that holds the later kind.
 void unbatch_scan(Node& old) {
   if (old.input(0)) fail("{} has opset 8's sequence lengths, which ONNX dropped in opset 9", old.label());
@@ -161,6 +176,10 @@ void upgrade_node(Node& node, int opset) {
   if (node.op == "GridSample" && node.string_attr("mode").starts_with("bi")) {
     node.attributes.set({"mode", node.string_attr("mode").substr(2)});
   }
+  if (node.op == "Dropout" && opset < 12 && node.output(1)) upgrade_dropout(node, opset);
+  if (node.op == "AveragePool" && opset < 19 && node.int_attr("count_include_pad") != 0)
+    node.attributes.set({std::string(divides_by_kernel), 1});
+  if (node.is_any("AveragePool ConvTranspose LpPool MaxPool")) node.attributes.set({unfinished, 1});
   if (node.op == "GroupNormalization" && opset < 21) node.attributes.set({unfinished, 1});
   if (node.is_any("Softmax LogSoftmax Hardmax") && opset < 13) {
     node.attributes.set({"axis", node.int_attr("axis", 1)});
@@ -219,6 +238,38 @@ void finish_group_normalization(Node& node) {
   }
 }
 
+/// Spells out the pads where ONNX's own inference gives another size than runtimes do, since its checker would refuse
+/// the true one: a last window that ceil_mode drops, and output_padding beside auto_pad.
+void finish_window(Node& node) {
+  const bool transposed = node.op == "ConvTranspose";
+  const bool is_suspect = transposed
+                              ? node.string_attr("auto_pad").starts_with("SAME") && !node.has_attr("output_shape")
+                              : node.int_attr("ceil_mode") != 0;
+  const Shape* input = shape_of(node.input(0));
+  const Shape* output = shape_of(node.output());
+  const std::optional<Window> window = is_suspect && input && output ? window_of(node) : std::nullopt;
+  if (!window) return;
+  Ints pads = window->pads;
+  bool differs = transposed && window->output_padding != Ints(window->rank());
+  for (size_t axis = 0; !transposed && axis < window->rank(); ++axis) {
+    int64_t& end = pads[axis + window->rank()];
+    const Dim room = (*input)[axis + 2] + pads[axis] + end - window->extent(axis);
+    const Dim overhang = (((*output)[axis + 2] - 1) * window->strides[axis]) - room;
+    if (!overhang.is_static()) return;
+    differs |= overhang.value() < 0;
+    end += std::max<int64_t>(overhang.value(), 0);
+    if (end >= window->kernel[axis]) return;
+  }
+  if (!differs || (pads != window->pads && node.int_attr("count_include_pad", 0) != 0)) return;
+  node.attributes.erase("ceil_mode");
+  node.attributes.erase("auto_pad");
+  node.attributes.set({"pads", pads});
+}
+
+void finish_average_pool(Node& node) {
+  if (!may_overhang(node) && !has_misread_pads(node)) node.attributes.erase(divides_by_kernel);
+}
+
 void finish_bound(Node& cast) {
   const DType dtype = is_arithmetic(cast.output()->dtype()) ? cast.output()->dtype() : DType::float32;
   replace_with_constant(cast, Tensor::scalar(dtype, cast.input(0)->scalar().value_or(0)));
@@ -240,6 +291,8 @@ void finish_upgrade(Graph& graph) {
     node->attributes.erase(unfinished);
     if (node->op == "CastLike") finish_bound(*node);
     if (node->op == "Resize") finish_resize(*node);
+    if (node->is_any("AveragePool ConvTranspose LpPool MaxPool")) finish_window(*node);
+    if (node->has_attr(divides_by_kernel)) finish_average_pool(*node);
     if (node->op == "GroupNormalization") finish_group_normalization(*node);
     if (node->is_any("Softmax LogSoftmax Hardmax")) finish_softmax(*node);
   }

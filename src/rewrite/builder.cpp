@@ -4,11 +4,30 @@
 
 #include "base/limits.hpp"
 #include "graph/copy.hpp"
+#include "graph/symbols.hpp"
 #include "rewrite/expressions.hpp"
 #include "shapes/infer.hpp"
 
 namespace onnxfit {
 namespace {
+
+/// A one-element vector of `size`, if the sizes of the node's operands broadcast to it.
+Expr broadcast_of_operands(Builder& b, const Node& node, const Dim& size) {
+  Dim reached;
+  Expr result;
+  for (const Value* input : node.inputs()) {
+    for (const Dim& own : input ? input->type.shape.value_or(Shape()) : Shape()) {
+      if (own.is_static() || broadcast_size(size, own) != size) continue;
+      if (result && broadcast_size(reached, own) == reached) continue;
+      const Expr read = b.shape_vector({own});
+      reached = result ? broadcast_size(reached, own) : own;
+      result = result ? where(binary("Equal", read, 1), result, read) : read;
+    }
+  }
+  if (reached != size) return {};
+  result.value().contents = Shape{size};
+  return result;
+}
 
 void erase_names(Node& node) {
   node.name.clear();
@@ -202,7 +221,7 @@ Expr Builder::size_of_symbol(const Dim& size) {
   for (const Node* node : value ? std::vector<Node*>() : graph_->nodes()) {
     if (!value) value = first_of(node->outputs());
   }
-  if (!value) return {};
+  if (!value) return root_ && is_broadcast_size(size) ? broadcast_of_operands(*this, *root_, size) : Expr();
   const Shape& shape = *value->type.shape;
   return gather(op("Shape", {use(value)}), 0, {std::ranges::find(shape, size) - shape.begin()});
 }

@@ -5,26 +5,12 @@
 #include <numeric>
 
 #include "graph/op_traits.hpp"
+#include "graph/symbols.hpp"
+#include "rewrite/reshapes.hpp"
 #include "shapes/geometry.hpp"
 #include "shapes/operands.hpp"
 
 namespace onnxfit {
-namespace {
-
-/// Reshape's shape operand for dynamic sizes, if 0 ("as the input") and one -1 can say them all.
-std::optional<Ints> shape_pattern(const Value& x, const Shape& shape) {
-  const Shape* input = shape_of(&x);
-  const auto dynamic = std::ranges::count_if(shape, [](const Dim& size) { return !size.is_static(); });
-  Ints pattern;
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] == 0) return std::nullopt;
-    const bool copied = dynamic > 1 && input && axis < input->size() && (*input)[axis] == shape[axis];
-    pattern.push_back(shape[axis].is_static() ? shape[axis].value() : copied ? 0 : -1);
-  }
-  return std::ranges::count(pattern, -1) <= 1 ? std::optional(pattern) : std::nullopt;
-}
-
-}  // namespace
 
 Expr operator+(Expr a, Expr b) { return binary("Add", a, b); }
 Expr operator-(Expr a, Expr b) { return binary("Sub", a, b); }
@@ -64,7 +50,11 @@ Expr cast(Expr x, DType to) { return x.dtype() == to ? x : unary("Cast", x, {{"t
 Expr matmul(Expr a, Expr b) { return binary("MatMul", a, b); }
 
 Expr reduce(std::string_view op, Expr x, const Ints& axes, bool keep_dims) {
-  return axes.empty() ? x : x.builder().op(op, {x, x.builder().ints(axes)}, {{"keepdims", keep_dims}});
+  if (axes.empty()) return x;
+  // ONNX Runtime ignores a negative axis when the tensor is empty.
+  const bool may_be_empty = x.value().rank() && !provably_positive(product(x.shape()));
+  const Expr listed = x.builder().ints(may_be_empty ? normal_axes(axes, x.rank()) : axes);
+  return x.builder().op(op, {x, listed}, {{"keepdims", keep_dims}});
 }
 
 Expr reshape(Expr x, const Shape& shape) {
@@ -73,9 +63,9 @@ Expr reshape(Expr x, const Shape& shape) {
   while (dims && x.value().producer() && is_view(*x.value().producer())) x = b.use(x.value().producer()->input(0));
   if (x.value().type.shape == shape) return x;
 
-  const std::optional<Ints> pattern = shape_pattern(x.value(), shape);
+  const std::optional<Ints> pattern = constant_shape_operand(x.value(), shape);
   Attributes attributes;
-  if (std::ranges::count(shape, 0) > 0) attributes.set({"allowzero", 1});
+  if (!pattern && needs_allowzero(x.value(), shape)) attributes.set({"allowzero", 1});
   const Expr result = b.op("Reshape", {x, pattern ? b.ints(*pattern) : b.shape_vector(shape)}, attributes);
   // The caller may know more about a -1 than inference can derive.
   if (!result.value().dims()) result.value().type.shape = shape;

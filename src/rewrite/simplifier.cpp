@@ -67,6 +67,8 @@ class Sweep {
       changed_ = true;
       return;
     }
+    // A custom operator may know its body's outputs by name.
+    if (!newest_schema(node.op)) return;
     for (const Body& body : node.bodies()) changed_ |= Sweep(*body.graph, rules_, options_, applied_).run();
   }
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "graph/op_traits.hpp"
+#include "graph/symbols.hpp"
 #include "shapes/geometry.hpp"
 #include "shapes/operands.hpp"
 #include "shapes/type_rules.hpp"
@@ -19,16 +20,11 @@ Contents contents_of(const Value* value) {
   return known_dims(value);
 }
 
-bool is_surely_nonnegative(const Dim& size) {
-  return std::ranges::all_of(size.terms(), [](const Dim::Term& term) { return term.coefficient > 0; });
-}
-
 std::optional<Dim> are_equal(const Dim& a, const Dim& b) {
   if (a == b) return 1;
   const auto is_negative = [](const Dim& size) { return size.is_static() && size.value() < 0; };
   // A dynamic size may well be 0, as an empty cache's is, so only signs tell more.
-  const bool signs_differ =
-      (is_negative(a) && is_surely_nonnegative(b)) || (is_negative(b) && is_surely_nonnegative(a));
+  const bool signs_differ = (is_negative(a) && provably_nonnegative(b)) || (is_negative(b) && provably_nonnegative(a));
   return provably_different(a, b) || signs_differ ? std::optional<Dim>(0) : std::nullopt;
 }
 
@@ -41,7 +37,7 @@ std::optional<Dim> combine(const std::string& op, const std::vector<Dim>& operan
   if (op == "Equal") return are_equal(a, b);
   if (op == "Where") return a.is_static() ? std::optional(operands[a == 0 ? 2 : 1]) : std::nullopt;
   // Div truncates and Mod has two sign conventions; all agree with floor on positive numbers.
-  if (b == 0 || !is_surely_nonnegative(a) || !is_surely_nonnegative(b)) return std::nullopt;
+  if (b == 0 || !provably_nonnegative(a) || !provably_nonnegative(b)) return std::nullopt;
   return op == "Div" ? floor_div(a, b) : a - (floor_div(a, b) * b);
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/fail.hpp"
 #include "base/text.hpp"
+#include "graph/symbols.hpp"
 #include "shapes/operands.hpp"
 
 namespace onnxfit {
@@ -43,10 +44,15 @@ Dim total_padding(const Node& node, const Window& window, size_t axis, const Dim
     const Ints wanted = node.ints_attr("output_shape");
     if (!wanted.empty() && wanted.size() < window.rank()) fail("output_shape {} is too short", list_text(wanted));
     const Dim output = wanted.empty() ? size * stride : wanted[wanted.size() - window.rank() + axis];
-    return ((size - 1) * stride) + window.output_padding[axis] + window.extent(axis) - output;
+    const Dim total = ((size - 1) * stride) + window.output_padding[axis] + window.extent(axis) - output;
+    return wanted.empty() ? at_least_zero(total) : total;
   }
   const Dim total = ((ceil_div(size, stride) - 1) * stride) + window.extent(axis) - size;
-  return total.is_static() && total.value() < 0 ? 0 : total;
+  // ONNX Runtime pads as if there were no dilation, and splits a negative total, which moves the windows.
+  const int64_t least = node.string_attr("auto_pad", "") == "SAME_UPPER" ? -1 : -2;
+  if (!total.is_static() || total.value() < least) return Dim::unknown();
+  return node.op.ends_with("Pool") && window.extent(axis) != window.kernel[axis] ? Dim::unknown()
+                                                                                 : at_least_zero(total);
 }
 
 }  // namespace
@@ -140,7 +146,9 @@ Stride resolve_slice(const SliceAxis& slice, int64_t size) {
   const bool forward = slice.step > 0;
   const int64_t last = forward ? size : size - 1;
   const int64_t start = std::clamp<int64_t>(from_end(slice.start), 0, last);
-  const int64_t end = std::clamp<int64_t>(from_end(slice.end), forward ? 0 : -1, last);
+  // To ONNX Runtime the largest integer means "to the end" in either direction.
+  const bool to_the_start = !forward && (slice.end == INT32_MAX || slice.end == INT64_MAX);
+  const int64_t end = to_the_start ? -1 : std::clamp<int64_t>(from_end(slice.end), forward ? 0 : -1, last);
   const int64_t span = forward ? end - start : start - end;
   return {start, slice.step, span > 0 ? ((span - 1) / std::abs(slice.step)) + 1 : 0};
 }
@@ -209,7 +217,7 @@ Shape broadcast_shapes(const Shape& a, const Shape& b) {
     } else if (other.is_static()) {
       fail("the shapes {} and {} do not broadcast", shape_text(a), shape_text(b));
     } else if (!dim.is_static()) {
-      dim = Dim::unknown();
+      dim = broadcast_size(dim, other);
     }
   }
   return result;

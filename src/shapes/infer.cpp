@@ -12,6 +12,7 @@
 #include "graph/schema.hpp"
 #include "shapes/classical_types.hpp"
 #include "shapes/contrib.hpp"
+#include "shapes/einsum_sizes.hpp"
 #include "shapes/evaluate.hpp"
 #include "shapes/qonnx.hpp"
 #include "shapes/ranges.hpp"
@@ -67,6 +68,7 @@ void derive_types(Node& node) {
     for (size_t slot = 0; slot < types.size(); ++slot) {
       if (node.output(slot)) node.output(slot)->type = types[slot];
     }
+    if (node.op == "Einsum") broadcast_einsum_sizes(node);
   } catch (const Error&) {
     // Only the default domain is lifted, so the newest schema may not suit an older ai.onnx.ml node.
     if (domain_of(node.op).empty()) throw;
@@ -173,6 +175,8 @@ void forget_facts(Node& node) {
     if (!keeps_shape) type.shape.reset();
     output->type = std::move(type);
   }
+  // Nothing could derive again what the body of a custom operator declares.
+  if (!newest_schema(node.op)) return;
   for (const Body& body : node.bodies()) forget_facts(*body.graph);
 }
 

@@ -4,8 +4,10 @@
 
 #include "base/fail.hpp"
 #include "base/text.hpp"
+#include "graph/symbols.hpp"
 #include "shapes/geometry.hpp"
 #include "shapes/operands.hpp"
+#include "shapes/pooling.hpp"
 #include "shapes/type_rules.hpp"
 
 namespace onnxfit {
@@ -30,11 +32,16 @@ Dim slid_size(const Node& node, const Window& window, size_t axis, const Dim& si
   const bool is_pool = node.op.ends_with("Pool");
   const bool rounds_up = node.int_attr("ceil_mode", 0) != 0 && !node.string_attr("auto_pad", "").starts_with("SAME");
   if (room.is_static() && room.value() < 0) {
-    // Runtimes give a pool one clipped window as long as the overhang is under a stride.
-    if (is_pool && -room.value() < stride) return 1;
+    // Runtimes give a pool one clipped window as long as the overhang is under a stride, and then none.
+    if (is_pool && -room.value() < 2 * stride) return -room.value() < stride ? 1 : 0;
     fail("a window of {} does not fit a size of {}", window.extent(axis), (size + padding).text());
   }
-  if (!rounds_up) return floor_div(room, stride) + 1;
+  if (!rounds_up) {
+    const Dim whole = floor_div(room, stride) + 1;
+    const bool may_clip = is_pool && stride > 1 && !holds_window(window, axis, size);
+    return may_clip ? qualified(whole, fmt::format("{} by {}", room.key(), stride)) : whole;
+  }
+
   // A last window that would start in the padding is dropped.
   Dim count = ceil_div(room, stride) + 1;
   if (padding - before + stride <= window.extent(axis)) return count;
@@ -53,7 +60,9 @@ Shape slid_shape(const Node& node, const Shape& input) {
     if (window) {
       size = slid_size(node, *window, axis, size);
     } else {
-      size = same && axis < strides.size() ? ceil_div(size, strides[axis]) : Dim::unknown();
+      // ONNX Runtime pads a pool as if it had no dilation.
+      const bool is_dilated_pool = node.op.ends_with("Pool") && element_count(node.ints_attr("dilations")) > 1;
+      size = same && !is_dilated_pool && axis < strides.size() ? ceil_div(size, strides[axis]) : Dim::unknown();
     }
   }
   return shape;

@@ -3,6 +3,7 @@
 
 #include "base/fail.hpp"
 #include "base/text.hpp"
+#include "graph/symbols.hpp"
 #include "shapes/geometry.hpp"
 #include "shapes/operands.hpp"
 #include "shapes/type_rules.hpp"
@@ -21,6 +22,24 @@ std::optional<Shape> same_rank(const Value* value) {
   return shape_of(value) ? std::optional(unknown_shape(shape_of(value)->size())) : std::nullopt;
 }
 
+/// A computed size may turn out as 0, which copies the input's, or as -1.
+Dim reshaped_size(const Node& node, const Shape& wanted, size_t axis) {
+  const Dim& size = wanted[axis];
+  const Shape* input = shape_of(node.input(0));
+  if (size.is_static() || !node.input(1)->contents) return size;
+  const bool is_a_size =
+      provably_nonnegative(size) || std::ranges::count(wanted, -1) > 0 || (input && exact_div(product(*input), size));
+  const bool may_copy = node.int_attr("allowzero") == 0 && !provably_positive(size) &&
+                        (!input || (axis < input->size() && !zero_implies(size, (*input)[axis])));
+  if (is_a_size && !may_copy) return size;
+  if (!input) return Dim::unknown();
+  const Dim others = product(wanted, 0, static_cast<int64_t>(axis)) *
+                     product(wanted, static_cast<int64_t>(axis) + 1, std::ssize(wanted));
+  if (provably_positive(others)) return floor_div(product(*input), others);
+  if (!is_a_size) return Dim::unknown();
+  return qualified(size, size.key() + " or " + (*input)[axis].key());
+}
+
 void reshape(Node& node) {
   const Shape* input = shape_of(node.input(0));
   std::optional<Shape> shape = listed_shape(node.input(1));
@@ -29,7 +48,7 @@ void reshape(Node& node) {
   Dim* inferred = nullptr;
   Dim others = 1;
   for (size_t axis = 0; axis < shape->size(); ++axis) {
-    Dim& size = (*shape)[axis];
+    Dim& size = (*shape)[axis] = reshaped_size(node, wanted, axis);
     if (size == 0 && node.int_attr("allowzero") == 0) {
       if (input && axis >= input->size()) fail("{} copies a size that the input lacks", shape_text(wanted));
       size = input ? (*input)[axis] : Dim::unknown();
@@ -147,11 +166,12 @@ Dim sliced_size(const Dim& size, const Dim& start, const Dim& end, int64_t step)
   }
   const auto is_far = [](const Dim& bound) { return bound.is_static() && bound.value() >= INT32_MAX; };
   const bool to_the_end = end == size || is_far(end);
+  if (step > 0 && start == 0 && to_the_end) return ceil_div(size, step);
   if (step == -1 && start == -1 && end.is_static() && end.value() <= -INT32_MAX) return size;
   // Other bounds may be clamped, depending on the size.
-  if (step > 0 && (start == 0 || start == 1) && to_the_end) return ceil_div(size - start, step);
-  if (step == 1 && start == 0 && end == -1) return size - 1;
-  return Dim::unknown();
+  const bool from_the_end = end.is_static() && end.value() < 0;
+  if (step < 0 || !provably_nonnegative(start) || !(to_the_end || from_the_end)) return Dim::unknown();
+  return ceil_div(at_least_zero(size - start + (to_the_end ? 0 : end)), step);
 }
 
 void slice(Node& node) {
@@ -272,7 +292,7 @@ Dim range_length(const Node& node) {
     if (!(length < 0x1p62)) fail("a range from {} to {} by {} has no end", numbers[0], numbers[1], numbers[2]);
     return static_cast<int64_t>(std::max(length, 0.0));
   }
-  return bounds.size() == 3 && bounds[2] == 1 ? bounds[1] - bounds[0] : Dim::unknown();
+  return bounds.size() == 3 && bounds[2] == 1 ? at_least_zero(bounds[1] - bounds[0]) : Dim::unknown();
 }
 
 }  // namespace

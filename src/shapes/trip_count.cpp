@@ -1,6 +1,7 @@
 #include "shapes/trip_count.hpp"
 
 #include "graph/graph.hpp"
+#include "graph/symbols.hpp"
 #include "shapes/operands.hpp"
 
 namespace onnxfit {
@@ -14,8 +15,7 @@ std::optional<Dim> trip_count(const Node& loop) {
   const Value* keeps_going = body.outputs()[0];
   while (const Node* copy = keeps_going->produced_by("Identity")) keeps_going = copy->input(0);
   if (keeps_going != body.inputs()[1] && known_ints(keeps_going) != Ints{1}) return std::nullopt;
-  const Dim& steps = count->front();
-  return steps.is_static() && steps.value() < 0 ? 0 : steps;
+  return at_least_zero(count->front());
 }
 
 }  // namespace onnxfit

@@ -2,6 +2,7 @@
 
 #include "base/fail.hpp"
 #include "base/text.hpp"
+#include "graph/symbols.hpp"
 
 namespace onnxfit {
 
@@ -24,7 +25,13 @@ void set_output(Node& node, std::optional<Shape> shape) {
 
 Dim same_size(const Dim& a, const Dim& b, std::string_view what) {
   if (provably_different(a, b)) fail("{} differ: {} and {}", what, printable(a.text()), printable(b.text()));
-  return b.is_static() || (a.is_anonymous() && !b.is_anonymous()) ? b : a;
+  // A cache's batch then gives way to that of the tensor it joins, which later nodes meet again.
+  const auto preference = [](const Dim& size) {
+    if (size.is_static()) return 4;
+    if (size.is_anonymous()) return 0;
+    return is_broadcast_size(size) ? 3 : size.key() == size.text() ? 2 : 1;
+  };
+  return preference(b) > preference(a) ? b : a;
 }
 
 }  // namespace onnxfit

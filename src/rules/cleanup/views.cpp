@@ -2,6 +2,7 @@
 
 #include "graph/op_traits.hpp"
 #include "rewrite/expressions.hpp"
+#include "rewrite/reshapes.hpp"
 #include "rules/cleanup/families.hpp"
 #include "shapes/geometry.hpp"
 #include "shapes/operands.hpp"
@@ -15,15 +16,21 @@ bool keeps_shape(const Node& n, const Value& input) {
   return input.type.shape && input.type.shape == n.output()->type.shape;
 }
 
-/// Whether 0 and one -1 can say `shape` in a Reshape of `input`, with no Shape nodes.
-bool has_constant_spelling(const Shape& shape, const Value& input) {
-  const Shape* from = shape_of(&input);
-  size_t inferred = 0;
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    const bool copied = from && axis < from->size() && (*from)[axis] == shape[axis];
-    inferred += shape[axis].is_static() || copied ? 0 : 1;
-  }
-  return inferred <= 1 && (std::ranges::count(shape, 0) == 0 || static_dims(shape));
+/// A Reshape with a -1 fails unless the product of its other sizes, which this gives, is not 0.
+Dim nonzero_size(const Node& view) {
+  const std::optional<Shape> wanted = view.op == "Reshape" ? known_dims(view.input(1)) : std::nullopt;
+  if (!wanted || !shape_of(view.output()) || std::ranges::count(*wanted, -1) == 0) return 1;
+  Shape others = *shape_of(view.output());
+  others.erase(others.begin() + (std::ranges::find(*wanted, -1) - wanted->begin()));
+  return product(others);
+}
+
+/// The view `n` as one Reshape of `x` with no Shape nodes, if a constant can say its shape.
+Outcome constant_reshape(const Node& n, Builder& b, Value& x, const Dim& nonzero) {
+  const Shape& shape = b.output_shape();
+  if (static_dims(shape) || x.type.shape == shape) return reshape(b.use(&x), shape);
+  const std::optional<Ints> operand = constant_shape_operand(x, shape, nonzero * nonzero_size(n));
+  return operand ? Outcome(b.op("Reshape", {b.use(&x), b.ints(*operand)})) : Declined{};
 }
 
 Outcome drop_no_op(const Node& n, Builder& b) {
@@ -51,8 +58,8 @@ Outcome drop_no_op(const Node& n, Builder& b) {
 Outcome merge_views(const Node& n, Builder& b) {
   const Node* inner = n.input(0)->producer();
   const Shape* shape = shape_of(n.output());
-  if (!inner || !is_view(*inner) || !shape || !has_constant_spelling(*shape, *inner->input(0))) return Declined{};
-  return reshape(b.use(inner->input(0)), *shape);
+  if (!inner || !is_view(*inner) || !shape) return Declined{};
+  return constant_reshape(n, b, *inner->input(0), nonzero_size(*inner));
 }
 
 bool share_parameters(const Node& a, const Node& b) {
@@ -75,9 +82,9 @@ Outcome merge_quantized_views(const Node& n, Builder& b) {
 
 Outcome fix_reshape(const Node& n, Builder& b) {
   const Shape* shape = shape_of(n.output());
-  if (n.input(1)->known || !shape || !has_constant_spelling(*shape, *n.input(0))) return Declined{};
+  if (n.input(1)->known || !shape) return Declined{};
   if (!n.input(1)->contents && !static_dims(*shape)) return Declined{};
-  return reshape(b.input(0), *shape);
+  return constant_reshape(n, b, *n.input(0), 1);
 }
 
 Outcome merge_transposes(const Node& n, Builder& b) {
@@ -137,7 +144,8 @@ void add_view_cleanups(Rules& rules) {
                .fires = {"(float[2,3,4] x) => (y) <int64[1] a = {1}> { f = Flatten(x) y = Unsqueeze(f, a) }",
                          "(float[N,T,4] x) => (y) <int64[1] a = {0}, int64[4] s = {0,0,2,2}> "
                          "{ r = Reshape(x, s) y = Flatten<axis = 3>(r) }"},
-               .declines = {"(float[N,T,4] x) => (y) <int64[1] a = {0}> { u = Unsqueeze(x, a) y = Unsqueeze(u, a) }"},
+               .declines = {"(float[N,3,T] x) => (y) <int64[1] a = {1}> { u = Unsqueeze(x, a) y = Flatten(u) }",
+                            "(float[N,T,4] x) => (y) <int64[1] a = {0}> { u = Unsqueeze(x, a) y = Unsqueeze(u, a) }"},
                .build = merge_views});
   add_cleanup(rules, Accuracy::exact,
               {.name = "merge-quantized-views",

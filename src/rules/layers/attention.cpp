@@ -71,7 +71,7 @@ Expr mask_bias(const Node& n, Builder& b, Expr scores) {
   const Expr mask = b.input(3);
   const bool is_boolean = mask && mask.dtype() == DType::boolean;
   const bool is_shown = n.is_output_used(3) && n.int_attr("qk_matmul_output_mode") == 2;
-  const double penalty = is_boolean && !is_shown ? lowest_value(scores.dtype()) : minus_infinity;
+  const double penalty = is_boolean || is_shown ? lowest_value(scores.dtype()) : minus_infinity;
   Expr causal;
   if (n.int_attr("is_causal") != 0) {
     require(!b.input(6), "versions of ONNX disagree on how is_causal aligns with nonpad_kv_seqlen");
@@ -94,7 +94,20 @@ Exprs only_declared(const Node& n, Exprs outputs) {
 
 Expr after(Expr past, Expr x) { return past ? concat({past, x}, 2) : x; }
 
+/// ONNX caps the scores and then masks them. ONNX Runtime masks them first, so a cap undoes the mask.
+void require_agreed_order(const Node& n) {
+  const bool causal = n.int_attr("is_causal") != 0;
+  const bool masks = n.input(3) || n.input(6) || causal;
+  const bool caps = n.float_attr("softcap") > 0;
+  require(!masks || !caps, "ONNX and ONNX Runtime disagree on whether softcap comes before the mask");
+  const int64_t shown = n.is_output_used(3) ? n.int_attr("qk_matmul_output_mode") : 0;
+  const bool adds_masks = n.input(6) || (causal && n.input(3) && n.input(3)->dtype() != DType::boolean);
+  require(shown == 1 ? !masks && !caps : shown != 2 || !adds_masks,
+          "ONNX and ONNX Runtime disagree on the scores that qk_matmul_output_mode shows");
+}
+
 Outcome attention_as_matmul(const Node& n, Builder& b) {
+  require_agreed_order(n);
   const bool packed = b.input(0).rank() == 3;
   const auto heads = [&](size_t slot, const char* count) {
     return packed ? split_heads(b.input(slot), n.int_attr(count, 0)) : b.input(slot);
@@ -229,7 +242,15 @@ void add_attention_rules(Rules& rules) {
                    float[2,2,2,2] PK, float[2,2,2,3] pv) => (y, k2, v2) {
                    y, k2, v2 = Attention<q_num_heads=2, kv_num_heads=2, scale=0.3, is_causal=1>(q, K, v, M, PK, pv) })",
                 R"(<opset_import: ["" : 23]> (float[1,2,2,2] q, float[1,2,3,2] K, float[1,2,3,2] v) => (y)
-                   <bool[2,3] m = {1,0,1,0,1,1}> { y = Attention(q, K, v, m) })"},
+                   <bool[2,3] m = {1,0,1,0,1,1}> { y = Attention(q, K, v, m) })",
+                R"(<opset_import: ["" : 23]> (float[1,2,3,2] Q, float[1,2,3,2] K, float[1,2,3,2] v) => (y, s) {
+                   y, "", "", s = Attention<is_causal=1, qk_matmul_output_mode=2>(Q, K, v) })",
+                R"(<opset_import: ["" : 23]> (float[1,2,3,2] Q, float[1,2,3,2] K, float[1,2,3,2] v) => (y, s) {
+                   y, "", "", s = Attention<softcap=0.7, qk_matmul_output_mode=2>(Q, K, v) })"},
+      .declines =
+          {R"(<opset_import: ["" : 23]> (float[1,2,3,2] q) => (y) { y = Attention<softcap=0.7, is_causal=1>(q, q, q) })",
+           R"(<opset_import: ["" : 23]> (float[1,2,3,2] q, float[3,3] m) => (y, s) {
+                   y, "", "", s = Attention<qk_matmul_output_mode=1>(q, q, q, m) })"},
       .build = attention_as_matmul,
   });
   rules.push_back({
@@ -249,7 +270,7 @@ void add_attention_rules(Rules& rules) {
       .identity = "Softmax(scale * q * k' + mask) * v for each head.",
       .fires = {R"((float[2,2,4] q, float[2,3,4] K, float[2,3,6] v, float[14] B, float[1,2,2,3] A) => (y)
                    <int32[2,3] mask = {1,1,0,1,1,1}> { y = com.microsoft.MultiHeadAttention<num_heads=2>(q, K, v, B, mask, A) })",
-                R"((float[N,S,4] q, float[N,S,4] k, float[N,S,4] v) => (y) {
+                R"((float[N,S,4] q) => (y) { k = Neg(q) v = Abs(q)
                    y = com.microsoft.MultiHeadAttention<num_heads=2, unidirectional=1>(q, k, v) })"},
       .build = multi_head_attention_as_matmul,
   });

@@ -1,4 +1,5 @@
 // Convolutions as products, and matrix products as convolutions.
+#include "graph/symbols.hpp"
 #include "rules/layers/families.hpp"
 #include "rules/layers/sliding.hpp"
 
@@ -28,6 +29,8 @@ Outcome conv_as_matmul(const Node& n, Builder& b) {
 Outcome pointwise_conv_as_matmul(const Node& n, Builder& b) {
   const Window window = explicit_window(n);
   if (!all_equal(window.kernel, 1) || n.int_attr("group") != 1) return decline("the kernel must be 1x1, in one group");
+  // ONNX Runtime cannot broadcast a left operand over an empty batch.
+  require(provably_positive(b.input(0).dim(0)), "the batch must not be empty; pin the shapes");
   const Expr x = taps(pad_spatial(b.input(0), window.pads), window).front();
   const Expr w = b.input(1);
   const Shape image = trailing(x.shape(), 2);
@@ -45,13 +48,21 @@ Outcome depthwise_conv_as_products(const Node& n, Builder& b) {
   return plus(combine("Add", terms), along_axis(b.input(2), 1, w.rank()));
 }
 
-/// [groups, rows, k] times [groups, k, n]. The rows lie along the image's width.
+/// [groups, rows, k] times [groups, k, n]. The rows lie along the image's width, or else along the batch, which
+/// alone may be empty.
 Expr product_by_conv(Expr left, Expr right, Expr bias) {
   const int64_t groups = right.size(0);
-  const Expr image = reshape(transposed(left), {1, groups * right.size(1), 1, left.dim(1)});
+  const int64_t channels = groups * right.size(1);
+  require(channels > 0 && right.size(2) > 0, "the right operand must not be empty");
   const Expr filters = reshape(transposed(right), {groups * right.size(2), right.dim(1), 1, 1});
-  const Expr y = convolve(image, filters, bias, plain_window({1, 1}), groups);
-  return transposed(reshape(y, {groups, right.dim(2), left.dim(1)}));
+  const auto convolved = [&](Expr image) { return convolve(image, filters, bias, plain_window({1, 1}), groups); };
+  const Dim rows = left.dim(1);
+  if (provably_positive(rows)) {
+    return transposed(
+        reshape(convolved(reshape(transposed(left), {1, channels, 1, rows})), {groups, right.dim(2), rows}));
+  }
+  const Expr y = convolved(reshape(groups == 1 ? left : move_axis(left, 1, 0), {rows, channels, 1, 1}));
+  return groups == 1 ? reshape(y, {1, rows, right.dim(2)}) : move_axis(reshape(y, {rows, groups, right.dim(2)}), 0, 1);
 }
 
 Outcome matmul_as_conv(const Node& /*n*/, Builder& b) {
@@ -97,7 +108,7 @@ void add_conv_product_rules(Rules& rules) {
       .name = "pointwise-conv-as-matmul",
       .roots = "Conv",
       .identity = "A 1x1 convolution is its weights times the flattened image.",
-      .fires = {"(float[N,3,H,6] x, float[4,3,1,1] W, float[4] B) => (y) { y = Conv<strides=[1,2]>(x, W, B) }"},
+      .fires = {"(float[2,3,H,6] x, float[4,3,1,1] W, float[4] B) => (y) { y = Conv<strides=[1,2]>(x, W, B) }"},
       .declines = {"(float[1,2,5] x, float[3,2,3] W) => (y) { y = Conv(x, W) }"},
       .build = pointwise_conv_as_matmul,
   });

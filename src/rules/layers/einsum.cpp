@@ -119,6 +119,16 @@ Term multiply(const Term& left, const Term& right) {
   return {first * reshape(arrange(right, select(labels, right.labels, true)), sizes_of(right, labels)), labels};
 }
 
+/// A dynamic size may turn out as 1 and broadcast, which the inner size of a MatMul does not.
+Expr expanded_to(const Term& term, const Term& other, const Labels& inner) {
+  Shape shape = term.x.shape();
+  for (const int64_t label : inner) {
+    Dim& size = shape[axis_of(term.labels, label)];
+    if (!size.is_static()) size = sizes_of(other, {label})[0];
+  }
+  return expand(term.x, shape);
+}
+
 /// The product of two terms, summed over every label that is not `needed` later.
 Term contract(Term left, Term right, const Labels& needed) {
   drop_broadcast_axes(left, right);
@@ -128,6 +138,8 @@ Term contract(Term left, Term right, const Labels& needed) {
   const Labels shared = select(left.labels, right.labels, true);
   const Labels inner = select(shared, needed, false);
   if (inner.empty()) return multiply(left, right);
+  left.x = expanded_to(left, right, inner);
+  right.x = expanded_to(right, left, inner);
   const Labels batch = select(shared, needed, true);
   const Labels rows = select(left.labels, shared, false);
   const Labels columns = select(right.labels, shared, false);

@@ -72,13 +72,14 @@ Outcome stft_as_conv(const Node& n, Builder& b) {
   const Expr taper = b.input(2);
   require(signal.rank() == 3 && (taper || b.input(3)), "it needs a batch of signals and a frame length");
   Transform t{.length = taper ? taper.size(0) : whole_number(b.input(3)), .input_parts = signal.size(2)};
+  require(t.input_parts == 1, "ONNX and ONNX Runtime disagree on the STFT of a complex signal");
   t.inputs = t.length;
   t.outputs = n.int_attr("onesided") != 0 ? (t.length / 2) + 1 : t.length;
   Expr filters = transpose(unmerge_axis(matrix_of(b, signal.dtype(), t), 0, t.input_parts), {2, 1, 0});
   if (taper) filters = filters * taper;
   Window window = plain_window({t.length});
   window.strides = {whole_number(b.input(1))};
-  const Expr samples = t.input_parts == 1 ? reshape(signal, {signal.dim(0), 1, signal.dim(1)}) : transposed(signal);
+  const Expr samples = unsqueeze(squeeze(signal, {2}), {1});
   return unmerge_axis(transposed(convolve(samples, filters, {}, window)), 2, 2);
 }
 

@@ -1,4 +1,5 @@
 // Global pools, reductions and pools whose window is the whole image.
+#include "graph/symbols.hpp"
 #include "rules/layers/families.hpp"
 #include "rules/layers/sliding.hpp"
 
@@ -28,11 +29,13 @@ Outcome pool_as_global_pool(const Node& n, Builder& b) {
   return unary(global_pool_for(n), b.input(0));
 }
 
-/// A reduction's axes. A pool has no result for an empty window, and takes only floats.
+/// A reduction's axes. A pool takes only floats, and of its sizes only the batch may be 0.
 Ints pooled_axes(const Node& n, Expr x) {
   require_float(x);
   Ints axes = require(reduced_axes(n), "the axes must be constant");
   require(!axes.empty() && product(x.shape()) != Dim(0), "something must be reduced");
+  for (const int64_t axis : axes)
+    require(provably_positive(x.dim(axis)), "the reduced axes must not be empty; pin the shapes");
   return axes;
 }
 
@@ -42,7 +45,8 @@ Outcome reduction_as_global_pool(const Node& n, Builder& b) {
   const int64_t kept = x.rank() - std::ssize(axes);
   for (int64_t i = std::ssize(axes) - 1; i >= 0; --i) x = move_axis(x, axes[i], kept + i);
   const Shape shape = x.shape();
-  const int64_t batch = kept > 1 ? 1 : 0;
+  int64_t batch = kept > 1 ? 1 : 0;
+  while (batch < kept && !provably_positive(product(shape, batch, kept))) ++batch;
   const Expr image = reshape(
       x, {product(shape, 0, batch), product(shape, batch, kept), product(shape, kept, x.rank() - 1), shape.back()});
   return reshape(unary(global_pool_for(n), image), b.output_shape());
@@ -53,9 +57,12 @@ Outcome reduction_as_pool(const Node& n, Builder& b) {
   const Ints axes = pooled_axes(n, x);
   require(axes.back() - axes.front() + 1 == std::ssize(axes), "the axes must be adjacent");
   if (axes.back() + 1 == x.rank()) return decline("a global pool covers the last axes");
-  const Expr image =
-      reshape(x, {1, product(x.shape(), 0, axes.front()), product(x.shape(), axes.front(), axes.back() + 1),
-                  product(x.shape(), axes.back() + 1, x.rank())});
+  const Dim outer = product(x.shape(), 0, axes.front());
+  const Dim inner = product(x.shape(), axes.back() + 1, x.rank());
+  require(provably_positive(inner), "the last axes must not be empty; pin the shapes");
+  const Shape planes = provably_positive(outer) ? Shape{1, outer} : Shape{outer, 1};
+  const Expr image = reshape(x, joined(planes, {product(x.shape(), axes.front(), axes.back() + 1), inner}));
+
   return reshape(unary(pool_for(n), image, window_attributes(plain_window({image.size(2), 1}))), b.output_shape());
 }
 
@@ -92,17 +99,17 @@ void add_global_pool_rules(Rules& rules) {
       .name = "reduction-as-global-pool",
       .roots = "ReduceMean ReduceMax",
       .identity = "A mean or a maximum is a 2-D global pool, once its axes are the last.",
-      .fires = {"(float[N,3,H,W] x) => (y) <int64[2] axes = {2,3}> { y = ReduceMean<keepdims=0>(x, axes) }",
+      .fires = {"(float[N,C,4,5] x) => (y) <int64[2] axes = {2,3}> { y = ReduceMean<keepdims=0>(x, axes) }",
                 "(float[2,3,4,5,2] x) => (y) <int64[2] axes = {0,-2}> { y = ReduceMax(x, axes) }",
                 "(float[2,3] x) => (y) { y = ReduceMean(x) }"},
-      .declines = {"(int32[2,3] x) => (y) { y = ReduceMax(x) }"},
+      .declines = {"(float[2,T] x) => (y) { y = ReduceMax(x) }", "(int32[2,3] x) => (y) { y = ReduceMax(x) }"},
       .build = reduction_as_global_pool,
   });
   rules.push_back({
       .name = "reduction-as-pool",
       .roots = "ReduceMean ReduceMax",
       .identity = "A mean or a maximum over adjacent inner axes is a pool over the full height of an image.",
-      .fires = {"(float[N,3,4,W] x) => (y) <int64[2] axes = {1,2}> { y = ReduceMean<keepdims=0>(x, axes) }",
+      .fires = {"(float[N,3,4,5] x) => (y) <int64[2] axes = {1,2}> { y = ReduceMean<keepdims=0>(x, axes) }",
                 "(float[4,3] x) => (y) <int64[1] axes = {0}> { y = ReduceMax(x, axes) }"},
       .declines = {"(float[2,3,4,5] x) => (y) <int64[2] axes = {0,2}> { y = ReduceMax(x, axes) }"},
       .build = reduction_as_pool,

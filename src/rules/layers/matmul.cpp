@@ -48,14 +48,15 @@ Outcome matmul_expand_batches(const Node& /*n*/, Builder& b) {
   if (b.input(1).is_constant() && product(batch_of(b.input(1))) == Dim(1))
     return decline("the batch can join the rows");
   const Shape batch = leading(b.output_shape(), -2);
-  const auto expanded = [&](Expr x) {
+  const auto expanded = [&](Expr x, Expr other) {
     const Shape shape = joined(batch, {x.dim(-2), x.dim(-1)});
     if (product(batch_of(x)) == product(batch)) return reshape(x, shape);
     require(!x.is_constant() || x.tensor().size() <= large_size * large_size, "the weights are too large to repeat");
-    return expand(x, shape);
+    // Expand broadcasts too, and the other batch is at hand where the result's may not be.
+    return expand(x, static_dims(batch) ? shape : joined(batch_of(other), {x.dim(-2), x.dim(-1)}));
   };
-  const Expr left = expanded(b.input(0));
-  return matmul(left, expanded(b.input(1)));
+  const Expr left = expanded(b.input(0), b.input(1));
+  return matmul(left, expanded(b.input(1), b.input(0)));
 }
 
 Expr product_in_batch(Builder& b, const Shape& batch) {
@@ -130,7 +131,8 @@ Outcome matmul_halve(const Node& /*n*/, Builder& b) {
 
 void add_matmul_rules(Rules& rules) {
   constexpr std::string_view plain = "(float[3,4] x, float[4,5] W) => (y) { y = MatMul(x, W) }";
-  constexpr std::string_view batched = "(float[N,3,S,4] x, float[N,3,4,5] z) => (y) { y = MatMul(x, z) }";
+  constexpr std::string_view batched =
+      "(float[N,3,S,4] x) => (y) { z = Transpose<perm=[0,1,3,2]>(x) y = MatMul(x, z) }";
   constexpr std::string_view broadcast = "(float[2,1,3,4] x, float[3,4,5] z) => (y) { y = MatMul(x, z) }";
   rules.push_back({
       .name = "matmul-vectors-as-matrices",
@@ -155,7 +157,8 @@ void add_matmul_rules(Rules& rules) {
       .name = "matmul-expand-batches",
       .roots = "MatMul",
       .identity = "Batches that broadcast are expanded to be identical.",
-      .fires = {broadcast, "(float[3,4] W, float[N,4,5] x) => (y) { y = MatMul(W, x) }"},
+      .fires = {broadcast, "(float[N,3,4] x, float[N,4,5] z) => (y) { y = MatMul(x, z) }",
+                "(float[3,4] W, float[N,4,5] x) => (y) { y = MatMul(W, x) }"},
       .declines = {batched},
       .build = matmul_expand_batches,
   });

@@ -23,6 +23,7 @@ Outcome max_pool_indices_by_comparison(const Node& n, Builder& b) {
   const Expr x = b.input(0);
   require_float(x);
   const Window window = explicit_window(n);
+  require_windows(x, window);
   const Shape image = trailing(x.shape(), 2);
   const Exprs values = taps(pad_spatial(x, window.pads, -std::numeric_limits<double>::infinity()), window);
   const Exprs places =

@@ -4,6 +4,7 @@
 
 #include "rules/layers/families.hpp"
 #include "rules/layers/sliding.hpp"
+#include "shapes/pooling.hpp"
 
 namespace onnxfit::layers {
 namespace {
@@ -26,20 +27,42 @@ int64_t ceil_padding(const Window& window, size_t axis, const Dim& input, const 
   return window.strides[axis] - 1;
 }
 
-Pool pool_of(const Node& n, Builder& b) {
+/// A dynamic image may still be smaller than the window.
+Pool any_pool_of(const Node& n, Builder& b) {
   require(!n.is_output_used(1), "the indices must be unused");
   Pool pool{explicit_window(n), {}};
   Window& window = pool.window;
-  pool.counted = n.int_attr("count_include_pad", 0) != 0 ? window.pads : Ints(window.pads.size(), 0);
-  if (n.int_attr("ceil_mode", 0) == 0) return pool;
+  const bool counts_pads = n.int_attr("count_include_pad", 0) != 0;
+  const bool rounds_up = n.int_attr("ceil_mode", 0) != 0;
+  const bool counts_overhang = n.has_attr(divides_by_kernel);
+  require(!counts_overhang || !rounds_up || !may_overhang(n),
+          "ONNX Runtime and PyTorch disagree on count_include_pad with ceil_mode before opset 19");
+  require(!counts_pads || counts_overhang || !has_misread_pads(n),
+          "versions of ONNX Runtime disagree on count_include_pad with these pads");
+  pool.counted = counts_pads ? window.pads : Ints(window.pads.size(), 0);
   for (size_t i = 0; i < window.rank(); ++i) {
+    const Dim size = b.input(0).shape()[i + 2];
+    if (!rounds_up && !size.is_static()) continue;
     const size_t end = i + window.rank();
-    window.pads[end] += ceil_padding(window, i, b.input(0).shape()[i + 2], b.output_shape()[i + 2]);
-    const Dim padded = b.input(0).shape()[i + 2] + (window.pads[i] + window.pads[end] - window.extent(i));
-    require(!padded.is_static() || b.output_shape()[i + 2] == Dim((padded.value() / window.strides[i]) + 1),
+    window.pads[end] += ceil_padding(window, i, size, b.output_shape()[i + 2]);
+    if (counts_overhang) pool.counted[end] = window.pads[end];
+    const Dim room = size + (window.pads[i] + window.pads[end] - window.extent(i));
+    require(!room.is_static() || b.output_shape()[i + 2] == floor_div(room, window.strides[i]) + 1,
             "the last window must not start in the padding");
   }
   return pool;
+}
+
+Pool pool_of(const Node& n, Builder& b) {
+  Pool pool = any_pool_of(n, b);
+  require_windows(b.input(0), pool.window);
+  return pool;
+}
+
+/// For rules that give a pool the same windows, so that it clips or drops them alike.
+Pool pool_with_same_windows(const Node& n, Builder& b) {
+  const bool clips_otherwise = n.int_attr("ceil_mode") != 0 || n.has_attr(divides_by_kernel);
+  return clips_otherwise ? pool_of(n, b) : any_pool_of(n, b);
 }
 
 bool pads_within_kernel(const Window& window) {
@@ -119,7 +142,8 @@ Outcome pool_pads_as_pad(const Node& n, Builder& b) {
 }
 
 Outcome average_pool_other_count(const Node& n, Builder& b) {
-  const auto [window, counted] = pool_of(n, b);
+  const bool counts_nothing = n.int_attr("count_include_pad") != 0 && all_equal(explicit_window(n).pads, 0);
+  const auto [window, counted] = counts_nothing ? pool_with_same_windows(n, b) : pool_of(n, b);
   const Expr x = b.input(0);
   if (n.int_attr("count_include_pad") != 0) {
     return recount(plain_pool(n, x, window), x, window, Ints(counted.size(), 0), counted);
@@ -142,8 +166,24 @@ Outcome average_pool_as_conv(const Node& n, Builder& b) {
   return recount(convolve(x, w, {}, window, x.size(1)), x, window, window.pads, counted);
 }
 
+/// Lengthens an axis that lacks less than a stride of its first window, which a pool clips.
+Expr complete_first_window(Expr x, const Window& window, size_t axis, double filler) {
+  Builder& b = x.builder();
+  const int64_t position = static_cast<int64_t>(axis) + 2;
+  const Expr missing = static_cast<double>(window.extent(axis)) - size_as(b, DType::float32, x.dim(position));
+  const Expr amount = cast(clip(missing, 0, static_cast<double>(window.strides[axis] - 1)), DType::int64);
+  Ints place(2 * x.rank(), 0);
+  place[x.rank() + position] = 1;
+  const Expr padded = b.op("Pad", {x, b.ints(place) * amount, scalar_like(x, filler)});
+  // Inference cannot see that the other axes stay.
+  Shape shape = x.shape();
+  shape[position] = padded.dim(position);
+  padded.value().type.shape = shape;
+  return padded;
+}
+
 Outcome pool_as_slices(const Node& n, Builder& b) {
-  const auto [window, counted] = pool_of(n, b);
+  const auto [window, counted] = any_pool_of(n, b);
   const bool largest = n.op == "MaxPool";
   // ONNX Runtime and most devices have Max for bytes only in quantized form.
   const DType type = is_float(b.input(0).dtype()) ? b.input(0).dtype() : DType::float32;
@@ -152,9 +192,21 @@ Outcome pool_as_slices(const Node& n, Builder& b) {
   // Scaling first keeps a sum of half-precision numbers from overflowing.
   const double early = type == DType::float16 ? share : 1;
   Expr y = largest ? pad_below_all(x, window.pads) : pad_spatial(x * early, window.pads);
-  for (size_t axis = 0; axis < window.rank(); ++axis) y = combine(largest ? "Max" : "Add", axis_taps(y, window, axis));
+  // The padding that each sum takes in, and the padding that the average counts.
+  Ints summed = window.pads;
+  Ints wanted = counted;
+  for (size_t axis = 0; axis < window.rank(); ++axis) {
+    const Dim size = x.shape()[axis + 2];
+    if (n.int_attr("ceil_mode") == 0 && !size.is_static() && window.strides[axis] > 1 &&
+        !holds_window(window, axis, size)) {
+      y = complete_first_window(y, window, axis, largest ? -std::numeric_limits<double>::infinity() : 0);
+      summed[axis + window.rank()] += window.strides[axis] - 1;
+      if (n.has_attr(divides_by_kernel)) wanted[axis + window.rank()] += window.strides[axis] - 1;
+    }
+    y = combine(largest ? "Max" : "Add", axis_taps(y, window, axis));
+  }
   if (largest) return cast(y, b.input(0).dtype());
-  return recount(y * (share / early), x, window, window.pads, counted);
+  return recount(y * (share / early), x, window, summed, wanted);
 }
 
 Outcome pool_3d_as_2d(const Node& n, Builder& b) {

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 
+#include "graph/symbols.hpp"
 #include "rules/layers/families.hpp"
 #include "rules/layers/resizing.hpp"
 #include "rules/layers/sliding.hpp"
@@ -153,9 +154,17 @@ Outcome resize_as_conv_transpose(const Node& n, Builder& b) {
     }
     w = w * along_axis(b.constant(x.dtype(), {window.kernel[i]}, footprint.weights), axis, x.rank());
   }
+  // ConvTranspose needs an image, so an axis that may be empty gains zeros, enough to outlast the pads.
+  Ints zeros(2 * window.rank(), 0);
+  Ints crops = zeros;
+  for (size_t i = 0; i < window.rank(); ++i) {
+    if (provably_positive(b.input(0).shape()[i + 2])) continue;
+    zeros[i + window.rank()] = window.pads[i] > 0 ? 3 : 1;
+    crops[i + window.rank()] = -zeros[i + window.rank()] * window.strides[i];
+  }
   Attributes attributes = window_attributes(window);
   attributes.set({"group", channels});
-  return b.op("ConvTranspose", {x, w}, std::move(attributes));
+  return pad_spatial(b.op("ConvTranspose", {pad_spatial(x, zeros), w}, std::move(attributes)), crops);
 }
 
 }  // namespace

@@ -122,6 +122,12 @@ Outcome resize_as_2d(const Node& n, Builder& b) {
   Expr y = b.input(0);
   if (y.rank() == 4 && !axes.empty() && axes.front() >= 2) return decline("it resizes an image already");
   if (resizing.mode != "nearest") require_float(y);
+  for (const int64_t i : axes.size() > 2 ? axes : Ints()) {
+    // A step that keeps the shape would be a copy.
+    const ResizeAxis& axis = resizing.axes[i];
+    require(axis.scale < 1 || axis.scale >= 2 || provably_different(axis.input, axis.output),
+            "each axis must change its size");
+  }
   while (!axes.empty()) {
     const auto first = axes.end() - std::min<int64_t>(2, std::ssize(axes));
     y = resize_as_image(y, resizing, {first, axes.end()});

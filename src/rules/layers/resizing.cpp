@@ -31,17 +31,17 @@ Real source_position(const std::string& coordinates, const ResizeAxis& axis, int
   const auto size = static_cast<Real>(axis.input.value());
   const auto count = static_cast<Real>(axis.output.value());
   const Real half = 0.5;
-  // ONNX spreads the corners over the resized length before it is rounded down.
+  // ONNX Runtime and PyTorch spread the corners over the rounded length, where ONNX has the unrounded one.
   const double unrounded = axis.scale * static_cast<double>(axis.input.value());
   const Real length = std::abs(unrounded - count) < 1e-6 * count ? count : static_cast<Real>(unrounded);
   if (coordinates == "asymmetric") return x / scale;
   if (coordinates == "tf_half_pixel_for_nn") return (x + half) / scale;
-  if (coordinates == "align_corners") return count == 1 ? 0 : x * (size - 1) / (length - 1);
+  if (coordinates == "align_corners") return count == 1 ? 0 : x * (size - 1) / (count - 1);
   if (coordinates == "tf_crop_and_resize") {
     const auto start = static_cast<Real>(axis.start);
     const auto end = static_cast<Real>(axis.end);
     if (count == 1) return half * (start + end) * (size - 1);
-    return (start * (size - 1)) + (x * (end - start) * (size - 1) / (length - 1));
+    return (start * (size - 1)) + (x * (end - start) * (size - 1) / (count - 1));
   }
   if (coordinates == "pytorch_half_pixel" && count == 1) return 0;
   if (coordinates != "half_pixel_symmetric") return ((x + half) / scale) - half;
@@ -145,6 +145,10 @@ std::optional<Resizing> resizing_of(const Node& node) {
                     .antialias = node.int_attr("antialias") != 0,
                     .extrapolation = node.float_attr("extrapolation_value")};
   for (size_t i = 0; i < input->size(); ++i) resizing.axes.push_back({(*input)[i], (*output)[i], (*scales)[i]});
+  // ONNX Runtime and PyTorch copy a tensor whose shape stays, whatever the scales.
+  if (input == output && resizing.coordinates != "tf_crop_and_resize") {
+    for (ResizeAxis& axis : resizing.axes) axis.scale = 1;
+  }
   if (resizing.coordinates == "tf_crop_and_resize" && !read_region(node, resizing.axes)) return std::nullopt;
   return resizing;
 }

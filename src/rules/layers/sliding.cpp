@@ -2,10 +2,22 @@
 
 #include <algorithm>
 
+#include "graph/symbols.hpp"
+#include "shapes/pooling.hpp"
+
 namespace onnxfit::layers {
 
 Window explicit_window(const Node& node) {
   return require(window_of(node), "the kernel and its padding must be static");
+}
+
+bool holds_windows(Expr x, const Window& window) {
+  return std::ranges::all_of(iota(0, std::ssize(window.kernel)),
+                             [&](int64_t axis) { return holds_window(window, axis, x.dim(axis + 2)); });
+}
+
+void require_windows(Expr x, const Window& window) {
+  require(holds_windows(x, window), "the image must be known to be no smaller than the window; pin the shapes");
 }
 
 Window plain_window(const Ints& kernel) {
@@ -44,8 +56,9 @@ Expr slide(const Node& node, const Exprs& inputs, const Window& window, const At
   require(!node.is_output_used(1), "the indices must be unused");
   require(std::ranges::min(window.pads) >= 0, "the padding must not be negative");
   Attributes attributes = window_attributes(window);
-  for (const char* kept : {"group", "count_include_pad", "ceil_mode", "p"}) {
-    if (node.has_attr(kept)) attributes.set({kept, node.int_attr(kept)});
+  for (const std::string_view kept :
+       std::initializer_list<std::string_view>{"group", "count_include_pad", "ceil_mode", "p", divides_by_kernel}) {
+    if (node.has_attr(kept)) attributes.set({std::string(kept), node.int_attr(kept)});
   }
   for (const Attribute& change : changes) attributes.set(change);
   return inputs.front().builder().op(node.op, inputs, std::move(attributes));
@@ -57,8 +70,11 @@ Expr convolve(Expr x, Expr weights, Expr bias, Window window, int64_t groups) {
   for (int64_t& amount : window.pads) amount = std::max<int64_t>(amount, 0);
   for (size_t axis = 0; axis < window.rank(); ++axis) {
     const Dim size = x.dim(static_cast<int64_t>(axis) + 2);
-    require(!size.is_static() || size.value() + crops[axis] + crops[axis + window.rank()] > 0,
-            "the padding crops the whole input");
+    // Without padding, the convolution has a result only if something is left.
+    const bool is_padded = window.pads[axis] + window.pads[axis + window.rank()] > 0;
+    const int64_t cropped = -crops[axis] - crops[axis + window.rank()];
+    require(cropped < least_if_positive(size) || (!size.is_static() && !is_padded),
+            "the padding must not crop the whole input");
   }
   Attributes attributes = window_attributes(window);
   attributes.set({"group", groups});

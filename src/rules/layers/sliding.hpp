@@ -8,6 +8,9 @@ namespace onnxfit::layers {
 
 /// The node's window, or declines.
 Window explicit_window(const Node& node);
+/// A pool also runs on an image that is smaller than its window, where few identities hold.
+bool holds_windows(Expr x, const Window& window);
+void require_windows(Expr x, const Window& window);
 /// This kernel with unit strides and dilations, and no padding.
 Window plain_window(const Ints& kernel);
 Window unpadded(Window window);

@@ -35,6 +35,7 @@ Outcome window_stride_as_slice(const Node& n, Builder& b) {
   Window window = explicit_window(n);
   if (all_equal(window.strides, 1)) return decline("the strides are 1 already");
   require(n.int_attr("ceil_mode", 0) == 0, "ceil_mode must be off");
+  if (n.op != "Conv") require_windows(b.input(0), window);
   const Ints strides = std::exchange(window.strides, Ints(window.rank(), 1));
   Expr y = slide(n, b.inputs(), window);
   for (int64_t axis = 0; axis < std::ssize(strides); ++axis) y = trim(y, axis + 2, 0, 0, strides[axis]);

@@ -83,7 +83,7 @@ void add_operand_forms(Rules& rules) {
       .accuracy = Accuracy::exact,
       .identity = "a + b = b + a, with the constant or the smaller operand last",
       .fires = {"(float[3] A, float[N,3] b) => (y) { y = Add(A, b) }",
-                "(float[N,1] a, float[N,3] b) => (y) { y = Mul(a, b) }"},
+                "(float[2,1] a, float[2,3] b) => (y) { y = Mul(a, b) }"},
       .declines = {"(float[2,3] a, float[3] B) => (y) { y = Add(a, B) }"},
       .build = [](const Node& n, Builder& b) -> Outcome {
         require(n.inputs().size() == 2, "it must have two operands");

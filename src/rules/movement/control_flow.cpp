@@ -22,7 +22,12 @@ double unrolled_size(const Graph& graph) {
   return size;
 }
 
+/// Each copy of such a node would start the same sequence.
+bool draws_from_seed(const Node* node) { return is_random(*node) && node->has_attr("seed"); }
+
 int64_t unrolled_steps(const Node& loop, const Dim& count) {
+  require(std::ranges::none_of(loop.body("body")->all_nodes(), draws_from_seed),
+          "the body must not draw random numbers from a seed");
   require(count.is_static(), "the number of iterations must be static");
   require(count.value() > 0, "there must be an iteration");
   require(count.value() <= limits::unrolled_steps,
@@ -90,6 +95,8 @@ Outcome unroll_scan(const Node& n, Builder& b) {
 bool needs_its_guard(const Node* node) {
   const auto is_fixed = [](const Value* value) { return !value || value->dims(); };
   if (!newest_schema(node->op) || node->op == "Loop" || !std::ranges::all_of(node->outputs(), is_fixed)) return true;
+  if (draws_from_seed(node) || (!node->is_any("Shape Size") && !std::ranges::all_of(node->inputs(), is_fixed)))
+    return true;
   const bool takes_indices = node->op.starts_with("Gather") || node->op.starts_with("Scatter");
   const bool divides_integers = node->is_any("Div Mod") && !is_float(node->output()->dtype());
   return (takes_indices || divides_integers) && !node->input(1)->known;
@@ -126,9 +133,12 @@ void add_control_flow_rules(Rules& rules) {
        .fires = {"(float[2] x, float[3,2] t) => (y, all) <int64 n = {3}, bool go = {1}> { y, all = Loop(n, go, x) "
                  "<body = g (int64 i, bool c, float[2] s) => (bool d, float[2] next, float[2] seen) "
                  "{ d = Identity(c) row = Gather(t, i) next = Add(s, row) seen = Neg(next) }> }"},
-       .declines = {"(float x) => (y) <int64 n = {3}, bool go = {1}> { y = Loop(n, go, x) "
-                    "<body = g (int64 i, bool c, float s) => (bool d, float next) "
-                    "{ next = Neg(s) d = Less(next, x) }> }"},
+       .declines =
+           {"(float x) => (y) <int64 n = {3}, bool go = {1}> { y = Loop(n, go, x) "
+            "<body = g (int64 i, bool c, float s) => (bool d, float next) "
+            "{ next = Neg(s) d = Less(next, x) }> }",
+            "(float[2] x) => (y) <int64 n = {3}, bool go = {1}> { y = Loop(n, go) <body = g (int64 i, bool c) => "
+            "(bool d, float[2] draw) { d = Identity(c) draw = RandomNormalLike<seed = 1.0>(x) }> }"},
        .build = unroll_loop});
   add_exact(rules, {.name = "unroll-scan",
                     .roots = "Scan",

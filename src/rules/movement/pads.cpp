@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "graph/symbols.hpp"
 #include "rewrite/expressions.hpp"
 #include "rules/movement/families.hpp"
 #include "shapes/geometry.hpp"
@@ -27,15 +28,27 @@ Outcome pad_spelt_out(const Node& n, Builder& b) {
 }
 
 Outcome crop_as_slice(const Node& n, Builder& b) {
-  Ints amounts = amounts_of(n);
+  const Ints amounts = amounts_of(n);
   require(std::ranges::any_of(amounts, [](int64_t amount) { return amount < 0; }), "it must crop");
-  Expr x = b.input(0);
-  for (int64_t axis = 0; axis < x.rank(); ++axis) {
-    const int64_t after = amounts[axis + x.rank()];
-    x = slice(x, axis, std::max<int64_t>(-amounts[axis], 0), after < 0 ? after : INT64_MAX);
-  }
-  for (int64_t& amount : amounts) amount = std::max<int64_t>(amount, 0);
-  return amounts == Ints(amounts.size()) ? x : b.like(n, {x, b.ints(amounts), b.input(2)});
+  const int64_t rank = b.input(0).rank();
+  const auto crop = [&](Expr x) {
+    for (int64_t axis = 0; axis < rank; ++axis) {
+      const int64_t after = amounts[axis + rank];
+      x = slice(x, axis, std::max<int64_t>(-amounts[axis], 0), after < 0 ? after : INT64_MAX);
+    }
+    return x;
+  };
+  Ints growth = amounts;
+  for (int64_t& amount : growth) amount = std::max<int64_t>(amount, 0);
+  const auto grow = [&](Expr x) {
+    return growth == Ints(growth.size()) ? x : b.like(n, {x, b.ints(growth), b.input(2)});
+  };
+  // A crop that is longer than the axis goes on into the constant margin of the other side.
+  const bool may_crop_margin = std::ranges::any_of(iota(0, rank), [&](int64_t axis) {
+    const auto [least, most] = std::minmax(amounts[axis], amounts[axis + rank]);
+    return least < 0 && most > 0 && !provably_nonnegative(b.input(0).dim(axis) + least);
+  });
+  return may_crop_margin && n.string_attr("mode") == "constant" ? crop(grow(b.input(0))) : grow(crop(b.input(0)));
 }
 
 Outcome pad_by_axis(const Node& n, Builder& b) {
@@ -53,6 +66,11 @@ Outcome pad_by_axis(const Node& n, Builder& b) {
   return x;
 }
 
+void require_whole_turn(const Dim& size, int64_t before) {
+  require(before <= least_if_positive(size),
+          "ONNX Runtime and ONNX disagree on a first margin that wraps more than once, so the axis must be as long");
+}
+
 /// What one side of one axis gains.
 Expr margin(const Node& n, Builder& b, Expr x, int64_t axis, int64_t width, bool before) {
   const std::string mode = n.string_attr("mode");
@@ -64,6 +82,12 @@ Expr margin(const Node& n, Builder& b, Expr x, int64_t axis, int64_t width, bool
     return concat(Exprs(width, before ? slice(x, axis, 0, 1) : slice(x, axis, -1, INT64_MAX)), axis);
   }
   const bool wraps = mode == "wrap";
+  if (wraps && before) require_whole_turn(x.dim(axis), width);
+  if (wraps && !x.dim(axis).is_static() && width > least_if_positive(x.dim(axis))) {
+    require(width <= most_pieces, "the margin is too wide");
+    return slice(concat(Exprs(width, slice(x, axis, 0, width)), axis), axis, 0, width);
+  }
+  // Runtimes refuse to reflect an axis that is no longer than the margin.
   require(!x.dim(axis).is_static() || width <= x.size(axis) - (wraps ? 0 : 1),
           "the margin must be narrower than the axis");
   if (wraps) return before ? slice(x, axis, -width, INT64_MAX) : slice(x, axis, 0, width);
@@ -100,6 +124,7 @@ Outcome pad_as_gather(const Node& n, Builder& b) {
     if (amounts[axis] == 0 && after == 0) continue;
     const int64_t size = x.size(axis);
     require(size > 0 && amounts[axis] + size + after <= most_indices, "the axis must be neither empty nor too long");
+    if (mode == "wrap") require_whole_turn(size, amounts[axis]);
     Ints sources = iota(-amounts[axis], size + after);
     for (int64_t& position : sources) position = source_position(mode, position, size);
     x = gather(x, axis, sources);
@@ -126,7 +151,7 @@ void add_pad_rules(Rules& rules) {
              .build = pad_spelt_out});
   add_exact(rules, {.name = "crop-as-slice",
                     .roots = "Pad",
-                    .identity = "Negative padding is a Slice, taken before the rest is added.",
+                    .identity = "Negative padding is a Slice.",
                     .fires = {"(float[N,5] x) => (y) <int64[4] p = {-1,2,0,-2}> { y = Pad(x, p) }"},
                     .build = crop_as_slice});
   add_exact(rules, {.name = "pad-by-axis",
@@ -138,7 +163,9 @@ void add_pad_rules(Rules& rules) {
                     .roots = "Pad",
                     .identity = "A margin is a constant block or slices of the data, joined to it.",
                     .fires = {constant, reflect, edge, wrap,
-                              "(float[2,T] x) => (y) <int64[4] p = {0,2,0,2}> { y = Pad<mode = \"reflect\">(x, p) }"},
+                              "(float[2,T] x) => (y) <int64[4] p = {0,2,0,2}> { y = Pad<mode = \"reflect\">(x, p) }",
+                              "(float[2,T] x) => (y) <int64[4] p = {0,1,0,7}> { y = Pad<mode = \"wrap\">(x, p) }"},
+                    .declines = {"(float[2,T] x) => (y) <int64[4] p = {0,4,0,0}> { y = Pad<mode = \"wrap\">(x, p) }"},
                     .build = pad_as_concat});
   add_exact(rules, {.name = "pad-as-gather",
                     .roots = "Pad",

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "graph/symbols.hpp"
 #include "onnxfit/error.hpp"
 
 namespace onnxfit {
@@ -30,6 +31,16 @@ TEST(Dim, UnequalIsNotYetDifferent) {
   EXPECT_NE(Dim::unknown(), Dim::unknown());
   EXPECT_FALSE(provably_different(h, 3));
   EXPECT_TRUE(provably_different(h, h + 1));
+}
+
+TEST(Dim, AnySymbolMayBeZero) {
+  const Dim h = Dim::named("h");
+  const Dim w = Dim::named("w");
+  EXPECT_FALSE(provably_positive(h * 2));
+  EXPECT_TRUE(provably_positive(h + 1));
+  EXPECT_FALSE(provably_nonnegative(floor_div(65 - h, 2)));
+  EXPECT_TRUE(zero_implies(h * 12, broadcast_size(h, w)));
+  EXPECT_FALSE(zero_implies(h * w, h));
 }
 
 TEST(Dim, OverflowGivesAnUnknownSize) {

@@ -17,7 +17,7 @@ std::string type_of_y(std::string_view text, const Pins& pins = {}) {
 TEST(Inference, FollowsSizesThroughShapeArithmetic) {
   EXPECT_EQ(type_of_y(R"((float[N,T,12] x) => (y) <int64[1] one = {1}, int64[1] zero = {0}, int64[1] rest = {-1}> {
               s = Shape(x)  n = Gather(s, zero)  t = Gather(s, one)  rows = Mul(n, t)
-              wanted = Concat<axis = 0>(rows, rest)  y = Reshape(x, wanted) })"),
+              wanted = Concat<axis = 0>(rows, rest)  y = Reshape<allowzero = 1>(x, wanted) })"),
             "float32[N*T,12]");
 }
 
@@ -40,6 +40,27 @@ TEST(Inference, IgnoresStaleDeclaredShapes) {
 TEST(Inference, DoesNotTakeOneVagueNameForOneSize) {
   const Model model = lifted(R"((float["?","?"] x) => (y) { y = Transpose(x) })");
   EXPECT_NE(value(model, "x").type.shape, value(model, "y").type.shape);
+}
+
+TEST(Inference, TakesNoSharedNameForProof) {
+  const Model model = lifted("(float[T] x, float[T] z) => (y) { sum = Add(x, z)  y = Mul(z, sum) }");
+  for (const char* name : {"x", "z"}) EXPECT_NE(value(model, name).type.shape, value(model, "sum").type.shape);
+  EXPECT_NE(value(model, "x").type.shape, value(model, "z").type.shape);
+  EXPECT_EQ(value(model, "y").type.shape, value(model, "sum").type.shape);
+  EXPECT_EQ(value(model, "y").type.text(), "float32[T]");
+}
+
+TEST(Inference, GivesNoLengthThatMayBeNegative) {
+  EXPECT_EQ(type_of_y("(float[T] x) => (y) <int64 e = {64}, int64 d = {1}> { s = Size(x)  y = Range(s, e, d) }"),
+            "int64[max(-T + 64, 0)]");
+  EXPECT_EQ(type_of_y("(float[T] x) => (y) <int64[1] s = {0}, int64[1] e = {-1}> { y = Slice(x, s, e) }"),
+            "float32[max(T - 1, 0)]");
+}
+
+TEST(Inference, KnowsThatAComputedZeroCopiesASize) {
+  const Model model = lifted(R"((float[N,4,T] x) => (y) <int64[1] rest = {-1}> {
+      t = Shape<start = 2>(x)  s = Concat<axis = 0>(t, rest)  y = Reshape(x, s) })");
+  EXPECT_NE(value(model, "y").type.shape.value_or(Shape{0})[0], Dim::named("T"));
 }
 
 TEST(Inference, NamesTheNodeWhereASizeFails) {

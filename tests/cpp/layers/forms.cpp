@@ -101,8 +101,7 @@ Form random_resize(std::mt19937& random) {
       any_of(random, "half_pixel pytorch_half_pixel half_pixel_symmetric asymmetric align_corners");
   const std::string rounding = any_of(random, "floor ceil round_prefer_floor round_prefer_ceil");
   const Ints dims = chain({2, 2}, several(random, mode == "cubic" ? 2 : between(random, 1, 3), 3, 7));
-  // ONNX Runtime departs from the specification where aligned corners meet a fractional length.
-  const bool by_sizes = coordinates == "align_corners" || one_in(random, 3);
+  const bool by_sizes = one_in(random, 3);
   const std::string_view scales = one_in(random, 2) ? "1 2 2 3 4" : "0.5 0.75 1.5 2 2.25";
   std::vector<std::string> values(2, by_sizes ? "2" : "1");
   while (values.size() < dims.size())

@@ -1,0 +1,108 @@
+"""Rewrites hold for empty, short and unequal sizes, without the help of verification."""
+
+import numpy as np
+import onnx
+import pytest
+from support import assert_same_results, make_inputs, op_types, read_plan, run_ort, save_model
+
+# The graph, its flags, and the shapes to run it on.
+CASES = {
+    "one name for two lengths": (
+        """(float[T] x, float[T] z) => (float[T] y) <int64[1] e = {9223372036854775807}> {
+        a = Shape(z) b = Shape(x) p = Sub(a, b) m = Slice(z, p, e) y = Add(x, m) }""",
+        [],
+        {"x": [1], "z": [4]},
+    ),
+    "buffers of one name": (
+        """(float[T] x, float[T] z) => (float[1] y) {
+        a = Softplus(x) b = Softplus(z) c = ReduceSum(a) d = Softplus(b) e = ReduceSum(d) y = Add(c, e) }""",
+        ["--deny", "Softplus"],
+        {"x": [2], "z": [9]},
+    ),
+    "a range that is empty": (
+        """(float[T] x) => (float[?] y) <int64[1] z = {0}, int64[1] n = {8}, int64 e = {8}, int64 one = {1}> {
+        s = Size(x) r = Range(s, e, one) p = Cast<to=1>(r) c = Concat<axis=0>(x, p) l = Shape(c) y = Cast<to=1>(l) }""",
+        [],
+        {"x": [20]},
+    ),
+    "views of nothing": (
+        "(float[N,3,T] x) => (float[?,?] y) <int64[1] a = {1}> { u = Unsqueeze(x, a) y = Flatten(u) }",
+        ["--deny", "Flatten"],
+        {"x": [0, 3, 4]},
+    ),
+    "no rows": (
+        "(float[N,4] x, float[4,5] W) => (float[N,5] y) { y = MatMul(x, W) }",
+        ["--deny", "MatMul,Gemm,Mul"],
+        {"x": [0, 4]},
+    ),
+    "a short wrap": (
+        '(float[T] x) => (float[?] y) <int64[2] p = {1,4}> { y = Pad<mode="wrap">(x, p) }',
+        ["--deny", "Pad"],
+        {"x": [3]},
+    ),
+    "a clipped window": (
+        "(float[1,2,H,W] x) => (float[1,2,?,?] y) { y = AveragePool<kernel_shape=[3,2], strides=[2,2]>(x) }",
+        ["--deny", "AveragePool"],
+        {"x": [1, 2, 2, 5]},
+    ),
+    "a dropped window": (
+        """(float[1,1,5,6] x) => (float[1,1,?,?] y) {
+        p = MaxPool<kernel_shape=[2,3], strides=[2,2], pads=[1,0,1,0], ceil_mode=1>(x) y = Neg(p) }""",
+        [],
+        {},
+    ),
+    "no window": (
+        "(float[1,1,2] x) => (float[1,1,?] y) { y = MaxPool<kernel_shape=[5], strides=[2], ceil_mode=1>(x) }",
+        [],
+        {},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_rewrites_hold(onnxfit, tmp_path, name):
+    text, flags, shapes = CASES[name]
+    model = save_model(tmp_path / "model.onnx", text, opset=19)
+    onnxfit("fit", model, *flags, "--no-verify", "-o", "out")
+    assert_same_results(model, tmp_path / "out", make_inputs(model, shapes))
+
+
+def test_sizes_of_one_name_keep_it_and_may_differ(onnxfit, tmp_path):
+    model = save_model(tmp_path / "model.onnx", CASES["one name for two lengths"][0])
+    onnxfit("fit", model, "--no-verify", "-o", "out")
+    graph = onnx.load(tmp_path / "out" / "model.onnx").graph
+    assert [value.type.tensor_type.shape.dim[0].dim_param for value in (*graph.input, *graph.output)] == ["T"] * 3
+    assert [port["shape"] for port in read_plan(tmp_path / "out")["inputs"]] == [["T"], ["T"]]
+    np.savez(tmp_path / "in.npz", x=np.float32([7]), z=np.float32([0, 1, 2, 3]))
+    onnxfit("run", "out", "--input", "in.npz", "-o", "result.npz")
+    assert np.load(tmp_path / "result.npz")["y"].tolist() == [10]
+
+
+@pytest.mark.parametrize("outputs", ["float[3] y", "float[3] y, float[3] mask"])
+def test_the_mask_of_an_old_dropout_is_no_bool(onnxfit, tmp_path, outputs):
+    text = f"(float[3] x) => ({outputs}) {{ d, mask = Dropout(x) y = Neg(d) }}"
+    model = save_model(tmp_path / "model.onnx", text, opset=9)
+    assert "Verified" in onnxfit("fit", model, "-o", "out").stdout
+    assert_same_results(model, tmp_path / "out")
+
+
+def test_a_seeded_draw_is_not_repeated(onnxfit, tmp_path):
+    text = """(float[2] x) => (float[3,2] y) <int64 n = {3}, bool go = {1}> { y = Loop(n, go)
+        <body = g (int64 i, bool c) => (bool d, float[2] draw) {
+        d = Identity(c) draw = RandomNormalLike<seed=1.0>(x) }> }"""
+    model = save_model(tmp_path / "model.onnx", text)
+    onnxfit("fit", model, "--deny", "Loop", "--no-verify", "-o", "out", status=1)
+    unseeded = save_model(tmp_path / "unseeded.onnx", text.replace("<seed=1.0>", ""))
+    onnxfit("fit", unseeded, "--deny", "Loop", "--no-verify", "-o", "out")
+    assert len(np.unique(run_ort(tmp_path / "out" / "model.onnx", make_inputs(model))["y"])) == 6
+
+
+def test_the_body_of_a_custom_operator_keeps_its_interface(onnxfit, tmp_path):
+    text = """(int32[N,T] input_ids) => (int32[N,T] y) { y = my.Search(input_ids) <decoder = g (int32[N,T] input_ids)
+        => (float[N,T] logits) { c = Cast<to=1>(input_ids) logits = Identity(c) }> }"""
+    model = save_model(tmp_path / "model.onnx", text, domains={"my": 1})
+    onnxfit("fit", model, "--no-verify", "-o", "out")
+    assert op_types(tmp_path / "out" / "model.onnx")[0] == "Search"
+    body = onnx.load(tmp_path / "out" / "model.onnx").graph.node[0].attribute[0].g
+    ports = [(value.name, len(value.type.tensor_type.shape.dim)) for value in (*body.input, *body.output)]
+    assert ports == [("input_ids", 2), ("logits", 2)]
