@@ -49,16 +49,19 @@ class Sketch:
         graph = helper.make_graph(self.nodes, "random", [declared("x")], [declared(n) for n in outputs], self.weights)
         return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)], ir_version=10)
 
+    def infer(self, name):
+        inferred = onnx.shape_inference.infer_shapes(self.model([name]), strict_mode=True).graph.output[0]
+        shape = [dim.dim_value for dim in inferred.type.tensor_type.shape.dim]
+        if not shape or not 0 < np.prod(shape) <= 5000 or len(shape) > 6:
+            raise ValueError(shape)
+        return shape
+
     def grow(self, steps):
         x = self.pick(list(self.shapes)[-3:])
         size = len(self.nodes), len(self.weights)
         try:
             result = self.pick(steps)(self, x, self.shapes[x])
-            inferred = onnx.shape_inference.infer_shapes(self.model([result]), strict_mode=True).graph.output[0]
-            shape = [dim.dim_value for dim in inferred.type.tensor_type.shape.dim]
-            if not shape or not 0 < np.prod(shape) <= 5000 or len(shape) > 6:
-                raise ValueError(shape)
-            self.shapes[result] = shape
+            self.shapes[result] = self.infer(result)
         except (ValueError, onnx.shape_inference.InferenceError):
             del self.nodes[size[0] :], self.weights[size[1] :]
 
