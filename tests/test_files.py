@@ -92,6 +92,11 @@ def test_what_the_command_reads_is_not_replaced(onnxfit, tmp_path, model):
     assert contents(tmp_path / "out") == before
 
 
+def test_a_list_from_a_pipe_is_no_file_to_keep(onnxfit, model):
+    for _ in range(2):
+        onnxfit("fit", model, "--deny", "/dev/stdin", "-o", "out", input="Tanh")
+
+
 def test_the_findings_of_a_refusal_are_not_replaced(onnxfit, tmp_path):
     model = save_model(tmp_path / "m.onnx", "(float[3,3] x) => (float y) { y = Det(x) }")
     fit = ("fit", model, "--confirm", picky("op == 'Det'"), "-o")
@@ -136,6 +141,13 @@ def test_nothing_written_names_a_directory_or_the_command(onnxfit, tmp_path):
     (home / "base.toml").unlink()
     (learned,) = json.loads(onnxfit("targets", "moved/learned.toml", "--json").stdout)["targets"]
     assert learned["denied"] == ["Erf", "Tanh"]
+
+
+def test_the_page_gives_the_compiler_without_its_directory(onnxfit, tmp_path, model):
+    profile = f'format = 1\nextends = "nnapi"\n[compile_command]\nwords = ["{tmp_path}/cc", "{{}}"]\n'
+    (tmp_path / "npu.toml").write_text(profile)
+    assert f"{tmp_path}/cc out/model.onnx" in onnxfit("fit", model, "-t", "npu.toml", "-o", "out").stdout
+    assert '"cc ./model.onnx"' in (tmp_path / "out/report.html").read_text()
 
 
 def test_a_reproducer_has_made_up_weights_and_no_metadata(onnxfit, tmp_path):

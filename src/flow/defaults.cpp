@@ -40,15 +40,15 @@ const Value* stored_form(const Value* value) {
 /// An exporter that lists weights lists them all, whereas a default, even an adapter's matrix, is listed beside
 /// weights that are not.
 bool lists_its_weights(const Graph& graph) {
-  std::unordered_set<const Value*> weights;
+  std::unordered_set<const Value*> counted;
+  int64_t surplus = 0;
   for (const Node* node : graph.all_nodes()) {
     for (size_t slot = 0; slot < node->inputs().size(); ++slot) {
-      if (node->input(slot) && takes_weights(*node, slot)) weights.insert(stored_form(node->input(slot)));
+      const Value* weight = node->input(slot) && takes_weights(*node, slot) ? stored_form(node->input(slot)) : nullptr;
+      if (!weight || !counted.insert(weight).second) continue;
+      surplus += weight->constant()->size() * (weight->listed_as_input ? 1 : -1);
     }
   }
-  weights.erase(nullptr);
-  int64_t surplus = 0;
-  for (const Value* weight : weights) surplus += weight->constant()->size() * (weight->listed_as_input ? 1 : -1);
   return surplus > 0;
 }
 
@@ -142,6 +142,7 @@ Fitting fit_keeping_defaults(const Model& lifted, const NamedTensors& defaults, 
   }
   Search search{lifted, target, options, std::move(open)};
   if (may_stay) search.give_back(names);
+  if (!search.best.fits) return std::move(search.best);
   for (const auto& [name, elements] : search.constants) {
     search.best.notes.push_back(
         fmt::format("The target needs the input {} as a constant, so it is fixed at its default value and is an input "

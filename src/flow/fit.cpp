@@ -60,10 +60,7 @@ Report fit_model(const Source& source, const Request& request, const std::string
   const Measurements measurements = measure_boundaries(
       report, with_unfed_defaults(fitting.model, defaults, samples.arrays), fitting.partition, target, samples);
   describe_cuts(report, fitting, target, options.partition, measurements);
-  // The page moves with its folder, so it does not name it.
-  set_folder(report, ".", fitting.partition, target);
-  Report page = report;
-  page.target.label = page_label;
+  Report page = page_report(report, page_label, fitting.partition, target);
   write_product(output, product, report_html(std::move(page), lifted, fitting.model, fitting.partition), report);
   set_folder(report, folder, fitting.partition, target);
   return report;

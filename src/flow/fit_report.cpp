@@ -6,6 +6,7 @@
 #include "flow/describe.hpp"
 #include "partition/compile_command.hpp"
 #include "partition/default_inputs.hpp"
+#include "report/redact.hpp"
 
 namespace onnxfit {
 
@@ -40,6 +41,16 @@ void set_folder(Report& report, const std::string& folder, const Partition& part
     StageSummary& stage = report.stages[i];
     stage.compile_command = compile_command(target, partition.stages[i], prefix + stage.plan.file).value_or("");
   }
+}
+
+Report page_report(Report report, std::string target_label, const Partition& partition, const Target& target) {
+  report.folder = ".";
+  report.target.label = std::move(target_label);
+  for (size_t i = 0; i < report.stages.size(); ++i) {
+    const std::string file = "./" + report.stages[i].plan.file;
+    report.stages[i].compile_command = compile_command(target, partition.stages[i], file, redact_paths).value_or("");
+  }
+  return report;
 }
 
 }  // namespace onnxfit

@@ -17,4 +17,7 @@ void suggest_shapes(Report& report, const Request& request, const Target& target
 /// Also gives the report's stages their compile commands, which name files in the folder.
 void set_folder(Report& report, const std::string& folder, const Partition& partition, const Target& target);
 
+/// The report for report.html. The page moves with its folder, so it does not name it.
+Report page_report(Report report, std::string target_label, const Partition& partition, const Target& target);
+
 }  // namespace onnxfit

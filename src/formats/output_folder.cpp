@@ -121,8 +121,8 @@ OutputFolder::OutputFolder(std::string path, std::vector<std::string> inputs)
     : shown_(std::move(path)), inputs_(std::move(inputs)) {
   if (shown_.empty()) fail("the output folder's name is empty");
   if (const std::optional<std::string> folder = folder_instead_of(shown_)) {
-    fail("the result is a folder, not the file {}: name the folder {}, and the model will be {}", in_quotes(shown_),
-         in_quotes(*folder), in_quotes(*folder + "/model.onnx"));
+    fail("{} names a model, not a folder: write to {}, and the model will be {}", in_quotes(shown_), in_quotes(*folder),
+         in_quotes(*folder + "/model.onnx"));
   }
   try {
     fs::path destination = fs::weakly_canonical(fs::absolute(shown_));
@@ -166,7 +166,8 @@ std::vector<std::string> OutputFolder::check_replaceable() const {
   if (!fs::exists(destination_)) return {};
   if (!fs::is_directory(destination_)) fail("{} exists and is not a folder", in_quotes(shown_));
   for (const std::string& input : inputs_) {
-    if (input.empty()) continue;
+    // A pipe, as in --deny <(grep ...), has no path to resolve.
+    if (input.empty() || fs::is_fifo(input)) continue;
     const fs::path own_folder = fs::weakly_canonical(fs::absolute(input).parent_path());
     const auto is_inside = [&](const fs::path& path) { return (path.string() + '/').starts_with(destination_ + '/'); };
     if (is_inside(own_folder) || is_inside(fs::weakly_canonical(fs::absolute(input)))) {

@@ -48,10 +48,12 @@ std::vector<const Node*> last_nodes(const Stage& stage) {
 
 }  // namespace
 
-std::optional<std::string> compile_command(const Target& target, const Stage& stage, const std::string& path) {
+std::optional<std::string> compile_command(const Target& target, const Stage& stage, const std::string& path,
+                                           const std::function<std::string(std::string_view)>& respell) {
   const std::optional<CompileCommand>& command = target.profile().compile_command;
   if (!command || stage.place != Place::device) return std::nullopt;
   Strings words = command->words;
+  if (respell) std::ranges::transform(words, words.begin(), respell);
   std::ranges::replace(words, std::string("{}"), path.starts_with('-') ? "./" + path : path);
   add_nodes(words, command->start_nodes_flag, start_nodes(stage), stage);
   add_nodes(words, command->end_nodes_flag, last_nodes(stage), stage);
