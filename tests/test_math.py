@@ -50,7 +50,7 @@ def test_comparisons_and_choices_survive_infinity(fit, target, op):
     source, out = fit(
         f"""(float[{size},1] a, float[1,{size}] b, float[{size},{size}] p) => (float[{size},{size}] y)
         {{ c = {op}(a, b) y = Where(c, p, b) }}""",
-        *("--target", target, "--no-host-fallback"),
+        *("--target", target, "--no-host-fallback", "--approximate"),
     )
     inputs = {"a": EXTREMES[:, None], "b": EXTREMES[None], "p": np.tile(EXTREMES[::-1], (size, 1))}
     assert_same_elements(source, out, inputs, tolerance=0)
@@ -58,10 +58,71 @@ def test_comparisons_and_choices_survive_infinity(fit, target, op):
 
 def test_nan_in_the_choice_not_taken_stays_out(fit):
     source, out = fit(
-        "(float[13] x) => (float[13] y) <float z = {0}> { c = Greater(x, z) l = Log(x) y = Where(c, l, z) }",
+        """(float[13,1] x) => (float[13,1] y) <float z = {0}, float[1,1] w = {0.5}>
+        { h = MatMul(x, w) c = Greater(h, z) l = Log(h) y = Where(c, l, z) }""",
         *("--target", "nnapi", "--no-host-fallback"),
     )
-    assert_same_elements(source, out, {"x": EXTREMES})
+    assert_same_elements(source, out, {"x": EXTREMES[:, None]})
+
+
+SPECIAL = np.array([[np.nan, np.inf, -np.inf, -4, -3, 0, 0.5, 2.5]], np.float32)
+GUARDS = {
+    "input": "v = Identity(x)",
+    "scaled input": "v = Mul(x, k)",
+    "root": "s = Add(x, k) v = Sqrt(s)",
+    "quotient": "v = Div(x, x)",
+    "root behind a layer": "h = Gemm<transB = 1>(x, w) l = Sqrt(h) v = Gemm<transB = 1>(l, w)",
+}
+
+
+def guarded(name):
+    weights = ", ".join(map(str, np.eye(8, dtype=int).ravel()))
+    return f"""(float[1,8] x) => (float[1,8] y, float[1,8] r) <float z = {{0}}, float k = {{3}}, float[8,8] w = {{{weights}}}>
+    {{ {GUARDS[name]} c = Greater(v, z) y = Where(c, v, z) r = Gemm<transB = 1>(x, w) }}"""
+
+
+@pytest.mark.parametrize("target", [*MOBILE, "tidl"])
+@pytest.mark.parametrize("name", GUARDS)
+def test_a_guard_against_nan_goes_to_the_host(fit, target, name):
+    source, out = fit(guarded(name), "--target", target)
+    assert "Greater" in op_types(out / "model.onnx")
+    for x in (SPECIAL, np.nan_to_num(SPECIAL, posinf=1, neginf=-1)):
+        assert_same_elements(source, out, {"x": x})
+
+
+@pytest.mark.parametrize(("name", "reason"), [("input", "a model input may bring"), ("root", "from finite inputs")])
+def test_without_a_host_a_guard_needs_approximate(onnxfit, fit, tmp_path, name, reason):
+    flags = ("--target", "nnapi", "--no-host-fallback")
+    source, out = fit(guarded(name), *flags, "--approximate")
+    assert places(out) == ["device"]
+    assert_same_elements(source, out, {"x": np.arange(-3, 5, dtype=np.float32)[None]})
+    assert reason in onnxfit("check", source, *flags, "--json", status=1).stdout
+
+
+@pytest.mark.parametrize("target", MOBILE)
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = Sign(x)",
+        "n = Neg(x) y = Max(x, n)",
+        "c = Less(x, z) y = Where(c, z, x)",
+        "c = Greater(x, z) t = Tanh(x) y = Where(c, x, t)",
+    ],
+)
+def test_a_decision_that_passes_nan_on_stays_on_the_device(fit, target, body):
+    source, out = fit(
+        f"(float[1,8] x) => (float[1,8] y) <float z = {{0}}> {{ {body} }}", "--target", target, "--no-host-fallback"
+    )
+    assert_same_elements(source, out, {"x": SPECIAL})
+
+
+def test_rewriting_a_softmax_does_not_keep_a_later_comparison_off_the_device(fit):
+    source, out = fit(
+        """(float[2,4] x, float[4,4] W) => (float[2,4] y) <float t = {0.25}, float z = {0}>
+        { h = MatMul(x, W) p = Softmax(h) c = Greater(p, t) y = Where(c, p, z) }""",
+        *("--target", "nnapi", "--deny", "Softmax", "--no-host-fallback"),
+    )
+    assert_same_results(source, out)
 
 
 def test_a_test_for_nan_is_never_turned_into_arithmetic(fit):
@@ -96,8 +157,8 @@ def test_log_sum_exp_of_masked_rows(fit):
 
 def test_integer_work_between_floats_needs_no_cast(fit):
     source, out = fit(
-        """(float[4,6] x) => (float[4,1] y) <float z = {0}, int64 three = {3}, int64[1] a = {1}>
-        { m = Greater(x, z) i = Cast<to = 7>(m) n = ReduceSum(i, a) r = Mod(n, three) y = Cast<to = 1>(r) }""",
+        """(float[4,6] x, float[6,6] W) => (float[4,1] y) <float z = {0}, int64 three = {3}, int64[1] a = {1}>
+        { h = MatMul(x, W) m = Greater(h, z) i = Cast<to = 7>(m) n = ReduceSum(i, a) r = Mod(n, three) y = Cast<to = 1>(r) }""",
         *("--target", "nnapi", "--no-host-fallback"),
     )
     assert "Cast" not in op_types(out / "model.onnx")

@@ -4,6 +4,8 @@
 #include <array>
 #include <cmath>
 
+#include "shapes/special_values.hpp"
+
 namespace onnxfit {
 namespace {
 
@@ -68,6 +70,7 @@ std::string key_of(const Node& node, const Verdict& verdict, void (*append_facts
     key += static_cast<char>(input->dtype());
     key += input->type.opaque;
     append_facts(key, *input);
+    if (!input->known) append_bits(key, special_values_of(*input));
   }
   for (size_t slot = 0; slot < node.outputs().size(); ++slot) key += node.is_output_used(slot) ? '+' : '-';
   return key;

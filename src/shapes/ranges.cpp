@@ -6,6 +6,7 @@
 
 #include "graph/op_traits.hpp"
 #include "shapes/geometry.hpp"
+#include "shapes/special_values.hpp"
 
 namespace onnxfit {
 namespace {
@@ -34,15 +35,6 @@ Range of_type(DType type) { return is_discrete(type) ? Range{lowest_value(type),
 
 Range hull(const Range& a, const Range& b) {
   return {std::min(a.low, b.low), std::max(a.high, b.high), a.whole && b.whole};
-}
-
-Range of_elements(const Tensor& tensor) {
-  Range range{infinity, -infinity, true};
-  for (const double element : tensor.doubles()) {
-    if (std::isnan(element)) return {};
-    range = hull(range, {element, element, element == std::floor(element)});
-  }
-  return tensor.size() == 0 ? Range{0, 0, true} : range;
 }
 
 /// What becomes of real bounds when the elements are stored as `type`.
@@ -112,7 +104,7 @@ Range operand(const Node& node, size_t slot, Range if_omitted = {}) {
   };
   const bool matters = value->known && is_float(value->dtype()) && value->known->size() <= most_elements_read &&
                        is_broadcasting(node) && std::ranges::any_of(node.inputs(), is_whole_data);
-  return matters ? of_elements(*value->known) : range_of(*value);
+  return matters ? range_of_elements(*value->known) : range_of(*value);
 }
 
 Range fold_operands(const Node& node, size_t first, Range (*combine)(const Range&, const Range&)) {
@@ -139,13 +131,13 @@ Range sum_of(const Range& term, double count, DType type) {
 Range of_reduction(const Node& node) {
   const Range x = operand(node, 0);
   if (node.is_any("ReduceL1 ReduceL2 ReduceSumSquare") && is_float(node.input(0)->dtype())) return {0, infinity};
-  const std::optional<Ints> axes = reduced_axes(node);
-  if (!axes) return {};
-  double count = 1;
-  for (const int64_t axis : *axes) count *= size_along(node, axis);
-  if (!(count > 0)) return {};
-  if (node.is_any("ReduceMax ReduceMin")) return x;
-  if (node.op == "ReduceSum") return sum_of(x, count, node.input(0)->dtype());
+  const std::optional<double> count = reduced_count(node);
+  if (count == 0) return {};
+  const Range limits = of_type(node.input(0)->dtype());
+  // A dynamic axis may be empty.
+  if (node.op == "ReduceMax") return count ? x : Range{limits.low, x.high, x.whole};
+  if (node.op == "ReduceMin") return count ? x : Range{x.low, limits.high, x.whole};
+  if (node.op == "ReduceSum") return sum_of(x, count.value_or(infinity), node.input(0)->dtype());
   if (node.op == "ReduceMean" && is_float(node.input(0)->dtype()) && x.low >= 0) return {0, infinity};
   return {};
 }
@@ -153,7 +145,7 @@ Range of_reduction(const Node& node) {
 Range of_cast(const Node& node) {
   const Range x = operand(node, 0);
   if (node.output()->dtype() == DType::boolean) return {};
-  // NaN becomes an arbitrary integer.
+  // ONNX leaves open what integer NaN becomes, so whole numbers are taken to keep their bounds.
   return is_integer(node.output()->dtype()) && !x.whole ? Range{} : x;
 }
 
@@ -167,7 +159,8 @@ Range of_unary(const Node& node) {
   }
   if (node.is_any("Sigmoid HardSigmoid")) return {0, 1};
   if (node.is_any("Tanh Erf Sin Cos Softsign")) return {-1, 1};
-  if (node.is_any("Exp Softplus Sqrt")) return {0, infinity};
+  if (node.is_any("Exp Softplus")) return {0, infinity};
+  if (op == "Sqrt") return {std::sqrt(std::max(x.low, 0.0)), infinity};
   if (op == "Neg") return -x;
   if (op == "Abs") return magnitude(x);
   if (op == "Sign") return {x.low < 0 ? -1.0 : 0.0, x.high > 0 ? 1.0 : 0.0, true};
@@ -227,7 +220,7 @@ Range of_computation(const Node& node) {
   }
   if (node.op == "ConstantOfShape") {
     const Tensor* value = node.tensor_attr("value");
-    return value ? of_elements(*value) : Range{0, 0, true};
+    return value ? range_of_elements(*value) : Range{0, 0, true};
   }
   return {};
 }
@@ -243,11 +236,28 @@ Range of_output(const Node& node, size_t slot) {
 
 }  // namespace
 
+Range range_of_elements(const Tensor& tensor) {
+  Range range{infinity, -infinity, true};
+  for (const double element : tensor.doubles()) {
+    if (std::isnan(element)) return {};
+    range = hull(range, {element, element, element == std::floor(element)});
+  }
+  return tensor.size() == 0 ? Range{0, 0, true} : range;
+}
+
+std::optional<double> reduced_count(const Node& node) {
+  const std::optional<Ints> axes = reduced_axes(node);
+  if (!axes) return std::nullopt;
+  double count = 1;
+  for (const int64_t axis : *axes) count *= size_along(node, axis);
+  return std::isfinite(count) ? std::optional(count) : std::nullopt;
+}
+
 Range range_of(const Value& value) {
   const DType type = value.dtype();
   if (!is_arithmetic(type)) return {};
   if (value.known && (value.known->is_small() || (is_discrete(type) && value.known->size() <= most_elements_read))) {
-    return of_elements(*value.known);
+    return range_of_elements(*value.known);
   }
   const Range limits = of_type(type);
   const Range& inferred = value.range;
@@ -265,6 +275,7 @@ void infer_range(Node& node) {
   for (size_t slot = 0; slot < node.outputs().size(); ++slot) {
     if (Value* output = node.output(slot)) output->range = of_output(node, slot);
   }
+  infer_special_values(node);
 }
 
 }  // namespace onnxfit

@@ -3,6 +3,7 @@
 
 #include "rules/math/common.hpp"
 #include "rules/math/families.hpp"
+#include "rules/math/nan_guard.hpp"
 
 namespace onnxfit::math {
 namespace {
@@ -28,6 +29,36 @@ Expr fold_pairs(std::string_view op, const Exprs& operands) {
   Expr result = operands.front();
   for (size_t i = 1; i < operands.size(); ++i) result = binary(op, result, operands[i]);
   return result;
+}
+
+Outcome sign_via_comparisons(const Node& /*root*/, Builder& b) {
+  const Expr x = accept(Types::ordered_numbers, b.input(0));
+  const bool has_negatives = bounds(x).low < 0;
+  if (bounds(x).whole) return has_negatives ? clip(x, -1, 1) : at_most(x, 1);
+  const Expr is_positive = binary("Greater", x, 0);
+  if (may_be_nan(x)) {
+    return where(is_positive, scalar_like(x, 1),
+                 has_negatives ? where(binary("Less", x, 0), scalar_like(x, -1), x) : x);
+  }
+  const Expr positive = indicator(is_positive, x.dtype());
+  return has_negatives ? positive - indicator(binary("Less", x, 0), x.dtype()) : positive;
+}
+
+Outcome extremum_via_where(const Node& root, Builder& b) {
+  require(root.inputs().size() == 2, "it must have two operands");
+  // The operand that may be NaN is the one kept when the comparison fails.
+  const size_t kept = b.input(0).is_constant() || (!may_be_nan(b.input(0)) && may_be_nan(b.input(1))) ? 1 : 0;
+  const Expr x = accept(Types::signed_numbers, b.input(kept));
+  const Expr other = b.input(1 - kept);
+  const Expr unless_beaten = may_be_nan(other) ? where(binary("Equal", other, other), x, other) : x;
+  return where(binary(root.op == "Max" ? "Less" : "Greater", x, other), other, unless_beaten);
+}
+
+/// ONNX Runtime's Max passes NaN on, but its ReduceMax mostly skips it.
+Outcome extremum_via_reduction(const Node& root, Builder& b) {
+  Exprs layers = b.inputs();
+  for (Expr& layer : layers) layer = unsqueeze(broadcast_to_output(accept(Types::signed_numbers, layer)), {0});
+  return reduce("Reduce" + root.op, concat(layers, 0), {0}, false);
 }
 
 void add_sums(Rules& rules) {
@@ -174,14 +205,37 @@ void add_signs(Rules& rules) {
       .name = "sign-via-comparisons",
       .roots = "Sign",
       .accuracy = Accuracy::exact,
-      .identity = "Sign(x) = [x > 0] - [x < 0], and Clip(x, -1, 1) for whole numbers",
+      .identity = "Sign(x) = [x > 0] - [x < 0], by a Where that keeps NaN, and Clip(x, -1, 1) for whole numbers",
       .fires = {"(float[N,3] x) => (y) { y = Sign(x) }", "(int32[5] nx) => (y) { y = Sign(nx) }",
-                "(uint8[5] nx) => (y) { y = Sign(nx) }"},
+                "(uint8[5] nx) => (y) { y = Sign(nx) }",
+                "(float[N,3] x, float[3,3] W) => (y) { h = MatMul(x, W) y = Sign(h) }"},
+      .build = sign_via_comparisons,
+  });
+  const std::vector<std::string_view> signs{"(float[N,3] x) => (y) { y = Sign(x) }",
+                                            "(float[N,3] x) => (y) { r = Relu(x) y = Sign(r) }"};
+  rules.push_back({
+      .name = "sign-via-floor",
+      .roots = "Sign",
+      .accuracy = Accuracy::exact,
+      .identity = "Sign(x) = Clip(Floor(x), -1, 0) - Clip(Floor(-x), -1, 0), which keeps NaN",
+      .fires = signs,
       .build = [](const Node&, Builder& b) -> Outcome {
-        const Expr x = accept(Types::ordered_numbers, b.input(0));
-        if (bounds(x).whole) return bounds(x).low >= 0 ? at_most(x, 1) : clip(x, -1, 1);
-        const Expr positive = indicator(binary("Greater", x, 0), x.dtype());
-        return bounds(x).low >= 0 ? positive : positive - indicator(binary("Less", x, 0), x.dtype());
+        const Expr x = accept(Types::floats, b.input(0));
+        const Expr minus_positive = clip(floor(-x), -1, 0);
+        return (bounds(x).low >= 0 ? scalar_like(x, 0) : clip(floor(x), -1, 0)) - minus_positive;
+      },
+  });
+  rules.push_back({
+      .name = "sign-via-pow",
+      .roots = "Sign",
+      .identity = "Sign(x) = 0^Relu(-x) - 0^Relu(x), which keeps NaN",
+      .fires = signs,
+      .build = [](const Node&, Builder& b) -> Outcome {
+        const Expr x = accept(Types::floats, b.input(0));
+        const auto is_zero = [&](Expr size) { return binary("Pow", scalar_like(x, 0), size); };
+        if (bounds(x).low >= 0) return 1 - is_zero(x);
+        const Expr not_negative = is_zero(relu(-x));
+        return not_negative - is_zero(relu(x));
       },
   });
 }
@@ -218,31 +272,22 @@ void add_extrema(Rules& rules) {
       .name = "extremum-via-where",
       .roots = "Max Min",
       .accuracy = Accuracy::exact,
-      .identity = "Max(a, b) = Where(a < b, b, a), and Min likewise",
+      .identity = "Max(a, b) = Where(a < b, b, a), and Min likewise; one more Where keeps NaN in b",
       .fires = {"(float[N,3] a, float[3] b) => (y) { y = Max(a, b) }",
                 "(int64[3] na, int64[3] nb) => (y) { y = Min(na, nb) }"},
-      .build = [](const Node& n, Builder& b) -> Outcome {
-        require(n.inputs().size() == 2, "it must have two operands");
-        // The operand that may be NaN is the one kept when the comparison fails.
-        const size_t kept = b.input(0).is_constant() ? 1 : 0;
-        const Expr x = accept(Types::signed_numbers, b.input(kept));
-        const Expr other = b.input(1 - kept);
-        return where(binary(n.op == "Max" ? "Less" : "Greater", x, other), other, x);
-      },
+      .build = extremum_via_where,
   });
-  rules.push_back({
-      .name = "extremum-via-reduction",
-      .roots = "Max Min",
-      .accuracy = Accuracy::exact,
-      .identity = "Max(a, b, ...) = ReduceMax of the stacked operands, and Min likewise",
-      .fires = {"(float[N,3] a, float[3] b, float[N,1] c) => (y) { y = Max(a, b, c) }",
-                "(int32[3] na, int32[3] nb) => (y) { y = Min(na, nb) }"},
-      .build = [](const Node& n, Builder& b) -> Outcome {
-        Exprs layers = b.inputs();
-        for (Expr& layer : layers) layer = unsqueeze(broadcast_to_output(accept(Types::signed_numbers, layer)), {0});
-        return reduce("Reduce" + n.op, concat(layers, 0), {0}, false);
+  add_nan_guarded<extremum_via_reduction>(
+      rules,
+      {
+          .name = "extremum-via-reduction",
+          .roots = "Max Min",
+          .accuracy = Accuracy::exact,
+          .identity = "Max(a, b, ...) = ReduceMax of the stacked operands, and Min likewise, where none may be NaN",
+          .fires = {"(float[N,3] x, float[3,3] W, float[3] B, float C) => (y) { a = MatMul(x, W) y = Max(a, B, C) }",
+                    "(int32[3] na, int32[3] nb) => (y) { y = Min(na, nb) }"},
       },
-  });
+      {"extremum-via-reduction-without-nan", {"(float[N,3] a, float[3] b, float[N,1] c) => (y) { y = Max(a, b, c) }"}});
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 // Other spellings of elementwise operators, for targets that broadcast poorly.
 #include <algorithm>
 
+#include "graph/symbols.hpp"
 #include "rules/math/common.hpp"
 #include "rules/math/families.hpp"
 
@@ -46,6 +47,7 @@ Outcome affine_via_batch_norm(const Node& root, Builder& b) {
 Outcome affine_via_conv(const Node& root, Builder& b) {
   const auto [x, scale, shift] = channel_affine(root, b);
   require(x.rank() == 4, "the rank must be 4");
+  require(provably_positive(x.dim(2) * x.dim(3)), "the image may be empty, which a Conv cannot take");
   return b.op("Conv", {x, reshape(scale, {x.dim(1), 1, 1, 1}), shift},
               {{"group", x.size(1)}, {"kernel_shape", Ints{1, 1}}});
 }

@@ -10,6 +10,8 @@ bool survives(const Value& value, DType type) {
   const DType own = value.dtype();
   if (own == type) return true;
   if (is_float(own) && is_float(type) && bit_width(type) > bit_width(own)) return true;
+  // NaN becomes true. What integer it becomes, ONNX leaves open.
+  if (type == DType::boolean && special_values_of(value).nan >= Presence::from_input) return false;
   return holds_whole_numbers(type, range_of(value));
 }
 
@@ -36,6 +38,15 @@ Outcome cast_chain(const Node& root, Builder& b) {
   return cast(b.use(source), type);
 }
 
+Outcome mask_round_trip_without_nan(const Node& root, Builder& b) {
+  Value* source = before_both_casts(root);
+  if (!source || root.input(0)->dtype() != DType::boolean || survives(*source, DType::boolean) ||
+      !holds_whole_numbers(DType::boolean, range_of(*source))) {
+    return decline("it does not end a round trip of 0, 1 and NaN through booleans");
+  }
+  return cast(b.use(source), root.output()->dtype());
+}
+
 Outcome cast_pair_via_arithmetic(const Node& root, Builder& b) {
   Value* source = before_both_casts(root);
   if (!source || !is_float(source->dtype()) || !is_float(root.output()->dtype())) {
@@ -45,7 +56,7 @@ Outcome cast_pair_via_arithmetic(const Node& root, Builder& b) {
   const DType between = root.input(0)->dtype();
   const Range range = bounds(x);
   if (between == DType::boolean) {
-    if (range.whole) return cast(at_most(abs(x), 1), root.output()->dtype());
+    if (range.whole && !may_be_nan(x)) return cast(at_most(abs(x), 1), root.output()->dtype());
     return cast(1 - indicator(binary("Equal", x, 0), x.dtype()), root.output()->dtype());
   }
   require(is_integer(between), "it must pass through integers or booleans");
@@ -65,6 +76,8 @@ Outcome dropout_in_inference(const Node& root, Builder& b) {
 }
 
 void add_cancellations(Rules& rules) {
+  constexpr std::string_view mask_or_nan =
+      "(float[N,3] x) => (y) { s = Sign(x) r = Relu(s) m = Cast<to = 9>(r) y = Cast<to = 1>(m) }";
   rules.push_back({
       .name = "cast-chain",
       .roots = "Cast",
@@ -74,13 +87,24 @@ void add_cancellations(Rules& rules) {
           "Cast(Cast(x)) = Cast(x) where the first provably keeps every value, and a Cast to the same type is x",
       .fires = {"(bool[N,3] m) => (y) { x = Cast<to = 7>(m) y = Cast<to = 1>(x) }",
                 "(float[N,3] x) => (y) { d = Cast<to = 11>(x) y = Cast<to = 1>(d) }",
-                "(float[N,3] x) => (y) { s = Sign(x) r = Relu(s) m = Cast<to = 9>(r) y = Cast<to = 1>(m) }",
+                "(int8[N,3] nx) => (y) { x = Cast<to = 1>(nx) s = Sign(x) r = Relu(s) m = Cast<to = 9>(r) y = Cast<to "
+                "= 1>(m) }",
                 "(float[N,3] x) => (y) { y = Cast<to = 1>(x) }"},
       .declines = {"(float[3] x) => (y) { i = Cast<to = 6>(x) y = Cast<to = 1>(i) }",
                    "(int64[3] x) => (y) { i = Cast<to = 6>(x) y = Cast<to = 7>(i) }",
                    "(int32[3] x) => (y) { f = Cast<to = 1>(x) y = Cast<to = 6>(f) }",
-                   "(int8[3] x) => (y) { m = Cast<to = 9>(x) y = Cast<to = 3>(m) }"},
+                   "(int8[3] x) => (y) { m = Cast<to = 9>(x) y = Cast<to = 3>(m) }", mask_or_nan},
       .build = cast_chain,
+  });
+  rules.push_back({
+      .name = "cast-chain-without-nan",
+      .roots = "Cast",
+      .kind = Rule::Kind::cleanup,
+      .accuracy = Accuracy::approximate,
+      .identity = "The same for 0 and 1 that pass through booleans: wrong only where x is NaN",
+      .fires = {mask_or_nan},
+      .declines = {"(float[3] x) => (y) { m = Cast<to = 9>(x) y = Cast<to = 1>(m) }"},
+      .build = mask_round_trip_without_nan,
   });
   rules.push_back({
       .name = "half-round-trip",
@@ -105,6 +129,7 @@ void add_cancellations(Rules& rules) {
       .kind = Rule::Kind::fusion,
       .identity = "A float cast to an integer and back is truncated; to a boolean and back, it is [x != 0]",
       .fires = {"(float[N,8] x) => (y) { m = Cast<to = 9>(x) y = Cast<to = 1>(m) }",
+                "(float[N,8] x) => (y) { f = Floor(x) m = Cast<to = 9>(f) y = Cast<to = 1>(m) }",
                 "(int64[N,8] ni) => (y) { x = Cast<to = 1>(ni) m = Cast<to = 9>(x) y = Cast<to = 1>(m) }",
                 "(float[N,8] x) => (y) <float lo = {-99}, float hi = {99}> "
                 "{ c = Clip(x, lo, hi) i = Cast<to = 3>(c) y = Cast<to = 1>(i) }"},

@@ -1,4 +1,5 @@
 // Normalisations of images: by batch, instance, group and neighbouring channels.
+#include "graph/symbols.hpp"
 #include "rules/math/common.hpp"
 #include "rules/math/families.hpp"
 #include "rules/math/moments.hpp"
@@ -73,6 +74,7 @@ Expr padded_squares(Expr x, int64_t axis, int64_t size) {
 Outcome lrn_via_pool(const Node& root, Builder& b) {
   const Expr x = accept(Types::float32, b.input(0));
   const int64_t size = root.int_attr("size");
+  require(provably_positive(product(x.shape(), 1, x.rank())), "the image may be empty, which a pool cannot take");
   const Expr sheets = reshape(x, {x.dim(0), 1, x.dim(1), product(x.shape(), 2, x.rank())});
   const Expr mean = unary("AveragePool", padded_squares(sheets, 2, size), {{"kernel_shape", Ints{size, 1}}});
   return divide_by_response(root, x, reshape(mean, x.shape()), 1);

@@ -46,14 +46,23 @@ Range bounds(Expr x) { return range_of(x.value()); }
 bool is_finite(Expr x) {
   if (!is_float(x.dtype())) return true;
   if (x.is_constant()) return all_elements(x, [](double element) { return std::isfinite(element); });
-  const Range range = bounds(x);
-  return range.whole && std::isfinite(range.low) && std::isfinite(range.high);
+  return is_never_nan(x) && special_values_of(x.value()).infinity == Presence::never;
 }
 
 bool is_never_nan(Expr x) {
-  if (is_float(x.dtype()) && x.is_constant())
-    return all_elements(x, [](double element) { return !std::isnan(element); });
-  return is_finite(x);
+  if (!is_float(x.dtype())) return true;
+  if (x.is_constant()) return all_elements(x, [](double element) { return !std::isnan(element); });
+  // Whole numbers often stand for a comparison's result, which the contract covers.
+  return bounds(x).whole ? !may_be_nan(x) : special_values_of(x.value()).nan == Presence::never;
+}
+
+bool may_be_nan(Expr x) { return special_values_of(x.value()).nan >= Presence::from_input; }
+
+void require_no_nan(Expr x) {
+  if (!may_be_nan(x)) return;
+  const bool is_passed_on = special_values_of(x.value()).nan == Presence::from_input;
+  require(false, fmt::format("it would change the answer for NaN, which {}; --approximate accepts that",
+                             is_passed_on ? "a model input may bring" : "can arise here from finite inputs"));
 }
 
 void require_fractional(const Node& root) {
@@ -99,7 +108,10 @@ Expr indicator(Expr mask, DType type) {
   return where(mask, mask.builder().scalar(type, 1), mask.builder().scalar(type, 0));
 }
 
+Expr heaviside(Expr x) { return unary("Sign", bounds(x).low >= 0 ? x : relu(x)); }
+
 Expr one_if_zero(Expr x) {
+  if (may_be_nan(x)) return x + (1 - heaviside(abs(x)));
   return x + indicator(binary(bounds(x).low >= 0 ? "LessOrEqual" : "Equal", x, 0), x.dtype());
 }
 

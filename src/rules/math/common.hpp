@@ -8,6 +8,7 @@
 #include "rewrite/expressions.hpp"
 #include "rewrite/rule.hpp"
 #include "shapes/ranges.hpp"
+#include "shapes/special_values.hpp"
 
 // What the families of mathematical rules share.
 namespace onnxfit::math {
@@ -42,6 +43,11 @@ Range bounds(Expr x);
 bool is_finite(Expr x);
 /// Never NaN, though perhaps infinite.
 bool is_never_nan(Expr x);
+/// NaN must be reckoned with, by the contract in docs/numerics.md. Behind a layer, this and `is_never_nan` are both
+/// false.
+bool may_be_nan(Expr x);
+/// Declines, and says what is at stake, if `x` may be NaN.
+void require_no_nan(Expr x);
 /// Declines if the root provably gives whole numbers. A Cast or a comparison may count on them, and
 /// would turn a rounding error into an error of 1.
 void require_fractional(const Node& root);
@@ -73,6 +79,8 @@ Expr both(Expr a, Expr b);
 Expr either(Expr a, Expr b);
 /// 1 where the mask holds and 0 elsewhere. A Where, which has more routes than a Cast.
 Expr indicator(Expr mask, DType type);
+/// 1 where x > 0 and 0 where x <= 0. It keeps NaN, so unlike a comparison it can always become arithmetic.
+Expr heaviside(Expr x);
 /// A divisor that is safe for a tensor of zeros.
 Expr one_if_zero(Expr x);
 

@@ -1,4 +1,5 @@
 // Normalisations recovered from their parts.
+#include "graph/symbols.hpp"
 #include "rules/math/common.hpp"
 #include "rules/math/families.hpp"
 #include "rules/math/matching.hpp"
@@ -24,6 +25,8 @@ std::optional<RootMeanSquare> as_unscaled(const Value* value) {
   if (variance.scale != 1 || base_of_square(mean.x) != x || !x->rank() || x->rank() != value->rank())
     return std::nullopt;
   if (mean.axes != iota(mean.axes.front(), *x->rank())) return std::nullopt;
+  // The fused operators refuse empty axes.
+  if (!provably_positive(product(*x->type.shape, mean.axes.front(), *x->rank()))) return std::nullopt;
   return RootMeanSquare{x, mean.axes, variance.shift};
 }
 

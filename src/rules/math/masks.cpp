@@ -1,10 +1,13 @@
 // Booleans as the numbers 0 and 1. Each rule leaves Casts at its edges, which cancel against
 // their neighbours' because range analysis can tell that the numbers are 0 or 1.
 
+#include "rules/math/masks.hpp"
+
 #include <algorithm>
 
 #include "rules/math/common.hpp"
 #include "rules/math/families.hpp"
+#include "rules/math/nan_guard.hpp"
 
 namespace onnxfit::math {
 namespace {
@@ -27,19 +30,12 @@ Outcome logic_via_arithmetic(const Node& root, Builder& b) {
   return as_mask(root.op == "Xor" ? differ : 1 - differ);
 }
 
-/// A number with the sign of a - b, which is 0 and not NaN where both are the same infinity.
-Expr signed_gap(Expr a, Expr b) {
-  const double most = highest_value(a.dtype());
-  if (bounds(a).within(-most, most) || bounds(b).within(-most, most) || is_finite(a) || is_finite(b)) return a - b;
-  const auto finite = [&](Expr x) { return clip(x, -most, most); };
-  const Expr first = finite(a - finite(b));
-  return first + finite(finite(a) - b);
-}
-
-/// x = x is how models test for NaN, which arithmetic cannot do. Other rules may have reshaped
-/// each side on its own, so operands count as distinct only if one broadcasts or is a number.
+/// x = x is how models test for NaN, which arithmetic cannot do. Such a test is kept even where NaN is assumed absent.
+/// Other rules may have reshaped each side on its own, so operands count as distinct only if one broadcasts or is a
+/// number.
 bool may_test_for_nan(const Node& root, Expr a, Expr b) {
-  if (root.is_any("Less Greater") || a.is_constant() || b.is_constant() || is_finite(a) || is_finite(b)) return false;
+  if (root.is_any("Less Greater") || a.is_constant() || b.is_constant() || is_never_nan(a) || is_never_nan(b))
+    return false;
   const auto alike = [](const Dim& p, const Dim& q) { return (p == 1) == (q == 1); };
   return std::ranges::equal(a.shape(), b.shape(), alike);
 }
@@ -56,117 +52,66 @@ Outcome compare_with(const Node& root, Builder& b, Expr (*step)(Expr)) {
   return as_mask(root.is_any("Less Greater") ? 1 - holds : holds);
 }
 
-/// Spreads a Where's condition over numbers of the choices' type.
-Expr weight_of_first(Builder& b) { return cast(b.input(0), b.input(1).dtype()); }
-
-Outcome where_via_products(const Node& /*root*/, Builder& b) {
-  const Expr first = accept(Types::numbers, b.input(1));
-  const Expr second = b.input(2);
-  require(is_finite(first) && is_finite(second), "0 times a choice that may be infinite or NaN would be NaN");
-  const Expr weight = weight_of_first(b);
-  if (scalar_of(second) == 0) return broadcast_to_output(weight * first);
-  const Expr rest = (1 - weight) * second;
-  return broadcast_to_output(scalar_of(first) == 0 ? rest : (weight * first) + rest);
+Outcome comparison_via_floor(const Node& root, Builder& b) {
+  return compare_with(root, b, [](Expr gap) { return clip(floor(gap), -1, 0) + 1; });
 }
 
-Expr select_by_extrema(Builder& b) {
-  const Expr first = accept(Types::floats, b.input(1));
-  const Expr gate = (weight_of_first(b) - 0.5) * infinity;
-  return b.op("Max", {binary("Min", first, gate), binary("Min", b.input(2), -gate)});
+Outcome comparison_via_pow(const Node& root, Builder& b) {
+  return compare_with(root, b, [](Expr gap) { return binary("Pow", scalar_like(gap, 0), relu(-gap)); });
 }
 
-/// `choice` where the weight is 1, and 1 where it is 0, even if the choice is infinite or NaN.
-Expr choice_or_one(Expr choice, Expr weight) {
-  if (is_finite(choice)) {
-    const Expr chosen = scalar_of(choice) == 0 ? Expr() : weight * choice;
-    return chosen ? chosen + (1 - weight) : 1 - weight;
-  }
-  // Dividing by zero is gentler on hardware than raising infinity to a power.
-  if (scalar_of(choice) == infinity) return 1 / (1 - weight);
-  if (scalar_of(choice) == -infinity) return ((weight * -2) + 1) / (1 - weight);
-  return binary("Pow", choice, weight);
-}
-
-Outcome where_via_powers(const Node& /*root*/, Builder& b) {
-  const Expr first = accept(Types::floats, b.input(1));
-  const Expr weight = weight_of_first(b);
-  return broadcast_to_output(b.op("Mul", {choice_or_one(first, weight), choice_or_one(b.input(2), 1 - weight)}));
-}
-
-Outcome where_via_gather(const Node& /*root*/, Builder& b) {
-  const Expr choices = concat({unsqueeze(broadcast_to_output(b.input(2)), {0}),  //
-                               unsqueeze(broadcast_to_output(b.input(1)), {0})},
-                              0);
-  const Expr picks = unsqueeze(broadcast_to_output(cast(b.input(0), DType::int32)), {0});
-  return squeeze(b.op("GatherElements", {choices, picks}, {{"axis", 0}}), {0});
-}
-
-Outcome where_as_slices(const Node& /*root*/, Builder& b) {
-  constexpr size_t most_runs = 1024;
-  const Expr condition = b.input(0);
-  require(condition.is_constant(), "the condition must be constant");
-  const Shape& shape = b.output_shape();
-  const auto varying = std::ranges::find_if(condition.shape(), [](const Dim& size) { return size != 1; });
-  const Shape covered(shape.end() - (condition.shape().end() - varying), shape.end());
-  const Dim length = product(covered);
-  require(length.is_static() && length.value() > 0 && length.value() <= 1 << 22,
-          "the condition must be static and small");
-  const Shape rows = {product(shape, 0, std::ssize(shape) - std::ssize(covered)), length};
-  const std::vector<double> picks =
-      expand(reshape(condition, Shape(varying, condition.shape().end())), covered).doubles();
-  const std::array choices{reshape(broadcast_to_output(b.input(2)), rows),
-                           reshape(broadcast_to_output(b.input(1)), rows)};
-  Exprs runs;
-  for (auto first = picks.begin(); first != picks.end();) {
-    require(runs.size() < most_runs, "the condition must form few runs");
-    const auto end = std::find_if(first, picks.end(), [&](double pick) { return pick != *first; });
-    runs.push_back(slice(choices.at(*first != 0 ? 1 : 0), 1, first - picks.begin(), end - picks.begin()));
-    first = end;
-  }
-  return reshape(concat(runs, 1), shape);
+Outcome comparison_via_clip(const Node& root, Builder& b) {
+  require(bounds(b.input(0)).whole && bounds(b.input(1)).whole, "the operands must be whole numbers");
+  return compare_with(root, b, [](Expr gap) { return clip(gap + 1, 0, 1); });
 }
 
 void add_comparisons(Rules& rules) {
   constexpr std::string_view comparisons = "Less Greater LessOrEqual GreaterOrEqual Equal";
-  const std::vector<std::string_view> on_reals{"(float[N,8] a, float[8] b) => (y) { y = Less(a, b) }",
-                                               "(float[N,8] a) => (y) <float b = {0}> { y = GreaterOrEqual(a, b) }",
-                                               "(float[N,8] a) => (y) <float b = {0.5}> { y = Greater(a, b) }",
-                                               "(float[N,8] a, float[8] b) => (y) { c = Floor(a) d = Floor(b) p = "
-                                               "Reciprocal(c) q = Reciprocal(d) y = Equal(p, q) }"};
-  const std::vector<std::string_view> nan_test{"(float[3] a) => (y) { b = Identity(a) y = Equal(a, b) }"};
-  rules.push_back({
-      .name = "comparison-via-floor",
-      .roots = comparisons,
-      .identity = "[a >= b] = 1 + Clip(Floor(a - b), -1, 0) and so on, for operands that are not NaN",
-      .fires = on_reals,
-      .declines = nan_test,
-      .build = [](const Node& n, Builder& b) -> Outcome {
-        return compare_with(n, b, [](Expr gap) { return clip(floor(gap), -1, 0) + 1; });
+  const std::vector<std::string_view> on_reals{
+      "(float[N,8] x, float[8,8] W, float[8] B) => (y) { a = MatMul(x, W) y = Less(a, B) }",
+      "(float[N,8] x) => (y) <float b = {0}> { n = IsNaN(x) a = Where(n, b, x) y = GreaterOrEqual(a, b) }",
+      "(float[N,8] x) => (y) <float b = {0.5}> { n = IsNaN(x) a = Where(n, b, x) y = Greater(a, b) }",
+      "(bool[N,8] a, bool[8] b) => (y) { c = Cast<to = 1>(a) d = Cast<to = 1>(b) "
+      "p = Reciprocal(c) q = Reciprocal(d) y = Equal(p, q) }"};
+  const std::vector<std::string_view> on_inputs{"(float[N,8] a, float[8] b) => (y) { y = Less(a, b) }",
+                                                "(float[N,8] x, float[8,8] W) => (y) <float b = {0.5}> { h = MatMul(x, "
+                                                "W) p = Abs(h) a = Div(p, p) y = Less(a, b) }"};
+  const std::vector<std::string_view> nan_test{
+      "(float[2,3] x, float[3,3] W) => (y) { a = MatMul(x, W) b = Identity(a) y = Equal(a, b) }"};
+  add_nan_guarded<comparison_via_floor>(
+      rules,
+      {
+          .name = "comparison-via-floor",
+          .roots = comparisons,
+          .identity =
+              "[a >= b] = 1 + Clip(Floor(a - b), -1, 0) and so on, for infinities too, where neither may be NaN",
+          .fires = on_reals,
+          .declines = nan_test,
       },
-  });
-  rules.push_back({
-      .name = "comparison-via-pow",
-      .roots = comparisons,
-      .identity = "[a >= b] = 0^Relu(b - a) and so on, for operands that are not NaN",
-      .fires = on_reals,
-      .declines = nan_test,
-      .build = [](const Node& n, Builder& b) -> Outcome {
-        return compare_with(n, b, [](Expr gap) { return binary("Pow", scalar_like(gap, 0), relu(-gap)); });
+      {"comparison-via-floor-without-nan", {on_inputs[0]}});
+  add_nan_guarded<comparison_via_pow>(
+      rules,
+      {
+          .name = "comparison-via-pow",
+          .roots = comparisons,
+          .identity = "[a >= b] = 0^Relu(b - a) and so on, for infinities too, where neither may be NaN",
+          .fires = on_reals,
+          .declines = {nan_test[0], on_inputs[1]},
       },
-  });
-  rules.push_back({
-      .name = "comparison-via-clip",
-      .roots = comparisons,
-      .accuracy = Accuracy::exact,
-      .identity = "[a >= b] = Clip(a - b + 1, 0, 1) and so on, for whole numbers",
-      .fires = {"(int8[N,8] ni, int8[8] nj) => (y) { a = Cast<to = 1>(ni) b = Cast<to = 1>(nj) y = LessOrEqual(a, b) }",
-                "(int64[N,8] ni) => (y) <float b = {0}> { a = Cast<to = 1>(ni) y = Equal(a, b) }"},
-      .declines = {"(float[3] a, float[3] b) => (y) { y = Less(a, b) }"},
-      .build = [](const Node& n, Builder& b) -> Outcome {
-        require(bounds(b.input(0)).whole && bounds(b.input(1)).whole, "the operands must be whole numbers");
-        return compare_with(n, b, [](Expr gap) { return clip(gap + 1, 0, 1); });
+      {"comparison-via-pow-without-nan", {on_inputs[0]}});
+  add_nan_guarded<comparison_via_clip>(
+      rules,
+      {
+          .name = "comparison-via-clip",
+          .roots = comparisons,
+          .accuracy = Accuracy::exact,
+          .identity = "[a >= b] = Clip(a - b + 1, 0, 1) and so on, for whole numbers, where neither may be NaN",
+          .fires =
+              {"(int8[N,8] ni, int8[8] nj) => (y) { a = Cast<to = 1>(ni) b = Cast<to = 1>(nj) y = LessOrEqual(a, b) }",
+               "(int64[N,8] ni) => (y) <float b = {0}> { a = Cast<to = 1>(ni) y = Equal(a, b) }"},
+          .declines = {"(float[3] a, float[3] b) => (y) { y = Less(a, b) }"},
       },
-  });
+      {"comparison-via-clip-without-nan", {"(float[N,8] x) => (y) <float b = {0}> { a = Floor(x) y = Less(a, b) }"}});
   rules.push_back({
       .name = "logic-via-arithmetic",
       .roots = "Not And Or Xor Equal",
@@ -180,76 +125,20 @@ void add_comparisons(Rules& rules) {
   });
 }
 
-void add_selections(Rules& rules) {
-  rules.push_back({
-      .name = "where-via-products",
-      .roots = "Where",
-      .accuracy = Accuracy::exact,
-      .identity = "Where(c, a, b) = c a + (1 - c) b, where both choices are provably finite",
-      .fires = {"(bool[N,8] c) => (y) <float a = {0}, float b = {-3.4e38}> { y = Where(c, a, b) }",
-                "(bool[N,1] c, int64[8] na, int64[8] nb) => (y) { y = Where(c, na, nb) }",
-                "(bool[8] c) => (y) <float a = {1}, float[1,1] b = {0}> { y = Where(c, a, b) }"},
-      .declines = {"(bool[3] c, float[3] a) => (y) <float b = {0}> { y = Where(c, a, b) }",
-                   "(bool[3] c) => (y) <float a = {0}, float b = {-inf}> { y = Where(c, a, b) }"},
-      .build = where_via_products,
-  });
-  rules.push_back({
-      .name = "where-via-extrema",
-      .roots = "Where",
-      .accuracy = Accuracy::exact,
-      .identity = "Where(c, a, b) = Max(Min(a, g), Min(b, -g)) with g = (c - 1/2) inf, where neither choice can be NaN",
-      .fires = {"(bool[N,8] c, float[8] A) => (y) <float b = {-inf}> { y = Where(c, A, b) }"},
-      .declines = {"(bool[3] c, float[3] a) => (y) <float b = {0}> { y = Where(c, a, b) }"},
-      .build = [](const Node&, Builder& b) -> Outcome {
-        require(is_never_nan(b.input(1)) && is_never_nan(b.input(2)), "the choice not taken may be NaN");
-        return select_by_extrema(b);
-      },
-  });
-  rules.push_back({
-      .name = "where-via-extrema-without-nan",
-      .roots = "Where",
-      .accuracy = Accuracy::approximate,
-      .identity = "The same for any choices: exact unless the one not taken is NaN",
-      .fires = {"(bool[N,8] c, float[N,8] a) => (y) <float b = {-inf}> { y = Where(c, a, b) }"},
-      .build = [](const Node&, Builder& b) -> Outcome { return select_by_extrema(b); },
-  });
-  rules.push_back({
-      .name = "where-as-slices",
-      .roots = "Where",
-      .accuracy = Accuracy::exact,
-      .identity = "A constant condition, such as a causal mask, is a few runs, and each is a Slice of one choice",
-      .fires =
-          {"(float[N,2,3,3] a) => (y) <bool[1,3,3] c = {1,0,0,1,1,0,1,1,1}, float b = {-inf}> { y = Where(c, a, b) }",
-           "(float[2,4] a, float[4] b) => (y) <bool[2,1] c = {0,1}> { y = Where(c, a, b) }"},
-      .declines = {"(bool[3] c, float[3] a, float[3] b) => (y) { y = Where(c, a, b) }"},
-      .build = where_as_slices,
-  });
-  rules.push_back({
-      .name = "where-via-powers",
-      .roots = "Where",
-      .identity = "Where(c, a, b) = a^c b^(1 - c), since even infinity and NaN to the power 0 are 1",
-      .fires = {"(bool[N,8] c, float[N,8] a) => (y) <float b = {-inf}> { y = Where(c, a, b) }",
-                "(bool[N,8] c, float[N,8] b) => (y) <float a = {inf}> { y = Where(c, a, b) }",
-                "(bool[N,1] c, float[8] b) => (y) <float a = {-3.4e38}> { y = Where(c, a, b) }",
-                "(float[N,8] x) => (y) <float z = {0}> { c = Greater(x, z) a = Log(x) y = Where(c, a, z) }",
-                "(bool[N,8] c, float[8] a, float[N,1] b) => (y) { y = Where(c, a, b) }"},
-      .build = where_via_powers,
-  });
-  rules.push_back({
-      .name = "where-via-gather",
-      .roots = "Where",
-      .accuracy = Accuracy::exact,
-      .identity = "Where(c, a, b) = GatherElements(stack(b, a), c)",
-      .fires = {"(bool[N,1] c, float[N,8] a, float b) => (y) { y = Where(c, a, b) }"},
-      .build = where_via_gather,
-  });
-}
-
 }  // namespace
+
+Expr signed_gap(Expr a, Expr b) {
+  const double most = highest_value(a.dtype());
+  const auto is_never_infinite = [](Expr x) { return special_values_of(x.value()).infinity == Presence::never; };
+  if (is_never_infinite(a) || is_never_infinite(b)) return a - b;
+  const auto finite = [&](Expr x) { return clip(x, -most, most); };
+  const Expr first = finite(a - finite(b));
+  return first + finite(finite(a) - b);
+}
 
 void add_mask_rules(Rules& rules) {
   add_comparisons(rules);
-  add_selections(rules);
+  add_choice_rules(rules);
 }
 
 }  // namespace onnxfit::math

@@ -1,7 +1,9 @@
 // The positions of extremes: ArgMax, ArgMin, TopK and Hardmax.
+#include "graph/symbols.hpp"
 #include "rules/math/axes.hpp"
 #include "rules/math/common.hpp"
 #include "rules/math/families.hpp"
+#include "rules/math/nan_guard.hpp"
 
 namespace onnxfit::math {
 namespace {
@@ -27,19 +29,29 @@ Outcome arg_via_reduction(const Node& root, Builder& b) {
   return cast(reshape(takes_last ? best : last - best, b.output_shape()), DType::int64);
 }
 
+Outcome last_arg_via_reversal(const Node& root, Builder& b) {
+  require(root.int_attr("select_last_index") != 0, "it selects the first index already");
+  const int64_t axis = axis_of(root, b);
+  const int64_t size = b.input(0).size(axis);
+  const Expr first = b.like(root, {slice(b.input(0), axis, -1, -size - 1, -1)}, {{"select_last_index", 0}});
+  return static_cast<double>(size - 1) - first;
+}
+
 Outcome top_k_via_counting(const Node& root, Builder& b) {
   const Expr x = accept(Types::numbers, b.input(0));
   const int64_t axis = axis_of(root, b);
   const int64_t size = x.size(axis);
   const auto k = static_cast<int64_t>(b.input(1).scalar());
   require(k > 1 && size <= most_ranked, "k must exceed 1, and the axis have at most 64 elements");
+  const bool largest = root.int_attr("largest") != 0;
 
+  // NaN would lose to nothing, and take a rank that another element has too.
+  const Expr keys = may_be_nan(x) ? where(binary("Equal", x, x), x, scalar_like(x, largest ? -infinity : infinity)) : x;
   // Rivals lie along `axis` and candidates along the next. An earlier rival also wins a tie.
-  const Expr rivals = unsqueeze(x, {axis + 1});
-  const Expr candidates = unsqueeze(x, {axis});
+  const Expr rivals = unsqueeze(keys, {axis + 1});
+  const Expr candidates = unsqueeze(keys, {axis});
   const Expr rival_places = positions(rivals, axis, DType::float32);
   const Expr places = positions(candidates, axis + 1, DType::float32);
-  const bool largest = root.int_attr("largest") != 0;
   const Expr better = binary(largest ? "Greater" : "Less", rivals, candidates);
   const Expr tied = both(binary("Equal", rivals, candidates), binary("Less", rival_places, places));
   const Expr ranks = reduce("ReduceSum", indicator(either(better, tied), DType::float32), {axis}, true);
@@ -63,41 +75,41 @@ void add_searches(Rules& rules) {
                      n.attributes);
       },
   });
-  rules.push_back({
-      .name = "arg-via-reduction",
-      .roots = "ArgMax ArgMin",
-      .accuracy = Accuracy::exact,
-      .identity = "ArgMax(x) is the extreme position among those where x reaches ReduceMax(x), unless x holds NaN",
-      .fires = {"(float[N,5] x) => (y) { y = ArgMax<axis = 1>(x) }",
-                "(int32[4,N] nx) => (y) { y = ArgMin<keepdims = 0, select_last_index = 1>(nx) }",
-                "(float[N,1] x) => (y) { y = ArgMax<axis = 1>(x) }"},
-      .declines = {"(float[N] x) => (y) { y = ArgMax(x) }"},
-      .build = arg_via_reduction,
-  });
-  rules.push_back({
-      .name = "last-arg-via-reversal",
-      .roots = "ArgMax ArgMin",
-      .accuracy = Accuracy::exact,
-      .identity = "The last extreme of x is at n - 1 - (the first extreme of x reversed)",
-      .fires = {"(int32[N,5] nx) => (y) { y = ArgMax<axis = -1, select_last_index = 1>(nx) }"},
-      .declines = {"(float[3] x) => (y) { y = ArgMax(x) }"},
-      .build = [](const Node& n, Builder& b) -> Outcome {
-        require(n.int_attr("select_last_index") != 0, "it selects the first index already");
-        const int64_t axis = axis_of(n, b);
-        const int64_t size = b.input(0).size(axis);
-        const Expr first = b.like(n, {slice(b.input(0), axis, -1, -size - 1, -1)}, {{"select_last_index", 0}});
-        return static_cast<double>(size - 1) - first;
+  add_nan_guarded<arg_via_reduction>(
+      rules,
+      {
+          .name = "arg-via-reduction",
+          .roots = "ArgMax ArgMin",
+          .accuracy = Accuracy::exact,
+          .identity = "ArgMax(x) is the extreme position among those where x reaches ReduceMax(x), unless x may be NaN",
+          .fires = {"(float[N,5] s) => (y) <float z = {0}> { n = IsNaN(s) x = Where(n, z, s) y = ArgMax<axis = 1>(x) }",
+                    "(int32[4,N] nx) => (y) { y = ArgMin<keepdims = 0, select_last_index = 1>(nx) }",
+                    "(int32[N,1] nx) => (y) { y = ArgMax<axis = 1>(nx) }"},
+          .declines = {"(int32[N] x) => (y) { y = ArgMax(x) }"},
       },
-  });
+      {"arg-via-reduction-without-nan", {"(float[N,5] x) => (y) { y = ArgMax<axis = 1>(x) }"}});
+  add_nan_guarded<last_arg_via_reversal>(
+      rules,
+      {
+          .name = "last-arg-via-reversal",
+          .roots = "ArgMax ArgMin",
+          .accuracy = Accuracy::exact,
+          .identity = "The last extreme of x is at n - 1 - (the first extreme of x reversed), unless x may be NaN",
+          .fires = {"(int32[N,5] nx) => (y) { y = ArgMax<axis = -1, select_last_index = 1>(nx) }"},
+          .declines = {"(int32[3] x) => (y) { y = ArgMax(x) }"},
+      },
+      {"last-arg-via-reversal-without-nan",
+       {"(float[N,5] x) => (y) { y = ArgMax<axis = -1, select_last_index = 1>(x) }"}});
   rules.push_back({
       .name = "arg-via-top-k",
       .roots = "ArgMax ArgMin",
       .accuracy = Accuracy::exact,
       .identity = "ArgMax(x) is the index of TopK(x, 1)",
-      .fires = {"(float[N,5] x) => (y) { y = ArgMin<axis = 1, keepdims = 0>(x) }"},
+      .fires = {"(float[4,5] x) => (y) { y = ArgMin<axis = 1, keepdims = 0>(x) }"},
       .declines = {"(float[3] x) => (y) { y = ArgMax<select_last_index = 1>(x) }"},
       .build = [](const Node& n, Builder& b) -> Outcome {
         require(n.int_attr("select_last_index") == 0, "TopK selects the first index");
+        require(provably_positive(product(b.input(0).shape())), "it may be empty, which crashes ONNX Runtime's TopK");
         const Exprs top = b.op_with_outputs("TopK", {accept(Types::signed_numbers, b.input(0)), b.ints({1})}, 2,
                                             {{"axis", axis_of(n, b)}, {"largest", n.op == "ArgMax"}});
         return reshape(top[1], b.output_shape());
@@ -126,7 +138,7 @@ void add_selections(Rules& rules) {
       .name = "top-k-via-counting",
       .roots = "TopK",
       .accuracy = Accuracy::exact,
-      .identity = "An element's rank is the number of elements that beat it, on a short axis without NaN",
+      .identity = "An element's rank is the number of elements that beat it, on a short axis; NaN comes last",
       .fires = {"(float[N,5] x) => (y, i) <int64[1] k = {3}> { y, i = TopK(x, k) }",
                 "(int32[6,N] nx) => (y, i) <int64[1] k = {4}> { y, i = TopK<axis = 0, largest = 0>(nx, k) }"},
       .declines = {"(float[100] x) => (y, i) <int64[1] k = {2}> { y, i = TopK(x, k) }"},
@@ -155,6 +167,7 @@ void add_selections(Rules& rules) {
       .build = [](const Node& n, Builder& b) -> Outcome {
         const Expr x = accept(Types::floats, b.input(0));
         const int64_t axis = axis_of(n, b);
+        require(x.size(axis) > 0, "the axis must not be empty");
         return indicator(binary("Equal", arg_extreme(true, x, axis), positions(x, axis, DType::int64)), x.dtype());
       },
   });

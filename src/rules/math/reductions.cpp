@@ -81,15 +81,18 @@ void add_composites(Rules& rules) {
   rules.push_back({
       .name = "mean-via-sum",
       .roots = "ReduceMean",
-      .identity = "Mean(x) = Sum(x) / n",
+      .identity = "Mean(x) = Sum(x) / n, and 0 over an axis that turns out empty, as in ONNX Runtime",
       .fires = {"(float[N,3,4] x) => (y) <int64[2] a = {0, 2}> { y = ReduceMean<keepdims = 0>(x, a) }",
-                "(int32[N,3] nx) => (y) <int64[1] a = {1}> { y = ReduceMean(nx, a) }"},
+                "(int32[N,3] nx) => (y) <int64[1] a = {1}> { y = ReduceMean(nx, a) }",
+                "(int32[N,3] nx) => (y) { y = ReduceMean(nx) }"},
       .declines = {"(float16[3] x) => (y) { y = ReduceMean(x) }"},
       .build = [](const Node& n, Builder& b) -> Outcome {
         const Reduction r(n, b);
         require(size_of_axes(r.x, r.axes) != 0, "the axes must not be empty");
         accept(is_float(r.x.dtype()) ? Types::wide_floats : Types::signed_numbers, r.x);
-        return r.apply("ReduceSum", r.x) / count_along(r.x, r.axes);
+        const Expr sum = r.apply("ReduceSum", r.x);
+        const Expr count = count_along(r.x, r.axes);
+        return sum / (count.is_constant() ? count : at_least(count, 1));
       },
   });
   rules.push_back({

@@ -8,16 +8,19 @@
 namespace onnxfit::math {
 namespace {
 
+/// Larger numbers are whole, and infinity must not reach the subtraction that finds the fraction.
+Expr bounded(Expr x) { return bounds(x).within(-0x1p60, 0x1p60) ? x : clip(x, -0x1p60, 0x1p60); }
+
 Outcome round_via_floor(const Node& /*root*/, Builder& b) {
   const Expr x = accept(Types::wide_floats, b.input(0));
-  // Larger numbers are whole, and infinity must not reach the subtraction.
-  const Expr finite = bounds(x).within(-0x1p60, 0x1p60) ? x : clip(x, -0x1p60, 0x1p60);
+  const Expr finite = bounded(x);
   const Expr below = floor(finite);
   const Expr past_half = (finite - below) - 0.5;
   const Expr half = below * 0.5;
   const Expr tie_break = (floor(half) - half) * 1e-20;
-  const Expr step = indicator(binary("Greater", past_half, tie_break), x.dtype());
-  return floor(x) + step;
+  // The Clip changes nothing, but tells range analysis that the step is at most 1.
+  const Expr minus_step = clip(floor(tie_break - past_half), -1, 0);
+  return floor(x) - minus_step;
 }
 
 Outcome integer_div_via_floor(const Node& /*root*/, Builder& b) {
@@ -77,6 +80,19 @@ void add_rounding(Rules& rules) {
         const Expr x = accept(Types::floats, b.input(0));
         const Expr nearest = unary("Round", x);
         return nearest - indicator(binary("Greater", nearest, x), x.dtype());
+      },
+  });
+  rules.push_back({
+      .name = "floor-via-round-and-sign",
+      .roots = "Floor",
+      .accuracy = Accuracy::exact,
+      .identity = "Floor(x) = r - Sign(Relu(r - x)) with r = Round(x), which needs no comparison to keep NaN",
+      .fires = {"(float[N,8] x) => (y) { y = Floor(x) }"},
+      .build = [](const Node&, Builder& b) -> Outcome {
+        const Expr x = accept(Types::wide_floats, b.input(0));
+        const Expr finite = bounded(x);
+        const Expr step = heaviside(unary("Round", finite) - finite);
+        return unary("Round", x) - step;
       },
   });
   rules.push_back({

@@ -2,25 +2,15 @@
 
 #include <gtest/gtest.h>
 
-#include <algorithm>
-
 #include "opsets/lift.hpp"
 #include "opsets/lower.hpp"
-#include "rules/rules.hpp"
+#include "rules/examples.hpp"
 #include "runtime/session.hpp"
 #include "support/compare.hpp"
 #include "support/models.hpp"
 
 namespace onnxfit::test {
 namespace {
-
-Node& last_root(const Rule& rule, const Model& model) {
-  const std::vector<Node*> nodes = model.graph->nodes();
-  const auto found = std::find_if(nodes.rbegin(), nodes.rend(),
-                                  [&](const Node* n) { return rule.roots == "*" || n->is_any(rule.roots); });
-  if (found == nodes.rend()) throw std::invalid_argument("the example has no root of its rule");
-  return **found;
-}
 
 bool runtime_has_kernels(const Model& model) {
   try {
@@ -55,11 +45,8 @@ TEST_P(RuleExamples, KeepResults) {
     SCOPED_TRACE(example);
     const Model before = written(example);
     const Model after = lift(before);
-    Node& root = last_root(rule, after);
-    const Attempt result = attempt(rule, root);
+    const Attempt result = apply(rule, after);
     ASSERT_TRUE(result.patch) << "declined: " << result.reason;
-    commit(*result.patch, root, rule.name);
-    after.graph->erase_dead_nodes();
     const Model original = lower(lift(before));
     if (!runtime_has_kernels(original))
       GTEST_SKIP() << "ONNX Runtime cannot run it; the Python tests use ONNX's reference";
@@ -72,18 +59,6 @@ TEST_P(RuleExamples, KeepResults) {
     EXPECT_FALSE(result.patch);
     EXPECT_FALSE(result.faulty) << result.reason;
   }
-}
-
-std::vector<const Rule*> every_rule() {
-  std::vector<const Rule*> rules;
-  for (const Rule& rule : all_rules()) rules.push_back(&rule);
-  return rules;
-}
-
-std::string test_name(const testing::TestParamInfo<const Rule*>& info) {
-  std::string name(info.param->name);
-  std::ranges::replace(name, '-', '_');
-  return name;
 }
 
 // GoogleTest also refuses two rules of one name here.

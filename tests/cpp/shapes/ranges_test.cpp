@@ -51,6 +51,11 @@ TEST(Ranges, CountsAndIndicesDependOnStaticSizes) {
       holds_whole_numbers(DType::int32, range_of_y("(bool[N] m) => (y) { i = Cast<to = 7>(m) y = ReduceSum(i) }")));
 }
 
+TEST(Ranges, TheMaximumOverADynamicAxisMayBeThatOfNothing) {
+  EXPECT_EQ(range_of_y("(float[3] x) => (y) { s = Sigmoid(x) y = ReduceMax(s) }"), (Range{0, 1}));
+  EXPECT_EQ(range_of_y("(float[N] x) => (y) { s = Sigmoid(x) y = ReduceMax(s) }"), (Range{-infinity, 1}));
+}
+
 TEST(Ranges, RemaindersTakeTheSignThatTheOperatorGivesThem) {
   EXPECT_EQ(range_of_y("(int64[3] x) => (y) <int64 k = {5}> { y = Mod(x, k) }"), (Range{0, 4, true}));
   EXPECT_EQ(range_of_y("(int64[3] x) => (y) <int64 k = {5}> { y = Mod<fmod = 1>(x, k) }"), (Range{-4, 4, true}));
