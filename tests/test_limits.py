@@ -158,3 +158,14 @@ def test_running_out_of_memory_is_an_error_and_no_crash(onnxfit, tmp_path):
     np.lib.format.open_memmap(tmp_path / "x.npy", "w+", ">f4", (100_000_000,))  # swapping its bytes needs a copy
     done = onnxfit("fit", "m.onnx", "--input", "x.npy", "-o", "out", status=2, preexec_fn=little_memory)
     assert "out of memory" in done.stderr and not (tmp_path / "out").exists()
+
+
+def test_a_search_that_cannot_succeed_stays_small(onnxfit, tmp_path):
+    text = """(float[1,64,80,80] x) => (float[1,64,160,160] y) <int64[4] s = {64,64,2,2}>
+        { w = ConstantOfShape<value = float[1] {0.5}>(s)  y = ConvTranspose<strides = [2,2]>(x, w) }"""
+    save_model(tmp_path / "m.onnx", text)
+    allow = ("--allow", "Conv,Add,Mul,Concat,Reshape")
+    onnxfit("fit", "m.onnx", *allow, "--host-fallback", *FIT, preexec_fn=little_memory)
+    assert op_types(tmp_path / "out" / "model.onnx") == ["Conv", "DepthToSpace"]
+    done = onnxfit("fit", "m.onnx", *allow, "--verbose", *FIT, status=1, preexec_fn=little_memory)
+    assert "the search limit" in " ".join(done.stderr.split())

@@ -19,15 +19,17 @@
 namespace onnxfit {
 namespace {
 
-size_t count_misfits(const Graph& graph, Legalizer& legalizer) {
-  return std::ranges::count_if(graph.nodes(), [&](const Node* node) { return !legalizer.can_fit(*node); });
+size_t count_misfits(const Graph& graph, Legalizer& legalizer, size_t at_most = SIZE_MAX) {
+  size_t count = 0;
+  for (const Node* node : graph.nodes()) count += count < at_most && !legalizer.can_fit(*node) ? 1 : 0;
+  return count;
 }
 
 /// The model's own opset, unless another that the target reads lets more of it fit.
 std::pair<int, std::unique_ptr<Legalizer>> choose_opset(const Model& model, const Target& target,
                                                         const Rulebook& rules) {
   const int own = nearest_opset(model, target);
-  std::pair best = {own, std::make_unique<Legalizer>(rules, target, own, evaluate_on_runtime)};
+  std::pair best = {own, std::make_unique<Legalizer>(rules, target, own, *model.graph, evaluate_on_runtime)};
   size_t fewest = count_misfits(*model.graph, *best.second);
   if (!best.second->met_opset_limits()) return best;
   // These opsets changed the most operators. An older one may suit an operator that the target has only up to there.
@@ -39,8 +41,8 @@ std::pair<int, std::unique_ptr<Legalizer>> choose_opset(const Model& model, cons
   }
   for (const int opset : others) {
     if (fewest == 0 || opset < target.min_opset() || opset > target.max_opset()) continue;
-    auto legalizer = std::make_unique<Legalizer>(rules, target, opset, evaluate_on_runtime);
-    const size_t misfits = count_misfits(*model.graph, *legalizer);
+    auto legalizer = std::make_unique<Legalizer>(rules, target, opset, *model.graph, evaluate_on_runtime);
+    const size_t misfits = count_misfits(*model.graph, *legalizer, fewest);
     if (misfits < fewest) best = {opset, std::move(legalizer)};
     fewest = std::min(fewest, misfits);
   }
@@ -103,9 +105,10 @@ void rewrite(Fitting& fitting, const Target& target, const FittingOptions& optio
 
   fitting.obstacles = legalizer->obstacles(fitting.model);
   for (const auto& [name, count] : legalizer->applied()) fitting.applied_rules[name] += count;
-  fitting.approximate = std::ranges::any_of(rules, [&](const Rule& rule) {
-    return rule.accuracy == Accuracy::approximate && fitting.applied_rules.contains(std::string(rule.name));
-  });
+  fitting.approximate =
+      legalizer->approximated() || std::ranges::any_of(rules, [&](const Rule& rule) {
+        return rule.accuracy == Accuracy::approximate && fitting.applied_rules.contains(std::string(rule.name));
+      });
   note_quantization_changes(fitting, *legalizer);
 }
 

@@ -10,6 +10,7 @@
 #include "rewrite/fold.hpp"
 #include "rewrite/quantized_groups.hpp"
 #include "rewrite/separate.hpp"
+#include "rewrite/tolerance.hpp"
 #include "shapes/fold_limits.hpp"
 #include "target/profile.hpp"
 
@@ -42,17 +43,42 @@ bool gives_host_output(const Node& node, const Target& target) {
   });
 }
 
+/// A node of a patch that is still to be judged.
+struct Pending {
+  Node* node = nullptr;
+  Planner::PlanPtr plan;
+  double tolerance = 0;
+  size_t depth = 0;
+};
+
+/// Adds `nodes`, which replace `parent`. Tolerances come from the `originals` in the rule's own patch, as in planning.
+void schedule(std::vector<Pending>& pending, const std::vector<Node*>& nodes, const std::vector<Node*>& originals,
+              const Pending& parent) {
+  for (size_t i = nodes.size(); i-- > 0;) {
+    const double tolerance = i < originals.size() ? absolute_tolerance(*originals[i], parent.tolerance) : 0;
+    pending.push_back({nodes[i], parent.plan, tolerance, parent.depth});
+  }
+}
+
 }  // namespace
 
-Legalizer::Legalizer(const Rulebook& rules, const Target& target, int opset, Evaluator evaluator)
-    : rules_(&rules), planner_(rules, target, opset), evaluator_(std::move(evaluator)) {}
+Legalizer::Legalizer(const Rulebook& rules, const Target& target, int opset, const Graph& graph, Evaluator evaluator)
+    : rules_(&rules), planner_(rules, target, opset, graph), evaluator_(std::move(evaluator)) {}
+
+Planner::PlanPtr Legalizer::plan_for(const Node& node, const Verdict& verdict, LegalizeMode mode) {
+  const IllegalNode illegal{node, verdict, absolute_tolerance(node)};
+  const auto found = rejections_.find(&node);
+  return found == rejections_.end() ? planner_.plan(illegal, mode) : planner_.plan(illegal, mode, found->second);
+}
 
 bool Legalizer::has_plan(const Node& node) {
-  return planner_.plan(node, planner_.judge(node), Leeway::adapters).cost < Planner::impossible;
+  const Verdict verdict = planner_.judge(node);
+  return verdict.legal() || plan_for(node, verdict, LegalizeMode::adapters)->cost < RewritePlan::impossible;
 }
 
 bool Legalizer::can_fit(const Node& node) {
-  if (!planner_.judge(node).legal()) return has_plan(node);
+  if (const Verdict verdict = planner_.judge(node); !verdict.legal())
+    return plan_for(node, verdict, LegalizeMode::adapters)->cost < RewritePlan::impossible;
   return std::ranges::all_of(node.bodies(), [&](const Body& body) {
     return std::ranges::all_of(body.graph->nodes(), [&](const Node* inner) { return can_fit(*inner); });
   });
@@ -76,7 +102,7 @@ void Legalizer::prepare(Graph& graph, bool has_host) {
   bool changed = fuse(graph) || !dequantized_.empty();
   for (Node* node : has_host ? graph.nodes() : std::vector<Node*>()) {
     if (!node->is_erased() && is_heavy(*node) && (!has_plan(*node) || gives_host_output(*node, planner_.target())))
-      changed |= lower(*node, planner_.judge(*node), Leeway::host);
+      changed |= lower(*node, planner_.judge(*node), LegalizeMode::host);
   }
   if (changed) clean_up(graph, applied_);
 }
@@ -105,9 +131,16 @@ void Legalizer::fold_operands(Node& node) {
   node.set_inputs(before);
 }
 
-double Legalizer::fitted_cost(const std::vector<Node*>& nodes) {
+double Legalizer::fitted_cost(const std::vector<Node*>& nodes, double tolerance_at_outputs) {
   double total = 0;
-  for (const Node* node : nodes) total += planner_.plan(*node, planner_.judge(*node), Leeway::adapters).cost;
+  for (const Node* node : nodes) {
+    const Verdict verdict = planner_.judge(*node);
+    total +=
+        verdict.legal()
+            ? node_cost(*node) * planner_.target().cost_factor(*node)
+            : planner_.plan({*node, verdict, absolute_tolerance(*node, tolerance_at_outputs)}, LegalizeMode::adapters)
+                  ->cost;
+  }
   return total;
 }
 
@@ -122,7 +155,10 @@ bool Legalizer::fuse(Graph& graph) {
       const std::vector<Node*> parts = replaced_nodes(*result.patch, *node);
       if (std::ranges::any_of(parts, &Node::on_host)) continue;
       if (std::ranges::all_of(parts, [&](const Node* part) { return planner_.judge(*part).legal(); })) continue;
-      if (fitted_cost(result.patch->graph.nodes()) >= fitted_cost(parts)) continue;
+      const double tolerance = absolute_tolerance(*node);
+      if (!rules_->allows(*rule, tolerance)) continue;
+      if (fitted_cost(result.patch->graph.nodes(), tolerance) >= fitted_cost(parts, 0)) continue;
+      approximated_ |= approximates(*rule, tolerance);
       commit(*result.patch, *node, rule->name);
       ++applied_[std::string(rule->name)];
       changed = true;
@@ -135,8 +171,8 @@ void Legalizer::legalize(Graph& graph) {
   for (int round = 0; round < most_rounds; ++round) {
     bool passed_over = false;
     // Adapters that did not cancel get their own turn once all else is done.
-    const bool changed =
-        lower_all(graph, Leeway::adapters, passed_over) || (passed_over && lower_all(graph, Leeway::none, passed_over));
+    const bool changed = lower_all(graph, LegalizeMode::adapters, passed_over) ||
+                         (passed_over && lower_all(graph, LegalizeMode::full, passed_over));
     if (!changed) break;
     clean_up(graph, applied_);
     if (fuse(graph)) clean_up(graph, applied_);
@@ -149,36 +185,39 @@ void Legalizer::legalize(Graph& graph) {
 }
 
 /// Sets `passed_over` if it meets an illegal node whose turn it is not.
-bool Legalizer::lower_all(Graph& graph, Leeway leeway, bool& passed_over) {
+bool Legalizer::lower_all(Graph& graph, LegalizeMode mode, bool& passed_over) {
   bool changed = false;
   for (Node* node : graph.nodes()) {
     checkpoint();
     if (node->is_erased() || node->on_host) continue;
     const Verdict verdict = planner_.judge(*node);
     if (!verdict.legal()) {
-      const bool is_due = is_adapter(*node, verdict) == (leeway == Leeway::none);
-      if (is_due) changed |= lower(*node, verdict, leeway);
+      const bool is_due = is_adapter(*node, verdict) == (mode == LegalizeMode::full);
+      if (is_due) changed |= lower(*node, verdict, mode);
       passed_over |= !is_due;
       continue;
     }
-    for (const Body& body : node->bodies()) changed |= lower_all(*body.graph, leeway, passed_over);
+    for (const Body& body : node->bodies()) changed |= lower_all(*body.graph, mode, passed_over);
   }
   return changed;
 }
 
-bool Legalizer::lower(Node& node, const Verdict& verdict, Leeway leeway) {
+bool Legalizer::lower(Node& node, const Verdict& verdict, LegalizeMode mode) {
   if (is_quantized(node) && lower_quantized(node)) return true;
+  if (verdict.legal()) return false;
   for (int tries = 0; tries < most_plans; ++tries) {
-    const Rule* rule = planner_.plan(node, verdict, leeway).rule;
+    const Planner::PlanPtr plan = plan_for(node, verdict, mode);
+    const Rule* rule = plan->rule;
     if (!rule) return false;
-    RuleCounts used;
+    Record record;
     const Attempt result = attempt(*rule, node);
-    std::string fault = result.patch ? carry_out(*result.patch, leeway, used) : result.reason;
+    std::string fault =
+        result.patch ? carry_out(*result.patch, plan, absolute_tolerance(node), mode, record) : result.reason;
     if (!fault.empty()) {
-      planner_.reject(node, verdict, *rule, std::move(fault));
+      rejections_[&node].push_back({rule, std::move(fault)});
       continue;
     }
-    replace(node, *result.patch, *rule, used);
+    replace(node, *result.patch, *rule, record);
     return true;
   }
   return false;
@@ -188,8 +227,9 @@ bool Legalizer::lower(Node& node, const Verdict& verdict, Leeway leeway) {
 /// tried on a copy of the group. The cheapest legal result wins, and one that stays quantized first.
 bool Legalizer::lower_quantized(Node& node) {
   const Rule* best = nullptr;
-  std::pair<bool, double> least = {true, Planner::impossible};
+  std::pair<bool, double> least = {true, RewritePlan::impossible};
   for (const Rule* rule : rules_->find(Rule::Kind::lowering, node.op)) {
+    if (!rules_->allows(*rule, absolute_tolerance(node))) continue;
     const IsolatedGroup trial = isolate_group(node);
     const Attempt result = attempt(*rule, *trial.node);
     if (!result.patch) continue;
@@ -197,8 +237,8 @@ bool Legalizer::lower_quantized(Node& node) {
     RuleCounts ignored;
     simplify(*trial.graph, *rules_, {}, ignored);
     for (const Node* made : trial.graph->nodes())
-      price.second += planner_.judge(*made).legal() ? node_cost(*made) : Planner::impossible;
-    if (price.second == Planner::impossible || price >= least) continue;
+      price.second += planner_.judge(*made).legal() ? node_cost(*made) : RewritePlan::impossible;
+    if (price.second == RewritePlan::impossible || price >= least) continue;
     best = rule;
     least = price;
   }
@@ -206,50 +246,59 @@ bool Legalizer::lower_quantized(Node& node) {
   return best != nullptr;
 }
 
-void Legalizer::replace(Node& node, const Patch& patch, const Rule& rule, const RuleCounts& further_rules) {
+void Legalizer::replace(Node& node, const Patch& patch, const Rule& rule, const Record& further) {
+  approximated_ |= further.approximated || approximates(rule, absolute_tolerance(node));
+  rejections_.erase(&node);
   const bool quantized = is_quantized(node);
   const std::string name = node.name.empty() && node.output() ? node.output()->name : node.name;
   const std::vector<Node*> added = commit(patch, node, rule.name);
   if (quantized && !regroup(added)) unquantized_.push_back(name);
   ++applied_[std::string(rule.name)];
-  for (const auto& [further, count] : further_rules) applied_[further] += count;
+  for (const auto& [used, count] : further.rules) applied_[used] += count;
 }
 
-/// Follows the plans for the illegal nodes of a patch. Returns why that failed, or nothing.
-std::string Legalizer::carry_out(Patch& patch, Leeway leeway, RuleCounts& used) {
-  std::vector<std::pair<Node*, size_t>> pending;
-  const auto schedule = [&](const std::vector<Node*>& nodes, size_t depth) {
-    for (size_t i = nodes.size(); i-- > 0;) pending.emplace_back(nodes[i], depth);
-  };
-  schedule(patch.graph.nodes(), 0);
-  bool hopeful = false;
+/// Follows `plan` through the illegal nodes of a patch. Returns why that failed, or nothing.
+std::string Legalizer::carry_out(Patch& patch, const Planner::PlanPtr& plan, double tolerance, LegalizeMode mode,
+                                 Record& record) {
+  std::vector<Pending> pending;
+  schedule(pending, patch.graph.nodes(), patch.graph.nodes(), {.plan = plan, .tolerance = tolerance});
+  bool left_illegal = false;
   while (!pending.empty()) {
-    const auto [node, depth] = pending.back();
+    const Pending item = std::move(pending.back());
     pending.pop_back();
-    if (node->is_erased()) continue;
-    const Verdict verdict = planner_.judge(*node);
+    Node& node = *item.node;
+    if (node.is_erased()) continue;
+    const Verdict verdict = planner_.judge(node);
     if (verdict.legal()) {
-      for (const Body& body : node->bodies()) schedule(body.graph->nodes(), depth);
+      for (const Body& body : node.bodies())
+        schedule(pending, body.graph->nodes(), body.graph->nodes(), {.plan = item.plan, .depth = item.depth});
       continue;
     }
-    const Planner::Plan plan = planner_.plan(*node, verdict, leeway);
-    if (!plan.rule && plan.cost < Planner::impossible) {
-      hopeful = true;
+    const auto [rule, rest] = planner_.continue_plan(item.plan, {node, verdict, item.tolerance}, mode);
+    if (!rule && rest->cost < RewritePlan::impossible) {
+      left_illegal = true;
       continue;
     }
-    const Attempt result = plan.rule && depth < longest_rule_chain ? attempt(*plan.rule, *node) : Attempt();
-    if (!result.patch) return fmt::format("needs {} ({})", node->op, verdict.need);
+    const Attempt result = rule && item.depth < longest_rule_chain ? attempt(*rule, node) : Attempt();
+    if (!result.patch) return fmt::format("needs {} ({})", node.op, verdict.need);
     if (patch.graph.node_count() > limits::nodes_per_rewrite) {
       return fmt::format("it would pass the limit of {} nodes for one rewrite", limits::nodes_per_rewrite);
     }
-    schedule(commit(*result.patch, *node, plan.rule->name), depth + 1);
-    ++used[std::string(plan.rule->name)];
+    schedule(pending, commit(*result.patch, node, rule->name), result.patch->graph.nodes(),
+             {.plan = rest, .tolerance = item.tolerance, .depth = item.depth + 1});
+    ++record.rules[std::string(rule->name)];
+    record.approximated |= approximates(*rule, item.tolerance);
   }
-  if (leeway == Leeway::host) {
+  return check_remainder(patch, mode, left_illegal, record.rules);
+}
+
+/// Why what a plan left illegal in a patch is too much, or nothing.
+std::string Legalizer::check_remainder(Patch& patch, LegalizeMode mode, bool left_illegal, RuleCounts& used) {
+  if (mode == LegalizeMode::host) {
     const auto is_freed = [&](const Node* node) { return is_heavy(*node) && planner_.judge(*node).legal(); };
     return std::ranges::any_of(patch.graph.nodes(), is_freed) ? "" : "it would leave the device none of its products";
   }
-  if (!hopeful) return {};
+  if (!left_illegal) return {};
 
   clean_up(patch.graph, used);
   for (const Node* node : patch.graph.all_nodes()) {
@@ -271,11 +320,13 @@ std::vector<Obstacle> Legalizer::obstacles(const Model& model) {
     const Verdict verdict =
         is_bound_for_host(*node) ? planner_.judge(*node) : planner_.target().judge(*node, planner_.opset());
     if (verdict.legal() || (is_bound_for_host(*node) && !is_adapter(*node, verdict) && has_plan(*node))) continue;
-    found.push_back({.op = node->op,
-                     .nodes = model.source_names(*node),
-                     .need = verdict.need,
-                     .found = verdict.found,
-                     .routes = planner_.routes(*node, verdict)});
+    found.push_back(
+        {.op = node->op,
+         .nodes = model.source_names(*node),
+         .need = verdict.need,
+         .found = verdict.found,
+         .routes = plan_for(*node, verdict, is_adapter(*node, verdict) ? LegalizeMode::full : LegalizeMode::adapters)
+                       ->routes});
     const bool fixed = std::ranges::all_of(node->inputs(), [](const Value* input) { return !input || input->known; });
     if (std::string limit = fixed ? passed_fold_limit(*node) : ""; !limit.empty()) {
       found.back().routes.insert(found.back().routes.begin(), {"folding", std::move(limit)});

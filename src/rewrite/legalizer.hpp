@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <unordered_map>
 #include <vector>
 
 #include "graph/model.hpp"
@@ -13,7 +14,7 @@ namespace onnxfit {
 /// carried out in a detached patch first.
 class Legalizer {
  public:
-  Legalizer(const Rulebook& rules, const Target& target, int opset, Evaluator evaluator);
+  Legalizer(const Rulebook& rules, const Target& target, int opset, const Graph& graph, Evaluator evaluator);
 
   /// Whether the node and all inside it are legal, or have a plan.
   bool can_fit(const Node& node);
@@ -29,27 +30,41 @@ class Legalizer {
   std::vector<Obstacle> obstacles(const Model& model);
 
   [[nodiscard]] const RuleCounts& applied() const { return applied_; }
+  /// Whether a rule was applied that takes --approximate where it was.
+  [[nodiscard]] bool approximated() const { return approximated_; }
   /// The first outputs of nodes whose quantized weights became floats.
   [[nodiscard]] const Strings& dequantized() const { return dequantized_; }
   /// Nodes between DequantizeLinear and QuantizeLinear that became several float operators.
   [[nodiscard]] const Strings& unquantized() const { return unquantized_; }
 
  private:
+  /// The rules that went into a patch after the one that made it.
+  struct Record {
+    RuleCounts rules;
+    bool approximated = false;
+  };
+
+  Planner::PlanPtr plan_for(const Node& node, const Verdict& verdict, LegalizeMode mode);
   bool has_plan(const Node& node);
   void fold_operands(Node& node);
   bool fuse(Graph& graph);
-  double fitted_cost(const std::vector<Node*>& nodes);
-  bool lower_all(Graph& graph, Leeway leeway, bool& passed_over);
-  bool lower(Node& node, const Verdict& verdict, Leeway leeway);
+  double fitted_cost(const std::vector<Node*>& nodes, double tolerance_at_outputs);
+  bool lower_all(Graph& graph, LegalizeMode mode, bool& passed_over);
+  bool lower(Node& node, const Verdict& verdict, LegalizeMode mode);
   bool lower_quantized(Node& node);
-  void replace(Node& node, const Patch& patch, const Rule& rule, const RuleCounts& further_rules);
-  std::string carry_out(Patch& patch, Leeway leeway, RuleCounts& used);
+  void replace(Node& node, const Patch& patch, const Rule& rule, const Record& further);
+  std::string carry_out(Patch& patch, const Planner::PlanPtr& plan, double tolerance, LegalizeMode mode,
+                        Record& record);
+  std::string check_remainder(Patch& patch, LegalizeMode mode, bool left_illegal, RuleCounts& used);
   void clean_up(Graph& graph, RuleCounts& used);
 
   const Rulebook* rules_;
   Planner planner_;
   Evaluator evaluator_;
+  /// For each node, the plans that failed on it.
+  std::unordered_map<const Node*, std::vector<Rejection>> rejections_;
   RuleCounts applied_;
+  bool approximated_ = false;
   Strings dequantized_;
   Strings unquantized_;
 };

@@ -4,9 +4,16 @@
 
 namespace onnxfit {
 
-Rulebook::Rulebook(const Rules& rules, bool approximate) {
+bool approximates(const Rule& rule, double tolerance) {
+  if (rule.accuracy == Accuracy::absolute) return tolerance == 0 || rule.absolute_error > tolerance;
+  return rule.accuracy == Accuracy::approximate;
+}
+
+Rulebook::Rulebook(const Rules& rules, bool approximate) : approximate_(approximate) {
   for (const Rule& rule : rules) {
-    if (rule.accuracy == Accuracy::approximate && !approximate) continue;
+    // Only the legalizer knows where an absolute error is harmless.
+    const bool may_be_harmless = rule.accuracy == Accuracy::absolute && rule.kind != Rule::Kind::cleanup;
+    if (!may_be_harmless && !allows(rule, 0)) continue;
     Shelf& shelf = shelves_.at(static_cast<size_t>(rule.kind));
     for (const std::string& root : split_text(rule.roots, " ")) {
       (root == "*" ? shelf.for_any_root : shelf.by_root[root]).push_back(&rule);

@@ -9,6 +9,9 @@
 
 namespace onnxfit {
 
+/// Whether the rule's error may matter at a node of this `absolute_tolerance`, so that it takes --approximate.
+bool approximates(const Rule& rule, double tolerance);
+
 /// The rules that the user's accuracy allows, by kind and root.
 class Rulebook {
  public:
@@ -16,6 +19,10 @@ class Rulebook {
 
   /// In the order of `rules`, with those for any root last.
   [[nodiscard]] const std::vector<const Rule*>& find(Rule::Kind kind, const std::string& op) const;
+  /// An `absolute` rule is found for every node, and allowed only for some.
+  [[nodiscard]] bool allows(const Rule& rule, double tolerance) const {
+    return approximate_ || !approximates(rule, tolerance);
+  }
 
  private:
   struct Shelf {
@@ -23,6 +30,7 @@ class Rulebook {
     std::vector<const Rule*> for_any_root;
   };
   std::array<Shelf, 3> shelves_;
+  bool approximate_;
 };
 
 }  // namespace onnxfit

@@ -1,9 +1,14 @@
 #include <gtest/gtest.h>
 
+#include <algorithm>
+#include <random>
+
+#include "base/text.hpp"
 #include "flow/fitting.hpp"
 #include "opsets/lift.hpp"
 #include "opsets/lower.hpp"
 #include "rewrite/expressions.hpp"
+#include "rules/rules.hpp"
 #include "support/models.hpp"
 #include "verify/verify.hpp"
 
@@ -56,7 +61,76 @@ TEST(Legalizer, GivesUpOnRulesThatNeverRepeatAForm) {
   const Rules rules = {{.name = "steeper", .roots = "LeakyRelu", .build = [](const Node& n, Builder& b) -> Outcome {
                           return b.like(n, {b.input(0)}, {{"alpha", n.float_attr("alpha") + 1}});
                         }}};
-  EXPECT_FALSE(fit("(float[4] x) => (y) { y = LeakyRelu(x) }", {"LeakyRelu"}, rules).fits);
+  const Fitting fitting = fit("(float[4] x) => (y) { y = LeakyRelu(x) }", {"LeakyRelu"}, rules);
+  EXPECT_FALSE(fitting.fits);
+  ASSERT_EQ(fitting.obstacles.size(), 1);
+  EXPECT_TRUE(fitting.obstacles[0].routes.back().blocked_by.starts_with("the search limit"));
+}
+
+/// For each of the user's nodes, what it became or why it could not.
+std::map<std::string, Strings> outcomes(const Strings& nodes, const Strings& denied) {
+  Strings outputs;
+  for (const std::string& node : nodes) outputs.push_back(node.substr(0, node.find(' ')));
+  std::string text = "(float[4,8] x, float[64,96] w, float[2,3,4] t, float[2,40,50] u) => (" + join(outputs, ", ") +
+                     ") <float a = {0.31}, float b = {0.41}, float c = {0.61}, float d = {0.71}, float e = {-2}, "
+                     "float f = {3}, float z = {0}> {";
+  for (size_t i = 0; i < nodes.size(); ++i) text += fmt::format(" [node_{}] {}", outputs[i], nodes[i]);
+  const Fitting fitting = fit(text + " }", denied, all_rules());
+
+  std::map<std::string, Strings> found;
+  for (const std::string& output : outputs) {
+    for (std::vector<const Value*> pending = {&value(fitting.model, output)}; !pending.empty();) {
+      const Node* node = pending.back()->producer();
+      pending.pop_back();
+      if (!node) continue;
+      found["node_" + output].push_back(node->op);
+      std::ranges::copy_if(node->inputs(), std::back_inserter(pending), [](const Value* v) { return v != nullptr; });
+    }
+  }
+  // Equal obstacles are listed one by one here.
+  for (const Obstacle& obstacle : fitting.obstacles) {
+    for (const Obstacle::Route& route : obstacle.routes) found[obstacle.nodes.front()].push_back(route.blocked_by);
+  }
+  return found;
+}
+
+TEST(Planner, PlansDependNeitherOnOrderNorOnHopelessNeighbours) {
+  Strings nodes = {"p1 = Pow(x, a)",     "p2 = Pow(x, b)",     "p3 = Pow(x, c)",    "p4 = Pow(x, d)",
+                   "p5 = Pow(w, a)",     "p6 = Pow(w, b)",     "p7 = Pow(w, c)",    "p8 = Pow(w, d)",
+                   "mine = Pow(x, e)",   "cube = Pow(w, f)",   "t1 = Transpose(t)", "t2 = Transpose(u)",
+                   "c1 = Clip(x, z, f)", "c2 = Clip(w, e, f)", "h1 = Tanh(x)",      "h2 = Tanh(w)"};
+  const Strings denied = {"Pow", "Exp", "Log", "Reciprocal", "Transpose", "Clip", "Tanh"};
+  const std::map<std::string, Strings> expected = outcomes(nodes, denied);
+  EXPECT_EQ(expected.at("node_p1").front(), "Pow");
+  EXPECT_EQ(expected.at("node_mine"), (Strings{"Mul", "Div", "Div"}));
+  EXPECT_EQ(expected.at("node_mine"), outcomes({"mine = Pow(x, e)"}, denied).at("node_mine"));
+  std::mt19937 random(1);
+  for (int turn = 0; turn < 8; ++turn) {
+    std::ranges::shuffle(nodes, random);
+    EXPECT_EQ(outcomes(nodes, denied), expected) << join(nodes, "; ");
+  }
+}
+
+TEST(Legalizer, UsesAnAbsoluteRuleOnlyWhereItsErrorCannotMatter) {
+  const Rules rules = {{.name = "tanh-as-sigmoid",
+                        .roots = "Tanh",
+                        .accuracy = Accuracy::absolute,
+                        .absolute_error = 5e-7,
+                        .build = tanh_as_sigmoid}};
+  const auto with_readers = [&](std::string_view readers, bool approximate = false) {
+    return fit(
+        fmt::format("(float[4] x) => (y) <float one = {{1}}, float tiny = {{1e-8}}> {{ t = Tanh(x) {} }}", readers),
+        {"Tanh"}, rules, approximate);
+  };
+  for (const char* readers : {"y = Add(t, one)", "y = Exp(t)", "n = Neg(t) s = Sub(one, n) y = Mul(s, x)"}) {
+    EXPECT_TRUE(with_readers(readers).fits) << readers;
+    EXPECT_FALSE(with_readers(readers, true).approximate) << readers;
+  }
+  for (const char* readers : {"y = Abs(t)", "y = Add(t, tiny)", "y = Add(t, x)", "d = Div(t, tiny) y = Add(d, one)",
+                              "s = Add(t, one) y = Mul(s, t)", "m = Mul(t, x) y = Exp(m)"}) {
+    EXPECT_FALSE(with_readers(readers).fits) << readers;
+    EXPECT_TRUE(with_readers(readers, true).approximate) << readers;
+  }
 }
 
 TEST(Legalizer, UsesApproximateRulesOnlyWhenAllowed) {
