@@ -102,6 +102,15 @@ std::string_view kind_name(Rule::Kind kind) {
   return kind == Rule::Kind::fusion ? "fusion" : "cleanup";
 }
 
+namespace {
+
+std::string accuracy_text(const Rule& rule) {
+  const std::string name(accuracy_name(rule.accuracy));
+  return rule.accuracy == Accuracy::absolute ? fmt::format("{}, {:g}", name, rule.absolute_error) : name;
+}
+
+}  // namespace
+
 std::string rules_text(const Rules& rules, const Style& style) {
   Strings parts;
   for (const Section& section : sections) {
@@ -110,7 +119,7 @@ std::string rules_text(const Rules& rules, const Style& style) {
       const Strings ops = split_text(rule->roots, " ");
       const size_t shown = style.shown(ops.size(), 6);
       const std::string roots = shown < ops.size() ? short_list(ops, shown) : roots_text(*rule);
-      const std::string facts = fmt::format("({}; {})", roots, accuracy_name(rule->accuracy));
+      const std::string facts = fmt::format("({}; {})", roots, accuracy_text(*rule));
       text += wrapped("  ", style.bold(rule->name) + " " + style.faint(facts)) + wrapped("    ", rule->identity);
     }
     if (!text.empty()) parts.push_back(style.bold(section.title) + "\n" + text);
@@ -122,13 +131,17 @@ std::string rules_markdown(const Rules& rules) {
   std::string text =
       "# Rules\n\n"
       "<!-- Generated: ./dev run rules --markdown > docs/rules.md -->\n\n"
-      "A rule is *exact* (the same bits), *rounding* (equal in real arithmetic, or within 1e-6 of the function\n"
-      "everywhere) or *approximate* (within its stated bound, and used only with `--approximate`).\n";
+      "A rule is *exact* (the same bits), *rounding* (equal in real arithmetic, with a small relative error in its\n"
+      "result or its operand), *absolute* (also off by up to its bound, which can be all of a small value) or\n"
+      "*approximate* (within its stated bound, and used only with `--approximate`). An absolute rule is used where "
+      "the\n"
+      "result stays away from 0 or its readers hide small values, as in `1 + Tanh(x)`; elsewhere it takes\n"
+      "`--approximate`.\n";
   for (const Section& section : sections) {
     text += fmt::format("\n## {}\n\n{}\n\n| Operators | Rule | Accuracy | Identity |\n|---|---|---|---|\n",
                         section.title, section.about);
     for (const Rule* rule : sorted_rules(rules, section.kind)) {
-      text += fmt::format("| {} | `{}` | {} | {} |\n", roots_text(*rule), rule->name, accuracy_name(rule->accuracy),
+      text += fmt::format("| {} | `{}` | {} | {} |\n", roots_text(*rule), rule->name, accuracy_text(*rule),
                           markdown_cell(rule->identity));
     }
   }

@@ -4,6 +4,7 @@
 
 #include "rules/math/common.hpp"
 #include "rules/math/families.hpp"
+#include "rules/math/series.hpp"
 
 namespace onnxfit::math {
 namespace {
@@ -13,12 +14,21 @@ namespace {
 constexpr std::array<double, 7> erf_argument{1.12837971,    0.102765482,    -1.84385014e-4, -6.25718165e-4,
                                              8.97119298e-5, -5.98555626e-6, 1.58950478e-7};
 
+/// Tanh's series up to 1/8, with the term in x^5 spread over the one before.
+constexpr std::array<double, 1> tanh_series{(-1.0 / 3) + (1.0 / 960)};
+/// A Chebyshev fit of 2 atanh(z) on [0, 1/3], with a relative error of 2e-7.
+constexpr std::array<double, 4> twice_atanh{1.99999968, 0.666758487, 0.395931857, 0.342036194};
+
+Expr tanh_from_sigmoid(Expr x) { return (sigmoid(x * 2) * 2) - 1; }
+
 Expr elu(Expr x, double alpha) { return unary("Elu", accept(Types::narrow_floats, x), {{"alpha", alpha}}); }
 
 void add_sigmoids(Rules& rules) {
   rules.push_back({
       .name = "sigmoid-via-tanh",
       .roots = "Sigmoid",
+      .accuracy = Accuracy::absolute,
+      .absolute_error = 3e-7,
       .identity = "Sigmoid(x) = Tanh(x / 2) / 2 + 1/2",
       .fires = {"(float[N,3] x) => (y) { y = Sigmoid(x) }"},
       .build = [](const Node&, Builder& b) -> Outcome {
@@ -35,19 +45,33 @@ void add_sigmoids(Rules& rules) {
   rules.push_back({
       .name = "tanh-via-sigmoid",
       .roots = "Tanh",
+      .accuracy = Accuracy::absolute,
+      .absolute_error = 5e-7,
       .identity = "Tanh(x) = 2 Sigmoid(2 x) - 1",
       .fires = {"(float[N,3] x) => (y) { y = Tanh(x) }"},
       .build = [](const Node&, Builder& b) -> Outcome {
-        return (sigmoid(accept(Types::wide_floats, b.input(0)) * 2) * 2) - 1;
+        return tanh_from_sigmoid(accept(Types::wide_floats, b.input(0)));
       },
   });
   rules.push_back({
       .name = "tanh-via-exp",
       .roots = "Tanh",
+      .accuracy = Accuracy::absolute,
+      .absolute_error = 5e-7,
       .identity = "Tanh(x) = 1 - 2 / (Exp(2 x) + 1)",
       .fires = {"(float[N,3] x) => (y) { y = Tanh(x) }"},
       .build = [](const Node&, Builder& b) -> Outcome {
         return 1 - (2 / (exp(accept(Types::wide_floats, b.input(0)) * 2) + 1));
+      },
+  });
+  rules.push_back({
+      .name = "tanh-via-series",
+      .roots = "Tanh",
+      .identity = "Tanh(x) = 2 Sigmoid(2 x) - 1, which gives way to Tanh's series below 1/8",
+      .fires = {"(float[N,3] x) => (y) { y = Tanh(x) }"},
+      .build = [](const Node&, Builder& b) -> Outcome {
+        const Expr x = accept(Types::wide_floats, b.input(0));
+        return with_series_near_zero(x, tanh_from_sigmoid(x), 0.125, tanh_series);
       },
   });
   rules.push_back({
@@ -76,7 +100,7 @@ void add_gaussians(Rules& rules) {
   rules.push_back({
       .name = "erf-via-tanh",
       .roots = "Erf",
-      .identity = "Erf(x) = Tanh(an odd polynomial of degree 13), to 6e-8",
+      .identity = "Erf(x) = Tanh(an odd polynomial of degree 13)",
       .fires = {"(float[N,64] x) => (y) { y = Erf(x) }"},
       .build = [](const Node&, Builder& b) -> Outcome {
         return tanh(odd_polynomial(accept(Types::wide_floats, b.input(0)), erf_argument));
@@ -123,7 +147,7 @@ void add_exponential_units(Rules& rules) {
   rules.push_back({
       .name = "elu-via-exp",
       .roots = "Elu",
-      .identity = "Elu(x) = Relu(x) + alpha (Exp(Min(x, 0)) - 1)",
+      .identity = "Elu(x) = Relu(x) + alpha (Exp(Min(x, 0)) - 1), which cancels near 0 just as ONNX's definition does",
       .fires = {"(float[N,3] x) => (y) { y = Elu<alpha = 2.0>(x) }"},
       .build = [](const Node& n, Builder& b) -> Outcome {
         const Expr x = accept(Types::floats, b.input(0));
@@ -168,11 +192,25 @@ void add_exponential_units(Rules& rules) {
   rules.push_back({
       .name = "softplus-via-exp",
       .roots = "Softplus",
+      .accuracy = Accuracy::absolute,
+      .absolute_error = 2e-7,
       .identity = "Softplus(x) = Relu(x) + Log(1 + Exp(-|x|)), which cannot overflow",
       .fires = {"(float[N,3] x) => (y) { y = Softplus(x) }"},
       .build = [](const Node&, Builder& b) -> Outcome {
         const Expr x = accept(Types::wide_floats, b.input(0));
         const Expr excess = log(exp(-abs(x)) + 1);
+        return relu(x) + excess;
+      },
+  });
+  rules.push_back({
+      .name = "softplus-via-series",
+      .roots = "Softplus",
+      .identity = "Softplus(x) = Relu(x) + 2 Atanh(e / (e + 2)) with e = Exp(-|x|), and a polynomial for Atanh",
+      .fires = {"(float[N,3] x) => (y) { y = Softplus(x) }"},
+      .build = [](const Node&, Builder& b) -> Outcome {
+        const Expr x = accept(Types::wide_floats, b.input(0));
+        const Expr e = exp(-abs(x));
+        const Expr excess = odd_polynomial(e / (e + 2), twice_atanh);
         return relu(x) + excess;
       },
   });

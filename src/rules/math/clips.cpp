@@ -29,22 +29,59 @@ Interval clip_interval(Builder& b) {
   return interval;
 }
 
-/// Clips to the root's interval with a function that clips to another one.
-Expr rescaled_clip(Builder& b, Interval unit, Expr (*clip_line)(Expr x, double slope, double offset)) {
+/// A function that clips to one interval, and that function of slope x + offset.
+struct UnitClip {
+  Interval interval;
+  Expr (*of_line)(Expr x, double slope, double offset);
+};
+
+Expr hard_sigmoid(Expr x, double alpha, double beta) {
+  return unary("HardSigmoid", x, {{"alpha", alpha}, {"beta", beta}});
+}
+
+constexpr UnitClip relu6{{0, 6}, [](Expr x, double k, double c) { return clip((x * k) + c, 0, 6); }};
+constexpr UnitClip relu1{{-1, 1}, [](Expr x, double k, double c) { return clip((x * k) + c, -1, 1); }};
+constexpr UnitClip unit_ramp{{0, 1}, hard_sigmoid};
+
+/// Clips to the root's interval with a function that clips to another one. Scaling keeps small values, and a shift
+/// loses them, so a rule does either the one or the other.
+Expr rescaled_clip(Builder& b, const UnitClip& unit, bool shifts) {
   const Expr x = accept(Types::float32, b.input(0));
   require(!bounds(x).whole, "rescaling would make whole numbers inexact");
   const Interval wanted = clip_interval(b);
   require(wanted.width() >= 1e-4 && wanted.width() <= 1e4, "the bounds must be between 1e-4 and 1e4 apart");
-  const double slope = unit.width() / wanted.width();
-  const double offset = unit.low - (wanted.low * slope);
-  const bool is_pure_scaling = std::abs(offset) < 1e-12;
-  require(is_pure_scaling || wanted.reach() <= harmless_shift / 2, "shifted bounds must lie in [-4, 4]");
-  if (is_pure_scaling) return clip_line(x, slope, 0) * (1 / slope);
-  return (clip_line(x, slope, offset) * (1 / slope)) - (offset / slope);
+  const double slope = unit.interval.width() / wanted.width();
+  const double offset = unit.interval.low - (wanted.low * slope);
+  if (!shifts) {
+    require(std::abs(offset) < 1e-12, unit.interval.low == 0 ? "min must be 0" : "min must be -max");
+    return unit.of_line(x, slope, 0) * (1 / slope);
+  }
+  require(std::abs(offset) >= 1e-12, "it needs no shift");
+  require(wanted.reach() <= harmless_shift / 2, "shifted bounds must lie in [-4, 4]");
+  return (unit.of_line(x, slope, offset) * (1 / slope)) - (offset / slope);
 }
 
-Expr hard_sigmoid(Expr x, double alpha, double beta) {
-  return unary("HardSigmoid", x, {{"alpha", alpha}, {"beta", beta}});
+/// Shifting by 3 and back errs about as much as adding beta does, unless beta is small.
+Outcome hard_sigmoid_with_unit_slope(const Node& n, Builder& b, bool small_beta) {
+  const double alpha = n.float_attr("alpha");
+  const double beta = n.float_attr("beta");
+  require(alpha != 1.0F / 6 || beta != 0.5, "it has this slope already");
+  require((std::abs(beta) < 0.125) == small_beta,
+          small_beta ? "|beta| must be below 1/8" : "|beta| must be 1/8 or more");
+  return hard_sigmoid((accept(Types::narrow_floats, b.input(0)) * (6 * alpha)) + ((6 * beta) - 3), 1.0 / 6, 0.5);
+}
+
+/// Whether shifting by the root's constant and back may cancel: the result can be smaller than the constant.
+bool shift_cancels(const Node& n, Expr x, double c) {
+  const bool stays_whole = bounds(x).whole && c == std::round(c) && std::abs(c) <= 0x1p22;
+  return !stays_whole && (n.op == "Max" ? c < 0 : c > 0);
+}
+
+Expr extremum_from_relu(const Node& n, Expr x, double c) {
+  accept(c == 0 ? Types::floats : Types::wide_floats, x);
+  require(std::abs(c) <= 0x1p22, "the constant must lie in [-2^22, 2^22]");
+  if (n.op == "Max") return relu(x - c) + c;
+  return c == 0 ? -relu(-x) : c - relu(c - x);
 }
 
 void add_clip_forms(Rules& rules) {
@@ -66,38 +103,101 @@ void add_clip_forms(Rules& rules) {
   rules.push_back({
       .name = "clip-via-relu6",
       .roots = "Clip",
-      .identity =
-          "Clip(x, lo, hi) = Clip(k (x - lo), 0, 6) / k + lo with k = 6 / (hi - lo), if lo = 0 or both are small",
-      .fires = {"(float[N,3] x) => (y) <float lo = {0}, float hi = {20}> { y = Clip(x, lo, hi) }",
-                "(float[N,3] x) => (y) <float lo = {-1.5}, float hi = {2}> { y = Clip(x, lo, hi) }"},
-      .declines = {"(float[3] x) => (y) <float lo = {-900}, float hi = {900}> { y = Clip(x, lo, hi) }",
-                   "(float[3] x) => (y) <float lo = {0}> { y = Clip(x, lo) }"},
+      .identity = "Clip(x, 0, hi) = Clip(k x, 0, 6) / k with k = 6 / hi",
+      .fires = {"(float[N,3] x) => (y) <float lo = {0}, float hi = {20}> { y = Clip(x, lo, hi) }"},
+      .declines = {"(float[N,3] x) => (y) <float lo = {-1.5}, float hi = {2}> { y = Clip(x, lo, hi) }",
+                   "(float[N,3] x) => (y) <float lo = {0}, float hi = {6}> { y = Clip(x, lo, hi) }"},
       .build = [](const Node&, Builder& b) -> Outcome {
-        require(clip_interval(b) != Interval{0, 6}, "it has these bounds already");
-        return rescaled_clip(b, {0, 6}, [](Expr x, double k, double c) { return clip((x * k) + c, 0, 6); });
+        require(clip_interval(b) != relu6.interval, "it has these bounds already");
+        return rescaled_clip(b, relu6, false);
       },
   });
   rules.push_back({
       .name = "clip-via-relu1",
       .roots = "Clip",
-      .identity = "Clip(x, m - r, m + r) = r Clip((x - m) / r, -1, 1) + m, if m = 0 or the bounds are small",
-      .fires = {"(float[N,3] x) => (y) <float lo = {-50}, float hi = {50}> { y = Clip(x, lo, hi) }",
-                "(float[N,3] x) => (y) <float lo = {0}, float hi = {1}> { y = Clip(x, lo, hi) }"},
-      .declines = {"(float[3] x) => (y) <float lo = {-1}, float hi = {1}> { y = Clip(x, lo, hi) }"},
+      .identity = "Clip(x, -r, r) = r Clip(x / r, -1, 1)",
+      .fires = {"(float[N,3] x) => (y) <float lo = {-50}, float hi = {50}> { y = Clip(x, lo, hi) }"},
+      .declines = {"(float[N,3] x) => (y) <float lo = {0}, float hi = {1}> { y = Clip(x, lo, hi) }",
+                   "(float[N,3] x) => (y) <float lo = {-1}, float hi = {1}> { y = Clip(x, lo, hi) }"},
       .build = [](const Node&, Builder& b) -> Outcome {
-        require(clip_interval(b) != Interval{-1, 1}, "it has these bounds already");
-        return rescaled_clip(b, {-1, 1}, [](Expr x, double k, double c) { return clip((x * k) + c, -1, 1); });
+        require(clip_interval(b) != relu1.interval, "it has these bounds already");
+        return rescaled_clip(b, relu1, false);
       },
   });
   rules.push_back({
       .name = "clip-via-hard-sigmoid",
       .roots = "Clip",
-      .identity =
-          "Clip(x, lo, hi) = w HardSigmoid(x; 1 / w, -lo / w) + lo with w = hi - lo, if lo = 0 or both are small",
-      .fires = {"(float[N,3] x) => (y) <float lo = {0}, float hi = {6}> { y = Clip(x, lo, hi) }",
-                "(float[N,3] x) => (y) <float lo = {-1.5}, float hi = {2}> { y = Clip(x, lo, hi) }"},
-      .declines = {"(float[3] x) => (y) <float lo = {-1e9}, float hi = {1e9}> { y = Clip(x, lo, hi) }"},
-      .build = [](const Node&, Builder& b) -> Outcome { return rescaled_clip(b, {0, 1}, hard_sigmoid); },
+      .identity = "Clip(x, 0, hi) = hi HardSigmoid(x; 1 / hi, 0)",
+      .fires = {"(float[N,3] x) => (y) <float lo = {0}, float hi = {6}> { y = Clip(x, lo, hi) }"},
+      .declines = {"(float[N,3] x) => (y) <float lo = {0}, float hi = {1e9}> { y = Clip(x, lo, hi) }",
+                   "(float[N,3] x) => (y) <float lo = {-1.5}, float hi = {2}> { y = Clip(x, lo, hi) }"},
+      .build = [](const Node&, Builder& b) -> Outcome { return rescaled_clip(b, unit_ramp, false); },
+  });
+  rules.push_back({
+      .name = "clip-by-sign",
+      .roots = "Clip",
+      .accuracy = Accuracy::exact,
+      .identity = "Clip(x, lo, hi) = Clip(x, 0, hi) - Clip(-x, 0, -lo), for lo < 0 < hi",
+      .fires = {"(float[N,3] x) => (y) <float lo = {-200}, float hi = {1.5}> { y = Clip(x, lo, hi) }"},
+      .declines = {"(float[3] x) => (y) <float lo = {0}, float hi = {6}> { y = Clip(x, lo, hi) }"},
+      .build = [](const Node&, Builder& b) -> Outcome {
+        const Expr x = accept(Types::floats, b.input(0));
+        const Interval wanted = clip_interval(b);
+        require(wanted.low < 0 && wanted.high > 0 && wanted.reach() < infinity, "the bounds must lie either side of 0");
+        const Expr above = clip(x, 0, wanted.high);
+        return above - clip(-x, 0, -wanted.low);
+      },
+  });
+  rules.push_back({
+      .name = "clip-from-nearer-bound",
+      .roots = "Clip",
+      .identity = "Clip(x, lo, hi) = lo + Clip(x - lo, 0, hi - lo) for lo > 0, and its mirror image for hi <= 0",
+      .fires = {"(float[N,3] x) => (y) <float lo = {1e-7}, float hi = {0.9}> { y = Clip(x, lo, hi) }",
+                "(float[N,3] x) => (y) <float lo = {-20}, float hi = {0}> { y = Clip(x, lo, hi) }"},
+      .declines = {"(float[3] x) => (y) <float lo = {-1}, float hi = {6}> { y = Clip(x, lo, hi) }"},
+      .build = [](const Node&, Builder& b) -> Outcome {
+        const Expr x = accept(Types::wide_floats, b.input(0));
+        const Interval wanted = clip_interval(b);
+        require((wanted.low > 0 || wanted.high <= 0) && wanted.reach() <= 0x1p22,
+                "the bounds must lie on one side of 0");
+        if (wanted.low > 0) return clip(x - wanted.low, 0, wanted.width()) + wanted.low;
+        return wanted.high - clip(wanted.high - x, 0, wanted.width());
+      },
+  });
+}
+
+void add_shifted_clips(Rules& rules) {
+  rules.push_back({
+      .name = "clip-via-shifted-relu6",
+      .roots = "Clip",
+      .accuracy = Accuracy::absolute,
+      .absolute_error = 9e-7,
+      .identity = "Clip(x, lo, hi) = Clip(k (x - lo), 0, 6) / k + lo with k = 6 / (hi - lo), for bounds in [-4, 4]",
+      .fires = {"(float[N,3] x) => (y) <float lo = {-1.5}, float hi = {2}> { y = Clip(x, lo, hi) }",
+                "(float[N,3] x) => (y) <float lo = {-4}, float hi = {3.9}> { y = Clip(x, lo, hi) }"},
+      .declines = {"(float[N,3] x) => (y) <float lo = {-900}, float hi = {900}> { y = Clip(x, lo, hi) }"},
+      .build = [](const Node&, Builder& b) -> Outcome { return rescaled_clip(b, relu6, true); },
+  });
+  rules.push_back({
+      .name = "clip-via-shifted-relu1",
+      .roots = "Clip",
+      .accuracy = Accuracy::absolute,
+      .absolute_error = 9e-7,
+      .identity = "Clip(x, m - r, m + r) = r Clip((x - m) / r, -1, 1) + m, for bounds in [-4, 4]",
+      .fires = {"(float[N,3] x) => (y) <float lo = {0}, float hi = {1}> { y = Clip(x, lo, hi) }"},
+      .declines = {"(float[N,3] x) => (y) <float lo = {-1}, float hi = {1}> { y = Clip(x, lo, hi) }"},
+      .build = [](const Node&, Builder& b) -> Outcome { return rescaled_clip(b, relu1, true); },
+  });
+  rules.push_back({
+      .name = "clip-via-shifted-hard-sigmoid",
+      .roots = "Clip",
+      .accuracy = Accuracy::absolute,
+      .absolute_error = 9e-7,
+      .identity = "Clip(x, lo, hi) = w HardSigmoid(x; 1 / w, -lo / w) + lo with w = hi - lo, for bounds in [-4, 4]",
+      .fires = {"(float[N,3] x) => (y) <float lo = {-1.5}, float hi = {2}> { y = Clip(x, lo, hi) }",
+                "(float[N,3] x) => (y) <float lo = {-4}, float hi = {3.9}> { y = Clip(x, lo, hi) }"},
+      .declines = {"(float[N,3] x) => (y) <float lo = {-1e9}, float hi = {1e9}> { y = Clip(x, lo, hi) }"},
+      .build = [](const Node&, Builder& b) -> Outcome { return rescaled_clip(b, unit_ramp, true); },
   });
 }
 
@@ -127,15 +227,20 @@ void add_hard_activations(Rules& rules) {
   rules.push_back({
       .name = "hard-sigmoid-with-unit-slope",
       .roots = "HardSigmoid",
-      .identity = "HardSigmoid(x; alpha, beta) = HardSigmoid(6 alpha x + 6 beta - 3; 1/6, 1/2)",
+      .identity = "HardSigmoid(x; alpha, beta) = HardSigmoid(6 alpha x + 6 beta - 3; 1/6, 1/2), for |beta| >= 1/8",
       .fires = {"(float[N,3] x) => (y) { y = HardSigmoid<alpha = 0.3, beta = 0.4>(x) }"},
       .declines = {"(float[3] x) => (y) { y = HardSigmoid<alpha = 0.16666667>(x) }"},
-      .build = [](const Node& n, Builder& b) -> Outcome {
-        const double alpha = n.float_attr("alpha");
-        const double beta = n.float_attr("beta");
-        require(alpha != 1.0F / 6 || beta != 0.5, "it has this slope already");
-        return hard_sigmoid((accept(Types::narrow_floats, b.input(0)) * (6 * alpha)) + ((6 * beta) - 3), 1.0 / 6, 0.5);
-      },
+      .build = [](const Node& n, Builder& b) { return hard_sigmoid_with_unit_slope(n, b, false); },
+  });
+  rules.push_back({
+      .name = "hard-sigmoid-shifted-to-unit-slope",
+      .roots = "HardSigmoid",
+      .accuracy = Accuracy::absolute,
+      .absolute_error = 2e-7,
+      .identity = "HardSigmoid(x; alpha, beta) = HardSigmoid(6 alpha x + 6 beta - 3; 1/6, 1/2), for |beta| < 1/8",
+      .fires = {"(float[N,3] x) => (y) { y = HardSigmoid<alpha = 0.3, beta = 0.0>(x) }"},
+      .declines = {"(float[3] x) => (y) { y = HardSigmoid(x) }"},
+      .build = [](const Node& n, Builder& b) { return hard_sigmoid_with_unit_slope(n, b, true); },
   });
   rules.push_back({
       .name = "hard-swish-via-hard-sigmoid",
@@ -205,21 +310,53 @@ void add_rectifiers(Rules& rules) {
   rules.push_back({
       .name = "extremum-via-relu",
       .roots = "Max Min",
-      .identity = "Max(x, c) = c + Relu(x - c) and Min(x, c) = c - Relu(c - x), for one constant c in [-8, 8], or "
-                  "whole x and c",
+      .identity = "Max(x, c) = c + Relu(x - c) for one constant c >= 0, and Min(x, c) = c - Relu(c - x) for c <= 0; "
+                  "or for whole x and c",
       .fires = {"(float[N,3] x) => (y) <float c = {0}> { y = Max(x, c) }",
-                "(float[N,3] x) => (y) <float c = {-0.7}> { y = Max(c, x) }",
-                "(float[N,3] x) => (y) <float c = {6}> { y = Min(x, c) }",
+                "(float[N,3] x) => (y) <float c = {0.7}> { y = Max(c, x) }",
+                "(float[N,3] x) => (y) <float c = {-60}> { y = Min(x, c) }",
                 "(float[N,3] x) => (y) <float c = {255}> { r = Round(x) y = Min(r, c) }"},
+      .declines = {"(float[3] x) => (y) <float c = {-1}> { y = Max(x, c) }"},
+      .build = [](const Node& n, Builder& b) -> Outcome {
+        const auto [x, constant] = with_scalar(b);
+        require(!shift_cancels(n, x, constant.scalar()), "the result must not lie between 0 and the constant");
+        return broadcast_to_output(extremum_from_relu(n, x, constant.scalar()));
+      },
+  });
+  rules.push_back({
+      .name = "extremum-via-shifted-relu",
+      .roots = "Max Min",
+      .accuracy = Accuracy::absolute,
+      .absolute_error = 5e-7,
+      .identity = "Max(x, c) = c + Relu(x - c) for one constant c in [-8, 0), and Min likewise for (0, 8]",
+      .fires = {"(float[N,3] x) => (y) <float c = {-0.7}> { y = Max(c, x) }",
+                "(float[N,3] x) => (y) <float c = {8}> { y = Min(x, c) }"},
       .declines = {"(float[3] x) => (y) <float c = {-1e9}> { y = Max(x, c) }"},
       .build = [](const Node& n, Builder& b) -> Outcome {
         const auto [x, constant] = with_scalar(b);
+        require(shift_cancels(n, x, constant.scalar()), "the shift loses nothing");
+        require(std::abs(constant.scalar()) <= harmless_shift, "the constant must lie in [-8, 8]");
+        return broadcast_to_output(extremum_from_relu(n, x, constant.scalar()));
+      },
+  });
+  rules.push_back({
+      .name = "extremum-via-two-relus",
+      .roots = "Max Min",
+      .identity = "Min(x, c) = a + ((x - a) - Relu(x - c)) with a = c - Relu(c - x), which gives back what the shift "
+                  "rounded away; Max likewise. For finite x.",
+      .fires = {"(float[N,3] x) => (y) <float c = {0.6}> { t = Tanh(x) y = Min(t, c) }",
+                "(float[N,3] x) => (y) <float c = {-0.7}> { t = Tanh(x) y = Max(c, t) }"},
+      .declines = {"(float[3] x) => (y) <float c = {6}> { y = Min(x, c) }"},
+      .build = [](const Node& n, Builder& b) -> Outcome {
+        const auto [x, constant] = with_scalar(b);
         const double c = constant.scalar();
-        accept(c == 0 ? Types::floats : Types::wide_floats, x);
-        const bool stays_whole = bounds(x).whole && c == std::round(c) && std::abs(c) <= 0x1p22;
-        require(std::abs(c) <= harmless_shift || stays_whole, "the constant must lie in [-8, 8]");
-        if (n.op == "Max") return broadcast_to_output(relu(x - c) + c);
-        return broadcast_to_output(c == 0 ? -relu(-x) : c - relu(c - x));
+        require(shift_cancels(n, x, c), "the shift loses nothing");
+        const bool is_bounded = bounds(x).within(lowest_value(x.dtype()), highest_value(x.dtype()));
+        require(is_bounded || x.value().special_values.infinity <= Presence::assumed_absent,
+                "the operand must not be infinite");
+        const Expr rough = extremum_from_relu(n, x, c);
+        const Expr rest = x - rough;
+        return broadcast_to_output(rough + (n.op == "Min" ? rest - relu(x - c) : rest + relu(c - x)));
       },
   });
   rules.push_back({
@@ -308,6 +445,7 @@ void add_thresholds(Rules& rules) {
 
 void add_clip_rules(Rules& rules) {
   add_clip_forms(rules);
+  add_shifted_clips(rules);
   add_hard_activations(rules);
   add_rectifiers(rules);
   add_thresholds(rules);

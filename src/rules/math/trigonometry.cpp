@@ -3,6 +3,7 @@
 
 #include "rules/math/common.hpp"
 #include "rules/math/families.hpp"
+#include "rules/math/series.hpp"
 
 namespace onnxfit::math {
 namespace {
@@ -14,6 +15,9 @@ constexpr std::array<double, 8> twice_atan{1.99999982,  -0.666641868, 0.39942746
 /// Beyond this, 1 + x^2 rounds to x^2 even in float64, and the square is still finite in float32.
 constexpr double knee = 1e9;
 
+constexpr std::array<double, 2> asinh_series{-1.0 / 6, 3.0 / 40};
+constexpr std::array<double, 2> atanh_series{1.0 / 3, 1.0 / 5};
+
 Expr real_input(Builder& b) { return accept(Types::wide_floats, b.input(0)); }
 
 /// Exp(x) would overflow a little before Cosh(x) does.
@@ -21,6 +25,20 @@ Expr cosh_from_half_exponent(Expr x) {
   const Expr half = exp(x * 0.5);
   const Expr rising = (half * 0.5) * half;
   return rising + ((0.5 / half) / half);
+}
+
+Expr asinh_from_log(Expr x) {
+  const Expr size = abs(x);
+  const Expr near = at_most(size, knee);
+  const Expr far = at_least(size * (1 / knee), 1);
+  const Expr head = log(near + sqrt((near * near) + 1));
+  const Expr magnitude = head + log(far);
+  return magnitude * unary("Sign", x);
+}
+
+Expr atanh_from_log(Expr x) {
+  const Expr gap = 1 - x;
+  return log((x + 1) / gap) * 0.5;
 }
 
 void add_circular(Rules& rules) {
@@ -108,16 +126,20 @@ void add_hyperbolic(Rules& rules) {
   rules.push_back({
       .name = "asinh-via-log",
       .roots = "Asinh",
+      .accuracy = Accuracy::absolute,
+      .absolute_error = 3e-7,
       .identity = "Asinh(x) = Sign(x) Log(|x| + Sqrt(x^2 + 1)), with the part of |x| beyond 1e9 taken apart",
+      .fires = {"(float[N,8] x) => (y) { y = Asinh(x) }"},
+      .build = [](const Node&, Builder& b) -> Outcome { return asinh_from_log(real_input(b)); },
+  });
+  rules.push_back({
+      .name = "asinh-via-series",
+      .roots = "Asinh",
+      .identity = "Asinh(x) = Sign(x) Log(|x| + Sqrt(x^2 + 1)), which gives way to Asinh's series below 1/8",
       .fires = {"(float[N,8] x) => (y) { y = Asinh(x) }"},
       .build = [](const Node&, Builder& b) -> Outcome {
         const Expr x = real_input(b);
-        const Expr size = abs(x);
-        const Expr near = at_most(size, knee);
-        const Expr far = at_least(size * (1 / knee), 1);
-        const Expr head = log(near + sqrt((near * near) + 1));
-        const Expr magnitude = head + log(far);
-        return magnitude * unary("Sign", x);
+        return with_series_near_zero(x, asinh_from_log(x), 0.125, asinh_series);
       },
   });
   rules.push_back({
@@ -134,11 +156,20 @@ void add_hyperbolic(Rules& rules) {
   rules.push_back({
       .name = "atanh-via-log",
       .roots = "Atanh",
+      .accuracy = Accuracy::absolute,
+      .absolute_error = 2e-7,
       .identity = "Atanh(x) = Log((1 + x) / (1 - x)) / 2",
       .fires = {"(float[N,8] x) => (y) { y = Atanh(x) }"},
+      .build = [](const Node&, Builder& b) -> Outcome { return atanh_from_log(real_input(b)); },
+  });
+  rules.push_back({
+      .name = "atanh-via-series",
+      .roots = "Atanh",
+      .identity = "Atanh(x) = Log((1 + x) / (1 - x)) / 2, which gives way to Atanh's series below 1/8",
+      .fires = {"(float[N,8] x) => (y) { y = Atanh(x) }"},
       .build = [](const Node&, Builder& b) -> Outcome {
-        const Expr gap = 1 - real_input(b);
-        return log((b.input(0) + 1) / gap) * 0.5;
+        const Expr x = real_input(b);
+        return with_series_near_zero(x, atanh_from_log(x), 0.125, atanh_series);
       },
   });
 }
