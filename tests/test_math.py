@@ -77,7 +77,8 @@ GUARDS = {
 
 def guarded(name):
     weights = ", ".join(map(str, np.eye(8, dtype=int).ravel()))
-    return f"""(float[1,8] x) => (float[1,8] y, float[1,8] r) <float z = {{0}}, float k = {{3}}, float[8,8] w = {{{weights}}}>
+    return f"""(float[1,8] x) => (float[1,8] y, float[1,8] r)
+    <float z = {{0}}, float k = {{3}}, float[8,8] w = {{{weights}}}>
     {{ {GUARDS[name]} c = Greater(v, z) y = Where(c, v, z) r = Gemm<transB = 1>(x, w) }}"""
 
 
@@ -158,7 +159,8 @@ def test_log_sum_exp_of_masked_rows(fit):
 def test_integer_work_between_floats_needs_no_cast(fit):
     source, out = fit(
         """(float[4,6] x, float[6,6] W) => (float[4,1] y) <float z = {0}, int64 three = {3}, int64[1] a = {1}>
-        { h = MatMul(x, W) m = Greater(h, z) i = Cast<to = 7>(m) n = ReduceSum(i, a) r = Mod(n, three) y = Cast<to = 1>(r) }""",
+        { h = MatMul(x, W) m = Greater(h, z) i = Cast<to = 7>(m) n = ReduceSum(i, a)
+          r = Mod(n, three) y = Cast<to = 1>(r) }""",
         *("--target", "nnapi", "--no-host-fallback"),
     )
     assert "Cast" not in op_types(out / "model.onnx")

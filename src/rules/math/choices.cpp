@@ -51,7 +51,7 @@ bool passes_nan_on(const Value* value, const Value* source, int steps = 6) {
   if (value == source) return true;
   const Node* node = value->producer();
   return steps > 0 && node &&
-         node->is_any("Abs Add Div Erf Exp Log Mul Neg Reciprocal Relu Sigmoid Softplus Sqrt Sub Tanh") &&
+         node->is_any("Abs Add Div Exp Log Mul Neg Reciprocal Relu Sigmoid Softplus Sqrt Sub Tanh") &&
          std::ranges::any_of(node->inputs(),
                              [&](const Value* input) { return passes_nan_on(input, source, steps - 1); });
 }

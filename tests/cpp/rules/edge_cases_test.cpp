@@ -41,12 +41,13 @@ struct Exceptions {
 };
 
 constexpr Exceptions on_special_values{
-    // LRN keeps a running sum, PRelu multiplies the other side by 0, and MaxPool gives the lowest float for -inf.
+    // Erf is 1 for NaN, LRN keeps a running sum, PRelu multiplies the other side by 0, and MaxPool gives the lowest
+    // float for -inf.
     .of_the_runtime =
-        "log-sum-exp-via-max lrn-via-pool lrn-via-slices normalizer-via-reduction pool-as-slices "
+        "erf-via-tanh log-sum-exp-via-max lrn-via-pool lrn-via-slices normalizer-via-reduction pool-as-slices "
         "pool-pads-as-pad prelu-via-leaky-relu sloped-relu-via-relu window-spelt-out",
     .known_faults =
-        "attention-as-matmul col2im-as-conv-transpose dft-as-matmul erf-via-tanh grid-sample-as-gathers "
+        "attention-as-matmul col2im-as-conv-transpose dft-as-matmul grid-sample-as-gathers "
         "leaky-relu-via-prelu max-pool-indices-by-comparison multi-head-attention-as-matmul pow-via-exp "
         "pow-via-products resize-as-2d resize-as-conv-transpose resize-as-gathers resize-as-matmul "
         "roi-align-as-gathers root-via-pow safe-softmax scatter-nd-as-gather stft-as-conv",
