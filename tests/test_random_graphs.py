@@ -198,14 +198,16 @@ def campaign(seeds, finite):
     Reference(onnx.shape_inference.infer_shapes(model))
     onnxfit.fit(model, deny=["Relu"])
     tally = collections.Counter()
-    for seed in seeds:
-        outcome, details = judge_apart(seed, finite)
-        tally[outcome] += 1
-        if outcome in FAULTS:
-            model, options = make_case(seed)
-            print(f"seed {seed}: {outcome}: {' '.join(details.split())[:400]}")
-            print(f"flags: {as_flags(options)}\n{onnx.printer.to_text(model)}\n", flush=True)
-    print(", ".join(f"{outcome}: {tally[outcome]}" for outcome in dict.fromkeys(["right", *tally, *FAULTS])))
+    try:
+        for seed in seeds:
+            outcome, details = judge_apart(seed, finite)
+            tally[outcome] += 1
+            if outcome in FAULTS:
+                model, options = make_case(seed)
+                print(f"seed {seed}: {outcome}: {' '.join(details.split())[:400]}")
+                print(f"flags: {as_flags(options)}\n{onnx.printer.to_text(model)}\n", flush=True)
+    finally:
+        print(", ".join(f"{outcome}: {tally[outcome]}" for outcome in dict.fromkeys(["right", *tally, *FAULTS])))
     return tally["right"] > len(seeds) / 3 and not any(tally[fault] for fault in FAULTS)
 
 

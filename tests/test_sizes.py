@@ -3,7 +3,7 @@
 import numpy as np
 import onnx
 import pytest
-from support import assert_same_results, make_inputs, op_types, read_plan, run_ort, save_model
+from support import assert_same_results, make_inputs, read_plan, run_ort, save_model
 
 # The graph, its flags, and the shapes to run it on.
 CASES = {
@@ -34,6 +34,12 @@ CASES = {
         "(float[N,4] x, float[4,5] W) => (float[N,5] y) { y = MatMul(x, W) }",
         ["--deny", "MatMul,Gemm,Mul"],
         {"x": [0, 4]},
+    ),
+    "no steps": (
+        """(float[T,2,3] x, float[1,8,3] W, float[1,8,2] R, float[1,2,2] H) => (float[T,1,2,2] y, float[1,2,2] h) {
+        y, h = LSTM<hidden_size=2>(x, W, R, "", "", H) }""",
+        ["--deny", "LSTM"],
+        {"x": [0, 2, 3]},
     ),
     "a short wrap": (
         '(float[T] x) => (float[?] y) <int64[2] p = {1,4}> { y = Pad<mode="wrap">(x, p) }',
@@ -97,12 +103,16 @@ def test_a_seeded_draw_is_not_repeated(onnxfit, tmp_path):
     assert len(np.unique(run_ort(tmp_path / "out" / "model.onnx", make_inputs(model))["y"])) == 6
 
 
-def test_the_body_of_a_custom_operator_keeps_its_interface(onnxfit, tmp_path):
-    text = """(int32[N,T] input_ids) => (int32[N,T] y) { y = my.Search(input_ids) <decoder = g (int32[N,T] input_ids)
-        => (float[N,T] logits) { c = Cast<to=1>(input_ids) logits = Identity(c) }> }"""
-    model = save_model(tmp_path / "model.onnx", text, domains={"my": 1})
+def test_the_body_of_a_beam_search_keeps_its_interface(onnxfit, tmp_path):
+    text = """(int32[N,T] input_ids) => (int32[N,1,?] y)
+        <int32[1] most = {6}, int32[1] one = {1}, float[1] unit = {1}> {
+        y = com.microsoft.BeamSearch(input_ids, most, one, one, one, unit, unit)
+        <eos_token_id=2, pad_token_id=2, decoder = g
+        (int32[N,T] input_ids, int32[N,T] position_ids, int32[N,L] attention_mask, float[2,N,1,P,1] past_0)
+        => (float[N,T,3] logits, float[2,N,1,L,1] present_0)
+        <float[3,3] table = {0,2,1,3,1,0,1,0,2}, int64[3] axes = {0,2,4}, int64[5] two = {2,1,1,1,1}> {
+            scores = Gather(table, input_ids) logits = Identity(scores)
+            seen = Cast<to=1>(attention_mask) cache = Unsqueeze(seen, axes) present_0 = Tile(cache, two) }> }"""
+    model = save_model(tmp_path / "model.onnx", text, domains={"com.microsoft": 1})
     onnxfit("fit", model, "--no-verify", "-o", "out")
-    assert op_types(tmp_path / "out" / "model.onnx")[0] == "Search"
-    body = onnx.load(tmp_path / "out" / "model.onnx").graph.node[0].attribute[0].g
-    ports = [(value.name, len(value.type.tensor_type.shape.dim)) for value in (*body.input, *body.output)]
-    assert ports == [("input_ids", 2), ("logits", 2)]
+    assert_same_results(model, tmp_path / "out")

@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "base/fail.hpp"
+#include "graph/graph.hpp"
 #include "graph/op_traits.hpp"
 #include "graph/schema.hpp"
 #include "opsets/history.hpp"
@@ -54,6 +55,7 @@ class Speller {
         {"Gemm", {&Speller::restate_gemm, 11}},
         {"GridSample", {&Speller::restate_grid_sample, 20}},
         {"Hardmax", {&Speller::restate_softmax, 13}},
+        {"If", {&Speller::restate_if, 11}},
         {"LogSoftmax", {&Speller::restate_softmax, 13}},
         {"Max", {&Speller::restate_variadic, 8}},
         {"Mean", {&Speller::restate_variadic, 8}},
@@ -100,11 +102,22 @@ class Speller {
   void restate_average_pool() {
     out_.attributes.erase(divides_by_kernel);
     if (node_.int_attr("count_include_pad") == 0) return;
-    const bool overhangs = node_.int_attr("ceil_mode") != 0 && may_overhang(node_);
-    if (!node_.has_attr(divides_by_kernel)) {
-      if (overhangs) needs(19, "count_include_pad with ceil_mode");
-    } else if (opset_ >= 19 && overhangs) {
-      out_.fault = "count_include_pad with ceil_mode gives other numbers from opset 19";
+    if (node_.has_attr(divides_by_kernel) == (opset_ < 19) || !may_overhang(node_)) return;
+    needs(19, "count_include_pad with a window that passes the padding");
+    if (opset_ >= 19) out_.fault = "count_include_pad with a window that passes the padding changed in opset 19";
+  }
+
+  /// Before opset 11, a size that one branch gives is taken for the other's too.
+  void restate_if() {
+    if (node_.bodies().size() != 2) return;
+    const std::vector<Value*>& firsts = node_.bodies()[0].graph->outputs();
+    const std::vector<Value*>& seconds = node_.bodies()[1].graph->outputs();
+    for (size_t slot = 0; slot < std::min(firsts.size(), seconds.size()); ++slot) {
+      const Shape* first = shape_of(firsts[slot]);
+      const Shape* second = shape_of(seconds[slot]);
+      const auto agree = [](const Dim& a, const Dim& b) { return a == b || (!a.is_static() && !b.is_static()); };
+      if (first && second && !std::ranges::equal(*first, *second, agree))
+        needs(11, "If with branches of different shapes");
     }
   }
 

@@ -119,10 +119,10 @@ Term multiply(const Term& left, const Term& right) {
   return {first * reshape(arrange(right, select(labels, right.labels, true)), sizes_of(right, labels)), labels};
 }
 
-/// A dynamic size may turn out as 1 and broadcast, which the inner size of a MatMul does not.
-Expr expanded_to(const Term& term, const Term& other, const Labels& inner) {
+/// A dynamic size may turn out as 1 and broadcast, which MatMul does neither on its inner axis nor to 0.
+Expr expanded_to(const Term& term, const Term& other, const Labels& shared) {
   Shape shape = term.x.shape();
-  for (const int64_t label : inner) {
+  for (const int64_t label : shared) {
     Dim& size = shape[axis_of(term.labels, label)];
     if (!size.is_static()) size = sizes_of(other, {label})[0];
   }
@@ -138,8 +138,8 @@ Term contract(Term left, Term right, const Labels& needed) {
   const Labels shared = select(left.labels, right.labels, true);
   const Labels inner = select(shared, needed, false);
   if (inner.empty()) return multiply(left, right);
-  left.x = expanded_to(left, right, inner);
-  right.x = expanded_to(right, left, inner);
+  left.x = expanded_to(left, right, shared);
+  right.x = expanded_to(right, left, shared);
   const Labels batch = select(shared, needed, true);
   const Labels rows = select(left.labels, shared, false);
   const Labels columns = select(right.labels, shared, false);

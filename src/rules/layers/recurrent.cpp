@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "base/limits.hpp"
+#include "graph/symbols.hpp"
 #include "rules/layers/cell.hpp"
 #include "rules/layers/families.hpp"
 #include "rules/layers/parts.hpp"
@@ -112,6 +113,8 @@ Outcome recurrent_unroll(const Node& n, Builder& b) {
   return join_directions(n, results);
 }
 
+Expr first_steps(Expr x, Expr count) { return x.builder().op("Slice", {x, x.builder().ints({0}), count}); }
+
 Exprs scan(const Node& n, Builder& b, const Direction& direction) {
   require(!direction.operands[lengths], "all sequences must have the full length");
   const Cell cell(n, direction);
@@ -121,7 +124,15 @@ Exprs scan(const Node& n, Builder& b, const Direction& direction) {
     operands.push_back(
         &(part ? part : b.fill(x.dtype(), {x.dim(1), direction.operands[recurrence].dim(2)}, 0)).value());
   }
-  const Expr projections = by_step(cell.projections(), x);
+  Expr projections = by_step(cell.projections(), x);
+  const Shape step = trailing(projections.shape(), 1);
+  // A Scan needs a step, so an empty sequence gets one of zeros. Its results are dropped, and its last state is zero.
+  const Expr steps = provably_positive(x.dim(0)) ? Expr() : b.shape_vector({x.dim(0)});
+  const Expr has_steps = steps ? cast(steps, DType::boolean) : Expr();
+  if (steps) {
+    const Expr longer = concat({projections, b.fill(x.dtype(), joined({1}, step), 0)}, 0);
+    projections = first_steps(longer, steps + (1.0 - cast(has_steps, DType::int64)));
+  }
   Graph& graph = projections.value().graph();
   operands.push_back(&projections.value());
   Node& node = graph.add_node("Scan", operands);
@@ -132,7 +143,7 @@ Exprs scan(const Node& n, Builder& b, const Direction& direction) {
   Builder inner(body);
   State state;
   for (size_t i = 0; i < state_count(n); ++i) state.push_back(inner.use(&body.add_input({}, operands[i]->type)));
-  state = cell.inside(inner).step(inner.use(&body.add_input({}, {x.dtype(), trailing(projections.shape(), 1)})), state);
+  state = cell.inside(inner).step(inner.use(&body.add_input({}, {x.dtype(), step})), state);
   // A body's outputs must be distinct values.
   state.push_back(unary("Identity", state[0]));
   for (const Expr& result : state) {
@@ -143,6 +154,9 @@ Exprs scan(const Node& n, Builder& b, const Direction& direction) {
 
   Exprs outputs{unsqueeze(b.use(node.outputs().back()), {1})};
   for (size_t i = 0; i < state_count(n); ++i) outputs.push_back(unsqueeze(b.use(node.output(i)), {0}));
+  if (!steps) return outputs;
+  outputs[0] = first_steps(outputs[0], steps);
+  for (size_t i = 1; i < outputs.size(); ++i) outputs[i] = outputs[i] * cast(has_steps, x.dtype());
   return outputs;
 }
 
