@@ -27,7 +27,7 @@ void catch_once(int signal) {
   sigaction(signal, &action, nullptr);
 }
 
-/// Some of ONNX Runtime's kernels trust their indices and sizes.
+/// Some of ONNX Runtime's kernels trust their indices and sizes, and `run` calls them in this process.
 void explain_crash(int signal) {
   struct sigaction action{};
   sigaction(signal, nullptr, &action);
@@ -38,12 +38,12 @@ void explain_crash(int signal) {
       std::raise(number);
       return;
     }
-    // The original and the result run side by side, so both may crash.
+    // Several of its threads may crash at once.
     static std::atomic_flag is_explained;
     while (is_explained.test_and_set()) pause();
     constexpr std::string_view message =
         "onnxfit: error: ONNX Runtime crashed while it ran the model, perhaps on an index or a size that is out of "
-        "range. Give valid data with --input; fit and cut also take --no-verify.\n";
+        "range in the inputs.\n";
     [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, message.data(), message.size());
     _exit(2);
   };

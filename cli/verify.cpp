@@ -15,7 +15,7 @@ Status verify_command(const Arguments& arguments, Terminal& terminal) {
   } else {
     terminal.print(verification_text(result, terminal.style()));
   }
-  // What could not be compared is neither a yes nor a sound no.
+  // What could not be compared is neither a yes nor a no.
   if (result.status == not_verified) return bad_input;
   return result.status == matches ? yes : no;
 }

@@ -6,6 +6,7 @@ file(GLOB support CONFIGURE_DEPENDS tests/cpp/support/*.cpp)
 add_library(test_support STATIC EXCLUDE_FROM_ALL ${support})
 target_include_directories(test_support PUBLIC tests/cpp)
 target_link_libraries(test_support PUBLIC onnxfit_internal GTest::gtest_main GTest::gmock)
+add_dependencies(test_support onnxfit_worker)
 # The work happens in the library, so optimising the tests would only slow the build.
 target_compile_options(test_support PUBLIC -O0)
 

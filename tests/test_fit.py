@@ -66,10 +66,18 @@ def test_only_device_stages_take_the_targets_opset(onnxfit, tmp_path):
 def test_what_is_not_verified_is_written_and_said(onnxfit, tmp_path):
     text = "(float[2] x) => (float[2] y) { a = Abs(x)  y = vendor.Magic(a) }"
     model = save_model(tmp_path / "m.onnx", text, domains={"vendor": 1})
-    assert "Not verified" in onnxfit("fit", model, "--deny", "Abs", "-o", "out").stdout
-    assert "Not verified" in onnxfit("fit", model, "--deny", "Abs", "-o", "out", "--quiet").stderr
+    assert "Not verified" in onnxfit("fit", model, "-o", "out").stdout
+    assert "Not verified" in onnxfit("fit", model, "-o", "out", "--quiet").stderr
     assert "Not verified" in onnxfit("verify", model, "out", status=2).stderr
     assert "Not verified" in onnxfit("fit", EXAMPLE, "--no-verify", "-o", "out").stdout
+
+
+def test_rewrites_around_a_custom_operator_are_verified_alone(onnxfit, tmp_path):
+    text = """(float[n,2] x) => (float[n,2] y) <float[n,2] m> {
+        a = Abs(x)  same = Identity(a)  m = vendor.Magic(same)  y = Softsign(m) }"""
+    model = save_model(tmp_path / "m.onnx", text, domains={"vendor": 1})
+    assert "Verified" in onnxfit("fit", model, "--deny", "Abs,Softsign", "-o", "out").stdout
+    assert "rewritten regions match" in onnxfit("verify", model, "out").stdout
 
 
 @pytest.mark.parametrize("folder", ["m.onnx", ".", "notes", "out"])

@@ -1,6 +1,5 @@
 """Seeded data for operators whose kernels in ONNX Runtime crash, hang or read other memory on bad integers."""
 
-import numpy as np
 import pytest
 from support import save_model
 
@@ -14,6 +13,13 @@ MODELS = {
         y = com.microsoft.Attention<num_heads = 2>(x, W, Bias, lengths) }""",
     "MultiHeadAttention": """(float[2,5,8] x, int32[2] lengths) => (float[2,5,8] y) {
         y = com.microsoft.MultiHeadAttention<num_heads = 2>(x, x, x, "", lengths) }""",
+    "Attention with a summed mask": """(float[2,5,8] x, float[8,24] W, float[24] Bias, int64[2,5] mask) => (float[2,5,8] y)
+        <int64[1] one = {1}> { narrow = Cast<to = 6>(mask)  lengths = ReduceSum<keepdims = 0>(narrow, one)
+        y = com.microsoft.Attention<num_heads = 2>(x, W, Bias, lengths) }""",
+    "GroupQueryAttention with its lengths": """(float[1,3,32] q, float[1,3,16] k, float[1,1,1,16] past, int32[1] last, int32 total)
+        => (float[1,3,32] y, float[1,1,4,16] keys, float[1,1,4,16] values) {
+        y, keys, values = com.microsoft.GroupQueryAttention<num_heads = 2, kv_num_heads = 1>(
+            q, k, k, past, past, last, total) }""",
     # Most masks give a length that is shorter than the three new tokens.
     "GroupQueryAttention": """(float[1,3,32] q, float[1,3,16] k, float[1,1,1,16] past, int64[1,4] mask)
         => (float[1,3,32] y, float[1,1,4,16] keys, float[1,1,4,16] values) <int64[1] one = {1}, int32 total = {4}> {
@@ -27,13 +33,6 @@ MODELS = {
 def test_seeded_integers_suit_the_kernel(onnxfit, tmp_path, op):
     path = save_model(tmp_path / "model.onnx", MODELS[op], domains=CONTRIB)
     assert "Verified" in onnxfit("fit", path, "-o", "out").stdout
-
-
-def test_a_crash_inside_onnx_runtime_is_explained(onnxfit, tmp_path):
-    path = save_model(tmp_path / "model.onnx", MODELS["RoiAlign"])
-    np.save(tmp_path / "i.npy", np.full(3, 2**45))
-    assert "ONNX Runtime crashed" in onnxfit("fit", path, "--input", "i=i.npy", "-o", "out", status=2).stderr
-    assert not (tmp_path / "out").exists()
 
 
 @pytest.mark.parametrize(

@@ -9,14 +9,26 @@ from support import save_model
 X = "(float[16,32] x) => (float[16,32] y)"
 IMAGE = "(float[1,4,64,64] x) => (float[1,4,64,64] y)"
 INDEX = "(float[64,8] x) => (int64[64,1] y)"
+VAST = "(float[100000,100000,100] x) => (float[100000,100000,100] y)"
 NORM = "(float[4,32] x, float[32] G) => (float[4,32] y)"
 STABLE_SOFTPLUS = "<float one={1}> {a=Abs(x) n=Neg(a) e=Exp(n) s=Add(e,one) l=Log(s) r=Relu(x) y=Add(r,l)}"
 ROUND = "<float k={1000}, float p={40}, float q={25}>"
 THIRD = "<float three={3}, float third={0.33333334}>"
+QUIET = "<float k={12}, float one={1}>"
+SMALL = "<float k={1e-8}, float one={1}>"
+ROUGH_TANH = "d=Add(a,a) s=Sigmoid(d) u=Add(s,s) t=Sub(u,one)"
+BRANCHES = "y=If(c)<then_branch=a()=>(float[4] p){{p=Abs(x)}}, else_branch=b()=>(float[4] q){{q={}(x)}}>"
+RARELY = "<float far={{1e6}}> {{m=ReduceMax<keepdims=0>(x) c=Less(m,far) " + BRANCHES + "}}"
 
 SAME = {
     "stable softplus": (X, "{y=Softplus(x)}", STABLE_SOFTPLUS),
     "tanh through sigmoid": (X, "{y=Tanh(x)}", "<float one={1}> {d=Add(x,x) s=Sigmoid(d) t=Add(s,s) y=Sub(t,one)}"),
+    "a third": (X, THIRD + "{y=Div(x,three)}", THIRD + "{y=Mul(x,third)}"),
+    "a tiny probability": (
+        X,
+        QUIET + "{a=Sub(x,k) y=Sigmoid(a)}",
+        QUIET + "{a=Sub(k,x) e=Exp(a) s=Add(e,one) y=Div(one,s)}",
+    ),
     "NaN in the same places": (X, "{y=Sqrt(x)}", "<float h={0.5}> {y=Pow(x,h)}"),
     "flips at a threshold": (IMAGE, ROUND + "{a=Mul(x,k) y=Floor(a)}", ROUND + "{t=Mul(x,p) a=Mul(t,q) y=Floor(a)}"),
     "ties in ArgMax": (INDEX, "{r=Relu(x) y=ArgMax<axis=1>(r)}", "{r=Relu(x) y=ArgMax<axis=1,select_last_index=1>(r)}"),
@@ -100,6 +112,58 @@ DIFFERENT = {
         "<int64 k={1152921504606846976}> {y=Add(x,k)}",
         "<int64 k={1152921504606846977}> {y=Add(x,k)}",
     ),
+    "all of a small value": (
+        X,
+        SMALL + "{a=Mul(x,k) y=Tanh(a)}",
+        SMALL + "{a=Mul(x,k) " + ROUGH_TANH + " y=Identity(t)}",
+    ),
+    "a small value that is scaled up": (
+        X,
+        SMALL + "{a=Mul(x,k) t=Tanh(a) y=Div(t,k)}",
+        SMALL + "{a=Mul(x,k) " + ROUGH_TANH + " y=Div(t,k)}",
+    ),
+    "NaN in an input passes a comparison": (
+        X,
+        "<float z={0}> {c=Greater(x,z) y=Where(c,x,z)}",
+        "<float z={0}> {c=LessOrEqual(x,z) y=Where(c,z,x)}",
+    ),
+    "NaN from extreme data passes a comparison": (
+        X,
+        "<float k={9}, float z={0}> {s=Add(x,k) r=Sqrt(s) c=Greater(r,z) y=Where(c,r,z)}",
+        "<float k={9}, float z={0}> {s=Add(x,k) r=Sqrt(s) c=LessOrEqual(r,z) y=Where(c,z,r)}",
+    ),
+    "one name for two sizes": (
+        "(float[t] x, float[t] z) => (float[n] y)",
+        "<int64[1] o={0}> {s=Shape(x) y=Slice(z,o,s)}",
+        "{y=Identity(z)}",
+    ),
+    "an empty input": (
+        "(float[n,3] x) => (float[3,n] y)",
+        "{y=Transpose(x)}",
+        "<int64[2] s={3,0}> {t=Transpose(x) n=Size(x) f=Cast<to=9>(n) y=If(f)<then_branch=a()=>(p){p=Identity(t)}, "
+        "else_branch=b()=>(q){q=Identity(x)}>}",
+    ),
+    "no detections": (
+        "(float[20] x, float[20,3,4] m) => (float[n,12] y)",
+        "<float low={-9}> {c=Greater(x,low) k=Compress<axis=0>(m,c) y=Flatten(k)}",
+        "<float low={-9}, int64[2] s={0,-1}> {c=Greater(x,low) k=Compress<axis=0>(m,c) y=Reshape(k,s)}",
+    ),
+    "a long input": (
+        "(float[t] x) => (float[n] y)",
+        "{y=Relu(x)}",
+        "<int64[1] o={0}, int64[1] e={200}> {s=Slice(x,o,e) y=Relu(s)}",
+    ),
+    "a short input": (
+        "(float[t] x) => (float[n] y)",
+        "<int64[1] o={-3}, int64[1] e={9999}> {y=Slice(x,o,e)}",
+        "<int64[3] i={-3,-2,-1}> {y=Gather(x,i)}",
+    ),
+    "a branch that no data takes": ("(float[4] x) => (float[4] y)", RARELY.format("Neg"), RARELY.format("Exp")),
+    "an input with a default": (
+        "(float[8] x, float k) => (float[8] y)",
+        "<float k={2}> {y=Mul(x,k)}",
+        "<float k={2}> {a=Add(x,x) z=Sub(k,k) y=Add(a,z)}",
+    ),
     "a map": (
         "(float[3,2] x) => (seq(map(int64, float)) y)",
         "{y=ai.onnx.ml.ZipMap<classlabels_int64s=[1,2]>(x)}",
@@ -129,7 +193,8 @@ def test_rounding_is_no_fault(verify, case):
 @pytest.mark.parametrize("case", DIFFERENT)
 def test_a_fault_is_found(verify, case):
     interface, original, fitted = DIFFERENT[case]
-    assert "the output 'y'" in verify(interface + original, interface + fitted, status=1)["summary"]
+    summary = verify(interface + original, interface + fitted, status=1)["summary"]
+    assert "the output 'y'" in summary or "does not run on" in summary
 
 
 @pytest.mark.parametrize(
@@ -152,8 +217,14 @@ def test_another_interface_or_an_invalid_model_differs(verify, fitted, words):
         (X + "{y=custom.Magic(x)}", X + "{y=custom.Magic(x)}", "Magic"),
         (X + "{y=Sub(x,x)}", X + "<float z={0}> {y=Mul(x,z)}", "proves little"),
         (X + "{y=RandomNormalLike(x)}", X + "{y=RandomUniformLike(x)}", "random"),
-        (*["(float[100000,100000,100] x) => (float[100000,100000,100] y) {y=Relu(x)}"] * 2, "verification memory"),
-        (*["(int32[9] x) => (int32[9] y) {z=Sub(x,x) y=Div(x,z)}"] * 2, "division by zero"),
+        (VAST + "{y=Relu(x)}", VAST + "{y=Abs(x)}", "verification memory"),
+        (X + "{y=custom.Magic<a=1>(x)}", X + "{y=custom.Magic<a=2>(x)}", "0 of 1 rewritten region"),
+        (
+            X + "<float three={3}, float big={3e6}> {a=Div(x,three) b=Add(a,big) y=Sub(b,big)}",
+            X + "<float three={3}> {y=Div(x,three)}",
+            "but so is the original",
+        ),
+        (*["(int32[9] x) => (int32[9] y) {z=Sub(x,x) y=Div(x,z)}"] * 2, "runs on none"),
     ],
 )
 def test_what_proves_nothing_is_not_called_verified(verify, original, fitted, words):
@@ -167,19 +238,70 @@ def test_the_tolerance_is_the_users_to_choose(verify):
 
 
 def test_rounding_is_reported_and_a_tolerance_of_zero_refuses_it(verify):
-    interface, original, fitted = SAME["tanh through sigmoid"]
+    interface, original, fitted = SAME["a third"]
     assert 0 < verify(interface + original, interface + fitted, status=0)["outputs"][0]["error"] < 1e-4
     verify(interface + original, interface + fitted, "--tolerance", "0", status=1)
 
 
 def test_every_sample_of_a_stack_counts(verify, tmp_path):
-    models = [X + "{y=Relu(x)}", X + "<float a={0}, float b={6}> {y=Clip(x,a,b)}"]
+    models = [X + "{y=Relu(x)}", X + "<float a={0}, float b={1e4}> {y=Clip(x,a,b)}"]
+    seeded = verify(*models, status=0)["samples"]
     stack = np.random.default_rng(0).random((3, 16, 32))
     np.save(tmp_path / "x.npy", stack)
-    assert verify(*models, "--input", "x=x.npy", status=0)["samples"] == 3
-    stack[2, 5, 5] = 7
+    assert verify(*models, "--input", "x=x.npy", status=0)["samples"] == seeded + 3
+    stack[2, 5, 5] = 2e4
     np.save(tmp_path / "x.npy", stack)
     verify(*models, "--input", "x=x.npy", status=1)
+
+
+@pytest.mark.parametrize(("case", "shape"), [("a clip that few values reach", (16, 32)), ("a short input", (9,))])
+def test_a_sample_does_not_replace_the_seeded_ones(verify, tmp_path, case, shape):
+    interface, original, fitted = DIFFERENT[case]
+    np.save(tmp_path / "x.npy", np.random.default_rng(0).random(shape))
+    verify(interface + original, interface + fitted, "--input", "x=x.npy", status=1)
+
+
+def test_the_last_row_of_a_table_of_positions_is_read(verify):
+    model = """(float[1,t,2] x, float[700,2] P) => (float[1,t,2] y) <int64[1] o={0}, int64[1] most={%d}> {
+        s=Shape<start=1,end=2>(x) e=Min(s,most) p=Slice(P,o,e) f=Slice(x,o,e,axis) y=Add(f,p) }"""
+    model = model.replace("<int64[1] o", "<int64[1] axis={1}, int64[1] o")
+    limited = model.replace("f=Slice(x,o,e,axis)", "f=Identity(x)")
+    verify(limited % 700, limited % 700, status=0)
+    verify(limited % 700, model % 699, status=1)
+
+
+def test_a_forced_branch_is_mentioned_and_a_missed_one_is_named(verify):
+    model = "(float[4] x) => (float[4] y)" + RARELY.format("Neg")
+    assert "1 branch of If that had to be forced" in verify(model, model, status=0)["summary"]
+    summary = verify(model, "(float[4] x) => (float[4] y) {y=Abs(x)}", status=0)["summary"]
+    assert "no sample took the else branch of If (output 'y')" in summary
+
+
+def test_a_branch_inside_a_loop_is_exercised(verify):
+    model = """(float[4] start) => (float[4] end) <int64 n={3}, bool go={1}> { end=Loop(n,go,start)<body=
+        g(int64 i, bool on, float[4] x)=>(bool more, float[4] y)%s>}"""
+    original, fitted = (model % RARELY.format(op).replace("{m=", "{more=Identity(on) m=") for op in ("Neg", "Exp"))
+    assert "in the else branch of If" in verify(original, fitted, status=1)["summary"]
+
+
+AROUND_CUSTOM = X + "<float[16,32] c> {{a={}(x) c=custom.Magic(a) r=Relu(c) y={}(r)}}"
+
+
+def test_regions_around_a_custom_operator_are_compared_alone(verify):
+    original = AROUND_CUSTOM.format("Sin", "Abs")
+    # Right only because the Relu before it gives no negative number.
+    assert (
+        "1 rewritten region matches" in verify(original, AROUND_CUSTOM.format("Sin", "Identity"), status=0)["summary"]
+    )
+    assert verify(original, AROUND_CUSTOM.format("Cos", "Abs"), status=1)["blame"]["tensor"] == "a"
+    assert verify(original, AROUND_CUSTOM.format("Sin", "Sqrt"), status=1)["blame"]["tensor"] == "y"
+
+
+def test_a_model_that_is_too_large_is_compared_by_regions(verify):
+    model = """(float[64] x) => (float[1,1] y) <int64[2] s={100000000,64}> {a=%s e=Expand(a,s) y=ReduceMax(e)}"""
+    result = verify(model % "Add(x,x)", model % "Sum(x,x)", status=0)
+    assert "verification memory" in result["notes"][0]
+    verify(model % "Add(x,x)", model % "Mul(x,x)", status=1)
 
 
 @pytest.mark.parametrize(

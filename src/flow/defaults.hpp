@@ -2,14 +2,12 @@
 
 #include "flow/fitting.hpp"
 #include "formats/arrays.hpp"
+#include "partition/default_inputs.hpp"
 #include "partition/plan.hpp"
 
 // Inputs with a default value: see docs/commands.md. A model as written holds one as a constant that is
 // `listed_as_input`. While it is fitted, it is an input with that mark, so that nothing relies on its elements.
 namespace onnxfit {
-
-/// The default values of a model as written, by input. None if the initializers that it lists are its weights.
-NamedTensors default_values(const Model& written);
 
 /// `lift`, with the defaults as marked inputs.
 Model lift_with_defaults(const Model& written, const NamedTensors& defaults, const Pins& pins);

@@ -9,11 +9,13 @@
 #include "flow/measure.hpp"
 #include "flow/product.hpp"
 #include "report/html.hpp"
+#include "runtime/isolated_session.hpp"
 
 namespace onnxfit {
 
 Report fit_model(const Source& source, const Request& request, const std::string& folder) {
   validate(request);
+  const auto worker = thread_worker();
   report_progress("reading the model");
   Strings data_files;
   const Model original = source.read(&data_files);

@@ -12,7 +12,7 @@
 #include "partition/edges.hpp"
 #include "rewrite/legalizer.hpp"
 #include "rules/rules.hpp"
-#include "runtime/session.hpp"
+#include "runtime/isolated_session.hpp"
 #include "target/node_rules.hpp"
 #include "target/profile.hpp"
 
@@ -148,6 +148,7 @@ void settle_opset(Fitting& fitting, const Target& target) {
 }  // namespace
 
 Fitting fit_to_target(const Model& lifted, const Target& target, const FittingOptions& given) {
+  const auto worker = thread_worker();
   FittingOptions options = given;
   options.partition.host_fallback = target.host_fallback();
   Fitting fitting{.model = lifted.clone(), .device_opset = nearest_opset(lifted, target)};

@@ -20,10 +20,10 @@ bool covers_inputs(const Samples& samples, const Model& model) {
 /// One run's data: what is given, and seeded data for the rest.
 NamedTensors completed_feed(const Model& model, const NamedTensors& given) {
   using namespace verification;
-  const Survey survey = Survey::of(lower(model)).value_or(Survey());
+  const Reference reference = Reference::of(lower(model)).value_or(Reference());
   const std::vector<InputShapes> shapes = candidate_shapes(*model.graph, *model.graph, given, SizeKind::usual);
   if (shapes.empty()) fail("the inputs' sizes are unknown");
-  return make_sample(*model.graph, survey, shapes.front(), given, {Distribution::positive});
+  return make_sample(*model.graph, reference, shapes.front(), given, {Distribution::positive});
 }
 
 void note_failure(Strings& notes, const Error& error) {

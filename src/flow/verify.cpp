@@ -2,6 +2,7 @@
 #include "flow/commands.hpp"
 #include "formats/files.hpp"
 #include "partition/layout.hpp"
+#include "runtime/isolated_session.hpp"
 
 namespace onnxfit {
 namespace {
@@ -33,11 +34,11 @@ Verification verify_folder(const Model& original, const std::string& folder, Ver
   const auto compare = backend.verify ? backend.verify : &verify;
   Verification staged = compare(original, chain, options);
   const bool is_whole = plan.stages.size() == 1 && plan.stages.front().file == plan.model;
-  if (is_whole || staged.status != Verification::Status::matches) return staged;
+  if (is_whole || staged.status == Verification::Status::differs) return staged;
 
   Verification joined = compare(original, {&whole}, options);
-  if (joined.status == Verification::Status::matches) return staged;
-  joined.summary = fmt::format("the stages match, but for {}: {}", plan.model, joined.summary);
+  if (joined.status == Verification::Status::matches || joined.status == staged.status) return staged;
+  joined.summary = fmt::format("for {}, unlike its stages: {}", plan.model, joined.summary);
   return joined;
 }
 
@@ -45,6 +46,7 @@ Verification verify_folder(const Model& original, const std::string& folder, Ver
 
 Verification verify_model(const Source& original, const Source& fitted, const Request& request) {
   validate(request);
+  const auto worker = thread_worker();
   const Model reference = original.read();
   Strings notes;
   VerifyOptions options{.samples = load_samples(request.samples, input_names(reference), notes),

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "base/fail.hpp"
-#include "base/library.hpp"
+#include "platform/library.hpp"
 #include "base/text.hpp"
 #include "formats/model_encoder.hpp"
 #include "formats/onnx_fields.hpp"

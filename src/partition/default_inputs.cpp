@@ -1,9 +1,61 @@
 #include "partition/default_inputs.hpp"
 
 #include <algorithm>
+#include <unordered_set>
 #include <utility>
 
+#include "graph/schema.hpp"
+
 namespace onnxfit {
+namespace {
+
+/// Where layers take what training sets.
+bool takes_weights(const Node& node, size_t slot) {
+  if (node.op == "Gather") return slot == 0 && node.input(0)->rank().value_or(2) == 2;
+  if (node.is_any("MatMul Gemm MatMulInteger Einsum")) return true;
+  if (node.is_any("QLinearConv QLinearMatMul")) return slot == 3;
+  if (node.is_any("RNN GRU LSTM")) return slot == 1 || slot == 2;
+  const bool layer =
+      node.is_any("Conv ConvTranspose ConvInteger DeformConv PRelu") || node.op.ends_with("Normalization");
+  return layer && slot == 1;
+}
+
+/// The constant that a value is a transposed, converted or quantized form of, if any.
+const Value* stored_form(const Value* value) {
+  while (value && value->producer()) {
+    const Node& node = *value->producer();
+    const bool quantizes = op_type_of(node.op).ends_with("Quant") || node.is_any("QuantizeLinear DequantizeLinear");
+    if (!quantizes && !node.is_any("Transpose Reshape Squeeze Unsqueeze Cast Identity Slice Concat")) return nullptr;
+    value = node.input(0);
+  }
+  return value && value->constant() ? value : nullptr;
+}
+
+/// An exporter that lists weights lists them all, whereas a default, even an adapter's matrix, is listed beside
+/// weights that are not.
+bool lists_its_weights(const Graph& graph) {
+  std::unordered_set<const Value*> counted;
+  int64_t surplus = 0;
+  for (const Node* node : graph.all_nodes()) {
+    for (size_t slot = 0; slot < node->inputs().size(); ++slot) {
+      const Value* weight = node->input(slot) && takes_weights(*node, slot) ? stored_form(node->input(slot)) : nullptr;
+      if (!weight || !counted.insert(weight).second) continue;
+      surplus += weight->constant()->size() * (weight->listed_as_input ? 1 : -1);
+    }
+  }
+  return surplus > 0;
+}
+
+}  // namespace
+
+NamedTensors default_values(const Model& written) {
+  NamedTensors defaults;
+  if (written.ir_version < first_ir_with_defaults) return defaults;
+  for (const Value* constant : written.graph->constants()) {
+    if (constant->listed_as_input) defaults.emplace(constant->name, *constant->constant());
+  }
+  return defaults.empty() || lists_its_weights(*written.graph) ? NamedTensors() : defaults;
+}
 
 Model with_defaults_as_inputs(const Model& model, const NamedTensors& defaults) {
   Model copy = model.clone();

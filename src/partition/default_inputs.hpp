@@ -9,6 +9,9 @@ namespace onnxfit {
 /// Before it, every initializer is listed as an input, and none can be overridden.
 inline constexpr int64_t first_ir_with_defaults = 4;
 
+/// The default values of a model as written, by input. None if the initializers that it lists are its weights.
+NamedTensors default_values(const Model& written);
+
 /// A copy in which the listed constants that `defaults` names are inputs.
 Model with_defaults_as_inputs(const Model& model, const NamedTensors& defaults);
 

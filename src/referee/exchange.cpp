@@ -4,7 +4,7 @@
 
 #include "base/fail.hpp"
 #include "base/text.hpp"
-#include "runtime/session.hpp"
+#include "runtime/isolated_session.hpp"
 #include "verify/test_data.hpp"
 
 namespace onnxfit::referee {
@@ -36,7 +36,7 @@ Difference compare_numbers(const Tensor& expected, const Tensor& actual, const T
 }  // namespace
 
 Exchange::Exchange(const Model& written, const NamedTensors& given)
-    : model_(&written), survey_(Survey::of(written).value_or(Survey())) {
+    : model_(&written), reference_(Reference::of(written).value_or(Reference())) {
   const Graph& graph = *written.graph;
   for (const Value* input : graph.inputs()) {
     const auto data = given.find(input->name);
@@ -44,7 +44,7 @@ Exchange::Exchange(const Model& written, const NamedTensors& given)
   }
   try {
     const std::vector<InputShapes> shapes = candidate_shapes(graph, graph, inputs_, SizeKind::usual);
-    if (!shapes.empty()) inputs_ = make_sample(graph, survey_, shapes.front(), inputs_, {.seed = 1});
+    if (!shapes.empty()) inputs_ = make_sample(graph, reference_, shapes.front(), inputs_, {.seed = 1});
   } catch (const Unsupported&) {
     // The command may still get as far as loading the model.
     inputs_.clear();
@@ -60,7 +60,7 @@ void Exchange::write_inputs(const std::string& path) const { write_npz(inputs_, 
 std::optional<std::string> Exchange::difference(const NamedTensors& outputs, std::optional<double> tolerance) const {
   NamedTensors expected;
   try {
-    expected = Session(*model_, {.threads = 1}).run(inputs_);
+    expected = IsolatedSession(*model_).run(inputs_);
   } catch (const Error&) {
     return std::nullopt;
   }
@@ -68,7 +68,7 @@ std::optional<std::string> Exchange::difference(const NamedTensors& outputs, std
   const std::vector<Value*>& wanted = model_->graph->outputs();
   for (size_t i = 0; i < wanted.size(); ++i) {
     const std::string& name = wanted[i]->name;
-    Traits traits = survey_.traits(name);
+    Traits traits = reference_.traits(name);
     if (traits.random || !wanted[i]->type.opaque.empty()) continue;
     auto actual = outputs.find(name);
     if (actual == outputs.end()) actual = outputs.find(fmt::format("arr_{}", i));

@@ -5,7 +5,7 @@
 
 #include "formats/arrays.hpp"
 #include "graph/model.hpp"
-#include "verify/survey.hpp"
+#include "verify/reference.hpp"
 
 namespace onnxfit::referee {
 
@@ -23,7 +23,7 @@ class Exchange {
 
  private:
   const Model* model_;
-  verification::Survey survey_;
+  verification::Reference reference_;
   NamedTensors inputs_;
 };
 

@@ -13,8 +13,8 @@
 #include "base/text.hpp"
 #include "formats/files.hpp"
 #include "formats/onnx_file.hpp"
+#include "platform/process.hpp"
 #include "referee/exchange.hpp"
-#include "referee/process.hpp"
 
 namespace onnxfit::referee {
 namespace {
@@ -67,7 +67,7 @@ std::string telling_line(const std::string& output) {
 Answer failure(Ending ending, double timeout) {
   using enum Answer::Kind;
   Answer answer{refuses, false, fmt::format("exit status {}", ending.code)};
-  if (ending.kind == Ending::Kind::crashed) answer = {crashes, false, fmt::format("{}", strsignal(ending.code))};
+  if (ending.kind == Ending::Kind::crashed) answer = {crashes, false, ending.text()};
   if (ending.kind == Ending::Kind::timed_out) answer = {hangs, false, fmt::format("no answer in {} s", timeout)};
   if (const std::string line = telling_line(ending.output); !line.empty()) answer.message += ": " + line;
   answer.output = std::move(ending.output);

@@ -7,7 +7,7 @@
 #include "base/progress.hpp"
 #include "partition/tail.hpp"
 #include "runtime/deviation.hpp"
-#include "runtime/session.hpp"
+#include "runtime/isolated_session.hpp"
 
 namespace onnxfit {
 namespace {
@@ -28,7 +28,7 @@ std::map<std::string, std::vector<Tensor>> record(const Model& model, const Stri
   probe.graph->erase_dead_nodes();
 
   report_progress("measuring ranges");
-  const Session session(probe);
+  const IsolatedSession session(probe, 0);
   std::map<std::string, std::vector<Tensor>> recorded;
   for (const NamedTensors& feed : feeds) {
     checkpoint();

@@ -34,6 +34,9 @@ ort::Owned<OrtSessionOptions> make_settings(const ort::Runtime& runtime, const S
   if (!options.optimize) {
     runtime.check(api.SetSessionGraphOptimizationLevel(settings.get(), ORT_DISABLE_ALL));
     runtime.check(api.DisableMemPattern(settings.get()));
+    runtime.check(api.AddSessionConfigEntry(settings.get(), "session.intra_op.allow_spinning", "0"));
+    // The worker process registers one.
+    runtime.check(api.AddSessionConfigEntry(settings.get(), "session.use_env_allocators", "1"));
   }
   runtime.add_provider(*settings, options.provider);
   return settings;
@@ -45,8 +48,7 @@ struct Session::State {
   State(const Model& model, const SessionOptions& options)
       : runtime(ort::Runtime::load(options.library)),
         optimize(options.optimize),
-        settings(make_settings(runtime, options)),
-        run_options(runtime.make(runtime.api->ReleaseRunOptions, runtime.api->CreateRunOptions)) {
+        settings(make_settings(runtime, options)) {
     for (const Value* input : model.graph->inputs()) input_names.push_back(input->name);
     for (const Value* output : model.graph->outputs()) output_names.push_back(output->name);
     std::set<std::string_view> seen;
@@ -120,7 +122,6 @@ struct Session::State {
   const ort::Runtime& runtime;
   bool optimize;
   ort::Owned<OrtSessionOptions> settings;
-  ort::Owned<OrtRunOptions> run_options;
   ort::Owned<OrtSession> session{nullptr, nullptr};
   int converted_opset = 0;
   Strings input_names;
@@ -155,9 +156,6 @@ Session::~Session() = default;
 const Strings& Session::input_names() const { return state_->input_names; }
 const Strings& Session::output_names() const { return state_->output_names; }
 int Session::converted_opset() const { return state_->converted_opset; }
-void Session::cancel() const {
-  state_->runtime.check(state_->runtime.api->RunOptionsSetTerminate(state_->run_options.get()));
-}
 
 NamedTensors Session::run(const NamedTensors& tensors) const {
   const State& state = *state_;
@@ -178,8 +176,8 @@ NamedTensors Session::run(const NamedTensors& tensors) const {
 
   std::vector<OrtValue*> raw(state.fetched.size());
   ++runs_under_way;
-  OrtStatus* status = runtime.api->Run(state.session.get(), state.run_options.get(), names.data(), values.data(),
-                                       values.size(), state.fetched.data(), raw.size(), raw.data());
+  OrtStatus* status = runtime.api->Run(state.session.get(), nullptr, names.data(), values.data(), values.size(),
+                                       state.fetched.data(), raw.size(), raw.data());
   --runs_under_way;
   std::vector<ort::Owned<OrtValue>> outputs;
   for (OrtValue* output : raw) outputs.emplace_back(output, runtime.api->ReleaseValue);
@@ -199,20 +197,5 @@ NamedTensors Session::run(const NamedTensors& tensors) const {
 }
 
 bool is_runtime_running() { return runs_under_way > 0; }
-
-std::optional<std::vector<Tensor>> evaluate_on_runtime(const Model& model) {
-  const auto is_tensor = [](const Value* value) { return value->type.opaque.empty(); };
-  if (!std::ranges::all_of(model.graph->outputs(), is_tensor)) return std::nullopt;
-  try {
-    const NamedTensors results = Session(model, {.threads = 1}).run({});
-    std::vector<Tensor> outputs;
-    for (const Value* output : model.graph->outputs()) outputs.push_back(results.at(output->name));
-    return outputs;
-  } catch (const LimitError&) {
-    throw;
-  } catch (const Error&) {
-    return std::nullopt;
-  }
-}
 
 }  // namespace onnxfit

@@ -1,13 +1,11 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 #include <string>
-#include <vector>
 
+#include "base/fail.hpp"
 #include "formats/arrays.hpp"
 #include "graph/model.hpp"
-#include "onnxfit/error.hpp"
 
 namespace onnxfit {
 
@@ -28,7 +26,13 @@ class Unsupported : public Error {
   using Error::Error;
 };
 
+class OutOfMemory : public LimitError {
+ public:
+  using LimitError::LimitError;
+};
+
 /// A model loaded in ONNX Runtime, which is itself loaded on first use. Failures throw `Error`.
+/// It runs in this process, so bad data can crash that: see `IsolatedSession`.
 class Session {
  public:
   /// A model in either form. A canonical one is lowered to an opset that the runtime reads.
@@ -45,8 +49,6 @@ class Session {
   /// gives its values as `y` and its keys as `y.keys`; another sequence gives its length as `y` and
   /// its elements as `y.0`, `y.1` and so on.
   [[nodiscard]] NamedTensors run(const NamedTensors& tensors) const;
-  /// Makes the runs on other threads fail soon, and all later ones.
-  void cancel() const;
   /// The opset to which the model had to be converted for this runtime; 0 if it runs as it is.
   [[nodiscard]] int converted_opset() const;
 
@@ -57,8 +59,5 @@ class Session {
 
 /// Whether any session is running a model. A signal handler may ask this.
 bool is_runtime_running();
-
-/// An `Evaluator` on ONNX Runtime.
-std::optional<std::vector<Tensor>> evaluate_on_runtime(const Model& model);
 
 }  // namespace onnxfit

@@ -8,15 +8,12 @@
 #include <vector>
 
 #include "base/fail.hpp"
-#include "base/library.hpp"
 #include "base/text.hpp"
+#include "platform/library.hpp"
 #include "runtime/session.hpp"
 
 namespace onnxfit::ort {
 namespace {
-
-/// That of ONNX Runtime 1.12. Newer builds serve older versions too.
-constexpr uint32_t api_version = 12;
 
 #ifdef __APPLE__
 constexpr const char* own_library = "libonnxruntime.1.dylib";
@@ -103,9 +100,11 @@ void Runtime::check(OrtStatus* status) const {
   const std::string message = "ONNX Runtime: " + printable(cause.substr(0, 600));
   const auto mentions = [&](std::string_view words) { return cause.find(words) != std::string::npos; };
   if (api->GetErrorCode(status) == ORT_NOT_IMPLEMENTED || mentions("is not a registered function/op") ||
-      mentions("official support for domain") || mentions("Failed to find kernel") ||
-      mentions("Failed to allocate memory") || mentions("bad_alloc")) {
+      mentions("official support for domain") || mentions("Failed to find kernel")) {
     throw Unsupported(message);
+  }
+  if (mentions("Failed to allocate memory") || mentions("bad_alloc") || mentions("pthread_create failed")) {
+    throw OutOfMemory("out of memory in " + message);
   }
   throw Error(message);
 }

@@ -11,6 +11,9 @@
 /// ONNX Runtime's C API, for the session's files alone.
 namespace onnxfit::ort {
 
+/// That of ONNX Runtime 1.12. Newer builds serve older versions too.
+inline constexpr uint32_t api_version = 12;
+
 template <typename T>
 using Owned = std::unique_ptr<T, void (*)(T*)>;
 
@@ -27,7 +30,7 @@ struct Runtime {
   int newest_opset = 0;
   int64_t newest_ir = 0;
 
-  /// Throws `Unsupported` or `Error` for a failure.
+  /// Throws `Unsupported`, `OutOfMemory` or `Error` for a failure.
   void check(OrtStatus* status) const;
 
   /// Calls a function whose last parameter receives its result.

@@ -1,15 +1,11 @@
 #include "verify/chain.hpp"
 
 #include <algorithm>
-#include <chrono>
-#include <future>
 #include <string_view>
 #include <unordered_set>
 #include <utility>
 
-#include "base/progress.hpp"
 #include "graph/op_traits.hpp"
-#include "verify/guards.hpp"
 
 namespace onnxfit::verification {
 namespace {
@@ -51,18 +47,17 @@ Chain::Chain(const Models& models, Taps taps, int threads, bool seed_by_name) {
   for (const Model* model : models) {
     Model opened = model->clone();
     for (Node* node : opened.graph->all_nodes()) fix_seed(*node, seed_by_name);
-    add_guards(opened);
     apply_taps(*opened.graph, taps);
-    sessions_.emplace_back(opened, SessionOptions{.threads = threads});
+    sessions_.emplace_back(opened, threads);
   }
   forced_ = std::move(taps.forced);
 }
 
-NamedTensors Chain::run(NamedTensors feeds) const {
+NamedTensors Chain::run(NamedTensors feeds, const RunLimits& limits, MemoryUse* use) const {
   NamedTensors results = feeds;
   for (const auto& [name, tensor] : forced_) feeds[name] = feeds[forced_name(name)] = tensor;
-  for (const Session& session : sessions_) {
-    for (const auto& [name, tensor] : session.run(feeds)) {
+  for (const IsolatedSession& session : sessions_) {
+    for (const auto& [name, tensor] : session.run(feeds, limits, use)) {
       results[name] = tensor;
       if (!forced_.contains(name)) feeds[name] = tensor;
     }
@@ -70,39 +65,10 @@ NamedTensors Chain::run(NamedTensors feeds) const {
   return results;
 }
 
-void Chain::cancel() const {
-  for (const Session& session : sessions_) session.cancel();
-}
-
 int Chain::converted_opset() const {
   int opset = 0;
-  for (const Session& session : sessions_) opset = std::max(opset, session.converted_opset());
+  for (const IsolatedSession& session : sessions_) opset = std::max(opset, session.converted_opset());
   return opset;
-}
-
-std::vector<std::exception_ptr> side_by_side(const std::vector<std::function<void()>>& jobs,
-                                             const std::function<void()>& cancel, std::optional<double> seconds) {
-  const auto start = std::chrono::steady_clock::now();
-  std::vector<std::exception_ptr> failures(jobs.size());
-  std::vector<std::future<void>> running;
-  for (const auto& job : jobs) running.push_back(std::async(std::launch::async, job));
-  for (size_t i = 0; i < running.size(); ++i) {
-    try {
-      while (running[i].wait_for(std::chrono::milliseconds(20)) != std::future_status::ready) {
-        checkpoint();
-        if (seconds && std::chrono::steady_clock::now() - start > std::chrono::duration<double>(*seconds)) cancel();
-      }
-    } catch (const Interrupted&) {
-      cancel();
-      throw;
-    }
-    try {
-      running[i].get();
-    } catch (...) {
-      failures[i] = std::current_exception();
-    }
-  }
-  return failures;
 }
 
 }  // namespace onnxfit::verification

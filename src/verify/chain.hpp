@@ -1,13 +1,9 @@
 #pragma once
 
-#include <exception>
-#include <functional>
-#include <optional>
-#include <span>
 #include <string>
 #include <vector>
 
-#include "runtime/session.hpp"
+#include "runtime/isolated_session.hpp"
 
 namespace onnxfit::verification {
 
@@ -30,20 +26,14 @@ class Chain {
   /// Random operators are seeded by their output's name, or all alike.
   Chain(const Models& models, Taps taps, int threads, bool seed_by_name);
 
-  /// `feeds` and everything computed.
-  [[nodiscard]] NamedTensors run(NamedTensors feeds) const;
-  void cancel() const;
+  /// `feeds` and everything computed. The limits hold for each model.
+  [[nodiscard]] NamedTensors run(NamedTensors feeds, const RunLimits& limits = {}, MemoryUse* use = nullptr) const;
   /// See `Session::converted_opset`.
   [[nodiscard]] int converted_opset() const;
 
  private:
-  std::vector<Session> sessions_;
+  std::vector<IsolatedSession> sessions_;
   NamedTensors forced_;
 };
-
-/// Does each job on a thread of its own, and returns what each threw. Calls `cancel` if they take
-/// longer than `seconds`, or if the user interrupts, which is then passed on.
-std::vector<std::exception_ptr> side_by_side(const std::vector<std::function<void()>>& jobs,
-                                             const std::function<void()>& cancel, std::optional<double> seconds = {});
 
 }  // namespace onnxfit::verification

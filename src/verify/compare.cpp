@@ -11,7 +11,6 @@
 #include <set>
 
 #include "base/text.hpp"
-#include "formats/files.hpp"
 #include "graph/elements.hpp"
 
 namespace onnxfit::verification {
@@ -25,8 +24,8 @@ constexpr double faint_share = 1e-4;
 constexpr double cancelled_share = 3e-2;
 /// Elements this large that agree exactly are fillers, like an attention mask's. They would drown the rest.
 constexpr double filler_size = 1e4;
-/// The fitted model may be this many times further off than the disturbed original.
-constexpr double envelope_slack = 2;
+/// The fitted model may be this many times further off than the perturbed original.
+constexpr double noise_slack = 2;
 
 /// Calls `visit(index, a, b)` for each pair of elements, without converting the tensors whole.
 template <typename Visit>
@@ -54,10 +53,6 @@ double distance(double a, double b) {
 }
 
 bool same_form(const Tensor& a, const Tensor& b) { return a.dtype() == b.dtype() && a.dims() == b.dims(); }
-
-bool identical(const Tensor& a, const Tensor& b) {
-  return a.dtype() == DType::string ? a.strings() == b.strings() : as_text(a.bytes()) == as_text(b.bytes());
-}
 
 /// Sums of squares for each position along one axis. Elements must be added in order.
 class Channels {
@@ -102,16 +97,16 @@ class Channels {
   size_t channel_ = 0;
 };
 
-/// An element's error, less what the tolerance and the envelope allow.
-double excess(size_t index, double want, double got, const Tolerance& tolerance, const Envelope* envelope) {
+/// An element's error, less what the tolerance and the noise bound allow.
+double excess(size_t index, double want, double got, const Tolerance& tolerance, const NoiseBound* bound) {
   if (want == got || (!tolerance.same_non_finite && !std::isfinite(want))) return 0;
-  const double allowed = tolerance.absolute + (envelope ? envelope_slack * envelope->spread[index] : 0);
+  const double allowed = tolerance.absolute + (bound ? noise_slack * bound->spread[index] : 0);
   const double apart = distance(want, got);
   return apart <= allowed ? 0 : apart - allowed;
 }
 
 Difference compare_floats(const Tensor& expected, const Tensor& actual, const Tolerance& tolerance,
-                          const Envelope* envelope) {
+                          const NoiseBound* bound) {
   const Ints& dims = expected.dims();
   Channels second_axis(dims, 1);
   Channels last_axis(dims, dims.size() < 3 ? 0 : dims.size() - 1);
@@ -121,7 +116,7 @@ Difference compare_floats(const Tensor& expected, const Tensor& actual, const To
   double largest = 0;
   std::optional<Difference> non_finite;
   for_each_pair(expected, actual, [&](size_t index, double want, double got) {
-    const double error = excess(index, want, got, tolerance, envelope);
+    const double error = excess(index, want, got, tolerance, bound);
     if (error == infinity && !non_finite) {
       non_finite = {false, infinity, fmt::format("has {:g} where the original has {:g}", got, want)};
     }
@@ -151,7 +146,7 @@ Difference compare_floats(const Tensor& expected, const Tensor& actual, const To
   const double typical = std::sqrt(signal / static_cast<double>(expected.size()));
   if (worst.error <= tolerance.relative && largest > element_slack * tolerance.relative * typical) {
     for_each_pair(expected, actual, [&](size_t index, double want, double got) {
-      const double error = excess(index, want, got, tolerance, envelope) / (std::abs(want) + typical) / element_slack;
+      const double error = excess(index, want, got, tolerance, bound) / (std::abs(want) + typical) / element_slack;
       if (error > worst.error) worst = {false, error, fmt::format("has {:g} where the original has {:g}", got, want)};
     });
   }
@@ -202,24 +197,24 @@ std::vector<bool> unequal_elements(const Tensor& a, const Tensor& b) {
 }
 
 Difference compare_exactly(const Tensor& expected, const Tensor& actual, const Tolerance& tolerance,
-                           const Envelope* envelope) {
+                           const NoiseBound* bound) {
   const std::vector<bool> unequal = unequal_elements(expected, actual);
   size_t count = 0;
-  for (size_t i = 0; i < unequal.size(); ++i) count += unequal[i] && !(envelope && envelope->spread[i] > 0) ? 1 : 0;
+  for (size_t i = 0; i < unequal.size(); ++i) count += unequal[i] && !(bound && bound->spread[i] > 0) ? 1 : 0;
   const double share = static_cast<double>(count) / static_cast<double>(unequal.size());
   return {share <= tolerance.flips, share,
           fmt::format("differs in {} of {}", count, count_of(unequal.size(), "element"))};
 }
 
 Difference compare_elements(const Tensor& expected, const Tensor& actual, const Tolerance& tolerance,
-                            const Envelope* envelope) {
-  return (is_float(expected.dtype()) ? compare_floats : compare_exactly)(expected, actual, tolerance, envelope);
+                            const NoiseBound* bound) {
+  return (is_float(expected.dtype()) ? compare_floats : compare_exactly)(expected, actual, tolerance, bound);
 }
 
-/// Which elements flip at a threshold is a matter of chance, so a few disturbed runs miss some.
+/// Which elements flip at a threshold is a matter of chance, so a few perturbed runs miss some.
 /// What is left must be rarer and smaller than what they found.
 bool is_more_of_the_same(const Tensor& expected, const Tensor& actual, const Tolerance& tolerance,
-                         const Envelope& envelope) {
+                         const NoiseBound& bound) {
   struct Tally {
     size_t count = 0;
     double squares = 0;
@@ -228,8 +223,8 @@ bool is_more_of_the_same(const Tensor& expected, const Tensor& actual, const Tol
   Tally left;
   for_each_pair(expected, actual, [&](size_t index, double want, double got) {
     const double negligible = std::isfinite(want) ? tolerance.relative * std::abs(want) : 0;
-    const double spread = envelope.spread[index];
-    const double error = excess(index, want, got, tolerance, &envelope);
+    const double spread = bound.spread[index];
+    const double error = excess(index, want, got, tolerance, &bound);
     if (spread > negligible && spread < infinity) moved = {moved.count + 1, moved.squares + (spread * spread)};
     if (error > negligible) left = {left.count + 1, left.squares + (error * error)};
   });
@@ -238,15 +233,29 @@ bool is_more_of_the_same(const Tensor& expected, const Tensor& actual, const Tol
 
 }  // namespace
 
-void Envelope::widen(const Tensor& expected, const Tensor& disturbed) {
+bool same_elements(const Tensor& a, const Tensor& b) {
+  if (a.key() == b.key()) return true;
+  if (a.dtype() != b.dtype() || a.dims() != b.dims()) return false;
+  if (a.dtype() == DType::string) return a.strings() == b.strings();
+  constexpr size_t piece = size_t{1} << 20U;
+  const PieceReader left = a.reader();
+  const PieceReader right = b.reader();
+  for (size_t start = 0; start < a.byte_size(); start += piece) {
+    const size_t length = std::min(piece, a.byte_size() - start);
+    if (std::memcmp(left(start, length), right(start, length), length) != 0) return false;
+  }
+  return true;
+}
+
+void NoiseBound::widen(const Tensor& expected, const Tensor& perturbed) {
   spread.resize(static_cast<size_t>(expected.size()));
-  if (!same_form(expected, disturbed)) {
+  if (!same_form(expected, perturbed)) {
     shape_changes = true;
   } else if (is_arithmetic(expected.dtype())) {
-    for_each_pair(expected, disturbed,
+    for_each_pair(expected, perturbed,
                   [&](size_t i, double a, double b) { spread[i] = std::max(spread[i], distance(a, b)); });
   } else {
-    const std::vector<bool> unequal = unequal_elements(expected, disturbed);
+    const std::vector<bool> unequal = unequal_elements(expected, perturbed);
     for (size_t i = 0; i < unequal.size(); ++i) spread[i] += unequal[i] ? 1 : 0;
   }
 }
@@ -257,23 +266,22 @@ Difference compare(const Tensor& expected, const Tensor& actual, const Tolerance
             fmt::format("is {}{} where the original's is {}{}", dtype_name(actual.dtype()), list_text(actual.dims()),
                         dtype_name(expected.dtype()), list_text(expected.dims()))};
   }
-  if (identical(expected, actual)) return {.same_bits = true};
+  if (same_elements(expected, actual)) return {.same_bits = true};
   if (const auto error = negligible_error(expected, actual, tolerance)) return {.error = *error};
   return compare_elements(expected, actual, tolerance, nullptr);
 }
 
-bool within_envelope(const Tensor& expected, const Tensor& actual, const Tolerance& tolerance,
-                     const Envelope& envelope) {
+bool within_noise(const Tensor& expected, const Tensor& actual, const Tolerance& tolerance, const NoiseBound& bound) {
   if (!same_form(expected, actual)) {
-    return envelope.shape_changes && expected.dtype() == actual.dtype() && expected.rank() == actual.rank();
+    return bound.shape_changes && expected.dtype() == actual.dtype() && expected.rank() == actual.rank();
   }
-  if (std::ssize(envelope.spread) != expected.size()) return false;
-  return compare_elements(expected, actual, tolerance, &envelope).matches ||
-         (is_arithmetic(expected.dtype()) && is_more_of_the_same(expected, actual, tolerance, envelope));
+  if (std::ssize(bound.spread) != expected.size()) return false;
+  return compare_elements(expected, actual, tolerance, &bound).matches ||
+         (is_arithmetic(expected.dtype()) && is_more_of_the_same(expected, actual, tolerance, bound));
 }
 
 bool picks_ties(const Tensor& data, int64_t axis, const Tensor& expected, const Tensor& actual,
-                const Tolerance& tolerance, const Envelope& data_envelope) {
+                const Tolerance& tolerance, const NoiseBound& data_bound) {
   if (!same_form(expected, actual) || data.size() == 0 || expected.size() == 0) return false;
   const auto at = static_cast<size_t>(normal_axis(axis, data.rank()));
   const int64_t length = data.dims()[at];
@@ -290,7 +298,7 @@ bool picks_ties(const Tensor& data, int64_t axis, const Tensor& expected, const 
     const auto a = static_cast<size_t>(row + (want[i] * inner));
     const auto b = static_cast<size_t>(row + (got[i] * inner));
     double allowed = is_float(data.dtype()) ? tolerance.absolute + (tolerance.relative * std::abs(values[a])) : 0;
-    if (!data_envelope.spread.empty()) allowed += envelope_slack * (data_envelope.spread[a] + data_envelope.spread[b]);
+    if (!data_bound.spread.empty()) allowed += noise_slack * (data_bound.spread[a] + data_bound.spread[b]);
     const bool ordered = !std::isnan(values[a]) && !std::isnan(values[b]);
     if (picked[b] || (ordered && distance(values[a], values[b]) > allowed)) return false;
     picked[b] = true;

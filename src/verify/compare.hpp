@@ -22,12 +22,12 @@ struct Tolerance {
 };
 
 /// How far a tensor of the original moves when only its rounding changes.
-struct Envelope {
+struct NoiseBound {
   /// For each element; empty before the first `widen`.
   std::vector<double> spread;
   bool shape_changes = false;
 
-  void widen(const Tensor& expected, const Tensor& disturbed);
+  void widen(const Tensor& expected, const Tensor& perturbed);
 };
 
 struct Difference {
@@ -39,14 +39,16 @@ struct Difference {
   bool same_bits = false;
 };
 
+/// The same type, shape and bits. Weights are read a piece at a time.
+bool same_elements(const Tensor& a, const Tensor& b);
+
 Difference compare(const Tensor& expected, const Tensor& actual, const Tolerance& tolerance);
-/// Whether `envelope` accounts for the difference.
-bool within_envelope(const Tensor& expected, const Tensor& actual, const Tolerance& tolerance,
-                     const Envelope& envelope);
+/// Whether `bound` accounts for the difference.
+bool within_noise(const Tensor& expected, const Tensor& actual, const Tolerance& tolerance, const NoiseBound& bound);
 
 /// Whether two sets of indices along an axis of `data` pick equal elements, and none twice.
 bool picks_ties(const Tensor& data, int64_t axis, const Tensor& expected, const Tensor& actual,
-                const Tolerance& tolerance, const Envelope& data_envelope);
+                const Tolerance& tolerance, const NoiseBound& data_bound);
 
 /// Whether some finite elements differ clearly from others.
 bool has_contrast(const Tensor& tensor, const Tolerance& tolerance);

@@ -6,7 +6,6 @@
 #include <cmath>
 #include <utility>
 
-#include "base/progress.hpp"
 #include "base/text.hpp"
 
 namespace onnxfit::verification {
@@ -27,15 +26,15 @@ Strings parts_of(const Value& output, const NamedTensors& results) {
 
 std::string names_text(const std::set<std::string>& names) { return quoted_list(Strings(names.begin(), names.end())); }
 
-std::string fault_summary(const Finding& finding) {
-  const Verification::Blame& blame = *finding.blame;
+std::string fault_summary(const Diagnosis& diagnosis) {
+  const Verification::Blame& blame = *diagnosis.blame;
   std::string text;
-  if (finding.wrong_outputs.contains(blame.tensor)) {
-    text = fmt::format("the output {} {}", in_quotes(blame.tensor), finding.wrong_outputs.at(blame.tensor));
-  } else if (finding.wrong_outputs.empty()) {
-    text = fmt::format("the tensor {} {}", in_quotes(blame.tensor), finding.first_difference);
+  if (diagnosis.wrong_outputs.contains(blame.tensor)) {
+    text = fmt::format("the output {} {}", in_quotes(blame.tensor), diagnosis.wrong_outputs.at(blame.tensor));
+  } else if (diagnosis.wrong_outputs.empty()) {
+    text = fmt::format("the tensor {} {}", in_quotes(blame.tensor), diagnosis.first_difference);
   } else {
-    const auto& [name, how] = *finding.wrong_outputs.begin();
+    const auto& [name, how] = *diagnosis.wrong_outputs.begin();
     text = fmt::format("the output {} {}; the first tensor that differs is {}", in_quotes(name), how,
                        in_quotes(blame.tensor));
   }
@@ -45,10 +44,10 @@ std::string fault_summary(const Finding& finding) {
 
 }  // namespace
 
-Evidence::Evidence(const Pairing& pairing) : pairing_(pairing) {
-  result_.notes = pairing.notes;
+Evidence::Evidence(const ModelPair& pair) : pair_(pair) {
+  result_.notes = pair.notes;
   std::set<std::string> seen;
-  for (const Value* output : pairing.pinned.graph->outputs()) {
+  for (const Value* output : pair.pinned.graph->outputs()) {
     if (seen.insert(output->name).second) result_.outputs.push_back({output->name});
   }
 }
@@ -67,64 +66,76 @@ Verification::Output& Evidence::output_of(const std::string& part) {
   return found != result_.outputs.end() ? *found : output_of(part.substr(0, part.rfind('.')));
 }
 
-void Evidence::add(const Sample& sample, const NamedTensors& expected, const NamedTensors& actual,
-                   const Strings& watched, int threads) {
-  const Survey& survey = *sample.survey;
+std::optional<size_t> Evidence::add(const Sample& sample, const NamedTensors& expected, const NamedTensors& actual,
+                                    const Strings& watched, bool is_short_of_time) {
+  const Reference& reference = *sample.reference;
+  const bool is_extreme = sample.kind == Sample::Kind::extreme;
   std::map<std::string, Difference> differences;
-  for (const Value* output : pairing_.pinned.graph->outputs()) {
-    const bool comparable = pairing_.is_comparable(survey, output->name);
+  for (const Value* output : pair_.pinned.graph->outputs()) {
+    if (!sample.counts(output->name)) continue;
+    const bool comparable = pair_.is_comparable(reference, output->name);
     if (!comparable) random_outputs_.insert(output->name);
     for (const std::string& part : parts_of(*output, expected)) {
       const Tensor& want = expected.at(part);
       const Tensor got = actual.contains(part) ? actual.at(part) : Tensor();
       if (!comparable && want.dtype() == got.dtype() && want.dims() == got.dims()) continue;
-      differences[part] = compare(want, got, pairing_.tolerance(survey, output->name, true, sample.stress));
-      observe(output->name, want, survey.traits(output->name));
+      differences[part] = compare(want, got, pair_.tolerance(reference, output->name, true, is_extreme));
+      observe(output->name, want, reference.traits(output->name));
     }
   }
   bool suspect = std::ranges::any_of(differences, [](const auto& entry) { return !entry.second.matches; });
   for (const std::string& name : watched) {
     const Tensor& want = expected.at(name);
     const Tensor& got = actual.at(name);
-    if (differences.contains(name) || want.dtype() != got.dtype() || want.dims() != got.dims()) continue;
-    if (compare(want, got, pairing_.tolerance(survey, name, false, sample.stress)).matches) {
+    if (differences.contains(name) || !sample.counts(name) || want.dtype() != got.dtype() || want.dims() != got.dims())
+      continue;
+    if (compare(want, got, pair_.tolerance(reference, name, false, is_extreme)).matches) {
       matching_inner_.insert(name);
-    } else if (pairing_.inner_tensors_decide()) {
+    } else if (pair_.inner_tensors_decide()) {
       suspect = true;
     } else if (doubtful_inner_.empty()) {
       doubtful_inner_ = name;
+      suspect = suspect || watched.size() >= fewest_telling_steps;
     }
   }
 
-  Finding finding;
+  Diagnosis diagnosis;
   if (suspect) {
-    report_progress("looking into a difference");
     Strings outputs;
     for (const auto& entry : differences) outputs.push_back(entry.first);
-    finding = inquire(pairing_, sample, outputs, threads);
-    ++inquiries_;
+    // Once the verdict is in doubt, only a fault can change it.
+    diagnosis = diagnose(pair_, sample, outputs, expected, actual, is_short_of_time && !unstable_outputs_.empty());
   }
-  if (finding.verdict != Finding::Verdict::void_sample) record(finding, differences);
+  if (diagnosis.is_unrepeatable) return std::nullopt;
+  record(sample, diagnosis, differences);
+  return diagnosis.runs;
 }
 
-void Evidence::record(const Finding& finding, const std::map<std::string, Difference>& differences) {
+void Evidence::record(const Sample& sample, const Diagnosis& diagnosis,
+                      const std::map<std::string, Difference>& differences) {
   ++result_.samples;
-  steps_ = std::max(steps_, finding.steps);
+  steps_ = std::max(steps_, diagnosis.steps);
+  bool is_fragile = false;
   for (const auto& [part, difference] : differences) {
     Verification::Output& output = output_of(part);
-    const bool wrong = finding.wrong_outputs.contains(part);
-    if (wrong) output.matches = false;
     same_bits_ = same_bits_ && difference.same_bits;
-    if (wrong || std::isfinite(difference.error)) output.error = std::max(output.error, difference.error);
-    if (!difference.matches && !wrong) amplified_outputs_.insert(output.name);
+    if (diagnosis.wrong_outputs.contains(part)) {
+      output.matches = false;
+    } else if (!difference.matches) {
+      amplified_outputs_.insert(output.name);
+      if (diagnosis.tied_outputs.contains(part)) continue;
+      if (difference.error > gross_error && sample.kind != Sample::Kind::typical) {
+        is_fragile = true;
+        fragile_outputs_.insert(output.name);
+        continue;
+      }
+      if (difference.error > gross_error) unstable_outputs_.insert(output.name);
+    }
+    output.error = std::max(output.error, output.matches && std::isinf(difference.error) ? 1 : difference.error);
   }
-  result_.blame = finding.blame;
-  if (finding.verdict == Finding::Verdict::fault) close(Status::differs, fault_summary(finding));
-  if (finding.verdict == Finding::Verdict::runtime_departs) {
-    close(Status::not_verified,
-          fmt::format("{}, but ONNX Runtime is known to depart from the specification there, which onnxfit follows",
-                      fault_summary(finding)));
-  }
+  fragile_samples_ += is_fragile ? 1 : 0;
+  result_.blame = diagnosis.blame;
+  if (diagnosis.blame) close(Status::differs, fault_summary(diagnosis));
 }
 
 void Evidence::observe(const std::string& name, const Tensor& expected, const Traits& traits) {
@@ -151,28 +162,32 @@ Strings Evidence::idle_outputs() const {
   return idle;
 }
 
-Verification Evidence::conclude(std::string_view data) {
-  result_.inner_tensors = std::max(matching_inner_.size(), steps_);
-  if (result_.samples == 0) result_.outputs.clear();
-  if (is_closed()) return result_;
-
+/// Why results without a fault still prove too little; empty if they do not.
+std::string Evidence::doubt(std::string_view data) const {
+  if (!unstable_outputs_.empty()) {
+    return fmt::format(
+        "{} is off by {:.1e}, but so is the original when only its rounding changes; {}", names_text(unstable_outputs_),
+        largest_error(result_),
+        steps_ > 0 ? fmt::format("each of {} matches when it gets the original's inputs", count_of(steps_, "step"))
+                   : "a fault of that size would go unseen");
+  }
+  if (result_.inner_tensors > 0 && doubtful_inner_.empty()) return "";
+  if (random_outputs_.size() == result_.outputs.size()) {
+    return "every output is random, so only shapes and types were compared";
+  }
   const Strings idle = idle_outputs();
-  const std::string idle_text = fmt::format("{} hardly reacted to the {}", quoted_list(idle), data);
-  const bool inner_vouch = result_.inner_tensors > 0 && doubtful_inner_.empty();
-  if (random_outputs_.size() == result_.outputs.size() && !inner_vouch) {
-    close(Status::not_verified, "every output is random, so only shapes and types were compared");
-    return result_;
-  }
-  if (!idle.empty() && idle.size() == activity_.size() && !inner_vouch) {
-    const std::string doubt =
-        doubtful_inner_.empty() ? "" : fmt::format(", and the inner tensor {} differs", in_quotes(doubtful_inner_));
-    close(Status::not_verified,
-          fmt::format("the outputs agree, but that proves little: {}{}; give a real sample with --input", idle_text,
-                      doubt));
-    return result_;
-  }
+  if (idle.empty() || idle.size() < activity_.size()) return "";
+  const std::string inner =
+      doubtful_inner_.empty() ? "" : fmt::format(", and the inner tensor {} differs", in_quotes(doubtful_inner_));
+  return fmt::format(
+      "the outputs agree, but that proves little: {} hardly reacted to the {}{}; give a real sample with --input",
+      quoted_list(idle), data, inner);
+}
 
-  if (!idle.empty()) note(idle_text + "; a real sample (--input) would prove more");
+void Evidence::add_notes(std::string_view data) {
+  if (const Strings idle = idle_outputs(); !idle.empty()) {
+    note(fmt::format("{} hardly reacted to the {}; a real sample (--input) would prove more", quoted_list(idle), data));
+  }
   if (!random_outputs_.empty())
     note(names_text(random_outputs_) + " is random, so only its shape and type were compared");
   if (!amplified_outputs_.empty()) {
@@ -181,14 +196,37 @@ Verification Evidence::conclude(std::string_view data) {
         names_text(amplified_outputs_),
         steps_ > 0 ? "each step matches when it gets the original's inputs" : "a fault of that size would go unseen"));
   }
-  double worst = 0;
-  for (const auto& output : result_.outputs) worst = std::max(worst, output.error);
+  if (fragile_samples_ > 0) {
+    note(fmt::format("on {} of unusual data, rounding alone decides {} in the original, so no error is given for it",
+                     count_of(fragile_samples_, "sample"), names_text(fragile_outputs_)));
+  }
+  if (!doubtful_inner_.empty() && steps_ == 0 && !pair_.options.names_correspond) {
+    note(fmt::format("the inner tensor {} differs, but its name may mean something else", in_quotes(doubtful_inner_)));
+  }
+}
+
+Verification Evidence::conclude(std::string_view data) {
+  result_.inner_tensors = std::max(matching_inner_.size(), steps_);
+  if (result_.samples == 0) result_.outputs.clear();
+  if (is_closed()) return result_;
+  if (std::string reason = doubt(data); !reason.empty()) {
+    close(Status::not_verified, std::move(reason));
+    return result_;
+  }
+  add_notes(data);
+  const double worst = largest_error(result_);
   const std::string error = worst > 0 ? fmt::format("largest error {:.1e}", worst) : "within rounding";
   const std::string inner = result_.inner_tensors > 0 ? " and " + count_of(result_.inner_tensors, "inner tensor") : "";
   close(Status::matches, fmt::format("{}{} {} on {} of {} ({})", count_of(result_.outputs.size(), "output"), inner,
                                      result_.outputs.size() + result_.inner_tensors == 1 ? "matches" : "match",
                                      count_of(result_.samples, "sample"), data, same_bits_ ? "same bits" : error));
   return result_;
+}
+
+double largest_error(const Verification& verification) {
+  double largest = 0;
+  for (const Verification::Output& output : verification.outputs) largest = std::max(largest, output.error);
+  return largest;
 }
 
 }  // namespace onnxfit::verification

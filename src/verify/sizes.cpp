@@ -25,7 +25,6 @@ struct Recipe {
 };
 
 std::vector<Recipe> recipes(SizeKind kind, bool is_image) {
-  if (kind == SizeKind::least) return {{1, 1}};
   const bool usual = kind == SizeKind::usual;
   const int64_t batch = usual ? 1 : is_image ? 2 : 3;
   const Recipe first =

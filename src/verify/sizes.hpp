@@ -16,8 +16,6 @@ enum class SizeKind : uint8_t {
   usual,
   /// A batch of odd sizes, unlike each other, to expose a size that was assumed or mixed up.
   odd,
-  /// Ones, which broadcast.
-  least,
 };
 
 /// Shapes to try for a graph's inputs, the most telling first. A file seldom says which sizes its

@@ -3,12 +3,15 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <limits>
 #include <unordered_set>
 
 #include "base/text.hpp"
 #include "graph/elements.hpp"
 #include "graph/op_traits.hpp"
+#include "graph/schema.hpp"
 #include "runtime/session.hpp"
 
 namespace onnxfit::verification {
@@ -49,6 +52,12 @@ struct Demands {
   /// It is a size or a count: at least 1, and small.
   std::optional<int64_t> count_bound;
   bool divides = false;
+  /// An operator that ONNX does not define reads it, and may trust it.
+  bool is_trusted = false;
+  /// It is summed into lengths.
+  bool is_mask = false;
+  /// It must give the one length that the cache and the new tokens have together: less one, or as it is.
+  std::optional<int64_t> exact_length;
   /// Constants that it is compared with.
   std::vector<double> special;
 };
@@ -107,6 +116,11 @@ std::optional<int64_t> count_bound(const Node& node, size_t slot) {
   return counts ? std::optional<int64_t>(4) : std::nullopt;
 }
 
+std::optional<int64_t> exact_length(const Node& node, size_t slot) {
+  if (node.op != "com.microsoft:GroupQueryAttention" || (slot != 5 && slot != 6)) return std::nullopt;
+  return length_of(node.input(0), 1).value_or(1) + length_of(node.input(3), 2).value_or(0) - (slot == 5 ? 1 : 0);
+}
+
 void tighten(std::optional<int64_t>& bound, std::optional<int64_t> other) {
   if (other) bound = std::max<int64_t>(1, std::min(bound.value_or(*other), *other));
 }
@@ -124,7 +138,14 @@ Demands demands_on(const Value& input) {
       tighten(demands.index_bound, index_bound(*node, slot));
       tighten(demands.count_bound, count_bound(*node, slot));
       demands.only_gathered &= slot == 1 && node->is_any("Gather GatherElements GatherND");
-      demands.divides |= slot == 1 && node->is_any("Div Mod") && is_integer(value.dtype());
+      demands.divides |= slot == 1 && node->is_any("Div Mod");
+      demands.is_trusted |= !domain_of(node->op).empty() && !newest_schema(node->op);
+      if (const std::optional<int64_t> length = exact_length(*node, slot)) demands.exact_length = length;
+      if (slot == 0 && node->is_any("ReduceSum CumSum") && is_integer(input.dtype())) {
+        const Demands on_sum = demands_on(*node->output());
+        demands.is_mask |= on_sum.count_bound || on_sum.index_bound || on_sum.is_trusted;
+        if (on_sum.exact_length) demands.exact_length = on_sum.exact_length;
+      }
       if (node->op == "Equal" && node->input(1 - slot)->scalar())
         demands.special.push_back(*node->input(1 - slot)->scalar());
 
@@ -154,11 +175,18 @@ double draw_real(Random& random, Distribution distribution, DType dtype) {
       return random.bell() * (dtype == DType::float16 ? 3e-2 : 1e-3);
     case Distribution::steps:
       return random.between(-8, 8) / 2;
+    case Distribution::far_below:
+      return -(dtype == DType::float16 ? 6 : 30) * (1 + random.uniform());
+    case Distribution::non_finite: {
+      constexpr double infinity = std::numeric_limits<double>::infinity();
+      const std::array values{std::nan(""), infinity, -infinity, random.bell(), random.bell()};
+      return values.at(random.bits() % values.size());
+    }
   }
   return 0;
 }
 
-/// An integer without a known use may be a mask, so only stress data leaves 0 and 1.
+/// An integer without a known use may be a mask, so only extreme data leaves 0 and 1.
 std::pair<double, double> integer_range(const Demands& demands, Distribution distribution, DType dtype) {
   if (demands.count_bound && !demands.index_bound) return {1, *demands.count_bound};
   if (demands.index_bound) {
@@ -167,8 +195,9 @@ std::pair<double, double> integer_range(const Demands& demands, Distribution dis
   }
   if (bit_width(dtype) == 8) return {demands.divides ? 1 : lowest_value(dtype), highest_value(dtype)};
   if (demands.divides) return {1, 9};
+  if (demands.is_trusted) return {0, 1};
   if (distribution == Distribution::large) return {-1000, 1000};
-  return is_stress(distribution) ? std::pair(-8.0, 8.0) : std::pair(0.0, 1.0);
+  return is_extreme(distribution) ? std::pair(-8.0, 8.0) : std::pair(0.0, 1.0);
 }
 
 template <typename Next>
@@ -184,17 +213,51 @@ Tensor filled(DType dtype, const Ints& dims, const Next& next) {
   return {dtype, dims, Bytes::owning(std::move(bytes))};
 }
 
-Tensor numbers(DType dtype, const Ints& dims, const Demands& demands, const Draw& draw, Random& random) {
-  if (is_float(dtype) && !demands.index_bound && !demands.count_bound) {
-    return filled(dtype, dims, [&] { return draw_real(random, draw.distribution, dtype); });
+/// Moves a number that lies outside into the range.
+double inside(const Range& range, double number, Random& random) {
+  if (number < range.low || number > range.high) {
+    const bool is_narrow = range.high - range.low <= 1e4;
+    if (is_narrow) number = range.low + (random.uniform() * (range.high - range.low));
+    number = number < range.low    ? range.low + std::abs(number)
+             : number > range.high ? range.high - std::abs(number)
+                                   : number;
   }
-  if (draw.plain_integer) return filled(dtype, dims, [&] { return *draw.plain_integer; });
+  return std::clamp(range.whole ? std::round(number) : number, range.low, range.high);
+}
+
+/// Each row has ones, then zeros.
+Tensor mask(DType dtype, const Ints& dims, bool is_full, Random& random) {
+  const int64_t width = dims.empty() ? 1 : dims.back();
+  int64_t position = 0;
+  double length = 0;
+  return filled(dtype, dims, [&] {
+    if (position % width == 0)
+      length = is_full ? static_cast<double>(width) : random.between(1, static_cast<double>(width));
+    return static_cast<double>(position++ % width) < length ? 1.0 : 0.0;
+  });
+}
+
+Tensor numbers(const Value& input, const Ints& dims, const Demands& demands, const Draw& draw, Random& random) {
+  const DType dtype = input.dtype();
+  if (is_float(dtype) && !demands.index_bound && !demands.count_bound) {
+    // A single divisor is a speed or a temperature, and a small one may ask for vast tensors.
+    const bool is_rate = demands.divides && element_count(dims) == 1 && !is_extreme(draw.distribution);
+    return filled(dtype, dims, [&] {
+      return inside(input.range, is_rate ? 0.5 + random.uniform() : draw_real(random, draw.distribution, dtype),
+                    random);
+    });
+  }
+  if (demands.is_mask) return mask(dtype, dims, demands.exact_length || draw.plain_integer, random);
+  if (demands.exact_length) return filled(dtype, dims, [&] { return static_cast<double>(*demands.exact_length); });
+  if (draw.plain_integer) return filled(dtype, dims, [&] { return inside(input.range, *draw.plain_integer, random); });
   const auto [low, high] = integer_range(demands, draw.distribution, dtype);
-  return filled(
-      dtype, dims, [&, least = std::max(low, lowest_value(dtype)), most = std::min(high, highest_value(dtype))] {
-        const bool special = !demands.special.empty() && !demands.index_bound && random.bits() % 2 == 0;
-        return special ? demands.special[random.bits() % demands.special.size()] : random.between(least, most);
-      });
+  return filled(dtype, dims,
+                [&, least = std::max(low, lowest_value(dtype)), most = std::min(high, highest_value(dtype))] {
+                  const bool special = !demands.special.empty() && !demands.index_bound && random.bits() % 2 == 0;
+                  const double number =
+                      special ? demands.special[random.bits() % demands.special.size()] : random.between(least, most);
+                  return inside(input.range, number, random);
+                });
 }
 
 /// The words that the model knows, and one that it does not.
@@ -213,7 +276,7 @@ Tensor words(const Graph& graph, const Ints& dims, Random& random) {
 
 }  // namespace
 
-NamedTensors make_sample(const Graph& graph, const Survey& survey, const InputShapes& shapes, NamedTensors given,
+NamedTensors make_sample(const Graph& graph, const Reference& reference, const InputShapes& shapes, NamedTensors given,
                          const Draw& draw) {
   Random random(Random(draw.seed).bits());
   unsigned switches = 0;
@@ -221,7 +284,7 @@ NamedTensors make_sample(const Graph& graph, const Survey& survey, const InputSh
     if (given.contains(input->name)) continue;
     const Ints& dims = shapes.at(input->name);
     const DType dtype = input->dtype();
-    const Value* inferred = survey.find(input->name);
+    const Value* inferred = reference.find(input->name);
     const Demands demands = inferred ? demands_on(*inferred) : Demands();
     Tensor& data = given[input->name];
     if (dtype == DType::string) {
@@ -236,7 +299,7 @@ NamedTensors make_sample(const Graph& graph, const Survey& survey, const InputSh
                !draw.plain_integer) {
       data = Tensor::scalar(dtype, demands.special[draw.seed % 8]).reshaped(dims);
     } else {
-      data = numbers(dtype, dims, demands, draw, random);
+      data = numbers(*input, dims, demands, draw, random);
     }
   }
   return given;

@@ -3,8 +3,8 @@
 #include <cstdint>
 
 #include "formats/arrays.hpp"
+#include "verify/reference.hpp"
 #include "verify/sizes.hpp"
-#include "verify/survey.hpp"
 
 namespace onnxfit::verification {
 
@@ -19,10 +19,14 @@ enum class Distribution : uint8_t {
   /// Multiples of a half: zeros, ties and thresholds.
   steps,
   negative,
+  /// Under any threshold, so that nothing is selected.
+  far_below,
+  /// Normal, with NaN and infinities among them.
+  non_finite,
 };
 
 /// Such data may lie outside of what the original is good for.
-inline bool is_stress(Distribution distribution) { return distribution > Distribution::positive; }
+inline bool is_extreme(Distribution distribution) { return distribution > Distribution::positive; }
 
 struct Draw {
   Distribution distribution = Distribution::normal;
@@ -31,9 +35,10 @@ struct Draw {
   std::optional<int> plain_integer;
 };
 
-/// `given`, with seeded data for the graph's other inputs. Integers suit what they index or count.
+/// `given`, with seeded data for the graph's other inputs. Integers suit what they index or count, and all
+/// numbers lie in their input's `range`.
 /// Throws `Unsupported` for a type that has no such data.
-NamedTensors make_sample(const Graph& graph, const Survey& survey, const InputShapes& shapes, NamedTensors given,
+NamedTensors make_sample(const Graph& graph, const Reference& reference, const InputShapes& shapes, NamedTensors given,
                          const Draw& draw);
 
 }  // namespace onnxfit::verification

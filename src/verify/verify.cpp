@@ -1,294 +1,131 @@
 #include "verify/verify.hpp"
 
 #include <algorithm>
-#include <array>
-#include <map>
-#include <thread>
 #include <utility>
 
 #include "base/fail.hpp"
-#include "base/limits.hpp"
 #include "base/progress.hpp"
 #include "base/text.hpp"
-#include "formats/onnx_library.hpp"
-#include "verify/evidence.hpp"
-#include "verify/samples.hpp"
-#include "verify/test_data.hpp"
+#include "verify/comparison.hpp"
+#include "verify/regions.hpp"
 
 namespace onnxfit {
 namespace verification {
 namespace {
 
 using Status = Verification::Status;
-using enum Distribution;
 
-/// The samples in the order of their worth. A heavy model gets only the first few.
-constexpr std::array<std::pair<Distribution, SizeKind>, 12> programme{{{normal, SizeKind::usual},
-                                                                       {large, SizeKind::odd},
-                                                                       {positive, SizeKind::usual},
-                                                                       {steps, SizeKind::odd},
-                                                                       {tiny, SizeKind::usual},
-                                                                       {normal, SizeKind::least},
-                                                                       {normal, SizeKind::odd},
-                                                                       {negative, SizeKind::usual},
-                                                                       {large, SizeKind::usual},
-                                                                       {steps, SizeKind::usual},
-                                                                       {positive, SizeKind::odd},
-                                                                       {normal, SizeKind::usual}}};
-constexpr size_t fewest_samples = 2;
-/// In multiply-adds: about a tenth of a second on one core.
-constexpr double work_budget = 2e9;
-constexpr double runs_per_inquiry = 8;
-constexpr double watched_bytes = 48 << 20;
-/// Sizes to try for variety, once the original has accepted some.
-constexpr size_t most_other_sizes = 7;
-/// Passes over all sizes, each with other data, for an original that accepts none.
-constexpr int most_searches = 3;
+/// Each loads both sides again.
+constexpr size_t most_forced_branches = 16;
+constexpr size_t most_named_branches = 3;
 
-/// The message of a failure, which must be one that a model can cause.
-std::string cause_of(const std::exception_ptr& failure, bool* unsupported = nullptr) {
-  try {
-    std::rethrow_exception(failure);
-  } catch (const LimitError&) {
-    throw;
-  } catch (const Error& error) {
-    if (unsupported) *unsupported = dynamic_cast<const Unsupported*>(&error) != nullptr;
-    return error.what();
+std::string branches_text(const Model& model, const Branches& branches) {
+  Strings texts;
+  for (const Branch& branch : branches) {
+    if (texts.size() < most_named_branches) texts.push_back(branch_text(model, branch));
   }
+  if (branches.size() > texts.size()) texts.push_back(fmt::format("{} more", branches.size() - texts.size()));
+  return join(texts, ", or ");
 }
 
-std::string checker_complaint(const Model& model) {
-  try {
-    libonnx::check(model);
-    return "";
-  } catch (const Error& error) {
-    return error.what();
+/// Leads both sides into each branch that no sample took, and names those that remain in `missed`.
+Verification with_all_branches(const ModelPair& pair, Comparison& whole, Branches& missed) {
+  Verification result = whole.verdict();
+  if (result.status == Status::differs || !whole.obstacle().empty()) return result;
+  missed = whole.missed_branches();
+  VerifyOptions options = pair.options;
+  options.samples.clear();
+  size_t attempts = 0;
+  for (const Branch& branch : whole.missed_branches()) {
+    if (!missed.contains(branch) || ++attempts > most_forced_branches) continue;
+    const std::optional<ForcedBranch> forced = force_branch(pair, whole.reference(), branch);
+    if (!forced) continue;
+    Models stages;
+    for (const Model& stage : forced->stages) stages.push_back(&stage);
+    const ModelPair forced_pair(forced->original, stages, options);
+    Comparison part(forced_pair, Comparison::Extent::part);
+    Verification found = part.verdict();
+    if (found.status == Status::differs) {
+      found.summary = fmt::format("in {}, {}", branch_text(pair.pinned, branch), found.summary);
+      return found;
+    }
+    if (found.status != Status::matches) continue;
+    std::erase_if(missed, [&](const Branch& each) { return part.taken_branches().contains(each); });
+    result.samples += found.samples;
   }
+  if (const size_t count = whole.missed_branches().size() - missed.size(); count > 0) {
+    result.summary += fmt::format(", and in {} of If that had to be forced",
+                                  count == 1 ? "1 branch" : fmt::format("{} branches", count));
+  }
+  if (!missed.empty()) result.summary += ", but no sample took " + branches_text(pair.pinned, missed);
+  return result;
 }
 
-class Verifier {
- public:
-  Verifier(const Model& original, const Models& stages, const VerifyOptions& options)
-      : original_(original), pairing_(original, stages, options), evidence_(pairing_), graph_(*pairing_.pinned.graph) {}
+/// For a model that cannot be run whole.
+Verification by_regions(const ModelPair& pair, const Comparison& whole, Verification result) {
+  const auto too_large = [](const std::string& cause) {
+    return LimitError(cause + "; pin smaller sizes, or use --no-verify");
+  };
+  const std::optional<std::vector<Region>> regions = rewritten_regions(pair);
+  if (whole.lacks_memory() && !regions) throw too_large(whole.obstacle());
+  if (regions && regions->empty()) result.summary += "; no node was rewritten";
+  if (!regions || regions->empty()) return result;
 
-  Verification run() {
-    if (!pairing_.mismatch.empty()) evidence_.close(Status::differs, pairing_.mismatch);
-    given_ = split_samples(graph_, pairing_.options.samples);
-    const bool all_given = !given_.empty() && given_.front().size() == graph_.inputs().size();
-    general_ = Survey::of(pairing_.pinned).value_or(Survey());
-    const size_t most = all_given || graph_.inputs().empty() ? 1 : programme.size();
-    try {
-      for (size_t index = 0; index < std::max(most, given_.size()) && wants_more(index); ++index) take_sample(index);
-    } catch (const Unsupported& error) {
-      evidence_.close(Status::not_verified, error.what());
+  const VerifyOptions options{.tolerance = pair.options.tolerance,
+                              .approximate = pair.options.approximate,
+                              .names_correspond = pair.options.names_correspond};
+  size_t matching = 0;
+  double error = 0;
+  std::string first_doubt;
+  for (const Region& region : *regions) {
+    const std::string name = region.original.graph->outputs().front()->name;
+    report_progress(fmt::format("verifying region {} of {}", &region - regions->data() + 1, regions->size()));
+    const ModelPair region_pair(region.original, {&region.fitted}, options);
+    Comparison part(region_pair, Comparison::Extent::part);
+    Branches missed;
+    const Verification found = with_all_branches(region_pair, part, missed);
+    if (part.lacks_memory()) throw too_large(part.obstacle());
+    if (found.status == Status::differs && (options.names_correspond || region.is_binding)) {
+      Strings inputs;
+      for (const Value* input : region.original.graph->inputs()) inputs.push_back(input->name);
+      return {.status = Status::differs,
+              .summary = fmt::format("the region that gives {} was run alone, and {}", in_quotes(name), found.summary),
+              .samples = found.samples,
+              .blame = pair.blame(name, inputs)};
     }
-    if (!evidence_.is_closed() && evidence_.samples() == 0) {
-      if (all_given) fail("the original does not run on the sample: {}", refusal_);
-      const std::string cause = refusal_.empty() ? "" : " (" + refusal_ + ")";
-      evidence_.close(Status::not_verified,
-                      "the original runs on none of the seeded data; give a sample with --input" + cause);
-    }
-    return evidence_.conclude(all_given ? "given data" : given_.empty() ? "seeded data" : "given and seeded data");
-  }
-
- private:
-  [[nodiscard]] bool wants_more(size_t index) const {
-    if (evidence_.is_closed() || endless_ || (accepted_.empty() && searches_ > most_searches)) return false;
-    if (index < given_.size() || evidence_.samples() < fewest_samples) return true;
-    // More data is the only hope for an output that has not reacted yet.
-    return work_ < (evidence_.has_idle_output() ? 2 : 1) * work_budget;
-  }
-
-  void take_sample(size_t index) {
-    report_progress(fmt::format("verifying sample {}", index + 1));
-    const auto [distribution, kind] = programme[index % programme.size()];
-    // Approximate rules, and rules that rest on observed ranges, promise nothing for extreme data.
-    const bool tame = is_stress(distribution) && (pairing_.options.approximate || !given_.empty());
-    const Draw draw{tame ? normal : distribution, index};
-    const NamedTensors given = given_.empty() ? NamedTensors() : given_[index % given_.size()];
-
-    if (const auto known = accepted_.find(kind); known != accepted_.end() && given_.size() <= 1) {
-      try_shapes(known->second, given, draw);
-      return;
-    }
-    std::vector<InputShapes> candidates = candidate_shapes(graph_, *general_.lifted().graph, given, kind);
-    if (const auto usual = accepted_.find(SizeKind::usual); usual != accepted_.end() && given_.size() <= 1) {
-      candidates.resize(std::min(candidates.size(), most_other_sizes));
-      candidates.push_back(usual->second);
-    } else {
-      ++searches_;
-    }
-    for (const InputShapes& shapes : candidates) {
-      if (!wants_more(index)) return;
-      if (!try_shapes(shapes, given, draw)) continue;
-      accepted_[kind] = shapes;
-      return;
+    if (found.status == Status::matches && missed.empty()) {
+      ++matching;
+      result.samples += found.samples;
+      error = std::max(error, largest_error(found));
+    } else if (first_doubt.empty()) {
+      first_doubt = fmt::format("for the one that gives {}, {}", in_quotes(name), found.summary);
     }
   }
-
-  /// Null if inference shows that the original cannot work at these sizes.
-  const Survey* survey_at(const InputShapes& shapes, const NamedTensors& given) {
-    const auto is_static = [](const Value* input) { return input->dims().has_value(); };
-    if (!general_.lifted().canonical || std::ranges::all_of(graph_.inputs(), is_static)) return &general_;
-    auto found = surveys_.find(shapes);
-    if (found == surveys_.end())
-      found = surveys_.emplace(shapes, Survey::of(pairing_.pinned, {.shapes = shapes})).first;
-    if (found->second) return &*found->second;
-    return given.size() == shapes.size() ? &general_ : nullptr;
+  result.inner_tensors = matching;
+  if (!first_doubt.empty()) {
+    result.summary += fmt::format("; run alone, {} of {} match, but {}", matching,
+                                  count_of(regions->size(), "rewritten region"), first_doubt);
+    return result;
   }
-
-  /// Whether the original took the sample.
-  bool try_shapes(const InputShapes& shapes, const NamedTensors& given, Draw draw) {
-    const Survey* survey = survey_at(shapes, given);
-    if (!survey || !fits_in_memory(*survey, shapes)) return false;
-    const auto is_seeded_integer = [&](const Value* input) {
-      return is_integer(input->dtype()) && !given.contains(input->name);
-    };
-    const int attempts = std::ranges::any_of(graph_.inputs(), is_seeded_integer) ? 3 : 1;
-    for (int attempt = 0; attempt < attempts && !evidence_.is_closed() && !endless_; ++attempt) {
-      if (attempt > 0) draw.plain_integer = 2 - attempt;
-      Sample sample{make_sample(graph_, *survey, shapes, given, draw), survey, is_stress(draw.distribution)};
-      sample.feeds.insert(pairing_.pinned_values.begin(), pairing_.pinned_values.end());
-      if ((chains_[0] || load(*survey)) && run_sample(sample)) return true;
-    }
-    return false;
-  }
-
-  /// Throws if the sizes are not ours to choose.
-  [[nodiscard]] bool fits_in_memory(const Survey& survey, const InputShapes& shapes) const {
-    double inputs = 0;
-    for (const auto& [name, dims] : shapes) {
-      double bytes = sizeof(float);
-      for (const int64_t size : dims) bytes *= static_cast<double>(size);
-      inputs += bytes;
-    }
-    const double needed = 2 * std::max(survey.lifted().canonical ? survey.peak_bytes() : inputs, general_.peak_bytes());
-    const auto limit = static_cast<double>(limits::verification_bytes);
-    // Sizes that were only guessed are not worth a large part of the memory.
-    const bool guessed = &survey != &general_ && survey.peak_bytes() > 4 * general_.peak_bytes() && given_.empty();
-    if (guessed) return needed <= limit / 4;
-    if (needed <= limit) return true;
-    throw LimitError(
-        fmt::format("verifying one sample would take {:.3g} GB, over the limit of {} GB on verification memory; "
-                    "pin smaller sizes, or use --no-verify",
-                    needed / (1U << 30U), limits::verification_bytes >> 30U));
-  }
-
-  bool load(const Survey& survey) {
-    threads_ = survey.work() < work_budget / 20
-                   ? 1
-                   : std::clamp(static_cast<int>(std::thread::hardware_concurrency()) / 2, 1, 4);
-    watched_ = pairing_.shared_tensors(survey, watched_bytes);
-    const Model runnable = pairing_.runnable(survey);
-    const auto failures = side_by_side({[&] { chains_[0] = pairing_.chain({&runnable}, {watched_}, threads_); },
-                                        [&] { chains_[1] = pairing_.chain(pairing_.stages, {watched_}, threads_); }},
-                                       [] {});
-    if (failures[0]) {
-      close_without_original(cause_of(failures[0]));
-    } else if (failures[1]) {
-      close_without_fitted(failures[1], "does not load");
-    } else if (const int opset = std::max(chains_[0]->converted_opset(), chains_[1]->converted_opset())) {
-      evidence_.note(fmt::format(
-          "ONNX Runtime cannot run this opset, so onnxfit converted to opset {} for the comparison", opset));
-    }
-    return !evidence_.is_closed();
-  }
-
-  /// The checker can still tell whether a valid model became an invalid one.
-  void close_without_original(const std::string& cause) {
-    for (const Model* stage : pairing_.stages) {
-      const std::string complaint = checker_complaint(*stage);
-      if (complaint.empty() || !checker_complaint(original_).empty()) continue;
-      evidence_.close(Status::differs, "the fitted model is invalid: " + complaint);
-      return;
-    }
-    evidence_.close(Status::not_verified, fmt::format("the original cannot be run ({})", cause));
-  }
-
-  void close_without_fitted(const std::exception_ptr& failure, std::string_view what) {
-    bool unsupported = false;
-    const std::string cause = cause_of(failure, &unsupported);
-    if (unsupported) {
-      evidence_.close(Status::not_verified, fmt::format("the fitted model cannot be run ({})", cause));
-    } else {
-      evidence_.close(Status::differs, fmt::format("the fitted model {}, while the original does ({})", what, cause));
-    }
-  }
-
-  bool run_sample(const Sample& sample) {
-    NamedTensors expected;
-    NamedTensors actual;
-    bool cancelled = false;
-    const auto cancel = [&] {
-      cancelled = true;
-      for (const auto& chain : chains_) chain->cancel();
-    };
-    const auto failures = side_by_side(
-        {[&] { expected = chains_[0]->run(sample.feeds); }, [&] { actual = chains_[1]->run(sample.feeds); }}, cancel,
-        time_limit(*sample.survey));
-    if (cancelled) {
-      const std::string cause = "a loop did not end on the seeded data";
-      evidence_.note(cause);
-      refusal_ = cause;
-      endless_ = true;
-      return false;
-    }
-    if (failures[0]) {
-      const std::string cause = cause_of(failures[0]);
-      if (refusal_.empty()) refusal_ = cause;
-      if (given_.size() > 1 && given_.front().size() == graph_.inputs().size())
-        fail("the original does not run on a sample: {}", cause);
-      return false;
-    }
-    if (failures[1]) {
-      close_without_fitted(failures[1], "does not run on " + shapes_text(sample));
-      return true;
-    }
-    const size_t inquiries = evidence_.inquiries();
-    evidence_.add(sample, expected, actual, watched_, 2 * threads_);
-    work_ += sample.survey->work() * (evidence_.inquiries() > inquiries ? runs_per_inquiry : 1);
-    return true;
-  }
-
-  /// Seeded data may never meet the condition that ends a loop.
-  [[nodiscard]] std::optional<double> time_limit(const Survey& survey) const {
-    const auto is_loop = [](const Node* node) { return node->op == "Loop"; };
-    if (!given_.empty() || std::ranges::none_of(survey.lifted().graph->all_nodes(), is_loop)) return std::nullopt;
-    return 20 + (survey.work() / 1e7);
-  }
-
-  [[nodiscard]] static std::string shapes_text(const Sample& sample) {
-    Strings shapes;
-    for (const auto& [name, tensor] : sample.feeds) shapes.push_back(printable(name) + list_text(tensor.dims()));
-    return shapes.empty() ? "no inputs" : join(shapes, ", ");
-  }
-
-  const Model& original_;
-  Pairing pairing_;
-  Evidence evidence_;
-  const Graph& graph_;
-  std::vector<NamedTensors> given_;
-
-  /// With dynamic sizes left open, and at each set of sizes.
-  Survey general_;
-  std::map<InputShapes, std::optional<Survey>> surveys_;
-  std::map<SizeKind, InputShapes> accepted_;
-  int searches_ = 0;
-  bool endless_ = false;
-  std::string refusal_;
-
-  /// The original's, and the fitted model's.
-  std::array<std::optional<Chain>, 2> chains_;
-  Strings watched_;
-  int threads_ = 1;
-  double work_ = 0;
-};
+  result.status = Status::matches;
+  result.summary = fmt::format("{} {} when run alone on seeded data (largest error {:.1e}), and no other node changed",
+                               count_of(matching, "rewritten region"), matching == 1 ? "matches" : "match", error);
+  result.notes.push_back("the whole was not compared: " + whole.obstacle());
+  return result;
+}
 
 }  // namespace
 }  // namespace verification
 
 Verification verify(const Model& original, const std::vector<const Model*>& stages, const VerifyOptions& options) {
-  return verification::Verifier(original, stages, options).run();
+  using namespace verification;
+  const auto worker = thread_worker();
+  const std::optional<Model> inlined = with_branches_inlined(original);
+  const ModelPair pair(inlined ? *inlined : original, stages, options);
+  Comparison whole(pair, Comparison::Extent::whole);
+  if (!whole.obstacle().empty()) return by_regions(pair, whole, whole.verdict());
+  Branches missed;
+  return with_all_branches(pair, whole, missed);
 }
 
 }  // namespace onnxfit

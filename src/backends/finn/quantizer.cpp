@@ -12,7 +12,7 @@
 #include "base/text.hpp"
 #include "rewrite/fold.hpp"
 #include "rules/qonnx.hpp"
-#include "runtime/session.hpp"
+#include "runtime/isolated_session.hpp"
 #include "shapes/infer.hpp"
 #include "shapes/qonnx.hpp"
 

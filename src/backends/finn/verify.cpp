@@ -20,7 +20,7 @@
 #include "rewrite/expressions.hpp"
 #include "rules/qonnx.hpp"
 #include "shapes/qonnx.hpp"
-#include "verify/pairing.hpp"
+#include "verify/model_pair.hpp"
 #include "verify/samples.hpp"
 #include "verify/test_data.hpp"
 
@@ -138,17 +138,14 @@ bool is_exact(const Floats& values) {
 
 class Comparer {
  public:
-  explicit Comparer(const Pairing& pairing) : pairing_(&pairing) {
-    Model opened = lift(pairing.pinned);
+  explicit Comparer(const ModelPair& pair) : pair_(&pair) {
+    Model opened = lift(pair.pinned);
     for (const Value* output : opened.graph->outputs()) result_.outputs.push_back({output->name});
-    probes_ = open_quantizers(opened, pairing.stages, pairing.options.approximate);
+    probes_ = open_quantizers(opened, pair.stages, pair.options.approximate);
     Taps taps;
     for (const Probe& probe : probes_) taps.watched.push_back(probe.stream);
-    const auto load_original = [&] { original_.emplace(opened, SessionOptions{.threads = 1}); };
-    const auto load_stages = [&] { stages_ = pairing.chain(pairing.stages, taps, 1); };
-    for (const std::exception_ptr& failure : side_by_side({load_original, load_stages}, [] {})) {
-      if (failure) std::rethrow_exception(failure);
-    }
+    original_.emplace(opened);
+    stages_ = pair.chain(pair.stages, taps, 1);
   }
 
   /// False once something differs.
@@ -167,7 +164,7 @@ class Comparer {
 
   Verification conclude(std::string_view data) && {
     result_.inner_tensors = probes_.size();
-    result_.notes = pairing_->notes;
+    result_.notes = pair_->notes;
     if (result_.status == Status::differs) return std::move(result_);
     result_.status = Status::matches;
     result_.summary = fmt::format("the outputs and the codes of {} match on {} of {}",
@@ -175,7 +172,7 @@ class Comparer {
     if (ties_ > 0) {
       result_.notes.push_back(fmt::format(
           "{} of {} codes took the other side of a boundary, within {}; the original was continued from those", ties_,
-          codes_, pairing_->options.approximate ? "the stated bound" : "float32's rounding"));
+          codes_, pair_->options.approximate ? "the stated bound" : "float32's rounding"));
     }
     if (!reacted_ && result_.samples > 1) result_.notes.emplace_back("the outputs were the same on all samples");
     return std::move(result_);
@@ -197,7 +194,7 @@ class Comparer {
     if (codes == own) return true;
     const Floats less = expected.at(probe.watched[2]).floats();
     const Floats more = expected.at(probe.watched[3]).floats();
-    const bool is_bounded = pairing_->options.approximate && probe.hint.error > 0;
+    const bool is_bounded = pair_->options.approximate && probe.hint.error > 0;
     const bool has_ties = is_bounded || !probe.divides_exactly || !is_exact(expected.at(probe.watched[0]).floats());
     for (size_t i = 0; i < codes.size(); ++i) {
       if (codes[i] == own[i]) continue;
@@ -215,7 +212,7 @@ class Comparer {
     for (Verification::Output& output : result_.outputs) {
       const Tensor& wanted = expected.at(output.name);
       const bool is_half = bit_width(wanted.dtype()) == 16;
-      const Tolerance tolerance{.relative = pairing_->options.tolerance.value_or(is_half ? 1e-2 : 1e-4)};
+      const Tolerance tolerance{.relative = pair_->options.tolerance.value_or(is_half ? 1e-2 : 1e-4)};
       const Difference difference = compare(wanted, actual.at(output.name), tolerance);
       output.error = std::max(output.error, difference.error);
       reacted_ = reacted_ || !compare(first_.try_emplace(output.name, wanted).first->second, wanted, tolerance).matches;
@@ -227,9 +224,9 @@ class Comparer {
     return result_.status != Status::differs;
   }
 
-  const Pairing* pairing_;
+  const ModelPair* pair_;
   std::vector<Probe> probes_;
-  std::optional<Session> original_;
+  std::optional<IsolatedSession> original_;
   std::optional<Chain> stages_;
 
   Verification result_;
@@ -242,29 +239,29 @@ class Comparer {
 }  // namespace
 
 Verification verify_streamlined(const Model& original, const Models& stages, const VerifyOptions& options) {
-  const Pairing pairing(original, stages, options);
-  const Graph& graph = *pairing.pinned.graph;
-  const std::optional<Survey> survey = pairing.mismatch.empty() ? Survey::of(pairing.pinned) : std::nullopt;
+  const auto worker = thread_worker();
+  const ModelPair pair(original, stages, options);
+  const Graph& graph = *pair.pinned.graph;
+  const std::optional<Reference> reference = pair.mismatch.empty() ? Reference::of(pair.pinned) : std::nullopt;
   // The general comparison says best what is wrong with such a pair.
-  if (!survey || !std::ranges::all_of(graph.inputs(), [](const Value* input) { return input->dims().has_value(); })) {
+  if (!reference ||
+      !std::ranges::all_of(graph.inputs(), [](const Value* input) { return input->dims().has_value(); })) {
     return verify(original, stages, options);
   }
   InputShapes shapes;
   for (const Value* input : graph.inputs()) shapes[input->name] = *input->dims();
   const std::vector<NamedTensors> given = split_samples(graph, options.samples);
-  const bool all_given = !given.empty() && given.front().size() == shapes.size();
-  const size_t seeded = all_given ? 0 : survey->work() * programme.size() > work_budget ? 2 : programme.size();
+  const size_t seeded = reference->work() * programme.size() > work_budget ? 2 : programme.size();
   try {
-    Comparer comparer(pairing);
-    for (size_t index = 0; index < std::max(seeded, given.size()); ++index) {
-      NamedTensors feeds = given.empty() ? NamedTensors() : given[index % given.size()];
-      feeds = make_sample(graph, *survey, shapes, std::move(feeds), {programme[index % programme.size()], index});
-      feeds.insert(pairing.pinned_values.begin(), pairing.pinned_values.end());
+    Comparer comparer(pair);
+    for (size_t index = 0; index < given.size() + seeded; ++index) {
+      NamedTensors feeds = index < given.size() ? given[index] : NamedTensors();
+      if (index < given.size()) feeds.insert(pair.defaults.begin(), pair.defaults.end());
+      feeds = make_sample(graph, *reference, shapes, std::move(feeds), {programme[index % programme.size()], index});
+      feeds.insert(pair.pinned_values.begin(), pair.pinned_values.end());
       if (!comparer.compare_on(std::move(feeds))) break;
     }
-    return std::move(comparer).conclude(all_given       ? "given data"
-                                        : given.empty() ? "seeded data"
-                                                        : "given and seeded data");
+    return std::move(comparer).conclude(given.empty() ? "seeded data" : "given and seeded data");
   } catch (const LimitError&) {
     throw;
   } catch (const Error&) {

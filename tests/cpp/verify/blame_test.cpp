@@ -55,17 +55,28 @@ std::string cascade(const std::string& first_step, const std::string& last_facto
          " b = Round(a) c = MatMul(b, W) d = Sin(c) e = Mul(d, k) g = Round(e) h = Sin(g) y = Mul(h, f) }";
 }
 
-TEST(Blame, CascadingFlipsPassButHideNoFault) {
+TEST(Blame, CascadingFlipsAreNoFaultButHideNone) {
   const std::string original = cascade("a = Mul(x, k)", "2");
   const std::string in_two_steps = "p = Mul(x, third) a = Mul(p, three)";
   const Verification sound = compare(original, cascade(in_two_steps, "2"));
-  EXPECT_EQ(sound.status, Status::matches) << sound.summary;
+  EXPECT_EQ(sound.status, Status::not_verified) << sound.summary;
+  EXPECT_TRUE(sound.outputs.at(0).matches);
   EXPECT_GT(sound.outputs.at(0).error, 1e-2);
 
   const Verification faulty = compare(original, cascade(in_two_steps, "2.002"));
   ASSERT_EQ(faulty.status, Status::differs);
   EXPECT_EQ(faulty.blame->tensor, "y");
-  EXPECT_EQ(compare(original, cascade(in_two_steps, "2"), {.names_correspond = false}).status, Status::matches);
+  EXPECT_EQ(compare(original, cascade(in_two_steps, "2"), {.names_correspond = false}).status, Status::not_verified);
+}
+
+TEST(Blame, AnAbsoluteErrorCountsOnceItIsAllOfAnOutput) {
+  const auto model = [](const std::string& tanh, const std::string& last) {
+    return "(float[4,8] x) => (y) <float k = {1e-8}, float one = {1}> { a = Mul(x, k) " + tanh + last + " }";
+  };
+  const std::string exact = "t = Tanh(a) ";
+  const std::string rough = "d = Add(a, a) s = Sigmoid(d) u = Add(s, s) t = Sub(u, one) ";
+  EXPECT_EQ(compare(model(exact, "y = Add(t, x)"), model(rough, "y = Add(t, x)")).status, Status::matches);
+  EXPECT_EQ(compare(model(exact, "y = Div(t, k)"), model(rough, "y = Div(t, k)")).status, Status::differs);
 }
 
 TEST(Blame, StagesPassTensorsByName) {

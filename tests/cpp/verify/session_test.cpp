@@ -1,4 +1,4 @@
-#include "runtime/session.hpp"
+#include "runtime/isolated_session.hpp"
 
 #include <gtest/gtest.h>
 

@@ -1,4 +1,4 @@
-#include "verify/disturb.hpp"
+#include "verify/perturb.hpp"
 
 #include <algorithm>
 #include <utility>
@@ -21,35 +21,38 @@ bool is_exact(const Node& node) {
 
 bool is_selection(const Node& node) { return node.is_any("ArgMax ArgMin TopK"); }
 
-class Disturber {
+class Perturber {
  public:
-  Disturber(const Survey& survey, int variant)
-      : survey_(survey), mirrored_(variant % 2 == 1), seed_(static_cast<uint32_t>(variant / 2) + 1) {}
+  Perturber(const Reference& reference, const Noise& noise)
+      : reference_(reference),
+        noise_(noise),
+        mirrored_(noise.variant % 2 == 1),
+        seed_(static_cast<uint32_t>(noise.variant / 2) + 1) {}
 
-  void disturb(Graph& graph) {
+  void perturb(Graph& graph) {
     const std::vector<Node*> nodes = graph.nodes();
     for (size_t i = 0; i < nodes.size(); ++i) {
       Node& node = *nodes[i];
-      for (const Body& body : node.bodies()) disturb(*body.graph);
-      if (is_exact(node) || !node.output() || !survey_.traits(node.output()->name).varies) continue;
-      disturb_inputs(node);
-      if (!is_selection(node)) disturb_outputs(node, i + 1 < nodes.size() ? nodes[i + 1] : nullptr);
+      for (const Body& body : node.bodies()) perturb(*body.graph);
+      if (is_exact(node) || !node.output() || !reference_.traits(node.output()->name).varies) continue;
+      if (!noise_.per_tensor) perturb_inputs(node);
+      if (!is_selection(node)) perturb_outputs(node, i + 1 < nodes.size() ? nodes[i + 1] : nullptr);
     }
   }
 
  private:
-  /// A few roundings; 0 for a type that is not disturbed.
+  /// A few roundings; 0 for a type that is not perturbed.
   static double amplitude(const Value& value) {
     if (value.dtype() == DType::float16) return 2e-3;
     return value.dtype() == DType::float32 || value.dtype() == DType::float64 ? 2e-6 : 0;
   }
 
-  /// An operator on quantized data rounds too. It is disturbed through its first scale.
-  void disturb_inputs(Node& node) {
+  /// An operator on quantized data rounds too. It is perturbed through its first scale.
+  void perturb_inputs(Node& node) {
     const bool quantized = node.input(0) && is_integer(node.input(0)->dtype());
     for (size_t slot = 0; slot < node.inputs().size(); ++slot) {
       Value* input = node.input(slot);
-      if (!input || amplitude(*input) == 0 || !(quantized || survey_.traits(input->name).varies)) continue;
+      if (!input || amplitude(*input) == 0 || !(quantized || reference_.traits(input->name).varies)) continue;
       Value* noisy = &scaled(*input, node.graph(), &node);
       // Ties among zeros are ties too.
       if (is_selection(node))
@@ -59,12 +62,13 @@ class Disturber {
     }
   }
 
-  void disturb_outputs(Node& node, Node* position) {
+  void perturb_outputs(Node& node, Node* position) {
     for (Value* output : node.outputs()) {
       if (!output || amplitude(*output) == 0) continue;
       const std::vector<Use> readers(output->uses().begin(), output->uses().end());
       Value* noisy = &scaled(*output, node.graph(), position);
-      if (is_saturating(node)) noisy = &shifted(*noisy, amplitude(*output) / 2, node.graph(), position);
+      if (!noise_.relative_only && is_coarse_near_zero(node))
+        noisy = &shifted(*noisy, amplitude(*output) / 4, node.graph(), position);
       for (const Use& use : readers) use.node->set_input(use.slot, noisy);
       std::swap(noisy->name, output->name);
     }
@@ -81,6 +85,10 @@ class Disturber {
 
   Value& noise(Value& like, double low, double high, Graph& graph, Node* position) {
     seed_ = (seed_ * 1664525U) + 1013904223U;
+    if (noise_.per_tensor) {
+      const double number = low + ((high - low) * (seed_ >> 8U) * 0x1p-24);
+      return graph.add_constant(graph.unique_name("noise"), Tensor::scalar(like.dtype(), number));
+    }
     Value& drawn = add("RandomUniformLike", {&like}, graph, position);
     drawn.type.dtype = DType::float32;
     drawn.producer()->attributes = {
@@ -98,16 +106,17 @@ class Disturber {
     return output;
   }
 
-  const Survey& survey_;
+  const Reference& reference_;
+  Noise noise_;
   bool mirrored_;
   uint32_t seed_;
 };
 
 }  // namespace
 
-Model disturbed(const Survey& survey, int variant) {
-  Model model = survey.lifted().clone();
-  Disturber(survey, variant).disturb(*model.graph);
+Model perturbed(const Reference& reference, const Noise& noise) {
+  Model model = reference.lifted().clone();
+  Perturber(reference, noise).perturb(*model.graph);
   return model;
 }
 

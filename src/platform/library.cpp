@@ -1,7 +1,9 @@
-#include "base/library.hpp"
+#include "platform/library.hpp"
 
 #include <dlfcn.h>
 #include <unistd.h>
+
+#include <filesystem>
 
 #include "base/fail.hpp"
 #include "base/text.hpp"
@@ -9,17 +11,26 @@
 namespace onnxfit {
 namespace {
 
+const std::filesystem::path& own_folder() {
+  static const char anchor = 0;
+  static const std::filesystem::path folder = [] {
+    Dl_info self{};
+    dladdr(&anchor, &self);
+    return std::filesystem::path(self.dli_fname).parent_path();
+  }();
+  return folder;
+}
+
 /// `name` in the folder of onnxfit's own library if it is there, else `name` for the loader to seek.
 std::string locate(const std::string& name) {
-  static const char anchor = 0;
-  Dl_info self{};
-  if (name.find('/') != std::string::npos || dladdr(&anchor, &self) == 0) return name;
-  const std::string_view own_path = self.dli_fname;
-  const std::string beside = std::string(own_path.substr(0, own_path.rfind('/') + 1)) + name;
+  if (name.find('/') != std::string::npos) return name;
+  const std::string beside = beside_library(name);
   return access(beside.c_str(), R_OK) == 0 ? beside : name;
 }
 
 }  // namespace
+
+std::string beside_library(const std::string& name) { return own_folder() / name; }
 
 void* load_symbol(const std::string& library, const char* symbol) {
   void* handle = dlopen(locate(library).c_str(), RTLD_LAZY | RTLD_LOCAL);

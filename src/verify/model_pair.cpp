@@ -1,14 +1,18 @@
-#include "verify/pairing.hpp"
+#include "verify/model_pair.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <functional>
+#include <ranges>
 #include <set>
 #include <unordered_set>
 #include <utility>
 
 #include "base/text.hpp"
 #include "graph/op_traits.hpp"
+#include "partition/default_inputs.hpp"
+#include "rules/qonnx.hpp"
 #include "shapes/work.hpp"
 
 namespace onnxfit::verification {
@@ -28,24 +32,22 @@ std::multiset<std::string> random_draws(const Models& models, bool by_name) {
   return draws;
 }
 
-bool conflict(const Type& a, const Type& b) {
-  if (a.dtype != b.dtype && a.dtype != DType::undefined && b.dtype != DType::undefined) return true;
-  const auto agree = [](const Dim& x, const Dim& y) { return !x.is_static() || !y.is_static() || x == y; };
-  return a.shape && b.shape && !std::ranges::equal(*a.shape, *b.shape, agree);
-}
+using SizeOf = std::function<double(const Value&)>;
 
 /// Every n-th of `values`, so that they fit in `room`, which shrinks.
-void take_evenly(const std::vector<const Value*>& values, double& room, std::unordered_set<const Value*>& taken) {
+void take_evenly(std::vector<const Value*> values, const SizeOf& size_of, double& room,
+                 std::unordered_set<const Value*>& taken) {
+  std::erase_if(values, [&](const Value* value) { return taken.contains(value); });
   double total = 0;
-  for (const Value* value : values) total += byte_estimate(*value);
+  for (const Value* value : values) total += size_of(*value);
   const double share = total <= room ? 1 : room / total;
   double credit = 0;
   // From the end, where one tensor vouches for most.
-  for (auto value = values.rbegin(); value != values.rend(); ++value) {
-    const double size = byte_estimate(**value);
+  for (const Value* value : values | std::views::reverse) {
+    const double size = size_of(*value);
     credit += share * size;
-    if (size > room || credit <= 0) continue;
-    taken.insert(*value);
+    if (size > room || credit < 0) continue;
+    taken.insert(value);
     credit -= size;
     room -= size;
   }
@@ -57,18 +59,40 @@ void add_once(Strings& list, std::string_view text) {
 
 }  // namespace
 
-Pairing::Pairing(const Model& original, Models fitted, const VerifyOptions& settings)
-    : stages(std::move(fitted)),
+bool types_conflict(const Type& a, const Type& b) {
+  if (a.dtype != b.dtype && a.dtype != DType::undefined && b.dtype != DType::undefined) return true;
+  const auto agree = [](const Dim& x, const Dim& y) { return !x.is_static() || !y.is_static() || x == y; };
+  return a.shape && b.shape && !std::ranges::equal(*a.shape, *b.shape, agree);
+}
+
+bool is_discontinuous(const Value& value) {
+  return !is_float(value.dtype()) || is_qonnx_quantizer(*value.producer()) ||
+         value.producer()->is_any("Floor Ceil Round Sign Mod Hardmax ThresholdedRelu Shrink TopK Unique");
+}
+
+double bytes_of(const Strings& names, const Reference& reference) {
+  double bytes = 0;
+  for (const std::string& name : names) {
+    if (const Value* value = reference.find(name); value && value->dims()) bytes += byte_estimate(*value);
+  }
+  return bytes;
+}
+
+ModelPair::ModelPair(const Model& written, Models fitted, const VerifyOptions& settings)
+    : original(written),
+      given_stages(std::move(fitted)),
+      stages(given_stages),
       options(settings),
       pinned(original.clone()),
-      original_(original),
       same_random_numbers_(random_draws({&original}, options.names_correspond) ==
-                           random_draws(stages, options.names_correspond)) {
+                           random_draws(stages, options.names_correspond)),
+      is_random_(!random_draws({&original}, false).empty()) {
   const std::vector<Value*> inputs = pinned.graph->inputs();
   pin(pinned, options.pins);
   for (const Value* input : inputs) {
     if (input->constant()) pinned_values.emplace(input->name, *input->constant());
   }
+  open_defaults();
   for (const Model* stage : stages) {
     for (const Node* node : stage->graph->nodes()) {
       for (const Value* output : node->outputs()) {
@@ -79,7 +103,30 @@ Pairing::Pairing(const Model& original, Models fitted, const VerifyOptions& sett
   match_inputs();
 }
 
-void Pairing::match_inputs() {
+void ModelPair::open_defaults() {
+  NamedTensors own = default_values(original);
+  std::erase_if(own, [&](const auto& entry) { return options.pins.values.contains(entry.first); });
+  for (const Model* stage : own.empty() ? Models() : stages) {
+    if (stage->ir_version < first_ir_with_defaults) continue;
+    for (const Value* theirs : stage->graph->constants()) {
+      const auto found = theirs->listed_as_input ? own.find(theirs->name) : own.end();
+      if (found != own.end() && same_elements(found->second, *theirs->known)) defaults.insert(*found);
+    }
+  }
+  if (defaults.empty()) return;
+  pinned = with_defaults_as_inputs(pinned, defaults);
+  for (Value* input : pinned.graph->inputs()) input->listed_as_input = false;
+  own_stages_.reserve(stages.size());
+  for (const Model*& stage : stages) stage = &own_stages_.emplace_back(with_defaults_as_inputs(*stage, defaults));
+}
+
+bool ModelPair::is_complete(const NamedTensors& feeds) const {
+  return !feeds.empty() && std::ranges::all_of(pinned.graph->inputs(), [&](const Value* input) {
+    return feeds.contains(input->name) || defaults.contains(input->name);
+  });
+}
+
+void ModelPair::match_inputs() {
   std::unordered_map<std::string, Value*> inputs;
   for (Value* input : pinned.graph->inputs()) inputs.emplace(input->name, input);
   std::set<std::string> delivered;
@@ -101,8 +148,8 @@ void Pairing::match_inputs() {
   }
 }
 
-void Pairing::match_input(const Value& theirs, Value& own) {
-  if (conflict(theirs.type, own.type)) {
+void ModelPair::match_input(const Value& theirs, Value& own) {
+  if (types_conflict(theirs.type, own.type)) {
     mismatch = fmt::format("the input {} is {} in the fitted model, but {} in the original", in_quotes(own.name),
                            printable(theirs.type.text()), printable(own.type.text()));
     return;
@@ -123,40 +170,48 @@ void Pairing::match_input(const Value& theirs, Value& own) {
   }
 }
 
-Model Pairing::runnable(const Survey& survey) const {
+Model ModelPair::runnable(const Reference& reference) const {
   Model model = pinned.clone();
   // With sizes fixed, ONNX Runtime refuses a branch that does not suit them, even if it is never taken.
   for (Value* input : model.graph->inputs()) {
-    input->type = (*std::ranges::find(original_.graph->inputs(), input->name, &Value::name))->type;
+    if (defaults.contains(input->name)) continue;
+    input->type = (*std::ranges::find(original.graph->inputs(), input->name, &Value::name))->type;
   }
   for (const Node* node : model.graph->all_nodes()) {
     for (Value* output : node->outputs()) {
       if (!output) continue;
       output->type.shape.reset();
       if (&node->graph() != model.graph.get() || output->is_output()) continue;
-      const Value* inferred = survey.find(output->name);
+      const Value* inferred = reference.find(output->name);
       output->type.dtype = inferred ? inferred->dtype() : DType::undefined;
     }
   }
   return model;
 }
 
-Chain Pairing::chain(const Models& models, Taps taps, int threads) const {
+Chain ModelPair::chain(const Models& models, Taps taps, int threads) const {
   return {models, std::move(taps), threads, options.names_correspond};
 }
 
-bool Pairing::inner_tensors_decide() const {
+bool ModelPair::inner_tensors_decide() const {
   return options.names_correspond && !options.approximate && !options.tolerance;
 }
 
-bool Pairing::is_comparable(const Survey& survey, const std::string& name) const {
-  return same_random_numbers_ || !survey.traits(name).random;
+bool ModelPair::is_comparable(const Reference& reference, const std::string& name) const {
+  return same_random_numbers_ || !reference.traits(name).random;
 }
 
-Tolerance Pairing::tolerance(const Survey& survey, const std::string& name, bool is_output, bool stress) const {
-  Tolerance tolerance = survey.traits(name).tolerance;
+Tolerance ModelPair::tolerance(const Reference& reference, const std::string& name, bool is_output,
+                               bool is_extreme) const {
+  const Traits traits = reference.traits(name);
+  Tolerance tolerance = traits.tolerance;
+  // An absolute error can be all of a small output. It is let pass only on data that is meant to make outputs vanish,
+  // below float32, and with approximate rules.
+  if (is_output && !is_extreme && !options.approximate && tolerance.relative <= Tolerance().relative) {
+    tolerance.absolute = traits.runtime_error;
+  }
   tolerance.faint_channels = is_output && !options.approximate;
-  tolerance.same_non_finite = is_output && !stress;
+  tolerance.same_non_finite = is_output && !is_extreme;
   if (options.tolerance || options.approximate) {
     tolerance.flips = tolerance.relative =
         options.tolerance.value_or(std::max(tolerance.relative, approximate_tolerance));
@@ -165,25 +220,35 @@ Tolerance Pairing::tolerance(const Survey& survey, const std::string& name, bool
   return tolerance;
 }
 
-Strings Pairing::shared_tensors(const Survey& survey, double bytes) const {
-  std::vector<const Value*> all, rewritten, others;
+Strings ModelPair::shared_tensors(const Reference& reference, double bytes, double unknown_bytes) const {
+  std::vector<const Value*> all, rewritten;
   for (const Node* node : pinned.graph->nodes()) {
     for (const Value* output : node->outputs()) {
-      const Value* own = output && !output->uses().empty() ? survey.find(output->name) : nullptr;
+      const Value* own = output && !output->uses().empty() ? reference.find(output->name) : nullptr;
       const auto theirs = own ? computed_.find(own->name) : computed_.end();
       if (theirs == computed_.end() || !is_arithmetic(own->dtype()) || !theirs->second.value->type.opaque.empty())
         continue;
-      if (!survey.traits(own->name).varies || !is_comparable(survey, own->name)) continue;
+      if (!reference.traits(own->name).varies || !is_comparable(reference, own->name)) continue;
       const Node& producer = *theirs->second.value->producer();
-      (producer.origin.rules.empty() && producer.op == node->op ? others : rewritten).push_back(own);
+      if (!producer.origin.rules.empty() || producer.op != node->op) rewritten.push_back(own);
       all.push_back(own);
     }
   }
+  const SizeOf size_of = [&](const Value& value) {
+    return std::max(byte_estimate(value), value.dims() ? 0 : unknown_bytes);
+  };
+  std::vector<const Value*> small, jumps;
+  std::ranges::copy_if(all, std::back_inserter(small), [&](const Value* value) {
+    return 4 * size_of(*value) * static_cast<double>(all.size()) <= bytes;
+  });
+  std::ranges::copy_if(all, std::back_inserter(jumps), [](const Value* value) { return is_discontinuous(*value); });
   std::unordered_set<const Value*> taken;
+  take_evenly(small, size_of, bytes, taken);
   double reserve = bytes / 4;
   bytes -= reserve;
-  take_evenly(rewritten, bytes, taken);
-  take_evenly(others, reserve += bytes, taken);
+  take_evenly(jumps, size_of, bytes, taken);
+  take_evenly(rewritten, size_of, bytes, taken);
+  take_evenly(all, size_of, reserve += bytes, taken);
   Strings names;
   for (const Value* value : all) {
     if (taken.contains(value)) names.push_back(value->name);
@@ -191,7 +256,7 @@ Strings Pairing::shared_tensors(const Survey& survey, double bytes) const {
   return names;
 }
 
-Verification::Blame Pairing::blame(const std::string& tensor, const Strings& trusted) const {
+Verification::Blame ModelPair::blame(const std::string& tensor, const Strings& trusted) const {
   constexpr size_t most_nodes = 200;
   Verification::Blame blame{.tensor = tensor};
   std::unordered_set<std::string_view> seen(trusted.begin(), trusted.end());
@@ -216,9 +281,9 @@ Verification::Blame Pairing::blame(const std::string& tensor, const Strings& tru
       if (found != computed_.end() && seen.insert(operand->name).second) pending.push_back(found->second);
     }
   }
-  for (const Node* node : original_.graph->nodes()) {
+  for (const Node* node : original.graph->nodes()) {
     const auto is_it = [&](const Value* output) { return output && output->name == tensor; };
-    if (blame.nodes.empty() && std::ranges::any_of(node->outputs(), is_it)) blame.nodes = original_.source_names(*node);
+    if (blame.nodes.empty() && std::ranges::any_of(node->outputs(), is_it)) blame.nodes = original.source_names(*node);
   }
   return blame;
 }

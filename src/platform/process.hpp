@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace onnxfit {
+
+/// How a program ended.
+struct Ending {
+  enum class Kind : uint8_t { exited, crashed, timed_out };
+
+  Kind kind = Kind::exited;
+  /// The exit status, or the signal.
+  int code = 0;
+  /// The last few kilobytes of its standard output and error.
+  std::string output;
+
+  /// As the system does to a process when memory runs out.
+  [[nodiscard]] bool was_killed() const;
+  /// "Segmentation fault" or "exit status 3".
+  [[nodiscard]] std::string text() const;
+};
+
+/// A program that runs without a shell, in a process group of its own. The group is killed with this object.
+class Process {
+ public:
+  /// `input` and `output` are descriptors, or -1 for none. Throws `Error` if it cannot start.
+  Process(const std::vector<std::string>& words, int input, int output);
+  ~Process();
+  Process(const Process&) = delete;
+  Process& operator=(const Process&) = delete;
+
+  /// Nothing while it runs.
+  [[nodiscard]] std::optional<Ending> ending() const;
+  [[nodiscard]] Ending wait() const;
+
+ private:
+  [[nodiscard]] std::optional<Ending> await(int flags) const;
+
+  int id_ = 0;
+};
+
+/// Throws `Error` unless `program` names an executable file, itself or on the PATH.
+void check_program(const std::string& program);
+
+/// Runs a `Process` without input until it ends, the time is up or a checkpoint throws.
+Ending run_process(const std::vector<std::string>& words, double seconds);
+
+/// Makes this process end with `status` when memory runs out, and leave no core file when it crashes.
+void fail_quietly(int status);
+
+}  // namespace onnxfit

@@ -1,0 +1,233 @@
+#include "runtime/isolated_session.hpp"
+
+#include <algorithm>
+#include <functional>
+#include <utility>
+
+#include "base/fail.hpp"
+#include "base/limits.hpp"
+#include "base/text.hpp"
+#include "formats/model_encoder.hpp"
+#include "opsets/lower.hpp"
+#include "platform/library.hpp"
+#include "platform/process.hpp"
+#include "rules/qonnx.hpp"
+#include "runtime/worker/protocol.hpp"
+
+namespace onnxfit {
+
+using worker::Channel;
+using worker::Reply;
+using worker::Request;
+
+class Worker {
+ public:
+  /// Counts the starts, so that a session can tell whether the process still has it. 0 while none runs.
+  [[nodiscard]] uint64_t generation() const { return process_ ? starts_ : 0; }
+  uint64_t new_session_id() { return ++sessions_; }
+
+  /// Sends a request, and calls `read` if it is done. Otherwise throws what the worker reports.
+  void call(const std::function<void(Channel&)>& send, const std::function<void(Channel&)>& read) {
+    if (!process_) start();
+    exchange(send, read);
+  }
+
+  /// Frees the session's memory before the next request.
+  void release(uint64_t session) { released_.push_back(session); }
+
+ private:
+  void start() {
+    try {
+      {
+        auto [ours, theirs] = Socket::connect();
+        process_ = std::make_unique<Process>(Strings{beside_library("onnxfit-worker")}, theirs.descriptor(), -1);
+        channel_.emplace(std::move(ours));
+      }
+      ++starts_;
+      released_.clear();
+      exchange([](Channel&) {}, [](Channel&) {});
+    } catch (const Error& error) {
+      stop();
+      // No model is to blame, so this must not pass for one that cannot be run.
+      throw LimitError(fmt::format("cannot start ONNX Runtime: {}", error.what()));
+    }
+  }
+
+  void stop() {
+    process_.reset();
+    channel_.reset();
+  }
+
+  void exchange(const std::function<void(Channel&)>& send, const std::function<void(Channel&)>& read) {
+    Reply reply = Reply::done;
+    std::string message;
+    try {
+      Channel& channel = *channel_;
+      channel.deadline.reset();
+      for (const uint64_t session : std::exchange(released_, {})) {
+        channel.write_number(static_cast<uint64_t>(Request::release));
+        channel.write_number(session);
+      }
+      send(channel);
+      reply = static_cast<Reply>(channel.read_number());
+      channel.deadline.reset();
+      if (reply == Reply::done) return read(channel);
+      message = channel.read_text();
+    } catch (const Socket::Closed&) {
+      report_death();
+    } catch (const Socket::TimedOut&) {
+      stop();
+      throw RunAborted("the run did not end", true);
+    } catch (...) {
+      // A message was left half sent or half read.
+      stop();
+      throw;
+    }
+    if (reply == Reply::unsupported) throw Unsupported(message);
+    if (reply == Reply::over_memory_limit) throw OverMemoryLimit("the run takes too much memory");
+    if (reply == Reply::out_of_memory) throw OutOfMemory(message);
+    throw Error(message);
+  }
+
+  [[noreturn]] void report_death() {
+    const std::unique_ptr<Process> dead = std::move(process_);
+    stop();
+    const Ending ending = dead->wait();
+    if (ending.was_killed()) throw OutOfMemory("ONNX Runtime's process was killed, as happens when out of memory");
+    if (ending.kind == Ending::Kind::exited && ending.code == worker::out_of_memory_status) {
+      throw OutOfMemory("out of memory in ONNX Runtime");
+    }
+    throw RunAborted(fmt::format("ONNX Runtime crashed: {}", ending.text()), false);
+  }
+
+  std::optional<Channel> channel_;
+  std::unique_ptr<Process> process_;
+  uint64_t starts_ = 0;
+  uint64_t sessions_ = 0;
+  std::vector<uint64_t> released_;
+};
+
+std::shared_ptr<Worker> thread_worker() {
+  thread_local std::weak_ptr<Worker> current;
+  std::shared_ptr<Worker> worker = current.lock();
+  if (!worker) current = worker = std::make_shared<Worker>();
+  return worker;
+}
+
+struct IsolatedSession::State {
+  State(const Model& model, int thread_count) : threads(thread_count) {
+    for (const Value* input : model.graph->inputs()) input_names.push_back(input->name);
+    // The worker gets no weights in the model, so what needs their elements is done here.
+    if (holds_qonnx(model)) {
+      encode(lower(without_qonnx(model)));
+    } else if (model.canonical) {
+      encode(lower(model));
+    } else {
+      encode(model);
+    }
+  }
+
+  ~State() {
+    if (is_loaded()) worker->release(id);
+  }
+
+  State(const State&) = delete;
+  State& operator=(const State&) = delete;
+
+  void encode(const Model& written) {
+    const auto feed = [&](const std::string& name, const Tensor& elements) {
+      weights.emplace_back(name, elements);
+      return true;
+    };
+    const wire::Encoder message = encode_model(written, {.feed = feed});
+    if (message.size() > largest_message) throw Unsupported("the weights inside the model's subgraphs pass 2 GB");
+    bytes = message.filled();
+  }
+
+  [[nodiscard]] bool is_loaded() const { return generation != 0 && generation == worker->generation(); }
+
+  void begin(Channel& channel, Request request) const {
+    channel.write_number(static_cast<uint64_t>(request));
+    channel.write_number(id);
+  }
+
+  void load() {
+    const auto send = [&](Channel& channel) {
+      begin(channel, Request::load);
+      channel.write_number(threads);
+      channel.write_text(bytes);
+      channel.write_number(weights.size());
+      for (const auto& [name, elements] : weights) {
+        channel.write_text(name);
+        channel.write_text(elements.key());
+      }
+      for (const int64_t position : channel.read_tensor().ints()) channel.write_tensor(weights.at(position).second);
+    };
+    worker->call(send, [&](Channel& channel) { converted_opset = static_cast<int>(channel.read_number()); });
+    generation = worker->generation();
+  }
+
+  std::shared_ptr<Worker> worker = thread_worker();
+  uint64_t id = worker->new_session_id();
+  uint64_t generation = 0;
+  int threads;
+  int converted_opset = 0;
+  Strings input_names;
+  /// Kept to load the model again after a crash.
+  std::string bytes;
+  std::vector<std::pair<std::string, Tensor>> weights;
+};
+
+IsolatedSession::IsolatedSession(const Model& model, int threads) : state_(std::make_unique<State>(model, threads)) {
+  state_->load();
+}
+
+IsolatedSession::IsolatedSession(IsolatedSession&& other) noexcept = default;
+IsolatedSession& IsolatedSession::operator=(IsolatedSession&& other) noexcept = default;
+IsolatedSession::~IsolatedSession() = default;
+
+int IsolatedSession::converted_opset() const { return state_->converted_opset; }
+
+NamedTensors IsolatedSession::run(const NamedTensors& tensors, const RunLimits& limits, MemoryUse* use) const {
+  NamedTensors inputs;
+  for (const std::string& name : state_->input_names) {
+    const auto found = tensors.find(name);
+    if (found == tensors.end()) fail("there is no data for the input {}", in_quotes(name));
+    inputs.insert(*found);
+  }
+  if (!state_->is_loaded()) state_->load();
+
+  NamedTensors outputs;
+  const auto send = [&](Channel& channel) {
+    state_->begin(channel, Request::run);
+    channel.write_number(limits.bytes);
+    channel.write_tensors(inputs);
+    if (limits.seconds) {
+      channel.deadline = Socket::Clock::now() + std::chrono::milliseconds(static_cast<int64_t>(*limits.seconds * 1e3));
+    }
+  };
+  state_->worker->call(send, [&](Channel& channel) {
+    outputs = channel.read_tensors();
+    const size_t allocated = channel.read_number();
+    const size_t peak = channel.read_number();
+    if (use) *use = {use->allocated + allocated, std::max(use->peak, peak)};
+  });
+  return outputs;
+}
+
+std::optional<std::vector<Tensor>> evaluate_on_runtime(const Model& model) {
+  const auto is_tensor = [](const Value* value) { return value->type.opaque.empty(); };
+  if (!std::ranges::all_of(model.graph->outputs(), is_tensor)) return std::nullopt;
+  try {
+    const NamedTensors results = IsolatedSession(model).run({}, {.bytes = 2 * limits::folded_bytes});
+    std::vector<Tensor> outputs;
+    for (const Value* output : model.graph->outputs()) outputs.push_back(results.at(output->name));
+    return outputs;
+  } catch (const LimitError&) {
+    throw;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace onnxfit

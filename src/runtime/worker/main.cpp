@@ -1,0 +1,3 @@
+#include "runtime/worker/server.hpp"
+
+int main() { onnxfit::worker::serve(); }

@@ -1,0 +1,187 @@
+#include "verify/branches.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <unordered_map>
+#include <utility>
+
+#include "opsets/lower.hpp"
+
+namespace onnxfit::verification {
+namespace {
+
+const char* body_name(bool is_then) { return is_then ? "then_branch" : "else_branch"; }
+
+bool is_if(const Node& node) { return node.op == "If" && node.body("then_branch") && node.body("else_branch"); }
+
+/// Of a lifted If.
+Branch branch_of(const Node& node, const Graph& body) {
+  return {node.origin.nodes.at(0), &body == node.body("then_branch")};
+}
+
+void collect_reachable(const Graph& graph, Branches& branches) {
+  for (const Node* node : graph.nodes()) {
+    for (const Body& body : node->bodies()) {
+      if (is_if(*node)) {
+        const Branch branch = branch_of(*node, *body.graph);
+        const std::optional<Tensor>& condition = node->input(0)->known;
+        if (condition && condition->size() == 1 && (condition->ints()[0] != 0) != branch.is_then) continue;
+        branches.insert(branch);
+      }
+      collect_reachable(*body.graph, branches);
+    }
+  }
+}
+
+class Marker {
+ public:
+  explicit Marker(Graph& graph) : root_(&graph) {
+    for (const Node* node : graph.all_nodes()) positions_.emplace(node, positions_.size());
+  }
+
+  /// For each branch inside `graph`, a scalar of that graph that counts its runs.
+  std::map<Branch, Value*> count_in(Graph& graph) {
+    std::map<Branch, Value*> counts;
+    for (Node* node : graph.nodes()) {
+      if (is_if(*node)) count_in_if(*node, counts);
+      if (node->is_any("Loop Scan") && node->body("body")) count_in_loop(*node, counts);
+    }
+    return counts;
+  }
+
+ private:
+  void count_in_if(Node& node, std::map<Branch, Value*>& counts) {
+    for (const bool is_then : {true, false}) {
+      Graph& taken = *node.body(body_name(is_then));
+      Graph& other = *node.body(body_name(!is_then));
+      std::map<Branch, Value*> inner = count_in(taken);
+      inner[{positions_.at(&node), is_then}] = &constant(taken, 1);
+      for (const auto& [branch, count] : inner) {
+        taken.add_output(*count);
+        other.add_output(constant(other, 0));
+        counts[branch] = &scalar_output(node);
+      }
+    }
+  }
+
+  /// Each count leaves as one more scan output.
+  void count_in_loop(Node& node, std::map<Branch, Value*>& counts) {
+    for (const auto& [branch, count] : count_in(*node.body("body"))) {
+      node.body("body")->add_output(*count);
+      Value& steps = scalar_output(node);
+      steps.type.shape.reset();
+      for (const char* key : {"scan_output_axes", "scan_output_directions"}) {
+        if (!node.attributes.find(key)) continue;
+        Ints values = node.ints_attr(key);
+        values.push_back(0);
+        node.attributes.set({key, values});
+      }
+      Node& sum = node.graph().add_node("ReduceSum", {&steps});
+      sum.attributes = {{"keepdims", 0}};
+      counts[branch] = &scalar_output(sum);
+    }
+  }
+
+  Value& constant(Graph& graph, double value) {
+    Node& node = graph.add_node("Constant", {});
+    node.attributes = {{"value", Tensor::scalar(DType::float32, value)}};
+    return scalar_output(node);
+  }
+
+  Value& scalar_output(Node& node) {
+    Value& output = node.add_output(root_->unique_name("branch_count"));
+    output.type = {DType::float32, Shape()};
+    return output;
+  }
+
+  Graph* root_;
+  std::unordered_map<const Node*, size_t> positions_;
+};
+
+void replace_condition(Model& model, Value& condition, const Ints& dims, bool value) {
+  Value& constant = model.graph->add_constant(model.graph->unique_name("forced_condition"),
+                                              Tensor::scalar(DType::boolean, value ? 1 : 0).reshaped(dims));
+  const std::vector<Use> uses(condition.uses().begin(), condition.uses().end());
+  for (const Use& use : uses) {
+    if (!use.node->is_return()) use.node->set_input(use.slot, &constant);
+  }
+}
+
+std::set<Value*> operands_named(const Model& model, const std::string& name) {
+  std::set<Value*> values;
+  for (const Node* node : model.graph->all_nodes()) {
+    for (Value* input : node->inputs()) {
+      if (input && input->name == name) values.insert(input);
+    }
+  }
+  return values;
+}
+
+/// Whether a stage reads the condition, and none has two values of that name.
+bool force_in_stages(std::vector<Model>& stages, const Value& condition, const Ints& dims, bool value) {
+  bool found = false;
+  for (Model& stage : stages) {
+    const std::set<Value*> same = operands_named(stage, condition.name);
+    if (same.empty()) continue;
+    const DType dtype = (*same.begin())->dtype();
+    if (same.size() > 1 || (dtype != DType::boolean && dtype != DType::undefined)) return false;
+    replace_condition(stage, **same.begin(), dims, value);
+    found = true;
+  }
+  return found;
+}
+
+}  // namespace
+
+std::optional<Model> with_branches_inlined(const Model& written) {
+  const auto holds_if = [](const Function& function) {
+    return std::ranges::any_of(function.body->all_nodes(), [](const Node* node) { return is_if(*node); });
+  };
+  const std::optional<Reference> inlined =
+      std::ranges::any_of(written.functions, holds_if) ? Reference::of(written) : std::nullopt;
+  return inlined ? std::optional(lower(inlined->lifted())) : std::nullopt;
+}
+
+Branches reachable_branches(const Reference& reference) {
+  Branches branches;
+  collect_reachable(*reference.lifted().graph, branches);
+  return branches;
+}
+
+std::map<Branch, std::string> mark_branches(Model& model) {
+  std::map<Branch, std::string> names;
+  for (const auto& [branch, count] : Marker(*model.graph).count_in(*model.graph)) {
+    model.graph->add_output(*count);
+    names.emplace(branch, count->name);
+  }
+  return names;
+}
+
+std::optional<ForcedBranch> force_branch(const ModelPair& pair, const Reference& reference, Branch branch) {
+  const std::vector<Node*> lifted = reference.lifted().graph->all_nodes();
+  const auto found = std::ranges::find_if(
+      lifted, [&](const Node* node) { return is_if(*node) && node->origin.nodes[0] == branch.node; });
+  if (found == lifted.end()) return std::nullopt;
+
+  ForcedBranch forced{pair.original.clone(), {}};
+  for (const Model* stage : pair.given_stages) forced.stages.push_back(stage->clone());
+  const std::vector<Node*> written = forced.original.graph->all_nodes();
+  for (const Graph* body = (*found)->body(body_name(branch.is_then)); body->owner(); body = &body->owner()->graph()) {
+    const Node& owner = *body->owner();
+    if (!is_if(owner) || owner.input(0)->known) continue;
+    const Branch step = branch_of(owner, *body);
+    const Value& condition = *owner.input(0);
+    const Ints dims(static_cast<size_t>(condition.rank().value_or(0)), 1);
+    if (!force_in_stages(forced.stages, condition, dims, step.is_then)) return std::nullopt;
+    replace_condition(forced.original, *written.at(step.node)->input(0), dims, step.is_then);
+  }
+  return forced;
+}
+
+std::string branch_text(const Model& written, Branch branch) {
+  return fmt::format("the {} branch of {}", branch.is_then ? "then" : "else",
+                     written.graph->all_nodes().at(branch.node)->label());
+}
+
+}  // namespace onnxfit::verification

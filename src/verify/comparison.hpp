@@ -1,0 +1,104 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "verify/branches.hpp"
+#include "verify/evidence.hpp"
+#include "verify/test_data.hpp"
+
+namespace onnxfit::verification {
+
+/// Runs the two sides of a pair on the user's samples and on seeded ones, as many as the model's weight allows.
+class Comparison {
+ public:
+  /// A part of a model, or a model with a forced branch, is known to work only at usual sizes.
+  enum class Extent : uint8_t { whole, part };
+
+  /// Throws `Error` for a sample that does not suit the original, and `OutOfMemory`.
+  Comparison(const ModelPair& pair, Extent extent);
+
+  [[nodiscard]] Verification verdict() { return evidence_.conclude(data_text()); }
+  [[nodiscard]] const Reference& reference() const { return general_; }
+  [[nodiscard]] const Branches& taken_branches() const { return taken_; }
+  /// Those that no sample took.
+  [[nodiscard]] const Branches& missed_branches() const { return missed_; }
+  /// Why no sample could be compared; empty if one was.
+  [[nodiscard]] const std::string& obstacle() const { return obstacle_; }
+  [[nodiscard]] bool lacks_memory() const { return lacks_memory_; }
+
+ private:
+  /// A sample before it has sizes.
+  struct Order {
+    Draw draw;
+    Sample::Kind kind = Sample::Kind::typical;
+    /// The user's data for some inputs or all.
+    NamedTensors given;
+    bool keeps_defaults = true;
+    /// If the original refuses it, other integers are tried.
+    bool may_adapt = true;
+  };
+  struct CannotRun {
+    std::string cause;
+  };
+
+  void take_given_samples();
+  void take_seeded_samples();
+  void seek_branches();
+  void take_edge_samples();
+  [[nodiscard]] bool may_seed() const;
+  [[nodiscard]] bool wants_more() const;
+  bool search_sizes(const Order& order, SizeKind kind);
+  [[nodiscard]] const Reference* reference_at(const InputShapes& shapes);
+  bool try_sizes(Order order, const InputShapes& shapes, const Reference& reference);
+  [[nodiscard]] NamedTensors given_integers(const InputShapes& shapes) const;
+  [[nodiscard]] bool fits_in_memory(const Reference& reference, const InputShapes& shapes, bool is_given);
+  [[nodiscard]] RunLimits limits_for(const Order& order, const Reference& reference) const;
+
+  void load(const Reference& reference);
+  void refuse_if_invalid();
+  bool run(Sample& sample);
+  std::optional<NamedTensors> run_original(Sample& sample);
+  std::optional<NamedTensors> run_fitted(const Sample& sample);
+  void settle_failures();
+  [[nodiscard]] std::string_view data_text() const;
+
+  const ModelPair& pair_;
+  const Graph& graph_;
+  Extent extent_;
+  Evidence evidence_;
+  std::vector<NamedTensors> given_;
+
+  /// With dynamic sizes left open, and at each set of sizes.
+  Reference general_;
+  std::map<InputShapes, std::optional<Reference>> references_;
+  std::map<SizeKind, InputShapes> accepted_;
+
+  std::optional<Chain> original_;
+  std::optional<Chain> fitted_;
+  Strings watched_;
+  std::map<Branch, std::string> branch_counts_;
+  Branches missed_;
+  Branches taken_;
+  int threads_ = 1;
+
+  size_t given_samples_ = 0;
+  size_t seeded_samples_ = 0;
+  double work_ = 0;
+  size_t peak_bytes_ = 0;
+
+  /// The original's failures.
+  std::vector<Draw> refused_draws_;
+  std::string refusal_;
+  std::string given_refusal_;
+  std::string out_of_memory_;
+  int failed_searches_ = 0;
+  int crashes_ = 0;
+  bool hangs_ = false;
+  bool lacks_memory_ = false;
+  std::string obstacle_;
+};
+
+}  // namespace onnxfit::verification

@@ -1,0 +1,162 @@
+#include "verify/reference.hpp"
+
+#include <algorithm>
+
+#include "base/fail.hpp"
+#include "graph/op_traits.hpp"
+#include "opsets/lift.hpp"
+#include "shapes/work.hpp"
+
+namespace onnxfit::verification {
+namespace {
+
+/// Moving an element through memory takes about as long as this many multiply-adds.
+constexpr double work_per_element = 25;
+constexpr double work_per_node = 1e5;
+
+double rounding_of(DType dtype) {
+  if (dtype == DType::bfloat16) return 4e-2;
+  return dtype == DType::float16 ? 5e-3 : Tolerance().relative;
+}
+
+/// A rule may compute it to an absolute error only.
+bool is_transcendental(const Node& node) {
+  return is_coarse_near_zero(node) ||
+         node.is_any("Tanh Erf Softplus Mish Log Sin Cos Tan Sinh Asin Acos Atan Asinh Acosh Atanh");
+}
+
+/// No element of its result is further off than those of its operands.
+bool keeps_absolute_error(const Node& node) {
+  return is_data_movement(node) || !node.bodies().empty() ||
+         node.is_any("Cast ReduceMean ReduceMax ReduceMin AveragePool MaxPool GlobalAveragePool GlobalMaxPool");
+}
+
+bool is_guard(const Node& node) {
+  return node.is_any("Equal Greater GreaterOrEqual Less LessOrEqual IsNaN IsInf Where");
+}
+
+bool guards_floats(const Node& node) { return is_guard(node) && is_float(node.inputs().back()->dtype()); }
+
+bool is_selection(const Node& node) {
+  if (node.op == "Cast") return node.input(0)->dtype() == DType::boolean;
+  return is_guard(node) || is_view(node) || node.is_any("Not And Or Xor");
+}
+
+}  // namespace
+
+bool is_coarse_near_zero(const Node& node) {
+  return node.is_any(
+      "Sigmoid HardSigmoid HardSwish Swish Gelu Elu Selu Celu LogSoftmax LSTM GRU RNN BlackmanWindow HammingWindow "
+      "HannWindow");
+}
+
+std::optional<Reference> Reference::of(const Model& written, const Pins& pins) {
+  Reference reference;
+  try {
+    reference.lifted_ = lift(written, pins);
+  } catch (const LimitError&) {
+    throw;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+  reference.derive_traits(*reference.lifted_.graph);
+  reference.measure();
+  return reference;
+}
+
+const Value* Reference::find(const std::string& name) const {
+  const auto found = values_.find(name);
+  return found == values_.end() ? nullptr : found->second;
+}
+
+Traits Reference::traits(const std::string& name) const {
+  const auto found = traits_.find(name);
+  return found == traits_.end() ? Traits{.varies = !lifted_.canonical} : found->second;
+}
+
+bool Reference::has_guards() const {
+  return std::ranges::any_of(traits_, [](const auto& entry) { return entry.second.is_guarded; });
+}
+
+double Reference::work(size_t allocated) const {
+  const double unknown_bytes = has_unknown_sizes() ? std::max(0.0, static_cast<double>(allocated) - known_bytes_) : 0;
+  return work_ + (work_per_element * unknown_bytes / sizeof(float));
+}
+
+double Reference::mean_unknown_bytes(size_t allocated) const {
+  return std::max(0.0, static_cast<double>(allocated) - known_bytes_) /
+         std::max(1.0, static_cast<double>(unknown_sizes_));
+}
+
+void Reference::derive_traits(const Graph& graph) {
+  for (const Value* input : graph.inputs()) {
+    traits_[input->name] = {.varies = true, .tolerance = {.relative = rounding_of(input->dtype())}};
+  }
+  for (const Node* node : graph.nodes()) {
+    Traits common{.varies = is_random(*node), .random = is_random(*node)};
+    const auto inherit = [&](const Value& operand) {
+      const Traits from = traits(operand.name);
+      common.varies |= from.varies;
+      common.random |= from.random;
+      common.tolerance.relative = std::max(common.tolerance.relative, from.tolerance.relative);
+      common.is_selected &= from.is_selected;
+      common.is_guarded |= from.is_guarded;
+      if (!keeps_absolute_error(*node)) return;
+      common.tolerance.absolute = std::max(common.tolerance.absolute, from.tolerance.absolute);
+      common.runtime_error = std::max(common.runtime_error, from.runtime_error);
+    };
+    if (!node->is_any("Shape Size EyeLike")) {
+      for (const Value* operand : node->operands()) inherit(*operand);
+    }
+    common.is_selected &= is_selection(*node) || !common.varies;
+    common.is_guarded = common.is_selected && common.varies && (common.is_guarded || guards_floats(*node));
+    for (const Body& body : node->bodies()) {
+      derive_traits(*body.graph);
+      for (const Value* result : body.graph->outputs()) inherit(*result);
+      common.is_selected = common.is_guarded = false;
+    }
+    for (const Value* output : node->outputs()) {
+      if (!output) continue;
+      Traits& own = traits_[output->name] = common;
+      const auto dims = output->dims();
+      if (dims && std::ranges::count(*dims, 0) > 0) own.varies = false;
+      own.tolerance.relative = std::max(own.tolerance.relative, rounding_of(output->dtype()));
+      if (is_transcendental(*node)) own.tolerance.absolute = own.tolerance.relative / 100;
+      // Two units in the last place of 1.
+      if (node->is_any("Sigmoid LogSoftmax")) own.runtime_error = 2.5e-7;
+    }
+  }
+}
+
+void Reference::measure() {
+  const Graph& graph = *lifted_.graph;
+  std::unordered_map<const Value*, const Node*> last_readers;
+  for (const Node* node : graph.nodes()) {
+    for (const Value* operand : node->operands()) last_readers[operand] = node;
+  }
+  double live = 0;
+  const auto add = [&](const Value& value) {
+    values_.emplace(value.name, &value);
+    work_ += work_per_element * element_estimate(value);
+    live += byte_estimate(value);
+    if (value.dims()) known_bytes_ += byte_estimate(value);
+    unknown_sizes_ += value.dims() ? 0 : 1;
+    peak_bytes_ = std::max(peak_bytes_, live);
+  };
+  for (const Value* input : graph.inputs()) add(*input);
+  for (const Node* node : graph.nodes()) {
+    for (const Value* output : node->outputs()) {
+      if (output) add(*output);
+    }
+    for (const Value* operand : node->operands()) {
+      const Node*& last = last_readers[operand];
+      if (last != node || !operand->producer() || operand->is_output()) continue;
+      live -= byte_estimate(*operand);
+      last = nullptr;
+    }
+  }
+  for (const Value* constant : graph.constants()) weight_bytes_ += byte_estimate(*constant);
+  work_ += weight_bytes_ + multiply_adds(graph) + (work_per_node * static_cast<double>(graph.node_count()));
+}
+
+}  // namespace onnxfit::verification
