@@ -121,7 +121,7 @@ class Reference:
             x = tensors[node.input[0]]
             if node.op_type in ZERO_WEIGHTS and not np.isfinite(x).all():
                 level = max(level, RIGHT_OR_NOT_FINITE)
-            if node.op_type in ORDERS and np.isnan(x).any():
+            if node.op_type in {*ORDERS, "Erf"} and np.isnan(x).any():
                 level = OPEN
             levels |= dict.fromkeys(node.output, level)
         return levels

@@ -16,7 +16,8 @@ An element that is not finite in the original is judged only by what follows fro
 
 - A convolution, an AveragePool or a Resize may gain weights of zero. If it reads NaN or infinity, more of its elements
   may be lost to them. The others must be right; what is computed from them is not judged.
-- ONNX does not say where NaN ranks. What follows a maximum, a minimum or a TopK over a NaN is not judged.
+- ONNX does not say where NaN ranks. What follows a reduction or pool by order, or a TopK, over a NaN is not judged.
+  Nor is what follows Erf(NaN), for which ONNX Runtime gives 1.
 """
 
 import argparse
@@ -213,7 +214,7 @@ def campaign(seeds, finite):
 
 def test_random_graphs_fit_or_are_refused():
     # Forking is safe only in a process without the threads that other tests leave behind.
-    command = [sys.executable, __file__, "--first", "0", "--count", "400", "--finite"]
+    command = [sys.executable, __file__, "--first", "0", "--count", "400"]
     done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"PYTHONPATH": PACKAGE})
     assert done.returncode == 0, done.stdout + done.stderr
 
