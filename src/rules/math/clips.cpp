@@ -71,6 +71,10 @@ Outcome hard_sigmoid_with_unit_slope(const Node& n, Builder& b, bool small_beta)
   return hard_sigmoid((accept(Types::narrow_floats, b.input(0)) * (6 * alpha)) + ((6 * beta) - 3), 1.0 / 6, 0.5);
 }
 
+void require_no_infinity(Expr x) {
+  require(special_values_of(x.value()).infinity <= Presence::assumed_absent, "the operand must not be infinite");
+}
+
 /// Whether shifting by the root's constant and back may cancel: the result can be smaller than the constant.
 bool shift_cancels(const Node& n, Expr x, double c) {
   const bool stays_whole = bounds(x).whole && c == std::round(c) && std::abs(c) <= 0x1p22;
@@ -351,9 +355,7 @@ void add_rectifiers(Rules& rules) {
         const auto [x, constant] = with_scalar(b);
         const double c = constant.scalar();
         require(shift_cancels(n, x, c), "the shift loses nothing");
-        const bool is_bounded = bounds(x).within(lowest_value(x.dtype()), highest_value(x.dtype()));
-        require(is_bounded || x.value().special_values.infinity <= Presence::assumed_absent,
-                "the operand must not be infinite");
+        require_no_infinity(x);
         const Expr rough = extremum_from_relu(n, x, c);
         const Expr rest = x - rough;
         return broadcast_to_output(rough + (n.op == "Min" ? rest - relu(x - c) : rest + relu(c - x)));
@@ -377,10 +379,12 @@ void add_rectifiers(Rules& rules) {
       .name = "leaky-relu-via-prelu",
       .roots = "LeakyRelu",
       .accuracy = Accuracy::exact,
-      .identity = "LeakyRelu(x) = PRelu(x, alpha)",
-      .fires = {"(float[N,3] x) => (y) { y = LeakyRelu<alpha = 1.5>(x) }"},
+      .identity = "LeakyRelu(x) = PRelu(x, alpha), for finite x: ONNX Runtime's PRelu makes NaN of infinity",
+      .fires = {"(float[N,3] x) => (y) { t = Tanh(x) y = LeakyRelu<alpha = 1.5>(t) }"},
+      .declines = {"(float[3] x) => (y) { y = LeakyRelu(x) }"},
       .build = [](const Node& n, Builder& b) -> Outcome {
         const Expr x = accept(Types::narrow_floats, b.input(0));
+        require_no_infinity(x);
         return binary("PRelu", x, b.constant(x.dtype(), Ints(x.rank() > 0 ? 1 : 0, 1), {n.float_attr("alpha")}));
       },
   });

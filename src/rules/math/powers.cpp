@@ -84,7 +84,8 @@ void add_power_rules(Rules& rules) {
   rules.push_back({
       .name = "pow-via-products",
       .roots = "Pow",
-      .identity = "x^k is a product of squares and square roots, for a constant multiple of 1/4 up to 16",
+      .identity = "x^k is a product of squares and square roots, for a constant multiple of 1/4 up to 16. A root of "
+                  "-inf is NaN.",
       .fires = {"(float[N,3] x) => (y) <float k = {2}> { y = Pow(x, k) }",
                 "(float[3] x) => (y) <int64[1,1] k = {-3}> { y = Pow(x, k) }",
                 "(float[N,3] x) => (y) <float k = {-0.75}> { y = Pow(x, k) }",
@@ -104,7 +105,7 @@ void add_power_rules(Rules& rules) {
   rules.push_back({
       .name = "pow-via-exp",
       .roots = "Pow",
-      .identity = "x^k = Exp(k Log(x)), for a positive base or constant fractional exponents",
+      .identity = "x^k = Exp(k Log(x)), for a positive base or constant fractional exponents. A root of -inf is NaN.",
       .fires = {"(float[N,3] x) => (y) <float k = {0.3}> { y = Pow(x, k) }",
                 "(float[N,3] k) => (y) <float x = {1.5}> { y = Pow(x, k) }"},
       .declines = {"(float[3] x) => (y) <float k = {3}> { y = Pow(x, k) }"},
@@ -113,7 +114,7 @@ void add_power_rules(Rules& rules) {
   rules.push_back({
       .name = "root-via-pow",
       .roots = "Sqrt Reciprocal",
-      .identity = "Sqrt(x) = x^(1/2) and Reciprocal(x) = x^-1",
+      .identity = "Sqrt(x) = x^(1/2) and Reciprocal(x) = x^-1. The root of -inf is inf.",
       .fires = {"(float[N,3] x) => (y) { y = Sqrt(x) }", "(float[N,3] x) => (y) { y = Reciprocal(x) }"},
       .build = [](const Node& n, Builder& b) -> Outcome {
         return binary("Pow", accept(Types::floats, b.input(0)), n.op == "Sqrt" ? 0.5 : -1);

@@ -23,11 +23,12 @@ double lowest_by_design(const Value& scores, int depth = 0) {
 }
 
 /// PyTorch's attention turns the NaN of a wholly masked row into zeros.
-Outcome safe_softmax(const Node& n, Builder& b) {
+Outcome safe_softmax(const Node& n, Builder& b, bool scores_may_be_nan) {
   const Node* softmax = n.input(2)->produced_by("Softmax");
   if (!softmax || argument_of(n.input(0), "IsNaN") != n.input(2) || n.input(1)->scalar() != 0.0) return Declined{};
   const Expr x = accept(Types::floats, b.use(softmax->input(0)));
   require(x.shape() == b.output_shape(), "the zero must not add axes");
+  if (may_be_nan(x) != scores_may_be_nan) return Declined{};
   const double lowest = lowest_value(x.dtype());
   if (lowest_by_design(*softmax->input(0)) >= lowest) return b.like(*softmax, {x});
 
@@ -42,18 +43,32 @@ Outcome safe_softmax(const Node& n, Builder& b) {
 }  // namespace
 
 void add_softmax_rules(Rules& rules) {
+  constexpr std::string_view of_input =
+      "(float[N,3] x) => (y) <float z = {0}> { s = Softmax(x) c = IsNaN(s) y = Where(c, z, s) }";
   rules.push_back({
       .name = "safe-softmax",
       .roots = "Where",
       .kind = Rule::Kind::fusion,
       .identity = "Where(IsNaN(s), 0, s) is s = Softmax(x) with one more, very low, score; or s itself if no mask is "
-                  "-inf. For finite products.",
-      .fires = {"(float[N,3] x) => (y) <float z = {0}, float[3,1,3] m = {-inf,-inf,-inf, -3.4028235e38,-inf,"
-                "-3.4028235e38, 0,-inf,0}> { a = Add(x, m) s = Softmax(a) c = IsNaN(s) y = Where(c, z, s) }",
-                "(float[N,3] x, float[3,2] W) => (y) <float z = {0}> "
-                "{ a = MatMul(x, W) s = Softmax(a) c = IsNaN(s) y = Where(c, z, s) }"},
-      .declines = {"(float[2,3] x) => (y) <float z = {1}> { s = Softmax(x) c = IsNaN(s) y = Where(c, z, s) }"},
-      .build = safe_softmax,
+                  "-inf. For scores that are not NaN or +inf.",
+      .fires =
+          {"(float[N,3] x, float[3,3] W) => (y) <float z = {0}, float[3,1,3] m = {-inf,-inf,-inf, -3.4028235e38,-inf,"
+           "-3.4028235e38, 0,-inf,0}> { p = MatMul(x, W) a = Add(p, m) s = Softmax(a) c = IsNaN(s) y = Where(c, z, s) "
+           "}",
+           "(float[N,3] x, float[3,2] W) => (y) <float z = {0}> "
+           "{ a = MatMul(x, W) s = Softmax(a) c = IsNaN(s) y = Where(c, z, s) }"},
+      .declines = {"(float[2,3] x) => (y) <float z = {1}> { s = Softmax(x) c = IsNaN(s) y = Where(c, z, s) }",
+                   of_input},
+      .build = [](const Node& n, Builder& b) { return safe_softmax(n, b, false); },
+  });
+  rules.push_back({
+      .name = "safe-softmax-without-nan",
+      .roots = "Where",
+      .kind = Rule::Kind::fusion,
+      .accuracy = Accuracy::approximate,
+      .identity = "The same for any scores: wrong only where one is NaN or +inf",
+      .fires = {of_input},
+      .build = [](const Node& n, Builder& b) { return safe_softmax(n, b, true); },
   });
   rules.push_back({
       .name = "softmax-via-exp",

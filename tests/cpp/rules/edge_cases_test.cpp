@@ -48,7 +48,7 @@ constexpr Exceptions on_special_values{
         "pool-pads-as-pad prelu-via-leaky-relu sloped-relu-via-relu window-spelt-out",
     .known_faults =
         "attention-as-matmul col2im-as-conv-transpose dft-as-matmul grid-sample-as-gathers "
-        "leaky-relu-via-prelu max-pool-indices-by-comparison multi-head-attention-as-matmul pow-via-exp "
+        "max-pool-indices-by-comparison multi-head-attention-as-matmul pow-via-exp "
         "pow-via-products resize-as-2d resize-as-conv-transpose resize-as-gathers resize-as-matmul "
         "roi-align-as-gathers root-via-pow safe-softmax scatter-nd-as-gather stft-as-conv",
 };
