@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "base/progress.hpp"
 #include "base/text.hpp"
@@ -19,9 +20,11 @@
 namespace onnxfit {
 namespace {
 
-size_t count_misfits(const Graph& graph, Legalizer& legalizer, size_t at_most = SIZE_MAX) {
+/// Stops at `at_most`.
+template <typename Fits>
+size_t count_misfits(const Graph& graph, size_t at_most, const Fits& fits) {
   size_t count = 0;
-  for (const Node* node : graph.nodes()) count += count < at_most && !legalizer.can_fit(*node) ? 1 : 0;
+  for (const Node* node : graph.nodes()) count += count < at_most && !fits(*node) ? 1 : 0;
   return count;
 }
 
@@ -30,7 +33,12 @@ std::pair<int, std::unique_ptr<Legalizer>> choose_opset(const Model& model, cons
                                                         const Rulebook& rules) {
   const int own = nearest_opset(model, target);
   std::pair best = {own, std::make_unique<Legalizer>(rules, target, own, *model.graph, evaluate_on_runtime)};
-  size_t fewest = count_misfits(*model.graph, *best.second);
+  std::unordered_set<const Node*> hopeless;
+  size_t fewest = count_misfits(*model.graph, SIZE_MAX, [&](const Node& node) {
+    if (best.second->can_fit(node)) return true;
+    if (node.bodies().empty() && best.second->is_hopeless(node)) hopeless.insert(&node);
+    return false;
+  });
   if (!best.second->met_opset_limits()) return best;
   // These opsets changed the most operators. An older one may suit an operator that the target has only up to there.
   std::vector<int> others = {11, 13, 18, 21};
@@ -42,7 +50,9 @@ std::pair<int, std::unique_ptr<Legalizer>> choose_opset(const Model& model, cons
   for (const int opset : others) {
     if (fewest == 0 || opset < target.min_opset() || opset > target.max_opset()) continue;
     auto legalizer = std::make_unique<Legalizer>(rules, target, opset, *model.graph, evaluate_on_runtime);
-    const size_t misfits = count_misfits(*model.graph, *legalizer, fewest);
+    const size_t misfits = count_misfits(*model.graph, fewest, [&](const Node& node) {
+      return hopeless.contains(&node) ? target.judge(node, opset).legal() : legalizer->can_fit(node);
+    });
     if (misfits < fewest) best = {opset, std::move(legalizer)};
     fewest = std::min(fewest, misfits);
   }

@@ -84,6 +84,11 @@ bool Legalizer::can_fit(const Node& node) {
   });
 }
 
+bool Legalizer::is_hopeless(const Node& node) {
+  const Verdict verdict = planner_.judge(node);
+  return !verdict.legal() && plan_for(node, verdict, LegalizeMode::adapters)->hopeless;
+}
+
 void Legalizer::prepare(Graph& graph, bool has_host) {
   bool any_illegal = false;
   for (Node* node : graph.all_nodes()) {

@@ -18,6 +18,8 @@ class Legalizer {
 
   /// Whether the node and all inside it are legal, or have a plan.
   bool can_fit(const Node& node);
+  /// Whether the node is so far from legal that no rewrite at another opset is worth a search.
+  bool is_hopeless(const Node& node);
   [[nodiscard]] bool met_opset_limits() const { return planner_.met_opset_limits(); }
 
   /// The steps that change what can fit, so they come before placing: folding what the target needs

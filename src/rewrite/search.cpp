@@ -89,6 +89,7 @@ class Search {
     if (!result.rule) result.routes = routes(rejections);
     // Where no node was legal, the opset is not what stands in the way.
     result.met_opset_limits = lacks_opset(*root_) || (met_legal_node_ && std::ranges::any_of(states_, lacks_opset));
+    result.hopeless = result.cost == impossible && !met_legal_node_ && !result.met_opset_limits;
     return result;
   }
 

@@ -38,6 +38,8 @@ struct RewritePlan {
   std::vector<Obstacle::Route> routes;
   /// A node on the way was refused for the opset alone, so another opset may do better.
   bool met_opset_limits = false;
+  /// The search failed, and no rule made a single legal node.
+  bool hopeless = false;
 };
 
 /// A first step that did not work as planned.
