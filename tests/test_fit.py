@@ -72,6 +72,14 @@ def test_what_is_not_verified_is_written_and_said(onnxfit, tmp_path):
     assert "Not verified" in onnxfit("fit", EXAMPLE, "--no-verify", "-o", "out").stdout
 
 
+def test_a_kernel_that_swallows_nan_inside_the_original_is_no_fault(onnxfit, tmp_path):
+    # ONNX Runtime's Erf of NaN is 1, and the product is NaN either way.
+    text = (
+        "(float[64] x) => (float[64] y) <float one = {1}> { r = Sqrt(x)  e = Erf(r)  s = Add(e, one)  y = Mul(r, s) }"
+    )
+    assert "Verified" in onnxfit("fit", save_model(tmp_path / "m.onnx", text), "--deny", "Erf", "-o", "out").stdout
+
+
 def test_rewrites_around_a_custom_operator_are_verified_alone(onnxfit, tmp_path):
     text = """(float[n,2] x) => (float[n,2] y) <float[n,2] m> {
         a = Abs(x)  same = Identity(a)  m = vendor.Magic(same)  y = Softsign(m) }"""

@@ -118,7 +118,7 @@ Difference compare_floats(const Tensor& expected, const Tensor& actual, const To
   for_each_pair(expected, actual, [&](size_t index, double want, double got) {
     const double error = excess(index, want, got, tolerance, bound);
     if (error == infinity && !non_finite) {
-      non_finite = {false, infinity, fmt::format("has {:g} where the original has {:g}", got, want)};
+      non_finite = {false, infinity, fmt::format("has {:g} where the original has {:g}", got, want), false, true};
     }
     const bool counts = std::abs(want) < filler_size || (want != got && std::isfinite(want));
     const double square = counts ? want * want : 0;

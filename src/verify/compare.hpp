@@ -37,6 +37,8 @@ struct Difference {
   /// Continues "output 'y' ...".
   std::string text;
   bool same_bits = false;
+  /// The two disagree about a NaN or an infinity.
+  bool is_non_finite = false;
 };
 
 /// The same type, shape and bits. Weights are read a piece at a time.

@@ -197,9 +197,12 @@ class Diagnoser {
     Strings judged = forced;
     std::ranges::copy_if(outputs_, std::back_inserter(judged),
                          [&](const auto& name) { return std::ranges::count(forced, name) == 0; });
+    const bool nan_matters =
+        std::ranges::any_of(outputs_, [&](const std::string& name) { return difference(name, free_).is_non_finite; });
     Mismatches mismatches;
     for (const std::string& name : judged) {
       Difference found = difference(name, actual);
+      if (found.is_non_finite && !nan_matters) continue;
       if (!found.matches && !is_explained(name, actual, {})) mismatches.push_back({name, std::move(found)});
     }
     std::erase_if(actual, [&](const auto& entry) { return !is_among(entry.first, mismatches); });

@@ -89,7 +89,10 @@ std::optional<size_t> Evidence::add(const Sample& sample, const NamedTensors& ex
     const Tensor& got = actual.at(name);
     if (differences.contains(name) || !sample.counts(name) || want.dtype() != got.dtype() || want.dims() != got.dims())
       continue;
-    if (compare(want, got, pair_.tolerance(reference, name, false, is_extreme)).matches) {
+    const Difference difference = compare(want, got, pair_.tolerance(reference, name, false, is_extreme));
+    // Kernels differ in what they make of NaN, so only an output can show that it matters.
+    if (difference.is_non_finite) continue;
+    if (difference.matches) {
       matching_inner_.insert(name);
     } else if (pair_.inner_tensors_decide()) {
       suspect = true;

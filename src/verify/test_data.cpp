@@ -54,6 +54,8 @@ struct Demands {
   bool divides = false;
   /// An operator that ONNX does not define reads it, and may trust it.
   bool is_trusted = false;
+  /// It is taken from 1, as an attention mask is before it is multiplied with the lowest float.
+  bool is_complemented = false;
   /// It is summed into lengths.
   bool is_mask = false;
   /// It must give the one length that the cache and the new tokens have together: less one, or as it is.
@@ -140,6 +142,7 @@ Demands demands_on(const Value& input) {
       demands.only_gathered &= slot == 1 && node->is_any("Gather GatherElements GatherND");
       demands.divides |= slot == 1 && node->is_any("Div Mod");
       demands.is_trusted |= !domain_of(node->op).empty() && !newest_schema(node->op);
+      demands.is_complemented |= slot == 1 && node->op == "Sub" && node->input(0)->scalar() == 1.0;
       if (const std::optional<int64_t> length = exact_length(*node, slot)) demands.exact_length = length;
       if (slot == 0 && node->is_any("ReduceSum CumSum") && is_integer(input.dtype())) {
         const Demands on_sum = demands_on(*node->output());
@@ -195,7 +198,7 @@ std::pair<double, double> integer_range(const Demands& demands, Distribution dis
   }
   if (bit_width(dtype) == 8) return {demands.divides ? 1 : lowest_value(dtype), highest_value(dtype)};
   if (demands.divides) return {1, 9};
-  if (demands.is_trusted) return {0, 1};
+  if (demands.is_trusted || demands.is_complemented) return {0, 1};
   if (distribution == Distribution::large) return {-1000, 1000};
   return is_extreme(distribution) ? std::pair(-8.0, 8.0) : std::pair(0.0, 1.0);
 }
