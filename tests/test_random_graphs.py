@@ -91,7 +91,8 @@ def broken_limit(path, options):
         return f"it holds {sorted(refused)}"
     if options.get("opset", model.opset_import[0].version) != model.opset_import[0].version:
         return f"its opset is {model.opset_import[0].version}"
-    values = (*model.graph.value_info, *model.graph.output) if model.graph.node else ()
+    computed = {name for node in model.graph.node for name in node.output}
+    values = [value for value in (*model.graph.value_info, *model.graph.output) if value.name in computed]
     rank = max((len(value.type.tensor_type.shape.dim) for value in values), default=0)
     return f"it has rank {rank}" if rank > options.get("max_rank", rank) else None
 

@@ -65,6 +65,8 @@ Outcome conv_groups_as_dense(const Node& n, Builder& b) {
   if (groups == 1) return decline("there is one group");
   const Expr w = b.input(1);
   Ints dims = w.dims();
+  // It may stand for a Mul or an Add, whose NaN must stay in its channel.
+  if (element_count(dims) == groups) return decline("it only scales each channel");
   require(element_count(dims) <= most_table_elements / groups, "the dense weights would be too large");
   const int64_t per_group = dims[0] / groups;
   const Expr own_group = table(b, w.dtype(), {dims[0], groups, 1},
@@ -157,7 +159,8 @@ void add_window_rules(Rules& rules) {
       .identity = "A grouped convolution is a dense one with block-diagonal weights.",
       .fires = {"(float[N,6,5,5] x, float[9,2,3,2] W, float[9] B) => (y) { y = Conv<group=3>(x, W, B) }",
                 "(float[2,4,5] x, float[4,3,3] W) => (y) { y = ConvTranspose<group=2, strides=[2]>(x, W) }"},
-      .declines = {"(float[1,2,5] x, float[3,2,3] W) => (y) { y = Conv(x, W) }"},
+      .declines = {"(float[1,2,5] x, float[3,2,3] W) => (y) { y = Conv(x, W) }",
+                   "(float[1,2,5] x, float[2,1,1] W) => (y) { y = Conv<group=2>(x, W) }"},
       .build = conv_groups_as_dense,
   });
   rules.push_back({
