@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "base/text.hpp"
+#include "formats/files.hpp"
 #include "partition/stages.hpp"
 #include "target/profile.hpp"
 
@@ -54,7 +55,15 @@ std::optional<std::string> compile_command(const Target& target, const Stage& st
   if (!command || stage.place != Place::device) return std::nullopt;
   Strings words = command->words;
   if (respell) std::ranges::transform(words, words.begin(), respell);
-  std::ranges::replace(words, std::string("{}"), path.starts_with('-') ? "./" + path : path);
+  const std::string file = path.starts_with('-') ? "./" + path : path;
+  constexpr std::string_view folder = "{folder}";
+  for (std::string& word : words) {
+    if (word == "{}") {
+      word = file;
+    } else if (word.starts_with(folder)) {
+      word.replace(0, folder.size(), folder_of(file));
+    }
+  }
   add_nodes(words, command->start_nodes_flag, start_nodes(stage), stage);
   add_nodes(words, command->end_nodes_flag, last_nodes(stage), stage);
   for (std::string& word : words) word = shell_word(word);

@@ -187,6 +187,8 @@ TEST(CompileCommand, QuotesNamesAndNeverPassesOneAsAnOption) {
   EXPECT_EQ(compile_command(target, stage, "my dir/1.onnx"), "cc 'my dir/1.onnx' -s 'a $b' -e 'a $b'");
   stage.nodes[0]->name = "--help";
   EXPECT_EQ(compile_command(target, stage, "-d/1.onnx"), "cc ./-d/1.onnx");
+  const Target scripted = target_with("[compile_command]\nwords = ['sh', '{folder}/build.sh']");
+  EXPECT_EQ(compile_command(scripted, stage, "-my dir/1.onnx"), "sh './-my dir/build.sh'");
 }
 
 }  // namespace
