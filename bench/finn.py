@@ -1,4 +1,4 @@
-"""Times `onnxfit fit --target finn` beside FINN's own flow, and has FINN partition both results.
+"""Times `onnxfit fit --target finn` beside FINN's own flow.
 
 usage: python bench/finn.py FOLDER_OR_MODEL... [--repeat N]
 
@@ -21,8 +21,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 HERE = Path(__file__).resolve().parent
 WHOLE_FLOW = ["qonnx_to_finn", "tidy_up", "streamline", "convert_to_hw", "create_dataflow_partition"]
 
@@ -34,7 +32,6 @@ class Finn:
         for variable in ("FINN_ROOT", "FINN_BUILD_DIR"):
             os.environ.setdefault(variable, str(scratch))
         self.steps = importlib.import_module("finn.builder.build_dataflow_steps")
-        self.execute = importlib.import_module("finn.core.onnx_exec").execute_onnx
         settings = importlib.import_module("finn.builder.build_dataflow_config").DataflowBuildConfig
         self.config = settings(output_dir=str(scratch), synth_clk_period_ns=10, generate_outputs=[], board="Pynq-Z1")
         (scratch / "intermediate_models").mkdir()
@@ -51,24 +48,6 @@ class Finn:
         except Exception as error:
             return "cycle" if "cycle-free" in str(error) else type(error).__name__
         return "one partition"
-
-    def judge(self, fitted: Path) -> str:
-        """Whether FINN partitions onnxfit's result, and how far its hardware layers are from that on seeded data."""
-        model = self.steps.ModelWrapper(str(fitted))
-        shape = model.get_tensor_shape(model.graph.input[0].name)
-        data = np.random.default_rng(0).standard_normal(shape).astype(np.float32)
-
-        def results(of: Any) -> Any:
-            return self.execute(of, {of.graph.input[0].name: data})[of.graph.output[0].name]
-
-        try:
-            expected = results(model)
-            model = self.run(model, ["tidy_up"]).transform(self.steps.ConvertBipolarMatMulToXnorPopcount())
-            layers = self.run(model, ["convert_to_hw"])
-            self.run(layers, ["create_dataflow_partition"])
-            return f"one partition, error {np.abs(results(layers) - expected).max():.0e}"
-        except Exception as error:
-            return f"{type(error).__name__}: {str(error)[:60]}"
 
 
 def timed(work: Callable[..., Any], argument: Any, repeat: int) -> tuple[float, Any]:
@@ -96,16 +75,14 @@ def main() -> None:
         except ImportError as error:
             finn = None
             print(f"FINN is not timed, as it cannot be imported: {error}\n")
-        print(
-            "| Model | onnxfit | FINN | Ratio | FINN by itself | FINN on onnxfit's result |\n|---|---|---|---|---|---|"
-        )
+        print("| Model | onnxfit | FINN | Ratio | FINN by itself |\n|---|---|---|---|---|")
         for model in models:
             command = [options.onnxfit, "fit", model, "--target", "finn", "-o", scratch / "out"]
             ours, _ = timed(subprocess.check_output, command, options.repeat)
-            cells = ["-"] * 4
+            cells = ["-"] * 3
             if finn:
                 theirs, outcome = timed(finn.own_flow, model, options.repeat)
-                cells = [f"{theirs:.1f} s", f"{theirs / ours:.0f}", outcome, finn.judge(scratch / "out" / "model.onnx")]
+                cells = [f"{theirs:.1f} s", f"{theirs / ours:.0f}", outcome]
             print(f"| {model.stem} | {ours:.2f} s | {' | '.join(cells)} |", flush=True)
 
 

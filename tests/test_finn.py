@@ -5,18 +5,11 @@ import onnx
 import pytest
 from qonnx.core.datatype import DataType
 from qonnx.core.modelwrapper import ModelWrapper
-from quantized import QONNX, Network, assert_integer_only, assert_same_under_qonnx, device_stage
+from quantized import QONNX, Network, assert_same_under_qonnx, ints, stem
+from quantized import streamline as streamline
 from support import op_types
 
 MODES = ["ROUND", "CEIL", "FLOOR", "UP", "DOWN", "half_up", "HALF_DOWN"]
-
-
-def ints(*values):
-    return np.array(values, np.int64)
-
-
-def stem(net, channels=4):
-    return net.relu(net.conv(net.quant("x", 6), 3, channels))
 
 
 def bottlenecks_and_concat(net):
@@ -150,19 +143,6 @@ def one_dimensional(net):
     x = net.quant(net.op("Reshape", "x", ints(1, 3, 64)))
     x = net.relu(net.op("Conv", x, net.weights(4, 3, 5), pads=[2, 2]))
     return net.op("Add", net.op("Conv", x, net.weights(4, 4, 1)), x)
-
-
-@pytest.fixture
-def streamline(onnxfit, tmp_path):
-    def run(model):
-        onnx.save(model, tmp_path / "in.onnx")
-        onnxfit("fit", "in.onnx", "--target", "finn", "-o", "out")
-        stage = device_stage(tmp_path / "out")
-        assert_integer_only(stage)
-        assert_same_under_qonnx(tmp_path / "in.onnx", tmp_path / "out")
-        return stage
-
-    return run
 
 
 @pytest.mark.parametrize(

@@ -2,15 +2,17 @@
 
 import json
 import re
+import shlex
 
 import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
+from qonnx.core.datatype import DataType
 from qonnx.core.modelwrapper import ModelWrapper
 from qonnx.core.onnx_exec import execute_onnx
 from qonnx.transformation.infer_shapes import InferShapes
-from quantized import QONNX, Network, assert_same_under_qonnx, device_stage, residual_network
+from quantized import QONNX, Network, assert_same_under_qonnx, device_stage, ints, residual_network, stem
 from support import read_plan
 
 
@@ -72,6 +74,57 @@ def test_refusals_say_where_a_quantizer_goes(fit, onnxfit):
         text = " ".join(text.split())
         assert re.search(r"through Conv 'conv1'.*a quantizer on 'relu1.out', after Relu 'relu1'.*at 'conv2'", text)
         assert re.search(r"a quantizer on 'conv3.1'.*at 'conv3'", text)
+
+
+@pytest.mark.parametrize(
+    ("culprit", "move"),
+    [
+        ("slice1", lambda net, x: net.op("Slice", x, ints(-1), ints(-9), ints(3), ints(-1))),
+        ("transpose1", lambda net, x: net.op("Transpose", x, perm=[0, 1, 3, 2])),
+        ("gather1", lambda net, x: net.op("Gather", x, ints(0, 1, 3, 3), axis=2)),
+        ("resize1", lambda net, x: net.op("Resize", x, np.zeros(0), [1, 1, 1, 1], mode="cubic")),
+        ("matmul1", lambda net, x: net.op("MatMul", x, x)),
+    ],
+)
+def test_a_refusal_names_the_node_at_fault(fit, culprit, move):
+    net = Network([1, 3, 4, 4])
+    x = stem(net)
+    shuffled = net.op("Gather", net.op("Relu", move(net, x)), ints(3, 1, 2, 0), axis=1)
+    model = net.model(net.conv(net.quant(net.op("Add", shuffled, x)), 4, 2))
+    assert [obstacle["nodes"] for obstacle in json.loads(fit(model, "--json", status=1))["obstacles"]] == [[culprit]]
+
+
+@pytest.mark.parametrize(
+    ("target", "words"),
+    [
+        ("finn", ["python", "my out/finn/build.py"]),
+        ("finn@dev", ["python", "my out/finn/build.py"]),
+        ("finn@finn-plus", ["finn", "build", "my out/finn/config.json", "my out/finn/device.onnx"]),
+    ],
+)
+def test_the_build_is_written_with_its_command(onnxfit, tmp_path, target, words):
+    onnx.save(residual_network(), tmp_path / "in.onnx")
+    report = json.loads(onnxfit("fit", "in.onnx", "--target", target, "-o", "my out", "--json", "--no-verify").stdout)
+    assert shlex.split(report["stages"][1]["compile_command"]) == words
+    folder = tmp_path / "my out"
+    assert all((tmp_path / word).is_file() for word in words if "/" in word)
+    assert (folder / "finn" / "device.onnx").read_bytes() == (folder / "1-device.onnx").read_bytes()
+    module, step = json.loads((folder / "finn" / "config.json").read_text())["steps"][0].split(".")
+    assert f"def {step}(" in (folder / "finn" / f"{module}.py").read_text()
+
+
+@pytest.mark.parametrize(("datatype", "stray"), [("BIPOLAR", 0), ("TERNARY", 0.5), ("UINT3", -1), ("INT8", 128)])
+def test_data_keeps_to_an_input_s_datatype(fit, onnxfit, tmp_path, datatype, stray):
+    net = Network([1, 24])
+    x = net.op("Div", "x", DataType[datatype].max())
+    model = ModelWrapper(net.model(net.quant(net.op("Gemm", x, net.weights(8, 24), transB=1))))
+    model.set_tensor_datatype("x", DataType[datatype])
+    report = fit(model.model)
+    assert "the codes of 1 quantizer match" in report and "the same on all samples" not in report
+    onnxfit("verify", "in.onnx", "out")
+    np.save(tmp_path / "x.npy", np.full((1, 24), stray, np.float32))
+    refusal = onnxfit("verify", "in.onnx", "out", "--input", "x=x.npy", status=2).stderr
+    assert f"holds {stray}, but its finn_datatype is {datatype}" in " ".join(refusal.split())
 
 
 def test_a_float_input_is_refused(fit):

@@ -47,6 +47,9 @@ struct Backend {
   std::string (*output_fault)(const Graph& graph, const Value& output) = nullptr;
 };
 
+/// The contents of a generated file.
+Bytes bytes_of(std::string_view text);
+
 Backend finn_backend();
 Backend mlpack_backend();
 

@@ -10,6 +10,10 @@ namespace {
 
 using Kind = Stream::Kind;
 
+constexpr double most_weights = 1U << 29U;
+/// Zeros between the pixels can make a stream far longer than any tensor of the model.
+constexpr double most_spread_elements = 1U << 27U;
+
 Stream* checked(Stream& stream) {
   if (const int bits = datatype_bits(hull(stream.ranges)); bits > 32) {
     throw Refusal{"sums must fit in 32 bits", fmt::format("these need {}; narrower quantizers would fix it", bits)};
@@ -44,20 +48,34 @@ bool is_identity(const Floats& weights, int64_t size) {
 
 }  // namespace
 
+bool Stream::passes_values_on() const {
+  return kind == Kind::window || kind == Kind::pad || kind == Kind::insert_zeros || kind == Kind::max_pool ||
+         kind == Kind::upsample || kind == Kind::concat;
+}
+
 bool Stream::holds_codes() const {
   const Stream* stream = this;
-  while (stream->kind == Kind::window || stream->kind == Kind::max_pool || stream->kind == Kind::upsample ||
-         stream->kind == Kind::concat || stream->kind == Kind::offset) {
-    stream = stream->sources.front();
-  }
-  return stream->kind == Kind::threshold || stream->kind == Kind::input || stream->kind == Kind::round;
+  while (stream->passes_values_on() || stream->kind == Kind::offset) stream = stream->sources.front();
+  return stream->gives_codes || stream->kind == Kind::threshold || stream->kind == Kind::input ||
+         stream->kind == Kind::round;
 }
 
 bool is_padded(const Window& window) {
-  return std::ranges::any_of(window.pads, [](int64_t amount) { return amount != 0; });
+  return std::ranges::any_of(window.pads, [](int64_t amount) { return amount > 0; });
 }
 
 Window pixel_window(Ints strides, Ints pads) { return {{1, 1}, std::move(strides), {1, 1}, std::move(pads)}; }
+
+Window block_window(const Ints& block) {
+  return {block, {1, 1}, {1, 1}, {block[0] - 1, block[1] - 1, block[0] - 1, block[1] - 1}};
+}
+
+Floats zero_matrix(int64_t rows, int64_t columns) {
+  if (static_cast<double>(rows) * static_cast<double>(columns) > most_weights) {
+    throw Refusal{"a matrix of weights must fit in 2 GB", fmt::format("this needs {} by {}", rows, columns), true};
+  }
+  return Floats(rows * columns, 0);
+}
 
 Stream& Circuit::append(Stream::Kind kind, std::vector<Stream*> sources) {
   Stream stream{.kind = kind, .sources = std::move(sources), .name = name, .origin = origin};
@@ -78,7 +96,7 @@ Stream* Circuit::input(const Value& tensor, Ints dims, int64_t stride, std::opti
   return &stream;
 }
 
-Stream* Circuit::window(Stream* source, const Window& window) {
+Stream* Circuit::slide_window(Stream* source, const Window& window) {
   if (only_pads(window) && !is_padded(window)) return source;
   Window whole = window;
   if (source->kind == Kind::window && only_pads(source->window) && source->sources[0]->dims[1] > 1 &&
@@ -86,10 +104,13 @@ Stream* Circuit::window(Stream* source, const Window& window) {
     for (size_t side = 0; side < 4; ++side) whole.pads[side] += source->window.pads[side];
     source = source->sources.front();
   }
-  for (size_t axis = 0; axis < 2; ++axis) {
-    if (source->dims[axis + 1] == 1 && whole.kernel[axis] + whole.pads[axis] + whole.pads[axis + 2] > 1) {
-      throw Refusal{"an axis of one pixel cannot be padded", "", true};
-    }
+  // Im2Col cannot pad an axis of one pixel.
+  if ((source->dims[1] == 1 && whole.pads[0] + whole.pads[2] > 0) ||
+      (source->dims[2] == 1 && whole.pads[1] + whole.pads[3] > 0)) {
+    Stream& padded = append(Kind::pad, {source});
+    slide(padded, pixel_window({1, 1}, std::exchange(whole.pads, {0, 0, 0, 0})));
+    for (Interval& range : padded.ranges) range = hull(range, {});
+    return slide_window(&padded, whole);
   }
   Stream& stream = append(Kind::window, {source});
   slide(stream, whole);
@@ -100,6 +121,26 @@ Stream* Circuit::window(Stream* source, const Window& window) {
     for (const Interval& range : source->ranges) stream.ranges.push_back(sees_zero ? hull(range, {}) : range);
   }
   stream.dims.back() = std::ssize(stream.ranges);
+  return &stream;
+}
+
+Stream* Circuit::insert_zeros(Stream* source, Ints strides) {
+  Ints dims = source->dims;
+  auto count = static_cast<double>(dims[0] * dims[3]);
+  for (size_t axis = 0; axis < 2; ++axis) {
+    if (dims[axis + 1] == 1) strides[axis] = 1;
+    dims[axis + 1] = ((dims[axis + 1] - 1) * strides[axis]) + 1;
+    count *= static_cast<double>(dims[axis + 1]);
+  }
+  if (strides == Ints{1, 1}) return source;
+  if (count > most_spread_elements) {
+    throw Refusal{"an image with zeros between its pixels must have at most 2^27 elements",
+                  fmt::format("this has {} by {} pixels", dims[1], dims[2]), true};
+  }
+  Stream& stream = append(Kind::insert_zeros, {source});
+  stream.dims = std::move(dims);
+  stream.window = pixel_window(std::move(strides), {0, 0, 0, 0});
+  for (Interval& range : stream.ranges) range = hull(range, {});
   return &stream;
 }
 
@@ -183,6 +224,20 @@ Stream* Circuit::add(Stream* a, Stream* b) {
   return checked(stream);
 }
 
+Stream* Circuit::product(Stream* a, Stream* b) {
+  Stream& stream = append(Kind::product, {a, b});
+  for (size_t i = 0; i < stream.ranges.size(); ++i) stream.ranges[i] = a->ranges[i] * b->ranges[i];
+  return checked(stream);
+}
+
+Stream* Circuit::copy(Stream* source) {
+  Stream& stream = append(Kind::multiply, {source});
+  stream.numbers.assign(stream.channels(), 1);
+  stream.name = source->name;
+  stream.origin = source->origin;
+  return &stream;
+}
+
 Stream* Circuit::concat(const std::vector<Stream*>& sources) {
   if (sources.size() == 1) return sources.front();
   Stream& stream = append(Kind::concat, sources);
@@ -200,14 +255,6 @@ Stream* Circuit::pool(Stream::Kind kind, Stream* source, const Window& window) {
   const auto area = static_cast<double>(kind == Kind::sum_pool ? element_count(window.kernel) : 1);
   for (Interval& range : stream.ranges) range = range * area;
   return checked(stream);
-}
-
-Stream* Circuit::upsample(Stream* source, const Ints& factors) {
-  if (factors == Ints{1, 1}) return source;
-  Stream& stream = append(Kind::upsample, {source});
-  stream.dims[1] *= factors[0];
-  stream.dims[2] *= factors[1];
-  return &stream;
 }
 
 Stream* Circuit::on_host(Stream::Kind kind, std::vector<Stream*> sources, const Numbers& operand) {

@@ -18,6 +18,18 @@ struct Refusal {
   std::string found;
   /// No quantizer would help: FINN has nothing like this node.
   bool is_foreign = false;
+  /// The earlier node that is at fault, if the one at hand is not.
+  const Node* culprit = nullptr;
+};
+
+/// Where FINN's versions differ. Without any of these, a result suits them all.
+struct Abilities {
+  /// The lanes of an Add or a Concat may have different datatypes.
+  bool mixed_datatypes = false;
+  /// It can multiply two streams.
+  bool stream_products = false;
+  /// It can upsample and subsample images that are not square, and each axis by its own factor.
+  bool oblong_resampling = false;
 };
 
 /// What the report says about a sum of lanes.
@@ -38,11 +50,15 @@ struct Stream {
   enum class Kind : uint8_t {
     input,
     window,
+    pad,
+    insert_zeros,
     matmul,
+    xnor,
     threshold,
     multiply,
     offset,
     add,
+    product,
     concat,
     max_pool,
     sum_pool,
@@ -63,10 +79,12 @@ struct Stream {
   /// It holds -1 and 1 alone. A threshold's levels are then 0 and 1.
   bool bipolar = false;
   bool on_host = false;
+  /// It is arithmetic whose results are a quantizer's codes.
+  bool gives_codes = false;
 
   // Set by `tidy`.
-  /// Padding follows.
-  bool needs_zero = false;
+  /// All that its FINN datatype holds. That is BIPOLAR if `bipolar` is still set.
+  Interval datatype;
   /// Of a window and the matrix product that reads it.
   bool depthwise = false;
   /// It alone reads a dense matrix product, with which FINN can fuse thresholds.
@@ -83,8 +101,8 @@ struct Stream {
 
   [[nodiscard]] int64_t channels() const { return dims.back(); }
   [[nodiscard]] int64_t pixels() const { return dims[0] * dims[1] * dims[2]; }
-  /// Its datatype is BIPOLAR.
-  [[nodiscard]] bool is_one_bit() const { return bipolar && !needs_zero; }
+  /// Its values are those of its sources, or zeros.
+  [[nodiscard]] bool passes_values_on() const;
   /// Its values are a quantizer's codes, perhaps moved about, and not sums.
   [[nodiscard]] bool holds_codes() const;
 };
@@ -93,21 +111,33 @@ struct Stream {
 /// returns its source. All throw `Refusal` when a result passes 32 bits.
 class Circuit {
  public:
+  Abilities abilities;
   /// What new streams are named after, and stand for.
   std::string name;
   Origin origin;
 
   Stream* input(const Value& tensor, Ints dims, int64_t stride, std::optional<Interval> range);
-  /// Each pixel becomes its window: by row, by column, then by channel. Padding is 0.
-  Stream* window(Stream* source, const Window& window);
+  /// Each pixel becomes its window: by row, by column, then by channel. Padding is 0, and crops if it is negative.
+  Stream* window(Stream* source, Window window);
+  /// A depthwise convolution that has the same taps for all channels.
+  Stream* filter(Stream* source, const Window& window, const Numbers& taps);
+  /// Drops rows and columns: the first of each, then the last of each.
+  Stream* crop(Stream* source, const Ints& amounts);
+  /// Moves the pixels `strides` apart, with zeros between them.
+  Stream* insert_zeros(Stream* source, Ints strides);
   Stream* matmul(Stream* source, Floats weights);
   Stream* threshold(Stream* source, Floats thresholds, Interval levels, bool bipolar);
   Stream* multiply(Stream* source, const Numbers& factors);
   Stream* offset(Stream* source, const Numbers& amounts);
   Stream* add(Stream* a, Stream* b);
+  /// Needs `Abilities::stream_products`.
+  Stream* product(Stream* a, Stream* b);
+  /// A multiplication by 1, which gives the values a tensor and a datatype of their own.
+  Stream* copy(Stream* source);
   Stream* concat(const std::vector<Stream*>& sources);
   /// `kind` is max_pool or sum_pool. The window has no dilation and no stride above its kernel.
   Stream* pool(Stream::Kind kind, Stream* source, const Window& window);
+  /// Repeats each pixel.
   Stream* upsample(Stream* source, const Ints& factors);
   /// Float arithmetic on the host: multiply, offset, add or round.
   Stream* on_host(Stream::Kind kind, std::vector<Stream*> sources, const Numbers& operand = {});
@@ -116,11 +146,16 @@ class Circuit {
 
  private:
   Stream& append(Stream::Kind kind, std::vector<Stream*> sources);
+  Stream* slide_window(Stream* source, const Window& window);
   Stream* narrowest_source(Stream* source, Floats& weights);
 };
 
 bool is_padded(const Window& window);
 /// A window of one pixel, which pads or subsamples.
 Window pixel_window(Ints strides, Ints pads);
+/// The window that shows each pixel to a whole block of pixels, once zeros have moved them a block apart.
+Window block_window(const Ints& block);
+/// Zeros, for a matrix of weights. Throws `Refusal` if that is too large to store.
+Floats zero_matrix(int64_t rows, int64_t columns);
 
 }  // namespace onnxfit::finn

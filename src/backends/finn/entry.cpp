@@ -5,7 +5,9 @@
 #include <limits>
 #include <utility>
 
+#include "backends/finn/staircase.hpp"
 #include "backends/finn/thresholds.hpp"
+#include "backends/finn/typed_inputs.hpp"
 #include "graph/op_traits.hpp"
 #include "shapes/qonnx.hpp"
 
@@ -125,18 +127,15 @@ std::optional<Signal> enter_quantized(Circuit& circuit, const Node& node, const 
 }
 
 std::optional<Signal> enter_integers(Circuit& circuit, const Value& input) {
-  std::optional<Interval> range = bit_width(input.dtype()) <= 16 ? range_of_type(input.dtype()) : std::nullopt;
-  bool bipolar = false;
-  for (const auto& [key, text] : input.annotations) {
-    if (key != "finn_datatype" || !parse_datatype(text)) continue;
-    range = parse_datatype(text);
-    bipolar = text == "BIPOLAR";
-  }
-  if (!range || range->magnitude() > 0x1p24) return std::nullopt;
+  const std::optional<InputDatatype> type = input_datatype(input);
+  const std::optional<Interval> range = type                             ? type->range
+                                        : bit_width(input.dtype()) <= 16 ? range_of_type(input.dtype())
+                                                                         : std::nullopt;
+  if (!range) return std::nullopt;
   const Layout layout = wanted_layout(input, true);
   const View view{*input.dims(), view_along(layout.dims, layout.axis).stride};
   Stream* stream = circuit.input(input, stream_dims(layout.dims, layout.axis), view.stride, range);
-  stream->bipolar = bipolar;
+  stream->bipolar = type && type->is_bipolar();
   return signal_of(stream, view);
 }
 

@@ -7,10 +7,13 @@
 #include "backends/backend.hpp"
 #include "backends/finn/tidy.hpp"
 #include "backends/finn/verify.hpp"
+#include "backends/finn/wiring.hpp"
 #include "backends/finn/write.hpp"
+#include "base/embedded.hpp"
 #include "base/fail.hpp"
 #include "base/progress.hpp"
 #include "base/text.hpp"
+#include "formats/onnx_file.hpp"
 #include "opsets/lower.hpp"
 #include "shapes/qonnx.hpp"
 #include "target/profile.hpp"
@@ -27,6 +30,11 @@ JoinBudget budget_of(const Target& target, bool approximate) {
   const int64_t bits = target.profile().integer_parameter("join_bits").value_or(widest);
   if (bits < 2 || bits > widest) fail("join_bits is {}; it must be from 2 to {}", bits, widest);
   return {static_cast<int>(bits), approximate};
+}
+
+Abilities abilities_of(const Target& target) {
+  const auto has = [&](std::string_view key) { return target.profile().integer_parameter(key).value_or(0) != 0; };
+  return {has("mixed_datatypes"), has("stream_products"), has("oblong_resampling")};
 }
 
 /// FINN streams one sample after another, so an open batch size is 1. Other sizes are the user's to pin.
@@ -102,7 +110,7 @@ Conversion convert(Model& model, const Target& target, bool approximate) {
   if (!conversion.obstacles.empty()) return conversion;
   report_progress("streamlining");
   fold_parameters(*folded.graph);
-  Design design = streamline(folded, budget);
+  Design design = streamline(folded, budget, abilities_of(target));
   if (!design.obstacles.empty()) return {.obstacles = std::move(design.obstacles)};
 
   const std::vector<Stream*> streams = tidy(design);
@@ -120,9 +128,20 @@ Conversion convert(Model& model, const Target& target, bool approximate) {
   return conversion;
 }
 
+/// FINN's container sees one folder, so that holds the model too.
+std::map<std::string, Bytes> build_files(const Model& stage) {
+  std::map<std::string, Bytes> files{{"device.onnx", bytes_of(serialize_model(lower(stage)))}};
+  for (const char* name : {"build.py", "config.json", "onnxfit_steps.py"}) {
+    files.emplace(name, bytes_of(embedded_text(fmt::format("src/backends/finn/assets/{}", name))));
+  }
+  return files;
+}
+
 }  // namespace
 }  // namespace finn
 
-Backend finn_backend() { return {.convert = finn::convert, .verify = finn::verify_streamlined}; }
+Backend finn_backend() {
+  return {.convert = finn::convert, .verify = finn::verify_streamlined, .generate = finn::build_files};
+}
 
 }  // namespace onnxfit

@@ -18,6 +18,8 @@ Interval operator*(Interval range, double factor) {
                     : Interval{range.low * factor, range.high * factor};
 }
 
+Interval operator*(Interval a, Interval b) { return hull(a * b.low, a * b.high); }
+
 Interval hull(Interval a, Interval b) { return {std::min(a.low, b.low), std::max(a.high, b.high)}; }
 
 Interval hull(std::span<const Interval> ranges) {
@@ -77,6 +79,11 @@ std::optional<double> common_unit(std::span<const double> values, double most, d
     if (std::ranges::all_of(values, is_multiple)) return unit;
   }
   return std::nullopt;
+}
+
+float outward_float(double value) {
+  const auto nearest = static_cast<float>(value);
+  return std::abs(nearest) < std::abs(value) ? std::nextafter(nearest, 2 * nearest) : nearest;
 }
 
 bool all_equal_to(std::span<const double> values, double wanted) {

@@ -23,6 +23,7 @@ struct Interval {
 
 Interval operator+(Interval a, Interval b);
 Interval operator*(Interval range, double factor);
+Interval operator*(Interval a, Interval b);
 Interval hull(Interval a, Interval b);
 Interval hull(std::span<const Interval> ranges);
 Interval hull(std::span<const float> values);
@@ -37,6 +38,9 @@ std::optional<Interval> parse_datatype(std::string_view name);
 /// The largest step of which all values are whole multiples, none above `most`, within a relative
 /// `tolerance`. It is 1 if all are zero.
 std::optional<double> common_unit(std::span<const double> values, double most, double tolerance);
+
+/// Rounds away from zero: a threshold that lies outside the sums must stay there when it is stored.
+float outward_float(double value);
 
 bool all_equal_to(std::span<const double> values, double wanted);
 

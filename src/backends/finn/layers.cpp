@@ -1,7 +1,5 @@
 #include "backends/finn/layers.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <cmath>
 #include <utility>
@@ -10,7 +8,7 @@
 #include "backends/finn/weights.hpp"
 #include "base/text.hpp"
 #include "graph/op_traits.hpp"
-#include "rewrite/builder.hpp"
+#include "rewrite/expressions.hpp"
 #include "shapes/qonnx.hpp"
 
 namespace onnxfit::finn {
@@ -23,17 +21,20 @@ Signal with_steps(Signal x, const Steps& steps) {
   return x;
 }
 
-Signal sum_of(Circuit& circuit, const Node& node, const Inputs& inputs) {
+/// The operands that vary, at the size of the node's result.
+std::vector<Signal> broadcast_operands(Circuit& circuit, const Node& node, const Inputs& inputs) {
   const Ints dims = *node.output()->dims();
-  std::optional<Signal> sum;
+  const auto whole = std::ranges::find_if(inputs, [&](const Signal* x) { return x && x->view.dims == dims; });
+  std::vector<Signal> operands;
   for (const Signal* input : inputs) {
-    if (!input) continue;
-    if (element_count(input->view.dims) != element_count(dims)) {
-      throw Refusal{"lanes that are added must have the same shape",
-                    fmt::format("one is {}, and the sum {}", list_text(input->view.dims), list_text(dims)), true};
-    }
-    Signal term = *input;
-    term.view.dims = dims;
+    if (input) operands.push_back(broadcast(circuit, *input, dims, whole == inputs.end() ? nullptr : *whole));
+  }
+  return operands;
+}
+
+Signal sum_of(Circuit& circuit, const Node& node, const Inputs& inputs) {
+  std::optional<Signal> sum;
+  for (Signal& term : broadcast_operands(circuit, node, inputs)) {
     if (sum && node.op == "Sub") term = with_steps(std::move(term), {{Step::Kind::multiply, -1}});
     sum = sum ? add_signals(circuit, *std::move(sum), std::move(term)) : std::move(term);
     sum->join = &node;
@@ -80,6 +81,20 @@ Signal dense(Circuit& circuit, const Node& node, const Inputs& inputs) {
   return add_constant(circuit, std::move(y), &bias, bias.dims(), node.float_attr("beta"));
 }
 
+/// DepthToSpace or SpaceToDepth, as the transposition that defines it.
+Expr shuffle_blocks(const Node& node, Expr x) {
+  const Ints dims = *node.output()->dims();
+  const int64_t block = node.int_attr("blocksize");
+  if (node.op == "SpaceToDepth") {
+    x = transpose(reshape_to_dims(x, {dims[0], x.size(1), dims[2], block, dims[3], block}), {0, 3, 5, 1, 2, 4});
+  } else if (node.string_attr("mode") == "CRD") {
+    x = transpose(reshape_to_dims(x, {dims[0], dims[1], block, block, x.size(2), x.size(3)}), {0, 1, 4, 2, 5, 3});
+  } else {
+    x = transpose(reshape_to_dims(x, {dims[0], block, block, dims[1], x.size(2), x.size(3)}), {0, 3, 4, 1, 5, 2});
+  }
+  return reshape_to_dims(x, dims);
+}
+
 /// Applies the operator to the places of the elements, and so changes the view alone.
 std::vector<Signal> moved(const Node& node, const Signal& x) {
   Graph scratch;
@@ -88,11 +103,17 @@ std::vector<Signal> moved(const Node& node, const Signal& x) {
   for (size_t slot = 1; slot < node.inputs().size(); ++slot) {
     operands.push_back(node.input(slot) ? b.constant(constant_operand(node, slot)) : Expr());
   }
+  const Exprs outputs = node.is_any("DepthToSpace SpaceToDepth")
+                            ? Exprs{shuffle_blocks(node, operands.front())}
+                            : b.op_with_outputs(node.op, operands, node.outputs().size(), node.attributes);
+  // The first node that loses the order of the pixels keeps the blame for it.
+  const Node* mover = keeps_pixels(x.view, x.stream_dims()) ? &node : x.view.moved_by;
   std::vector<Signal> results;
-  for (const Expr& places : b.op_with_outputs(node.op, operands, node.outputs().size(), node.attributes)) {
+  for (const Expr& places : outputs) {
     if (!places.is_constant()) throw Refusal{"FINN has no such rearrangement", "", true};
     results.push_back(x);
     results.back().view = view_of_places(places.dims(), places.ints(), x.stream_dims());
+    results.back().view.moved_by = mover;
   }
   return results;
 }
@@ -117,6 +138,10 @@ Signal follow_one(Circuit& circuit, const Node& node, const Inputs& inputs) {
   const bool all_vary = std::ranges::count(inputs, nullptr) == 0;
   const bool adds = node.op == "Sum" || (node.is_any("Add Sub") && all_vary);
   if (adds && is_float(node.output()->dtype())) return sum_of(circuit, node, inputs);
+  if (node.op == "Mul" && all_vary && is_float(node.output()->dtype())) {
+    const std::vector<Signal> factors = broadcast_operands(circuit, node, inputs);
+    return multiply_signals(circuit, factors[0], factors[1]);
+  }
   if (node.op == "Concat" && all_vary) {
     std::vector<Signal> parts;
     for (const Signal* input : inputs) parts.push_back(*input);
@@ -124,9 +149,15 @@ Signal follow_one(Circuit& circuit, const Node& node, const Inputs& inputs) {
   }
   if (const Signal* x = inputs.front()) {
     const std::string_view op = qonnx_op(node);
-    if (is_view(node)) return *x;
+    if (is_view(node)) {
+      Signal y = *x;
+      if (keeps_pixels(y.view, y.stream_dims())) y.view.moved_by = &node;
+      return y;
+    }
     if (node.is_any("MatMul Gemm") || op == "XnorPopcountMatMul") return dense(circuit, node, inputs);
     if (node.op == "Conv") return convolve(circuit, node, *x);
+    if (node.op == "ConvTranspose") return convolve_transposed(circuit, node, *x);
+    if (node.op == "Expand") return broadcast(circuit, *x, *node.output()->dims(), nullptr);
     if (node.op == "Pad") return pad_signal(circuit, node, *x);
     if (node.op == "Resize") return upsample(circuit, node, *x);
     if (op == "Im2Col") return image_to_columns(circuit, node, *x);
@@ -164,9 +195,12 @@ Signal follow_elementwise(Circuit& circuit, const Elementwise& map, Signal x) {
 }
 
 std::vector<Signal> follow(Circuit& circuit, const Node& node, const Inputs& inputs) {
-  if (node.is_any("Transpose Slice Split Gather") && inputs.front()) {
-    if (std::optional<Signal> fewer = subsample(circuit, node, *inputs.front())) return {*std::move(fewer)};
-    return moved(node, *inputs.front());
+  if (node.is_any("Transpose Slice Split Gather DepthToSpace SpaceToDepth") && inputs.front()) {
+    std::vector<Signal> outputs = moved(node, *inputs.front());
+    if (!node.is_any("Slice Split") || inputs.front()->view.dims.size() < 3) return outputs;
+    // Cropping at once spares the later layers those pixels.
+    for (Signal& y : outputs) y = drop_unused_pixels(circuit, std::move(y), channel_axis(*inputs.front()));
+    return outputs;
   }
   if (node.is_output_used(1)) throw Refusal{"only the first output may be used", "", true};
   Signal y = follow_one(circuit, node, inputs);

@@ -14,6 +14,7 @@ Signal follow_elementwise(Circuit& circuit, const Elementwise& map, Signal x);
 
 // Operators with a sliding window or spatial axes. The caller sets the view's sizes.
 Signal convolve(Circuit& circuit, const Node& node, Signal x);
+Signal convolve_transposed(Circuit& circuit, const Node& node, Signal x);
 Signal image_to_columns(Circuit& circuit, const Node& node, Signal x);
 bool is_max_pool(const Node& node);
 Signal max_pool(Circuit& circuit, const Node& node, Signal x);
@@ -21,8 +22,6 @@ bool is_sum_pool(const Node& node);
 Signal sum_pool(Circuit& circuit, const Node& node, Signal x);
 Signal pad_signal(Circuit& circuit, const Node& node, Signal x);
 Signal upsample(Circuit& circuit, const Node& node, Signal x);
-/// Nothing unless the Slice takes every n-th row and column, and nothing else.
-std::optional<Signal> subsample(Circuit& circuit, const Node& node, const Signal& x);
 
 /// The constant at a slot.
 const Tensor& constant_operand(const Node& node, size_t slot);

@@ -239,6 +239,12 @@ double Quantizer::level(const Channel& channel, double x, Arithmetic arithmetic)
 
 bool is_quantizer(const Node& node) { return node.op == "QuantizeLinear" || is_qonnx_quantizer(node); }
 
+bool is_rounding(const Node& node) { return node.is_any("Round Floor Ceil"); }
+
+Quantizer rounding_quantizer(const Node& node) {
+  return {.rounding = rounding_of(node, node.op), .levels = {-0x1p53, 0x1p53}, .channels = {{}}};
+}
+
 std::optional<Quantizer> read_quantizer(const Node& node) {
   if (!is_quantizer(node)) return std::nullopt;
   const std::optional<Ints> input = node.input(0)->dims();

@@ -49,6 +49,10 @@ struct Quantizer {
 
 /// Quant, BipolarQuant, Trunc, MultiThreshold or QuantizeLinear.
 bool is_quantizer(const Node& node);
+/// Round, Floor or Ceil. Brevitas rounds like this after it interpolates.
+bool is_rounding(const Node& node);
+/// Such a node as a quantizer without bounds.
+Quantizer rounding_quantizer(const Node& node);
 /// Nothing if its parameters are not constant, or do not fit its input. Throws `Error` if it is malformed.
 std::optional<Quantizer> read_quantizer(const Node& node);
 /// What a tensor of this element type holds, if it is an integer type.

@@ -1,4 +1,4 @@
-// A signal's layout: windows, flattening, selection and concatenation.
+// A signal's layout: windows, selection and concatenation.
 #include "backends/finn/signal.hpp"
 
 #include <fmt/format.h>
@@ -24,27 +24,10 @@ std::vector<T> picked(const std::vector<T>& items, const Ints& indices) {
   return result;
 }
 
-/// Makes the per-channel facts follow streams whose channels were picked or repeated.
-void pick_facts(Signal& x, const Ints& channels) {
-  for (Lane& lane : x.lanes) lane.scales = picked(lane.scales, channels);
-  x.biases = picked(x.biases, channels);
-  x.steps = picked(x.steps, channels);
-}
-
 /// Padding is zero in the streams, so it would take on the bias. A bias that is a whole number of
 /// steps goes into the integers; any other becomes the scale of a lane of ones.
 Signal without_bias(Circuit& circuit, Signal x) {
-  for (Lane& lane : x.lanes) {
-    Numbers amounts(x.channels(), 0);
-    for (int64_t channel = 0; channel < x.channels(); ++channel) {
-      const double amount = x.biases[channel] / lane.scales[channel];
-      const double whole = std::nearbyint(amount);
-      if (!(std::abs(amount - whole) <= 1e-9 + (1.2e-7 * std::abs(whole))) || std::abs(whole) > 65536) continue;
-      amounts[channel] = whole + 0.0;
-      x.biases[channel] = 0;
-    }
-    lane.stream = circuit.offset(lane.stream, amounts);
-  }
+  absorb_whole_biases(circuit, x);
   if (all_equal_to(x.biases, 0)) return x;
   Stream* any = x.lanes.front().stream;
   Stream* ones = circuit.threshold(any, Floats(x.channels(), std::floor(hull(any->ranges).low)), {0, 1}, false);
@@ -53,24 +36,13 @@ Signal without_bias(Circuit& circuit, Signal x) {
   return x;
 }
 
-/// The stream's channel for each index along `axis`, if a pixel of `width` channels holds just those.
-std::optional<Ints> channels_along(const Ints& places, const Ints& dims, int64_t axis, int64_t width) {
-  const int64_t size = dims[axis];
-  const int64_t stride = view_along(dims, axis).stride;
-  Ints channels;
-  for (int64_t index = 0; index < size; ++index) channels.push_back(places[index * stride] % width);
-  for (int64_t i = 0; i < std::ssize(places); ++i) {
-    const int64_t pixel = (i / stride / size * stride) + (i % stride);
-    if (places[i] != (pixel * width) + channels[i / stride % size]) return std::nullopt;
-  }
-  return channels;
-}
-
 }  // namespace
 
 bool Signal::is_affine() const {
   return std::ranges::all_of(steps, [](const Steps& chain) { return chain.empty(); });
 }
+
+bool Signal::is_monotone() const { return std::ranges::all_of(steps, finn::is_monotone); }
 
 Signal signal_of(Stream* stream, View view) {
   const int64_t channels = stream->channels();
@@ -96,6 +68,33 @@ std::string missing_quantizer(const Signal& x) {
                      in_quotes(x.trail.back()->output()->name), labels.back());
 }
 
+void pick_facts(Signal& x, const Ints& channels) {
+  for (Lane& lane : x.lanes) lane.scales = picked(lane.scales, channels);
+  x.biases = picked(x.biases, channels);
+  x.steps = picked(x.steps, channels);
+}
+
+void absorb_whole_biases(Circuit& circuit, Signal& x) {
+  for (Lane& lane : x.lanes) {
+    Numbers amounts(x.channels(), 0);
+    for (int64_t channel = 0; channel < x.channels(); ++channel) {
+      const double amount = x.biases[channel] / lane.scales[channel];
+      const double whole = std::nearbyint(amount);
+      if (!(std::abs(amount - whole) <= 1e-9 + (1.2e-7 * std::abs(whole))) || std::abs(whole) > 65536) continue;
+      amounts[channel] = whole + 0.0;
+      x.biases[channel] = 0;
+    }
+    lane.stream = circuit.offset(lane.stream, amounts);
+  }
+}
+
+Signal insert_zeros(Circuit& circuit, Signal x, const Ints& strides) {
+  if (strides == Ints{1, 1}) return x;
+  x = without_bias(circuit, settle(circuit, std::move(x)));
+  for (Lane& lane : x.lanes) lane.stream = circuit.insert_zeros(lane.stream, strides);
+  return x;
+}
+
 Signal unfold(Circuit& circuit, Signal x, const Window& window) {
   if (is_padded(window)) x = without_bias(circuit, settle(circuit, std::move(x)));
   const int64_t channels = x.channels();
@@ -107,30 +106,10 @@ Signal unfold(Circuit& circuit, Signal x, const Window& window) {
   return x;
 }
 
-Arranged arrange(Circuit& circuit, Signal x, int64_t axis) {
-  const Ints dims = x.view.dims;
-  if (is_along(x.view, x.channels(), axis)) return {std::move(x), iota(0, dims[axis])};
-  const Ints stream = x.stream_dims();
-  const int64_t pixels = element_count(dims) / dims[axis];
-  const bool flattens = pixels == stream[0];
-  const Ints places = places_of(x.view, x.channels());
-  std::optional<Ints> channels;
-  if (flattens || pixels == x.lanes.front().stream->pixels()) {
-    channels = channels_along(places, dims, axis, element_count(stream) / pixels);
-  }
-  if (!channels) {
-    throw Refusal{"the pixels of a stream must keep their order",
-                  fmt::format("axis {} of {} is not its channels", axis, list_text(dims)), true};
-  }
-  if (flattens) x = unfold(circuit, std::move(x), {{stream[1], stream[2]}, {1, 1}, {1, 1}, {0, 0, 0, 0}});
-  x.view = view_along(dims, axis);
-  return {std::move(x), *std::move(channels)};
-}
-
 Signal select(Circuit& circuit, Signal x, const Ints& channels) {
   const int64_t rows = x.channels();
   if (channels == iota(0, rows)) return x;
-  Floats weights(rows * channels.size(), 0);
+  Floats weights = zero_matrix(rows, std::ssize(channels));
   for (size_t column = 0; column < channels.size(); ++column) {
     if (channels[column] >= 0) weights[(column * rows) + channels[column]] = 1;
   }
@@ -142,6 +121,39 @@ Signal select(Circuit& circuit, Signal x, const Ints& channels) {
 Signal along(Circuit& circuit, Signal x, int64_t axis) {
   Arranged arranged = arrange(circuit, std::move(x), axis);
   return select(circuit, std::move(arranged.signal), arranged.channels);
+}
+
+int64_t channel_axis(const Signal& x) {
+  const auto rank = std::ssize(x.view.dims);
+  for (int64_t axis = 1; axis < rank; ++axis) {
+    if (is_along(x.view, x.channels(), axis)) return axis;
+  }
+  return std::min<int64_t>(1, rank - 1);
+}
+
+Signal broadcast(Circuit& circuit, Signal x, const Ints& dims, const Signal* like) {
+  if (element_count(x.view.dims) == element_count(dims)) {
+    x.view.dims = dims;
+    return x;
+  }
+  x.view.dims.insert(x.view.dims.begin(), dims.size() - x.view.dims.size(), 1);
+  const bool follows = like && like->view.dims == dims;
+  const int64_t axis = channel_axis(follows ? *like : x);
+  x = along(circuit, std::move(x), axis);
+  const Ints own = x.stream_dims();
+  // A lone pixel spreads over any image. Other streams must have the tensor's own rows and columns.
+  const bool is_lone = own[1] * own[2] == 1;
+  const bool copies_sizes = is_lone && follows && is_along(like->view, like->channels(), axis);
+  const Ints wanted = copies_sizes ? like->stream_dims() : stream_dims(dims, axis);
+  if (own[0] != wanted[0] || own != stream_dims(x.view.dims, axis) || (!is_lone && dims.size() > 4) ||
+      stream_dims(dims, axis)[0] != own[0]) {
+    throw Refusal{"an operand may only be repeated along rows, columns and channels",
+                  fmt::format("one is {}, and the result {}", list_text(x.view.dims), list_text(dims)), true};
+  }
+  if (x.channels() != dims[axis]) x = select(circuit, std::move(x), Ints(dims[axis], 0));
+  for (Lane& lane : x.lanes) lane.stream = circuit.upsample(lane.stream, {wanted[1] / own[1], wanted[2] / own[2]});
+  x.view = view_along(dims, axis);
+  return x;
 }
 
 Numbers spread(Circuit& circuit, Signal& x, const Ints& operand, const Numbers& values) {

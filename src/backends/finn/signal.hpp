@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -34,6 +35,7 @@ struct Signal {
   [[nodiscard]] const Ints& stream_dims() const { return lanes.front().stream->dims; }
   [[nodiscard]] int64_t channels() const { return stream_dims().back(); }
   [[nodiscard]] bool is_affine() const;
+  [[nodiscard]] bool is_monotone() const;
 };
 
 /// A stream's integers as they are.
@@ -42,6 +44,12 @@ void append_steps(Signal& x, int64_t channel, const Steps& steps);
 /// Where a quantizer would make this signal usable, for a `Refusal`.
 std::string missing_quantizer(const Signal& x);
 
+/// Makes the scales, biases and steps follow streams whose channels were picked or repeated; -1 gives zeros.
+void pick_facts(Signal& x, const Ints& channels);
+/// Moves each bias that is a whole number of some lane's steps into that lane's integers.
+void absorb_whole_biases(Circuit& circuit, Signal& x);
+/// Moves the pixels `strides` apart, with true zeros between them. The view is left to the caller.
+Signal insert_zeros(Circuit& circuit, Signal x, const Ints& strides);
 /// Turns each pixel into its window. Padding is zero, whatever the biases. The view becomes the stream's own.
 Signal unfold(Circuit& circuit, Signal x, const Window& window);
 
@@ -52,6 +60,12 @@ struct Arranged {
   Ints channels;
 };
 Arranged arrange(Circuit& circuit, Signal x, int64_t axis);
+/// Crops or subsamples the streams, if that is what the view does to their pixels.
+Signal drop_unused_pixels(Circuit& circuit, Signal x, int64_t axis);
+/// The streams with their channels moved out into blocks of pixels, if the view does that and no values change.
+std::optional<Signal> with_blocks_in_place(Circuit& circuit, const Signal& x);
+/// An axis that is the channels of a signal, or the usual one if it has none.
+int64_t channel_axis(const Signal& x);
 /// Picks channels; -1 gives zeros.
 Signal select(Circuit& circuit, Signal x, const Ints& channels);
 /// Both at once: the stream's channels become that axis.
@@ -66,6 +80,14 @@ Signal settle(Circuit& circuit, Signal x);
 /// The sum of the lanes' streams times whole numbers, with its line for the report.
 Stream* weighted_sum(Circuit& circuit, const Signal& x, const std::vector<Numbers>& multipliers);
 
+/// Repeats a signal's pixels or channels up to a tensor of `dims`. `like` may be another operand of that size.
+Signal broadcast(Circuit& circuit, Signal x, const Ints& dims, const Signal* like);
+/// Gives two signals of one shape streams that lie alike.
+void align(Circuit& circuit, Signal& a, Signal& b);
+/// The sum or the product of two functions of one number, as steps; nothing for other signals.
+std::optional<Signal> as_one_function(const Signal& a, const Signal& b, Step::Kind kind);
+
+Signal multiply_signals(Circuit& circuit, Signal a, Signal b);
 Signal add_signals(Circuit& circuit, Signal a, Signal b);
 Signal concatenate(Circuit& circuit, std::vector<Signal> parts, int64_t axis);
 

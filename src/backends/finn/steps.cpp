@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numbers>
+#include <utility>
 
 #include "backends/finn/view.hpp"
 #include "shapes/geometry.hpp"
@@ -13,30 +15,9 @@ namespace {
 using enum Step::Kind;
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
-double evaluate_step(const Step& step, double x) {
-  switch (step.kind) {
-    case add:
-      return x + step.value;
-    case multiply:
-      return step.value == 0 ? 0 : x * step.value;
-    case divide:
-      return x / step.value;
-    case clip:
-      return std::min(std::max(x, step.value), step.upper_bound);
-    case leak:
-      return x >= 0 ? x : evaluate_step({multiply, step.value}, x);
-    case sigmoid:
-      return 1 / (1 + std::exp(-x));
-    case tanh:
-      return std::tanh(x);
-  }
-  return x;
-}
-
 bool is_sound(const Step& step) {
   if (step.kind == clip) return step.value < infinity && step.upper_bound > -infinity;
-  return std::isfinite(step.value) && (step.kind != divide || step.value != 0) &&
-         (step.kind != leak || step.value >= 0);
+  return std::isfinite(step.value) && (step.kind != divide || step.value != 0);
 }
 
 /// A vector of one value per channel, shaped to broadcast along `axis`.
@@ -45,6 +26,18 @@ Tensor along_axis(const Tensor& vector, int64_t axis, int64_t rank) {
   Ints dims(rank - normal_axis(axis, rank), 1);
   dims.front() = vector.size();
   return vector.reshaped(dims);
+}
+
+/// `x * gate(x)`.
+Steps gated(Steps gate) { return {{.kind = product, .right = std::move(gate)}}; }
+
+Steps gelu(bool uses_tanh) {
+  const Step square{product};
+  const Step cubic{.kind = sum, .right = {{.kind = product, .right = {square}}, {multiply, 0.044715}}};
+  Steps gate = uses_tanh ? Steps{cubic, {multiply, std::sqrt(2 / std::numbers::pi)}, {tanh}}
+                         : Steps{{divide, std::numbers::sqrt2}, {erf}};
+  gate.insert(gate.end(), {{add, 1}, {multiply, 0.5}});
+  return gated(std::move(gate));
 }
 
 /// The steps of a node whose other operands are constant, for one element `p` of those.
@@ -64,6 +57,15 @@ std::optional<Steps> steps_for(const Node& node, size_t slot, const Numbers& p) 
   if (op == "PRelu") return Steps{{leak, p[0]}};
   if (op == "Sigmoid") return Steps{{sigmoid}};
   if (op == "Tanh") return Steps{{tanh}};
+  if (op == "Erf") return Steps{{erf}};
+  if (op == "Softplus") return Steps{{softplus}};
+  if (op == "Abs") return Steps{{leak, -1}};
+  if (op == "Pow" && p[0] == 2) return gated({});
+  if (op == "Pow" && p[0] == 3) return gated(gated({}));
+  if (op == "HardSwish") return gated({{multiply, 1.0F / 6}, {add, 0.5}, {clip, 0, 1}});
+  if (op == "Swish") return gated({{multiply, node.float_attr("alpha")}, {sigmoid}});
+  if (op == "Mish") return gated({{softplus}, {tanh}});
+  if (op == "Gelu") return gelu(node.string_attr("approximate") == "tanh");
   if (op == "HardSigmoid") {
     return Steps{{multiply, node.float_attr("alpha")}, {add, node.float_attr("beta")}, {clip, 0, 1}};
   }
@@ -90,13 +92,47 @@ std::optional<Parameters> parameters_beside(const Node& node, size_t slot) {
 
 }  // namespace
 
+double evaluate_step(const Step& step, double x, bool as_float) {
+  switch (step.kind) {
+    case add:
+      return x + step.value;
+    case multiply:
+      return step.value == 0 ? 0 : x * step.value;
+    case divide:
+      return x / step.value;
+    case clip:
+      return std::min(std::max(x, step.value), step.upper_bound);
+    case leak:
+      return x >= 0 ? x : evaluate_step({multiply, step.value}, x);
+    case sigmoid:
+      return 1 / (1 + std::exp(-x));
+    case tanh:
+      return std::tanh(x);
+    case erf:
+      return std::erf(x);
+    case softplus:
+      return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x)));
+    case sum:
+      return evaluate(step.left, x, as_float) + evaluate(step.right, x, as_float);
+    case product:
+      return evaluate(step.left, x, as_float) * evaluate(step.right, x, as_float);
+  }
+  return x;
+}
+
 double evaluate(const Steps& steps, double x, bool as_float) {
   if (as_float) x = static_cast<float>(x);
   for (const Step& step : steps) {
-    x = evaluate_step(step, x);
+    x = evaluate_step(step, x, as_float);
     if (as_float) x = static_cast<float>(x);
   }
   return x;
+}
+
+bool is_monotone(const Steps& steps) {
+  return std::ranges::none_of(steps, [](const Step& step) {
+    return step.kind == sum || step.kind == product || (step.kind == leak && step.value < 0);
+  });
 }
 
 double direction(const Steps& steps) {
@@ -140,7 +176,7 @@ std::optional<Parameters> linear_parameters(const Node& node) {
 std::optional<Elementwise> elementwise_of(const Node& node) {
   constexpr std::string_view known_ops =
       "Add Sub Mul Div Max Min Neg Relu Clip LeakyRelu PRelu Sigmoid Tanh HardSigmoid DequantizeLinear "
-      "BatchNormalization Cast Dropout";
+      "BatchNormalization Cast Dropout Erf Softplus Abs Pow HardSwish Swish Mish Gelu";
   if (!node.is_any(known_ops) || !node.output() || !is_float(node.output()->dtype())) return std::nullopt;
   const size_t slot = node.op != "DequantizeLinear" && node.constant_input(0) && node.input(1) ? 1 : 0;
   const std::optional<Ints> before = node.input(slot)->dims();

@@ -8,22 +8,28 @@
 
 namespace onnxfit::finn {
 
-/// A monotone function of one number. Any chain of them can be absorbed into thresholds.
+/// A function of one number. Any chain of them can be absorbed into thresholds.
 struct Step {
-  enum class Kind : uint8_t { add, multiply, divide, clip, leak, sigmoid, tanh };
+  enum class Kind : uint8_t { add, multiply, divide, clip, leak, sigmoid, tanh, erf, softplus, sum, product };
 
   Kind kind = Kind::add;
   /// The operand, a clip's lower bound, or the slope below zero.
   double value = 0;
   double upper_bound = 0;
+  /// Of a sum or a product: two chains that both start from the step's input.
+  std::vector<Step> left;
+  std::vector<Step> right;
 
   bool operator==(const Step&) const = default;
 };
 using Steps = std::vector<Step>;
 
+double evaluate_step(const Step& step, double x, bool as_float = false);
 /// With `as_float`, every result is rounded to float32, as it is when the model runs.
 double evaluate(const Steps& steps, double x, bool as_float = false);
-/// 1 if the chain never falls, else -1.
+/// Whether each step either never falls or never rises.
+bool is_monotone(const Steps& steps);
+/// Of a monotone chain: 1 if it never falls, else -1.
 double direction(const Steps& steps);
 /// Folds an affine step into `scale * x + bias`. False, with nothing changed, for other steps.
 bool fold_affine(const Step& step, double& scale, double& bias);

@@ -22,6 +22,12 @@ constexpr size_t longest_trail = 32;
 
 bool has_weights(const Node& node) { return is_heavy(node) || qonnx_op(node) == "XnorPopcountMatMul"; }
 
+/// The host does these more cheaply, so the device takes them only to reach weights or a quantizer.
+bool is_costly(const Node& node) {
+  return (node.op == "Mul" && !node.constant_input(0) && !node.constant_input(1)) ||
+         (node.op == "Resize" && node.string_attr("mode") != "nearest") || node.op == "Expand" || is_rounding(node);
+}
+
 bool has_static_outputs(const Node& node) {
   return std::ranges::all_of(node.outputs(), [](const Value* output) {
     return output && output->dims() && element_count(*output->dims()) > 0;
@@ -47,12 +53,14 @@ Origin origin_of(const std::vector<const Node*>& nodes) {
 
 class Streamliner {
  public:
-  Streamliner(const Model& model, JoinBudget budget)
+  Streamliner(const Model& model, JoinBudget budget, Abilities abilities)
       : model_(&model),
         budget_(budget),
         nodes_(model.graph->nodes()),
         before_weights_(leading_to(nodes_, has_weights)),
-        before_quantizer_(leading_to(nodes_, is_quantizer)) {}
+        before_quantizer_(leading_to(nodes_, is_quantizer)) {
+    design_.circuit.abilities = abilities;
+  }
 
   Design run() && {
     for (const Value* input : model_->graph->inputs()) {
@@ -143,9 +151,12 @@ class Streamliner {
     if (!has_static_outputs(node) || !node.bodies().empty()) {
       throw Refusal{"results must have static sizes above zero, and there must be no control flow", "", true};
     }
+    if (is_costly(node) && !before_weights_.contains(&node) && !before_quantizer_.contains(&node)) {
+      throw Refusal{"no weights or quantizer come after it", "", true};
+    }
     std::vector<const Signal*> inputs;
     for (const Value* input : node.inputs()) inputs.push_back(signal_at(input));
-    if (is_quantizer(node) && inputs.front()) {
+    if ((is_quantizer(node) || is_rounding(node)) && inputs.front()) {
       Signal x = *inputs.front();
       x.view.dims = *node.output()->dims();
       finish_quantizer(node, quantized(node, std::move(x)));
@@ -160,7 +171,7 @@ class Streamliner {
   }
 
   Quantized quantized(const Node& node, Signal x) {
-    const std::optional<Quantizer> quantizer = read_quantizer(node);
+    const std::optional<Quantizer> quantizer = is_rounding(node) ? rounding_quantizer(node) : read_quantizer(node);
     if (!quantizer) throw Refusal{"a quantizer must give integers, and its parameters must be constant", "", true};
     design_.circuit.origin = origin_of(x.trail);
     design_.circuit.origin.merge(node.origin);
@@ -168,6 +179,10 @@ class Streamliner {
   }
 
   void finish_quantizer(const Node& node, Quantized result) {
+    // Verification can only compare codes that lie in order.
+    if (result.hint && result.signal.view.places && before_weights_.contains(&node)) {
+      result.signal = with_blocks_in_place(design_.circuit, result.signal).value_or(result.signal);
+    }
     if (result.hint && !result.signal.view.places) {
       result.hint->tensor = node.output()->name;
       result.hint->stride = result.signal.view.stride;
@@ -178,7 +193,8 @@ class Streamliner {
 
   /// A maximum commutes with a rising quantizer. Pooling the codes is narrower, and works after any join.
   bool try_pooling_later(const Node& pool, Signal x) {
-    if ((x.lanes.size() == 1 && x.lanes.front().stream->holds_codes()) || pool.is_output_used(1)) return false;
+    const bool pools_codes = x.lanes.size() == 1 && x.lanes.front().stream->holds_codes() && x.is_monotone();
+    if (pools_codes || pool.is_output_used(1)) return false;
     std::vector<const Node*> later;
     const Node* next = pool.output()->sole_consumer();
     for (; next && next->is_any("Relu Clip") && elementwise_of(*next); next = next->output()->sole_consumer()) {
@@ -214,8 +230,13 @@ class Streamliner {
 
   /// The host may finish what the device cannot, unless the network's real work is still to come.
   void give_up(const Node& node, const Refusal& refusal) {
-    if (before_weights_.contains(&node) || (!refusal.is_foreign && before_quantizer_.contains(&node))) {
-      design_.obstacles.push_back({node.op, model_->source_names(node), refusal.need, refusal.found});
+    if (before_weights_.contains(&node) ||
+        (!refusal.is_foreign && !is_costly(node) && before_quantizer_.contains(&node))) {
+      const Node& culprit = refusal.culprit ? *refusal.culprit : node;
+      if (blamed_.insert(&culprit).second) {
+        const std::string where = refusal.culprit ? fmt::format("at {}, ", node.label()) : "";
+        design_.obstacles.push_back({culprit.op, model_->source_names(culprit), refusal.need, where + refusal.found});
+      }
       if (!try_entering(node)) blocked_.insert(&node);
       return;
     }
@@ -279,11 +300,14 @@ class Streamliner {
   std::unordered_set<const Node*> tail_;
   /// Obstacles, and what follows them up to a quantizer.
   std::unordered_set<const Node*> blocked_;
+  std::unordered_set<const Node*> blamed_;
   std::unordered_set<const Value*> needed_;
 };
 
 }  // namespace
 
-Design streamline(const Model& model, JoinBudget budget) { return Streamliner(model, budget).run(); }
+Design streamline(const Model& model, JoinBudget budget, Abilities abilities) {
+  return Streamliner(model, budget, abilities).run();
+}
 
 }  // namespace onnxfit::finn

@@ -9,6 +9,8 @@ namespace onnxfit::finn {
 namespace {
 
 constexpr size_t most_lanes = 16;
+/// Each product of a function with itself doubles its steps.
+constexpr size_t most_steps = 256;
 constexpr double most_clip_levels = 4095;
 /// Scales are float32, so their ratios carry its rounding.
 constexpr double float_noise = 1.2e-7;
@@ -80,18 +82,42 @@ bool try_clipping(Circuit& circuit, Signal& x) {
   return true;
 }
 
-/// An axis that is the channels of a signal, or the usual one if it has none.
-int64_t channel_axis(const Signal& x) {
-  const auto rank = std::ssize(x.view.dims);
-  for (int64_t axis = 1; axis < rank; ++axis) {
-    if (is_along(x.view, x.channels(), axis)) return axis;
-  }
-  return std::min<int64_t>(1, rank - 1);
-}
-
 bool lie_alike(const Signal& a, const Signal& b) {
   return a.stream_dims() == b.stream_dims() && a.view.places == b.view.places &&
          (a.view.stride == b.view.stride || a.channels() == 1);
+}
+
+size_t count_steps(const Steps& steps) {
+  size_t count = steps.size();
+  for (const Step& step : steps) count += count_steps(step.left) + count_steps(step.right);
+  return count;
+}
+
+/// The steps that give one channel of `x` from the sum of the lanes and bias of `base`, if the lanes are in proportion.
+std::optional<Steps> steps_from(const Signal& base, const Signal& x, int64_t channel) {
+  const auto size = [&](const Lane& lane) { return std::abs(lane.scales[channel]); };
+  const auto widest = std::ranges::max_element(base.lanes, {}, size);
+  const double ratio =
+      size(*widest) == 0 ? 0 : x.lanes[widest - base.lanes.begin()].scales[channel] / widest->scales[channel];
+  for (size_t lane = 0; lane < x.lanes.size(); ++lane) {
+    const double scale = x.lanes[lane].scales[channel];
+    if (std::abs(scale - (ratio * base.lanes[lane].scales[channel])) > 1e-14 * std::abs(scale)) return std::nullopt;
+  }
+  Steps steps;
+  if (ratio != 1) steps.push_back({Step::Kind::multiply, ratio});
+  if (const double rest = x.biases[channel] - (ratio * base.biases[channel]); rest != 0) {
+    steps.push_back({Step::Kind::add, rest});
+  }
+  steps.insert(steps.end(), x.steps[channel].begin(), x.steps[channel].end());
+  return count_steps(steps) <= most_steps ? std::optional(std::move(steps)) : std::nullopt;
+}
+
+bool only_clips(const Signal& x) {
+  return std::ranges::all_of(x.steps, [](const Steps& steps) {
+    double unused = 0;
+    return std::ranges::all_of(
+        steps, [&](const Step& step) { return step.kind == Step::Kind::clip || fold_affine(step, unused, unused); });
+  });
 }
 
 }  // namespace
@@ -127,21 +153,41 @@ Signal merge_lanes(Circuit& circuit, Signal x) {
 Signal settle(Circuit& circuit, Signal x) {
   x = merge_lanes(circuit, std::move(x));
   if (!x.is_affine() && !try_clipping(circuit, x)) {
-    throw Refusal{"an activation must be quantized before this operator", missing_quantizer(x)};
+    throw Refusal{"an activation must be quantized before this operator", missing_quantizer(x), !x.is_monotone()};
   }
   return x;
 }
 
-Signal add_signals(Circuit& circuit, Signal a, Signal b) {
-  for (Signal* side : {&a, &b}) {
-    if (!side->is_affine() || side->lanes.size() > 1) *side = settle(circuit, std::move(*side));
-  }
+void align(Circuit& circuit, Signal& a, Signal& b) {
   if (!lie_alike(a, b) && !a.view.dims.empty()) {
     const int64_t axis = channel_axis(a);
     a = along(circuit, std::move(a), axis);
     b = along(circuit, std::move(b), axis);
   }
   if (!lie_alike(a, b)) throw Refusal{"streams that meet must have the same height and width", "", true};
+}
+
+std::optional<Signal> as_one_function(const Signal& a, const Signal& b, Step::Kind kind) {
+  if (!lie_alike(a, b) || !std::ranges::equal(a.lanes, b.lanes, {}, &Lane::stream, &Lane::stream)) return std::nullopt;
+  Signal y = a;
+  for (int64_t channel = 0; channel < y.channels(); ++channel) {
+    std::optional<Steps> left = steps_from(a, a, channel);
+    std::optional<Steps> right = steps_from(a, b, channel);
+    if (!left || !right) return std::nullopt;
+    y.steps[channel] = {{.kind = kind, .left = *std::move(left), .right = *std::move(right)}};
+  }
+  y.trail = (a.trail.size() > b.trail.size() ? a : b).trail;
+  return y;
+}
+
+Signal add_signals(Circuit& circuit, Signal a, Signal b) {
+  if (!only_clips(a) || !only_clips(b)) {
+    if (std::optional<Signal> sum = as_one_function(a, b, Step::Kind::sum)) return *std::move(sum);
+  }
+  for (Signal* side : {&a, &b}) {
+    if (!side->is_affine() || side->lanes.size() > 1) *side = settle(circuit, std::move(*side));
+  }
+  align(circuit, a, b);
   for (size_t channel = 0; channel < a.biases.size(); ++channel) a.biases[channel] += b.biases[channel];
   for (const Lane& lane : b.lanes) {
     const auto twin = std::ranges::find(a.lanes, lane.stream, &Lane::stream);

@@ -3,45 +3,21 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
-#include <limits>
 #include <utility>
 
 #include "backends/finn/multipliers.hpp"
+#include "backends/finn/staircase.hpp"
 #include "base/progress.hpp"
 #include "base/text.hpp"
 
 namespace onnxfit::finn {
 namespace {
 
-constexpr double infinity = std::numeric_limits<double>::infinity();
-constexpr double most_levels = 65535;
-constexpr double most_thresholds = 1U << 26U;
-/// Relative to a sum's largest size: what double arithmetic blurs, and what float32 does.
-constexpr double double_noise = 1e-13;
+/// What float32 blurs, relative to a sum's largest size.
 constexpr double float_noise = 1e-6;
 /// Whatever the sum's size, more than this part of a step is not called rounding.
 constexpr double step_noise = 1e-4;
-
-/// Doubles and these integers have the same order. The map is its own inverse.
-int64_t flip_negatives(int64_t bits) { return bits < 0 ? std::numeric_limits<int64_t>::min() - bits : bits; }
-
-/// The least number within `reach` of zero for which a monotone test holds.
-template <typename Test>
-double first_passing(double reach, const Test& passes) {
-  if (passes(-reach)) return -infinity;
-  if (!passes(reach)) return infinity;
-  const auto number = [](int64_t rank) { return std::bit_cast<double>(flip_negatives(rank)); };
-  const bool is_positive = !passes(0.0);
-  int64_t low = is_positive ? 0 : flip_negatives(std::bit_cast<int64_t>(-reach));
-  int64_t high = is_positive ? std::bit_cast<int64_t>(reach) : 0;
-  while (high - low > 1) {
-    const int64_t middle = low + ((high - low) / 2);
-    (passes(number(middle)) ? high : low) = middle;
-  }
-  return number(high);
-}
 
 Comparison comparison_of(const Signal& x, int64_t channel, double direction) {
   Comparison comparison{.bias = x.biases[channel] * direction};
@@ -107,12 +83,6 @@ void record_error(Solution& solution, const Comparison& comparison, double error
   }
 }
 
-/// A threshold that lies outside the sums must stay there when it is stored.
-float outward_float(double value) {
-  const auto nearest = static_cast<float>(value);
-  return std::abs(nearest) < std::abs(value) ? std::nextafter(nearest, 2 * nearest) : nearest;
-}
-
 Solution solve(const Signal& x, const Staircase& staircase, JoinBudget budget) {
   const double limit = std::exp2(budget.bits - 1);
   Solution solution{std::vector<Numbers>(x.lanes.size())};
@@ -174,51 +144,74 @@ std::optional<Numbers> mere_shifts(const Stream& input, const Floats& thresholds
   return shifts;
 }
 
-}  // namespace
-
-Staircase staircase_of(const Quantizer& quantizer, const Numbers& which, const std::vector<Steps>& steps,
-                       const std::vector<Interval>& extents, bool as_float) {
-  const double reach = hull(extents).magnitude();
-  if (!std::isfinite(reach)) throw Refusal{"scales and biases must be finite", ""};
-  Staircase staircase;
-  Numbers slacks;
-  const auto level = [&](size_t channel, double x) {
-    const Quantizer::Channel& parameters = quantizer.channels[static_cast<size_t>(which[channel])];
-    return quantizer.level(parameters, evaluate(steps[channel], x, as_float), {as_float, slacks[channel]});
-  };
-  std::vector<Interval> reached;
-  for (size_t channel = 0; channel < which.size(); ++channel) {
-    const double size = std::abs(evaluate(steps[channel], reach)) + std::abs(evaluate(steps[channel], -reach));
-    slacks.push_back(as_float ? 0 : double_noise * size);
-    const double scale = quantizer.channels[static_cast<size_t>(which[channel])].scale;
-    staircase.directions.push_back(direction(steps[channel]) * std::copysign(1.0, scale));
-    const auto [least, most] =
-        std::minmax({level(channel, extents[channel].low), level(channel, extents[channel].high)});
-    reached.push_back({least, most});
-  }
-
-  // FINN expects a step for every value of the output's datatype.
-  const Interval all = hull(reached).width() <= most_levels ? datatype_range(hull(reached)) : hull(reached);
-  Interval& levels = staircase.levels;
-  levels = {std::max(all.low, quantizer.levels.low), std::min(all.high, quantizer.levels.high)};
-  levels.high = std::max(levels.high, levels.low + 1);
-  if (levels.width() > most_levels || levels.width() * static_cast<double>(which.size()) > most_thresholds) {
-    throw Refusal{
-        "a quantizer becomes one threshold per level, so it must be narrow",
-        fmt::format("this one has {} levels in each of {}", levels.width() + 1, count_of(which.size(), "channel"))};
-  }
-  for (size_t channel = 0; channel < which.size(); ++channel) {
-    checkpoint();
-    const bool repeats = channel > 0 && which[channel] == which[channel - 1] && steps[channel] == steps[channel - 1];
-    Numbers row = repeats ? staircase.boundaries.back() : Numbers();
-    for (int step = 1; !repeats && step <= levels.width(); ++step) {
-      const double sign = staircase.directions[channel];
-      row.push_back(first_passing(reach, [&](double x) { return level(channel, sign * x) >= levels.low + step; }));
+/// Whether float32 holds every value of a signal before its steps, as with power-of-two scales.
+bool is_exact_in_float(const Signal& x) {
+  if (x.lanes.size() > 1) return false;
+  for (int64_t channel = 0; channel < x.channels(); ++channel) {
+    const Interval extent = comparison_of(x, channel, 1).extent();
+    const double unit = std::abs(x.lanes.front().scales[channel]);
+    for (const double value : {extent.low, extent.low + unit, extent.high - unit, extent.high}) {
+      if (static_cast<float>(value) != value) return false;
     }
-    staircase.boundaries.push_back(std::move(row));
   }
-  return staircase;
+  return true;
 }
+
+/// Thresholds whose level starts from `starts` in each channel, and goes up by one at each of its row.
+Stream* counter(Circuit& circuit, Stream* sum, const Numbers& starts, const std::vector<Floats>& rows) {
+  std::vector<Interval> reached;
+  for (size_t channel = 0; channel < rows.size(); ++channel) {
+    reached.push_back({starts[channel], starts[channel] + static_cast<double>(rows[channel].size())});
+  }
+  Interval levels = hull(reached);
+  levels.high = std::max(levels.high, levels.low + 1);
+  Floats thresholds;
+  for (size_t channel = 0; channel < rows.size(); ++channel) {
+    const Interval range = sum->ranges[channel];
+    thresholds.insert(thresholds.end(), static_cast<size_t>(starts[channel] - levels.low), outward_float(range.low));
+    thresholds.insert(thresholds.end(), rows[channel].begin(), rows[channel].end());
+    thresholds.resize((channel + 1) * static_cast<size_t>(levels.width()), outward_float(range.high + 1));
+  }
+  Stream* counts = circuit.threshold(sum, std::move(thresholds), levels, false);
+  counts->ranges = std::move(reached);
+  return counts;
+}
+
+/// A level that goes up and down is the rises that the sum has passed, less the falls.
+Stream* rises_less_falls(Circuit& circuit, Stream* sum, const Staircase& staircase, const Floats& thresholds) {
+  std::vector<Floats> rises;
+  std::vector<Floats> falls;
+  Numbers rise_starts;
+  Numbers fall_starts;
+  auto next = thresholds.begin();
+  for (const Staircase::Course& course : staircase.courses) {
+    rises.emplace_back();
+    falls.emplace_back();
+    for (const bool goes_up : course.rises) (goes_up ? rises : falls).back().push_back(*next++);
+    // The falls count up to zero, which keeps the rises of a valley within the quantizer's own levels.
+    fall_starts.push_back(0.0 - static_cast<double>(falls.back().size()));
+    rise_starts.push_back(course.first_level + fall_starts.back());
+  }
+  Stream* levels = counter(circuit, sum, rise_starts, rises);
+  if (all_equal_to(fall_starts, 0)) return levels;
+  levels = circuit.add(levels, circuit.multiply(counter(circuit, sum, fall_starts, falls), Numbers(falls.size(), -1)));
+  for (size_t channel = 0; channel < falls.size(); ++channel)
+    levels->ranges[channel] = staircase.courses[channel].reached;
+  levels->gives_codes = true;
+  return levels;
+}
+
+Stream* codes_of(Circuit& circuit, Stream* sum, const Staircase& staircase, Floats thresholds, bool bipolar) {
+  if (!staircase.courses.empty()) {
+    Stream* levels = rises_less_falls(circuit, sum, staircase, thresholds);
+    return bipolar ? circuit.threshold(levels, Floats(sum->channels(), 1), {0, 1}, true) : levels;
+  }
+  Stream* codes = circuit.threshold(sum, std::move(thresholds), staircase.levels, bipolar);
+  if (!bipolar) codes->ranges = reached_levels(*sum, codes->numbers, staircase.levels);
+  return codes;
+}
+
+}  // namespace
 
 Signal dequantized(Stream* codes, View view, const Quantizer& quantizer, const Numbers& which) {
   Signal y = signal_of(codes, std::move(view));
@@ -236,7 +229,9 @@ Quantized quantize(Circuit& circuit, Signal x, const Quantizer& quantizer, JoinB
   std::vector<Interval> extents;
   for (int64_t channel = 0; channel < x.channels(); ++channel) extents.push_back(comparison_of(x, channel, 1).extent());
   const bool requantizes = x.lanes.size() == 1 && x.lanes.front().stream->holds_codes();
-  const Staircase staircase = staircase_of(quantizer, which, x.steps, extents, requantizes);
+  // HardSwish of round numbers lands on boundaries, and float32 then decides the side.
+  const bool as_float = requantizes || (!x.is_monotone() && is_exact_in_float(x));
+  const Staircase staircase = staircase_of(quantizer, which, x.steps, extents, as_float);
   Solution solution = solve(x, staircase, budget);
 
   Stream* sum = weighted_sum(circuit, x, solution.multipliers);
@@ -244,7 +239,7 @@ Quantized quantize(Circuit& circuit, Signal x, const Quantizer& quantizer, JoinB
     sum->join->error = solution.error_in_steps;
     sum->join->approximate = solution.approximate;
   }
-  if (requantizes && !quantizer.bipolar) {
+  if (requantizes && !quantizer.bipolar && x.is_monotone()) {
     if (const std::optional<Numbers> shifts = mere_shifts(*sum, solution.thresholds, staircase.levels)) {
       Signal y = dequantized(sum, x.view, quantizer, which);
       for (size_t channel = 0; channel < which.size(); ++channel) {
@@ -253,8 +248,7 @@ Quantized quantize(Circuit& circuit, Signal x, const Quantizer& quantizer, JoinB
       return {std::move(y)};
     }
   }
-  Stream* codes = circuit.threshold(sum, std::move(solution.thresholds), staircase.levels, quantizer.bipolar);
-  if (!quantizer.bipolar) codes->ranges = reached_levels(*sum, codes->numbers, staircase.levels);
+  Stream* codes = codes_of(circuit, sum, staircase, std::move(solution.thresholds), quantizer.bipolar);
   // A bipolar MultiThreshold's own code is its count.
   const bool counts = quantizer.bipolar && quantizer.kind == Quantizer::Kind::thresholds;
   return {dequantized(codes, x.view, quantizer, which),

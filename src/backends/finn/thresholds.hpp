@@ -13,18 +13,6 @@ struct JoinBudget {
   bool approximate = false;
 };
 
-/// A quantizer after per-channel steps, as ascending boundaries on the number before those steps.
-struct Staircase {
-  Interval levels;
-  /// By channel, for the input times its direction. Infinite where a level is always or never reached.
-  std::vector<Numbers> boundaries;
-  Numbers directions;
-};
-
-/// `which` picks the quantizer's channel for each of the stream's; `extents` bound the input.
-Staircase staircase_of(const Quantizer& quantizer, const Numbers& which, const std::vector<Steps>& steps,
-                       const std::vector<Interval>& extents, bool as_float);
-
 /// The quantizer's result, given a stream of its codes.
 Signal dequantized(Stream* codes, View view, const Quantizer& quantizer, const Numbers& which);
 
@@ -34,7 +22,8 @@ struct Quantized {
   std::optional<Hint> hint;
 };
 
-/// Absorbs the lanes' scales, the biases and the steps into one stream of thresholds.
+/// Absorbs the lanes' scales, the biases and the steps into thresholds: one layer, or the difference of
+/// two if the codes both fall and rise.
 Quantized quantize(Circuit& circuit, Signal x, const Quantizer& quantizer, JoinBudget budget);
 
 }  // namespace onnxfit::finn

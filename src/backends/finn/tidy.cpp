@@ -2,24 +2,15 @@
 
 #include <algorithm>
 #include <cmath>
-#include <unordered_map>
 #include <utility>
+
+#include "backends/finn/datatypes.hpp"
+#include "backends/finn/wiring.hpp"
 
 namespace onnxfit::finn {
 namespace {
 
 using Kind = Stream::Kind;
-using Readers = std::unordered_map<const Stream*, int>;
-
-Readers count_readers(const Design& design) {
-  Readers readers;
-  for (const Exit& exit : design.exits) ++readers[exit.stream];
-  for (auto stream = design.circuit.streams.rbegin(); stream != design.circuit.streams.rend(); ++stream) {
-    if (!readers.contains(&*stream)) continue;
-    for (const Stream* source : stream->sources) ++readers[source];
-  }
-  return readers;
-}
 
 /// Makes `stream` compute what its source did, so that the source is no longer needed.
 void take_over(Stream& stream, Stream& source) {
@@ -56,22 +47,6 @@ void fold_offset(Stream& sum, Stream& threshold) {
   take_over(sum, threshold);
 }
 
-bool passes_values_on(const Stream& stream) {
-  return stream.kind == Kind::window || stream.kind == Kind::max_pool || stream.kind == Kind::upsample ||
-         stream.kind == Kind::concat;
-}
-
-/// BIPOLAR has no zero, so what is padded later must have another type from the start.
-void settle_bipolar(const std::vector<Stream*>& streams) {
-  for (auto reader = streams.rbegin(); reader != streams.rend(); ++reader) {
-    if (!passes_values_on(**reader) || (!(*reader)->needs_zero && !is_padded((*reader)->window))) continue;
-    for (Stream* source : (*reader)->sources) source->needs_zero = true;
-  }
-  for (Stream* stream : streams) {
-    if (passes_values_on(*stream)) stream->bipolar = std::ranges::all_of(stream->sources, &Stream::is_one_bit);
-  }
-}
-
 /// Whether each output reads only its own channel of a window.
 bool is_depthwise(const Stream& matmul) {
   const Stream& window = *matmul.sources.front();
@@ -85,36 +60,68 @@ bool is_depthwise(const Stream& matmul) {
   return true;
 }
 
-std::vector<Stream*> live_streams(Design& design, const Readers& readers) {
-  std::vector<Stream*> streams;
-  for (Stream& stream : design.circuit.streams) {
-    if (readers.contains(&stream)) streams.push_back(&stream);
+void fold_constants(const Wiring& wiring) {
+  for (Stream* stream : wiring.streams) {
+    if (stream->on_host || wiring.forks(stream->sources.front())) continue;
+    Stream& source = *stream->sources.front();
+    if (stream->kind == Kind::multiply && source.kind == Kind::matmul) fold_signs(*stream, source);
+    if (stream->kind == Kind::offset && source.kind == Kind::threshold) fold_offset(*stream, source);
   }
-  return streams;
+}
+
+/// Has the readers that pass a test read one copy of the stream.
+template <typename Test>
+void divert(Design& design, Stream* stream, std::vector<Stream*>& readers, const Test& test) {
+  Stream* copy = design.circuit.copy(stream);
+  for (Stream*& reader : readers) {
+    if (!test(reader)) continue;
+    if (reader) std::ranges::replace(reader->sources, stream, copy);
+    for (Exit& exit : design.exits) {
+      if (!reader && exit.stream == stream) exit.stream = copy;
+    }
+    reader = copy;
+  }
+}
+
+/// FINN's main branch duplicates a stream only between two of its layers. And all versions fuse
+/// thresholds with the matrix product that they read, even if that has other readers.
+void move_forks(Design& design) {
+  const auto on_host = [](const Stream* reader) { return !reader || reader->on_host; };
+  const auto on_device = [&](const Stream* reader) { return !on_host(reader); };
+  const auto fuses = [](const Stream* reader) { return reader && reader->kind == Kind::threshold; };
+  Wiring wiring(design);
+  for (Stream* stream : wiring.streams) {
+    std::vector<Stream*>& readers = wiring.readers.at(stream);
+    if (readers.size() == 1) continue;
+    if (stream->on_host) {
+      if (std::ranges::count_if(readers, on_device) > 1) divert(design, stream, readers, on_device);
+      continue;
+    }
+    if (stream->kind == Kind::matmul && std::ranges::any_of(readers, fuses)) divert(design, stream, readers, fuses);
+    if (std::ranges::any_of(readers, on_host) && std::ranges::any_of(readers, on_device)) {
+      divert(design, stream, readers, on_host);
+    }
+  }
+}
+
+void mark_layers(const Wiring& wiring) {
+  for (Stream* stream : wiring.streams) {
+    if (stream->on_host || wiring.forks(stream->sources.front())) continue;
+    Stream& source = *stream->sources.front();
+    if (stream->kind == Kind::matmul && is_depthwise(*stream)) stream->depthwise = source.depthwise = true;
+    stream->follows_matrix = source.kind == Kind::matmul && !source.depthwise;
+  }
 }
 
 }  // namespace
 
 std::vector<Stream*> tidy(Design& design) {
-  Readers readers = count_readers(design);
-  for (Stream* stream : live_streams(design, readers)) {
-    if (stream->on_host || readers.at(stream->sources.front()) > 1) continue;
-    Stream& source = *stream->sources.front();
-    if (stream->kind == Kind::multiply && source.kind == Kind::matmul) fold_signs(*stream, source);
-    if (stream->kind == Kind::offset && source.kind == Kind::threshold) fold_offset(*stream, source);
-  }
-
-  readers = count_readers(design);
-  const std::vector<Stream*> streams = live_streams(design, readers);
-  settle_bipolar(streams);
-  for (Stream* stream : streams) {
-    if (stream->on_host) continue;
-    Stream& source = *stream->sources.front();
-    if (readers.at(&source) > 1) continue;
-    if (stream->kind == Kind::matmul && is_depthwise(*stream)) stream->depthwise = source.depthwise = true;
-    stream->follows_matrix = source.kind == Kind::matmul && !source.depthwise;
-  }
-  return streams;
+  fold_constants(Wiring(design));
+  move_forks(design);
+  mark_layers(Wiring(design));
+  settle_bipolar(design);
+  choose_datatypes(design);
+  return Wiring(design).streams;
 }
 
 }  // namespace onnxfit::finn

@@ -6,8 +6,8 @@
 
 namespace onnxfit::finn {
 
-/// Folds signs into weights and offsets into thresholds, and settles which streams are bipolar and
-/// which windows are depthwise. Returns the streams that the exits need, each after its sources.
+/// Folds signs into weights and offsets into thresholds, and gives the streams the forms and the datatypes
+/// that FINN converts rightly. Returns the streams that the exits need, each after its sources.
 std::vector<Stream*> tidy(Design& design);
 
 }  // namespace onnxfit::finn

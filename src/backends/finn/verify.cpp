@@ -12,6 +12,7 @@
 
 #include "backends/finn/hint.hpp"
 #include "backends/finn/quantizer.hpp"
+#include "backends/finn/typed_inputs.hpp"
 #include "backends/finn/view.hpp"
 #include "base/fail.hpp"
 #include "base/progress.hpp"
@@ -52,7 +53,7 @@ struct Probe {
 };
 
 bool has_power_of_two_scale(const Node& node) {
-  if (qonnx_op(node) == "MultiThreshold" || qonnx_op(node) == "BipolarQuant") return true;
+  if (qonnx_op(node) == "MultiThreshold" || qonnx_op(node) == "BipolarQuant" || is_rounding(node)) return true;
   const Tensor* scale = node.constant_input(1);
   const auto is_power = [](double value) { return std::abs(value) == std::exp2(std::ilogb(value)); };
   return scale && std::ranges::all_of(scale->doubles(), is_power);
@@ -62,13 +63,14 @@ void open_up(Builder& b, const Node& node, Probe& probe, bool approximate) {
   Graph& graph = node.graph();
   Exprs inputs;
   for (Value* input : node.inputs()) inputs.push_back(input ? Expr(b, *input) : Expr());
-  const bool is_linear = node.op == "QuantizeLinear";
+  // ONNX's own operators give the codes themselves.
+  const bool is_standard = qonnx_op(node).empty();
   const DType type = node.output()->dtype();
-  const Expr x = is_linear ? inputs[0] : cast(inputs[0], type);
+  const Expr x = is_standard ? inputs[0] : cast(inputs[0], type);
   const auto codes = [&](Expr input) {
     Exprs operands = inputs;
     operands[0] = input;
-    return is_linear ? b.like(node, operands) : qonnx_codes(node, inputs, input);
+    return is_standard ? b.like(node, operands) : qonnx_codes(node, inputs, input);
   };
   const Expr peak = reduce("ReduceMax", unary("Abs", x), iota(0, x.rank()), false);
   const double width = x.dtype() == DType::float16 ? 2e-3 : tie_width;
@@ -81,7 +83,7 @@ void open_up(Builder& b, const Node& node, Probe& probe, bool approximate) {
   }
   probe.forced = graph.unique_name("forced");
   const Expr forced = cast({b, graph.add_input(probe.forced, {DType::float32, to_shape(probe.dims)})}, type);
-  Value& result = b.op("Identity", {is_linear ? forced : qonnx_values(node, inputs, forced)}).value();
+  Value& result = b.op("Identity", {is_standard ? forced : qonnx_values(node, inputs, forced)}).value();
   result.name = std::exchange(node.output()->name, {});
   node.output()->replace_uses_with(result);
 }
@@ -98,7 +100,7 @@ std::vector<Probe> open_quantizers(Model& model, const Models& stages, bool appr
   std::vector<Probe> probes;
   Builder b(*model.graph);
   for (const Node* node : model.graph->nodes()) {
-    const auto offer = is_quantizer(*node) ? offered.find(node->output()->name) : offered.end();
+    const auto offer = is_quantizer(*node) || is_rounding(*node) ? offered.find(node->output()->name) : offered.end();
     if (offer == offered.end() || !node->output()->dims() || node->output()->dims() != node->input(0)->dims()) continue;
     Probe& probe = probes.emplace_back(offer->second);
     probe.nodes = model.source_names(*node);
@@ -251,12 +253,14 @@ Verification verify_streamlined(const Model& original, const Models& stages, con
   InputShapes shapes;
   for (const Value* input : graph.inputs()) shapes[input->name] = *input->dims();
   const std::vector<NamedTensors> given = split_samples(graph, options.samples);
+  for (const NamedTensors& sample : given) check_typed_inputs(graph, sample);
   const size_t seeded = reference->work() * programme.size() > work_budget ? 2 : programme.size();
   try {
     Comparer comparer(pair);
     for (size_t index = 0; index < given.size() + seeded; ++index) {
       NamedTensors feeds = index < given.size() ? given[index] : NamedTensors();
       if (index < given.size()) feeds.insert(pair.defaults.begin(), pair.defaults.end());
+      seed_typed_inputs(graph, index, feeds);
       feeds = make_sample(graph, *reference, shapes, std::move(feeds), {programme[index % programme.size()], index});
       feeds.insert(pair.pinned_values.begin(), pair.pinned_values.end());
       if (!comparer.compare_on(std::move(feeds))) break;

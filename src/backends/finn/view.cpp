@@ -33,6 +33,16 @@ Ints places_of(const View& view, int64_t channels) {
   return places;
 }
 
+bool keeps_pixels(const View& view, const Ints& stream) {
+  if (!view.places) return true;
+  int64_t met = 0;
+  for (const int64_t place : *view.places) {
+    if (place / stream.back() > met) return false;
+    if (place / stream.back() == met) ++met;
+  }
+  return met * stream.back() == element_count(stream);
+}
+
 View view_of_places(Ints dims, Ints places, const Ints& stream) {
   const int64_t channels = stream.back();
   const int64_t count = element_count(stream);

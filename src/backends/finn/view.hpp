@@ -5,7 +5,7 @@
 #include <span>
 
 #include "backends/finn/integers.hpp"
-#include "graph/dim.hpp"
+#include "graph/node.hpp"
 
 namespace onnxfit::finn {
 
@@ -17,6 +17,8 @@ struct View {
   int64_t stride = 1;
   /// Where no stride describes it, the place of each of the tensor's elements in the stream.
   std::shared_ptr<const Ints> places;
+  /// The node to name if the pixels turn out to be in an order that no stream can have.
+  const Node* moved_by = nullptr;
 };
 
 /// The view of a tensor whose channels are on `axis`, and the sizes of its stream.
@@ -26,7 +28,9 @@ Ints stream_dims(const Ints& dims, int64_t axis);
 bool is_along(const View& view, int64_t channels, int64_t axis);
 
 Ints places_of(const View& view, int64_t channels);
-/// The inverse, for a stream of these sizes. It finds a stride if there is one.
+/// Whether the tensor has all the pixels of a stream of these sizes, and first meets them in their order.
+bool keeps_pixels(const View& view, const Ints& stream);
+/// The inverse of `places_of`, for a stream of these sizes. It finds a stride if there is one.
 View view_of_places(Ints dims, Ints places, const Ints& stream);
 
 /// For each element of a tensor of `dims`, the element of an operand that broadcasts to it.

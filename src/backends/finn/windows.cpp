@@ -1,11 +1,11 @@
 // Convolutions, pools and the other operators that work on rows and columns.
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 #include <numeric>
 #include <utility>
 
+#include "backends/finn/interpolation.hpp"
 #include "backends/finn/layers.hpp"
 #include "backends/finn/weights.hpp"
 #include "base/text.hpp"
@@ -48,11 +48,12 @@ Sliding slide_over(Circuit& circuit, Signal x, Window window, bool channels_last
               {0, window.pads[0], 0, window.pads[1]}};
   }
   const int64_t axis = channels_last ? std::ssize(x.view.dims) - 1 : 1;
+  const Node* mover = x.view.moved_by;
   Sliding sliding{along(circuit, std::move(x), axis), window, channels_last};
   if (sizes == Ints{sliding.size(0), sliding.size(1)}) return sliding;
   // A row and a column have the same order of pixels.
   if (sizes != Ints{sliding.size(1), sliding.size(0)} || std::ranges::min(sizes) != 1) {
-    throw Refusal{"a stream must keep its height and width", "it was reshaped to " + list_text(sizes), true};
+    throw Refusal{"a stream must keep its height and width", "it was reshaped to " + list_text(sizes), true, mover};
   }
   for (Ints* pair : {&sliding.window.kernel, &sliding.window.strides, &sliding.window.dilations}) {
     std::ranges::reverse(*pair);
@@ -69,7 +70,8 @@ Ints crop_to_image(Sliding& sliding) {
   Ints first(2, 0);
   for (size_t axis = 0; axis < 2; ++axis) {
     const int64_t room = 1 + window.pads[axis] + window.pads[axis + 2] - window.extent(axis);
-    const bool meets_it = window.pads[axis] % window.dilations[axis] == 0 && window.pads[axis] < window.extent(axis);
+    const bool meets_it = window.pads[axis] >= 0 && window.pads[axis] % window.dilations[axis] == 0 &&
+                          window.pads[axis] < window.extent(axis);
     if (sliding.size(axis) != 1 || room >= window.strides[axis] || !meets_it) continue;
     first[axis] = window.pads[axis] / window.dilations[axis];
     window.kernel[axis] = window.strides[axis] = window.dilations[axis] = 1;
@@ -154,7 +156,7 @@ Signal window_sums(Circuit& circuit, const Sliding& sliding) {
     for (double& bias : x.biases) bias *= static_cast<double>(area);
     return x;
   }
-  Weights ones{area * channels, Floats(area * channels * channels, 0), Numbers(channels, 1)};
+  Weights ones{area * channels, zero_matrix(area * channels, channels), Numbers(channels, 1)};
   for (int64_t row = 0; row < ones.rows; ++row) ones.codes[(row % channels * ones.rows) + row] = 1;
   return apply_weights(circuit, unfold(circuit, std::move(x), sliding.window), ones, iota(0, ones.rows));
 }
@@ -177,21 +179,18 @@ bool has_channels_last(const Signal& x) {
   return rank > 2 && !is_along(x.view, x.channels(), 1) && is_along(x.view, x.channels(), rank - 1);
 }
 
-}  // namespace
-
-Signal convolve(Circuit& circuit, const Node& node, Signal x) {
-  const Tensor& filters = constant_operand(node, 1);
-  Sliding sliding = slide_over(circuit, settle(circuit, std::move(x)), known_window(node), false);
+/// A convolution with these filters, which lie as Conv has them. The node gives their name, and the bias.
+Signal apply_filters(Circuit& circuit, const Node& node, Sliding sliding, const Numbers& filters) {
   const int64_t area = element_count(sliding.window.kernel);
   const Ints taps = crop_to_image(sliding);
   const int64_t channels = sliding.x.channels();
-  const int64_t outputs = filters.dims()[0];
-  const int64_t group_inputs = filters.dims()[1];
+  const int64_t outputs = (*node.output()->dims())[1];
+  const int64_t group_inputs = std::ssize(filters) / outputs / area;
   const int64_t group_outputs = outputs / (channels / group_inputs);
 
-  const Weights compact = integer_weights(filters.doubles(), group_inputs * area, node.input(1)->name);
+  const Weights compact = integer_weights(filters, group_inputs * area, node.input(1)->name);
   const int64_t rows = std::ssize(taps) * channels;
-  Weights weights{rows, Floats(rows * outputs, 0), compact.units};
+  Weights weights{rows, zero_matrix(rows, outputs), compact.units};
   for (int64_t filter = 0; filter < outputs * group_inputs; ++filter) {
     const int64_t output = filter / group_inputs;
     const int64_t channel = (output / group_outputs * group_inputs) + (filter % group_inputs);
@@ -204,6 +203,44 @@ Signal convolve(Circuit& circuit, const Node& node, Signal x) {
   Ints bias_dims(y.view.dims.size() - 1, 1);
   bias_dims.front() = outputs;
   return add_constant(circuit, std::move(y), node.input(2) ? &constant_operand(node, 2) : nullptr, bias_dims, 1);
+}
+
+/// The filters of a ConvTranspose as those of a Conv: by output channel, and back to front.
+Numbers flipped_filters(const Tensor& filters, int64_t groups) {
+  const Numbers values = filters.doubles();
+  const int64_t inputs = filters.dims()[0] / groups;
+  const int64_t outputs = filters.dims()[1];
+  const int64_t area = element_count(std::span(filters.dims()).subspan(2));
+  Numbers flipped;
+  for (int64_t output = 0; output < groups * outputs; ++output) {
+    for (int64_t input = output / outputs * inputs; input < ((output / outputs) + 1) * inputs; ++input) {
+      const auto first = values.begin() + (((input * outputs) + (output % outputs)) * area);
+      flipped.insert(flipped.end(), std::reverse_iterator(first + area), std::reverse_iterator(first));
+    }
+  }
+  return flipped;
+}
+
+}  // namespace
+
+Signal convolve(Circuit& circuit, const Node& node, Signal x) {
+  const Numbers filters = constant_operand(node, 1).doubles();
+  const Sliding sliding = slide_over(circuit, settle(circuit, std::move(x)), known_window(node), false);
+  return apply_filters(circuit, node, sliding, filters);
+}
+
+Signal convolve_transposed(Circuit& circuit, const Node& node, Signal x) {
+  const Numbers filters = flipped_filters(constant_operand(node, 1), node.int_attr("group"));
+  Window window = known_window(node);
+  for (size_t axis = 0; axis < window.rank(); ++axis) {
+    for (const size_t side : {axis, axis + window.rank()})
+      window.pads[side] = window.extent(axis) - 1 - window.pads[side];
+    window.pads[axis + window.rank()] += window.output_padding[axis];
+  }
+  // It is a convolution with a stride of 1, over the pixels moved its own strides apart.
+  Sliding sliding = slide_over(circuit, settle(circuit, std::move(x)), window, false);
+  sliding.x = insert_zeros(circuit, std::move(sliding.x), std::exchange(sliding.window.strides, {1, 1}));
+  return apply_filters(circuit, node, std::move(sliding), filters);
 }
 
 Signal image_to_columns(Circuit& circuit, const Node& node, Signal x) {
@@ -220,6 +257,8 @@ Signal max_pool(Circuit& circuit, const Node& node, Signal x) {
   crop_to_image(sliding);
   if (sliding.window.dilations != Ints{1, 1}) throw Refusal{"a max pool must not be dilated", "", true};
   Signal y = sliding.x;
+  if (!y.is_monotone())
+    throw Refusal{"an activation that falls and rises must be quantized first", missing_quantizer(y), true};
   if (y.lanes.size() > 1) throw Refusal{"a sum of unrelated scales must be quantized first", missing_quantizer(y)};
   prepare_for_maximum(circuit, y, is_padded(sliding.window));
   Stream*& stream = y.lanes.front().stream;
@@ -252,8 +291,8 @@ Signal sum_pool(Circuit& circuit, const Node& node, Signal x) {
 Signal pad_signal(Circuit& circuit, const Node& node, Signal x) {
   const std::optional<Ints> amounts = pad_amounts(node);
   const size_t rank = x.view.dims.size();
-  if (!amounts || node.string_attr("mode") != "constant" || rank < 3 || std::ranges::min(*amounts) < 0 ||
-      amounts->front() + (*amounts)[rank] != 0) {
+  if (!amounts || node.string_attr("mode") != "constant" || rank < 3 || amounts->front() != 0 ||
+      (*amounts)[rank] != 0) {
     throw Refusal{"padding must add a constant to rows, columns or channels", "", true};
   }
   const double value = node.input(2) ? constant_operand(node, 2).doubles().at(0) : 0;
@@ -274,39 +313,32 @@ Signal pad_signal(Circuit& circuit, const Node& node, Signal x) {
 Signal upsample(Circuit& circuit, const Node& node, Signal x) {
   const std::optional<Numbers> scales = resize_scales(node);
   const bool channels_last = has_channels_last(x);
-  const std::string mapping = node.string_attr("coordinate_transformation_mode");
+  const auto is_whole = [](double scale) { return scale >= 1 && scale == std::floor(scale); };
+  if (!scales || scales->size() < 3 || scales->front() != 1 || (channels_last ? scales->back() : (*scales)[1]) != 1 ||
+      !std::ranges::all_of(*scales, is_whole)) {
+    throw Refusal{"resizing must multiply the rows and columns by whole factors", "", true};
+  }
+  const std::string mode = node.string_attr("mode");
+  const std::optional<Alignment> alignment = alignment_of(node.string_attr("coordinate_transformation_mode"));
   const std::string rounding = node.string_attr("nearest_mode");
   const bool repeats =
-      mapping == "asymmetric" ? rounding == "floor" : mapping.ends_with("half_pixel") && rounding.starts_with("round");
-  const auto is_whole = [](double scale) { return scale >= 1 && scale == std::floor(scale); };
-  if (node.string_attr("mode") != "nearest" || !repeats || !scales || scales->size() != 4 || scales->front() != 1 ||
-      (*scales)[channels_last ? 3 : 1] != 1 || !std::ranges::all_of(*scales, is_whole)) {
-    throw Refusal{"resizing must repeat each pixel a whole number of times", "", true};
+      mode == "nearest" && (rounding == "floor" ? alignment == Alignment::first_pixel
+                                                : rounding != "ceil" && alignment == Alignment::centres);
+  if (!repeats && (mode != "linear" || !alignment)) {
+    throw Refusal{"resizing must repeat each pixel, or interpolate linearly", "", true};
   }
   const Ints factors = spatial_dims(Ints(scales->begin(), scales->end()), channels_last);
+  if (!repeats) x = settle(circuit, std::move(x));
   const Sliding sliding = slide_over(circuit, std::move(x), pixel_window(factors, {0, 0, 0, 0}), channels_last);
   Signal y = sliding.x;
-  for (Lane& lane : y.lanes) lane.stream = circuit.upsample(lane.stream, sliding.window.strides);
-  return sliding.laid_out(std::move(y));
-}
-
-std::optional<Signal> subsample(Circuit& circuit, const Node& node, const Signal& x) {
-  const auto slices = node.op == "Slice" && x.view.dims.size() == 4 ? slice_axes(node) : std::nullopt;
-  if (!slices) return std::nullopt;
-  Ints steps(4, 1);
-  for (const SliceAxis& slice : *slices) {
-    const int64_t size = x.view.dims[slice.axis];
-    const Stride taken = resolve_slice(slice, size);
-    if (taken.start != 0 || taken.step < 1 || taken.count != ((size - 1) / taken.step) + 1) return std::nullopt;
-    steps[slice.axis] = std::min(taken.step, size);
+  for (Lane& lane : y.lanes) {
+    const Ints& strides = sliding.window.strides;
+    const Interpolated result = repeats ? Interpolated{circuit.upsample(lane.stream, strides)}
+                                        : interpolate(circuit, lane.stream, strides, *alignment);
+    lane.stream = result.stream;
+    for (double& scale : lane.scales) scale /= result.gain;
   }
-  const bool channels_last = has_channels_last(x);
-  if (steps[0] != 1 || steps[channels_last ? 3 : 1] != 1) return std::nullopt;
-  const Sliding sliding =
-      slide_over(circuit, x, pixel_window(spatial_dims(steps, channels_last), {0, 0, 0, 0}), channels_last);
-  Signal y = sliding.laid_out(unfold(circuit, sliding.x, sliding.window));
-  y.view.dims = *node.output()->dims();
-  return y;
+  return sliding.laid_out(std::move(y));
 }
 
 }  // namespace onnxfit::finn

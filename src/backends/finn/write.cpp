@@ -7,6 +7,8 @@
 #include <unordered_map>
 #include <utility>
 
+#include "backends/finn/datatypes.hpp"
+#include "backends/finn/wiring.hpp"
 #include "base/fail.hpp"
 #include "base/limits.hpp"
 #include "base/progress.hpp"
@@ -26,7 +28,21 @@ void annotate(Value& value, const std::string& key, std::string text) {
 
 std::string datatype_of(const Stream& stream) {
   if (stream.ranges.empty()) return "FLOAT32";
-  return stream.is_one_bit() ? "BIPOLAR" : datatype_name(hull(stream.ranges));
+  return stream.bipolar ? "BIPOLAR" : datatype_name(stream.datatype);
+}
+
+std::string parameter_datatype(const Stream& stream, const Floats& numbers) {
+  if (stream.on_host) return "FLOAT32";
+  if (stream.kind == Kind::xnor) return "BINARY";
+  const auto is_sign = [](float number) { return std::abs(number) == 1; };
+  if (stream.kind == Kind::matmul && std::ranges::all_of(numbers, is_sign)) return "BIPOLAR";
+  const Interval inputs = stream.sources.front()->datatype;
+  // FINN compares in the datatype of the thresholds.
+  if (stream.kind == Kind::threshold) return datatype_name(hull(hull(numbers), inputs));
+  // It infers a signed result only from a signed operand, and takes BINARY weights for bits.
+  const bool lends_sign = stream.datatype.low < 0 && inputs.low >= 0;
+  const Interval values = hull(hull(numbers), {lends_sign ? -1.0 : 0.0, 0});
+  return datatype_name(datatype_bits(values) == 1 ? Interval{0, 3} : values);
 }
 
 class Writer {
@@ -76,20 +92,16 @@ class Writer {
     }
   }
 
-  void describe(Expr x, const std::string& datatype) {
+  static Expr describe(Expr x, const std::string& datatype, const char* layout = "['N', 'H', 'W', 'C']") {
     annotate(x.value(), "finn_datatype", datatype);
-    annotate(x.value(), "tensor_layout", "['N', 'H', 'W', 'C']");
+    annotate(x.value(), "tensor_layout", layout);
+    return x;
   }
 
   Expr parameter(const Stream& stream, std::string_view role, Ints dims, const Floats& numbers) {
     const Expr constant = builder_.constant(Tensor::from_floats(std::move(dims), numbers));
     constant.value().name = original_->unique_name(fmt::format("{}/{}", stream.name, role));
-    const auto is_sign = [](float number) { return std::abs(number) == 1; };
-    const bool is_bipolar = stream.kind == Kind::matmul && std::ranges::all_of(numbers, is_sign);
-    annotate(constant.value(), "finn_datatype",
-             stream.on_host ? "FLOAT32"
-             : is_bipolar   ? "BIPOLAR"
-                            : datatype_name(hull(numbers)));
+    annotate(constant.value(), "finn_datatype", parameter_datatype(stream, numbers));
     return constant;
   }
 
@@ -184,39 +196,48 @@ class Writer {
       annotate(weights.value(), "tensor_sparsity",
                fmt::format("{{'dw': {{'kernel_shape': [{}, {}]}}}}", kernel[0], kernel[1]));
     }
-    return builder_.op("MatMul", {x, weights});
+    return stream.kind == Kind::xnor ? custom("XnorPopcountMatMul", {x, weights}, {})
+                                     : builder_.op("MatMul", {x, weights});
   }
 
   Expr thresholds(const Stream& stream, Expr x) {
     const Floats rows = rows_of(stream);
     const auto steps = static_cast<int64_t>(stream.levels.width());
     const Expr table = parameter(stream, "thresholds", {std::ssize(rows) / steps, steps}, rows);
-    const auto count = [&](const std::string& datatype, double scale, double bias) {
-      return custom(
-          "MultiThreshold", {x, table},
-          {{"out_dtype", datatype.c_str()}, {"out_scale", scale}, {"out_bias", bias}, {"data_layout", "NHWC"}});
-    };
-    if (!stream.bipolar) return count(datatype_of(stream), 1, stream.levels.low);
-    if (stream.is_one_bit() && (stream.follows_matrix || stream.on_host)) return count("BIPOLAR", 2, -1);
-    // FINN's free-standing thresholds cannot scale.
-    const Expr bit = count("BINARY", 1, 0);
-    describe(bit, "BINARY");
-    const Expr doubled = with_operand(stream, "Mul", bit, {2});
-    describe(doubled, "UINT2");
-    return with_operand(stream, "Add", doubled, {-1});
+    return custom("MultiThreshold", {x, table},
+                  {{"out_dtype", datatype_of(stream).c_str()},
+                   {"out_scale", stream.bipolar ? 2.0 : 1.0},
+                   {"out_bias", stream.bipolar ? -1.0 : stream.levels.low},
+                   {"data_layout", "NHWC"}});
+  }
+
+  Expr padded(const Stream& stream, Expr x) {
+    const Ints& pads = stream.window.pads;
+    return pad(x, {0, pads[0], pads[1], 0, 0, pads[2], pads[3], 0});
+  }
+
+  /// QONNX has no operator for this, but FINN builds a ConvTranspose from such a layer.
+  Expr with_zeros_between(const Stream& stream, Expr x) {
+    const int64_t channels = x.size(3);
+    Floats identity(channels * channels, 0);
+    for (int64_t channel = 0; channel < channels; ++channel) identity[channel * (channels + 1)] = 1;
+    const char* planar = "['N', 'C', 'H', 'W']";
+    const Expr planes =
+        describe(builder_.op("Transpose", {x}, {{"perm", Ints{0, 3, 1, 2}}}), datatype_of(stream), planar);
+    const Window& window = stream.window;
+    const Expr spread = builder_.op(
+        "ConvTranspose", {planes, parameter(stream, "identity", {channels, channels, 1, 1}, identity)},
+        {{"kernel_shape", window.kernel}, {"strides", window.strides}, {"pads", window.pads}, {"group", 1}});
+    return builder_.op("Transpose", {describe(spread, datatype_of(stream), planar)}, {{"perm", Ints{0, 2, 3, 1}}});
   }
 
   Expr window_sum(const Stream& stream, Expr x) {
-    const Interval range = hull(stream.sources.front()->ranges);
-    const int bits = datatype_bits(range);
-    // With all the bits of the sum, nothing is shifted out.
-    const int sum_bits =
-        datatype_bits({0, (std::exp2(bits) - 1) * static_cast<double>(element_count(stream.window.kernel))});
+    const Interval range = stream.sources.front()->datatype;
     return custom("QuantAvgPool2d", {x},
                   {{"kernel", stream.window.kernel[0]},
                    {"stride", stream.window.strides[0]},
-                   {"ibits", bits},
-                   {"obits", sum_bits},
+                   {"ibits", datatype_bits(range)},
+                   {"obits", pool_sum_bits(stream)},
                    {"signed", range.low < 0},
                    {"data_layout", "NHWC"}});
   }
@@ -238,7 +259,12 @@ class Writer {
         return input(stream);
       case Kind::window:
         return image_to_columns(stream, x[0]);
+      case Kind::pad:
+        return padded(stream, x[0]);
+      case Kind::insert_zeros:
+        return with_zeros_between(stream, x[0]);
       case Kind::matmul:
+      case Kind::xnor:
         return product(stream, x[0]);
       case Kind::threshold:
         return thresholds(stream, x[0]);
@@ -248,6 +274,8 @@ class Writer {
         return with_operand(stream, "Add", x[0], rows_of(stream));
       case Kind::add:
         return builder_.op("Add", x);
+      case Kind::product:
+        return builder_.op("Mul", x);
       case Kind::concat:
         return builder_.op("Concat", x, {{"axis", 3}});
       case Kind::max_pool:
@@ -286,17 +314,6 @@ class Writer {
 };
 
 }  // namespace
-
-int64_t samples_per_pixel(const std::vector<Stream*>& streams) {
-  const auto slides = [](const Stream* stream) { return !stream->window.kernel.empty() && stream->dims[0] > 1; };
-  const auto sliding = std::ranges::find_if(streams, slides);
-  if (sliding == streams.end()) return 1;
-  const int64_t batch = (*sliding)->dims[0];
-  if (std::ranges::any_of(streams, [&](const Stream* stream) { return stream->dims[0] != batch; })) {
-    fail("FINN needs all inputs to have the same batch size; try a batch of 1 with --shape");
-  }
-  return batch;
-}
 
 std::unique_ptr<Graph> write_graph(Graph& original, const Design& design, const std::vector<Stream*>& streams) {
   return Writer(original, samples_per_pixel(streams)).write(design, streams);

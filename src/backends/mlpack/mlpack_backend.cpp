@@ -29,11 +29,6 @@ Network convert(const Model& stage) {
   return std::move(net).finish(*stage.graph);
 }
 
-Bytes bytes_of(std::string_view text) {
-  const auto bytes = std::as_bytes(std::span(text));
-  return Bytes::owning({bytes.begin(), bytes.end()});
-}
-
 std::map<std::string, Bytes> generate(const Model& stage) {
   const Network network = convert(stage);
   return {{"network.hpp", bytes_of(header_of(network))},

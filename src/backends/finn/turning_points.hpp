@@ -1,0 +1,11 @@
+#pragma once
+
+#include "backends/finn/steps.hpp"
+
+namespace onnxfit::finn {
+
+/// The ascending points inside `extent` at which a chain turns between falling and rising. Bounds on
+/// its slope prove that there are no others, down to what double arithmetic blurs. Throws `Refusal`.
+Numbers turning_points(const Steps& steps, Interval extent);
+
+}  // namespace onnxfit::finn
