@@ -2,6 +2,7 @@
 // arithmetic, until one Cast before each Gather.
 #include <algorithm>
 
+#include "graph/symbols.hpp"
 #include "rules/layers/families.hpp"
 #include "rules/layers/sliding.hpp"
 
@@ -66,7 +67,10 @@ Expr whole(Expr x, DType type) { return cast(is_float(x.dtype()) && !is_float(ty
 Exprs weighted_pixels(Expr images, Expr image_index, const std::vector<Taps>& taps) {
   Builder& b = images.builder();
   const Dim count = images.dim(0) * product(images.shape(), 2, images.rank());
-  const Expr rows = reshape(move_axis(images, 1, -1), {count, images.dim(1)});
+  Expr rows = reshape(move_axis(images, 1, -1), {count, images.dim(1)});
+  // An image without pixels is all padding, so it gets one of zeros for every index to point at.
+  const bool may_be_empty = !provably_positive(product(images.shape(), 2, images.rank()));
+  if (may_be_empty) rows = pad(rows, {0, 0, 1, 0});
   // Floats count in halves up to 2^23, and more devices compute with them than with integers.
   const bool small = count.is_static() && count.value() <= (int64_t{1} << 22U);
   const DType counter = small ? taps[0][0].index.dtype() : DType::int64;
@@ -82,7 +86,8 @@ Exprs weighted_pixels(Expr images, Expr image_index, const std::vector<Taps>& ta
   }
   Exprs pixels;
   for (const Tap& corner : corners) {
-    const Expr picked = b.op("Gather", {rows, whole(corner.index, small ? DType::int32 : DType::int64)});
+    const Expr index = may_be_empty ? clamped(corner.index, count + 1) : corner.index;
+    const Expr picked = b.op("Gather", {rows, whole(index, small ? DType::int32 : DType::int64)});
     pixels.push_back(corner.weight ? picked * unsqueeze(cast(corner.weight, images.dtype()), {corner.weight.rank()})
                                    : picked);
   }
@@ -165,6 +170,7 @@ Outcome roi_align_as_gathers(const Node& n, Builder& b) {
   if (samples <= 0) return decline("sampling_ratio must be given, or the samples vary with the regions");
   const Expr x = b.input(0);
   require(x.rank() == 4 && samples <= most_copies, "the input must be an image, and the samples few");
+  require(provably_positive(x.dim(1)), "the number of channels must be known");
   const Exprs box = split_evenly(widened(b.input(1)) * n.float_attr("spatial_scale"), 1, 4);
   std::vector<Taps> taps{region_taps(n, box[1], box[3], n.int_attr("output_height"), x.dim(2)),
                          region_taps(n, box[0], box[2], n.int_attr("output_width"), x.dim(3))};

@@ -99,6 +99,7 @@ Outcome gather_nd_as_gather(const Node& n, Builder& b) {
   const Expr x = b.input(0);
   const Expr tuples = b.input(1);
   const int64_t batch = n.int_attr("batch_dims");
+  require(tuples.size(-1) > 0, "the tuples must not be empty");
   const int64_t depth = batch + tuples.size(-1);
   const Ints leading = require(static_dims(std::span(x.shape()).first(depth)), "the indexed axes must be static");
   const Ints strides = row_major(leading).strides;
