@@ -80,6 +80,13 @@ def test_a_kernel_that_swallows_nan_inside_the_original_is_no_fault(onnxfit, tmp
     assert "Verified" in onnxfit("fit", save_model(tmp_path / "m.onnx", text), "--deny", "Erf", "-o", "out").stdout
 
 
+def test_a_sample_on_which_the_originals_result_is_arbitrary_does_not_count(onnxfit, tmp_path):
+    # For n = 0, ONNX Runtime leaves the axis unreduced.
+    text = "(float[n,4] x) => (float[4] y) <int64[1] axis = {-2}> { y = ReduceLogSumExp<keepdims = 0>(x, axis) }"
+    path = save_model(tmp_path / "m.onnx", text, opset=18)
+    assert "Verified" in onnxfit("fit", path, "--deny", "ReduceLogSumExp", "-o", "out").stdout
+
+
 def test_rewrites_around_a_custom_operator_are_verified_alone(onnxfit, tmp_path):
     text = """(float[n,2] x) => (float[n,2] y) <float[n,2] m> {
         a = Abs(x)  same = Identity(a)  m = vendor.Magic(same)  y = Softsign(m) }"""

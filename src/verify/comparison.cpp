@@ -10,6 +10,7 @@
 #include "base/progress.hpp"
 #include "base/text.hpp"
 #include "formats/onnx_library.hpp"
+#include "verify/arbitrary.hpp"
 #include "verify/edge_sizes.hpp"
 #include "verify/samples.hpp"
 
@@ -233,6 +234,7 @@ bool Comparison::try_sizes(Order order, const InputShapes& shapes, const Referen
     if (order.keeps_defaults) given.insert(pair_.defaults.begin(), pair_.defaults.end());
     Sample sample{make_sample(graph_, reference, shapes, std::move(given), order.draw), &reference, order.kind, limits};
     sample.feeds.insert(pair_.pinned_values.begin(), pair_.pinned_values.end());
+    sample.is_seeded = !is_given;
     return run(sample);
   };
   if (attempt(order.given)) return true;
@@ -302,6 +304,7 @@ void Comparison::load(const Reference& reference) {
   threads_ = is_light ? 1 : std::clamp(static_cast<int>(std::thread::hardware_concurrency()), 1, 8);
   watched_ = pair_.shared_tensors(reference, watched_bytes, guessed_tensor_bytes);
   Model runnable = pair_.runnable(reference);
+  branch_counts_.clear();
   if (!missed_.empty()) branch_counts_ = mark_branches(runnable);
   try {
     original_ = pair_.chain({&runnable}, {watched_}, threads_);
@@ -347,14 +350,22 @@ bool Comparison::run(Sample& sample) {
   sample.threads = threads_;
   const std::optional<NamedTensors> expected = run_original(sample);
   if (!expected) return false;
-  const std::optional<NamedTensors> actual = run_fitted(sample);
-  if (!actual) return true;
-
-  const std::optional<size_t> runs = evidence_.add(sample, *expected, *actual, watched_, work_ > heavy_work / 2);
+  // The sample is judged on a copy, which is dropped if the original's own result turns out to mean nothing.
+  Evidence judged = evidence_;
+  const std::optional<NamedTensors> actual = run_fitted(sample, judged);
+  const std::optional<size_t> runs =
+      actual ? judged.add(sample, *expected, *actual, watched_, work_ > heavy_work / 2) : 0;
   if (!runs) {
     if (refusal_.empty()) refusal_ = "its results change from run to run";
     return false;
   }
+  if (const std::string step = judged.is_closed() && sample.is_seeded ? arbitrary_step(pair_, sample) : "";
+      !step.empty()) {
+    refusal_ = fmt::format("it {}, for which ONNX Runtime's result is arbitrary", step);
+    evidence_.note("a seeded sample does not count for the original: " + refusal_);
+    return false;
+  }
+  evidence_ = std::move(judged);
   const auto is_empty = [](const auto& feed) { return feed.second.size() == 0; };
   const bool is_telling = sample.kind != Sample::Kind::non_finite && std::ranges::none_of(sample.feeds, is_empty);
   for (const auto& [branch, count] : branch_counts_) {
@@ -392,8 +403,8 @@ std::optional<NamedTensors> Comparison::run_original(Sample& sample) {
   return std::nullopt;
 }
 
-/// Nothing if it fails, which closes the comparison.
-std::optional<NamedTensors> Comparison::run_fitted(const Sample& sample) {
+/// Nothing if it fails, which closes `evidence`.
+std::optional<NamedTensors> Comparison::run_fitted(const Sample& sample, Evidence& evidence) {
   RunLimits bounds{.bytes = limits::verification_bytes};
   if (sample.limits.seconds) bounds.seconds = 10 * *sample.limits.seconds;
   try {
@@ -411,8 +422,8 @@ std::optional<NamedTensors> Comparison::run_fitted(const Sample& sample) {
   } catch (const Unsupported& error) {
     throw CannotRun{fmt::format("the fitted model cannot be run ({})", error.what())};
   } catch (const Error& error) {
-    evidence_.close(Status::differs, fmt::format("the fitted model does not run on {}, while the original does ({})",
-                                                 shapes_text(sample.feeds), error.what()));
+    evidence.close(Status::differs, fmt::format("the fitted model does not run on {}, while the original does ({})",
+                                                shapes_text(sample.feeds), error.what()));
     return std::nullopt;
   }
 }

@@ -61,7 +61,7 @@ class Comparison {
   void refuse_if_invalid();
   bool run(Sample& sample);
   std::optional<NamedTensors> run_original(Sample& sample);
-  std::optional<NamedTensors> run_fitted(const Sample& sample);
+  std::optional<NamedTensors> run_fitted(const Sample& sample, Evidence& evidence);
   void settle_failures();
   [[nodiscard]] std::string_view data_text() const;
 

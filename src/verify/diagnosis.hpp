@@ -31,6 +31,7 @@ struct Sample {
   const Reference* reference = nullptr;
   Kind kind = Kind::typical;
   RunLimits limits;
+  bool is_seeded = false;
   int threads = 1;
   /// Of the original's run.
   MemoryUse memory;

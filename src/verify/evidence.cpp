@@ -44,7 +44,7 @@ std::string fault_summary(const Diagnosis& diagnosis) {
 
 }  // namespace
 
-Evidence::Evidence(const ModelPair& pair) : pair_(pair) {
+Evidence::Evidence(const ModelPair& pair) : pair_(&pair) {
   result_.notes = pair.notes;
   std::set<std::string> seen;
   for (const Value* output : pair.pinned.graph->outputs()) {
@@ -71,15 +71,15 @@ std::optional<size_t> Evidence::add(const Sample& sample, const NamedTensors& ex
   const Reference& reference = *sample.reference;
   const bool is_extreme = sample.kind == Sample::Kind::extreme;
   std::map<std::string, Difference> differences;
-  for (const Value* output : pair_.pinned.graph->outputs()) {
+  for (const Value* output : pair_->pinned.graph->outputs()) {
     if (!sample.counts(output->name)) continue;
-    const bool comparable = pair_.is_comparable(reference, output->name);
+    const bool comparable = pair_->is_comparable(reference, output->name);
     if (!comparable) random_outputs_.insert(output->name);
     for (const std::string& part : parts_of(*output, expected)) {
       const Tensor& want = expected.at(part);
       const Tensor got = actual.contains(part) ? actual.at(part) : Tensor();
       if (!comparable && want.dtype() == got.dtype() && want.dims() == got.dims()) continue;
-      differences[part] = compare(want, got, pair_.tolerance(reference, output->name, true, is_extreme));
+      differences[part] = compare(want, got, pair_->tolerance(reference, output->name, true, is_extreme));
       observe(output->name, want, reference.traits(output->name));
     }
   }
@@ -89,12 +89,12 @@ std::optional<size_t> Evidence::add(const Sample& sample, const NamedTensors& ex
     const Tensor& got = actual.at(name);
     if (differences.contains(name) || !sample.counts(name) || want.dtype() != got.dtype() || want.dims() != got.dims())
       continue;
-    const Difference difference = compare(want, got, pair_.tolerance(reference, name, false, is_extreme));
+    const Difference difference = compare(want, got, pair_->tolerance(reference, name, false, is_extreme));
     // Kernels differ in what they make of NaN, so only an output can show that it matters.
     if (difference.is_non_finite) continue;
     if (difference.matches) {
       matching_inner_.insert(name);
-    } else if (pair_.inner_tensors_decide()) {
+    } else if (pair_->inner_tensors_decide()) {
       suspect = true;
     } else if (doubtful_inner_.empty()) {
       doubtful_inner_ = name;
@@ -107,7 +107,7 @@ std::optional<size_t> Evidence::add(const Sample& sample, const NamedTensors& ex
     Strings outputs;
     for (const auto& entry : differences) outputs.push_back(entry.first);
     // Once the verdict is in doubt, only a fault can change it.
-    diagnosis = diagnose(pair_, sample, outputs, expected, actual, is_short_of_time && !unstable_outputs_.empty());
+    diagnosis = diagnose(*pair_, sample, outputs, expected, actual, is_short_of_time && !unstable_outputs_.empty());
   }
   if (diagnosis.is_unrepeatable) return std::nullopt;
   record(sample, diagnosis, differences);
@@ -203,7 +203,7 @@ void Evidence::add_notes(std::string_view data) {
     note(fmt::format("on {} of unusual data, rounding alone decides {} in the original, so no error is given for it",
                      count_of(fragile_samples_, "sample"), names_text(fragile_outputs_)));
   }
-  if (!doubtful_inner_.empty() && steps_ == 0 && !pair_.options.names_correspond) {
+  if (!doubtful_inner_.empty() && steps_ == 0 && !pair_->options.names_correspond) {
     note(fmt::format("the inner tensor {} differs, but its name may mean something else", in_quotes(doubtful_inner_)));
   }
 }

@@ -45,7 +45,7 @@ class Evidence {
   void add_notes(std::string_view data);
   [[nodiscard]] Strings idle_outputs() const;
 
-  const ModelPair& pair_;
+  const ModelPair* pair_;
   Verification result_;
   /// Of the outputs that depend on the inputs.
   std::map<std::string, Activity> activity_;
