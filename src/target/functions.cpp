@@ -64,6 +64,11 @@ Datum range(const Datum& count) {
   return from_numbers(iota(0, static_cast<int64_t>(std::max(count.number, 0.0))));
 }
 
+Datum has_capitals(const Datum& text) {
+  if (text.kind == Kind::unknown) return {};
+  return from_truth(std::ranges::any_of(text.text, [](char letter) { return letter >= 'A' && letter <= 'Z'; }));
+}
+
 bool is_known(const Datum& datum) {
   return datum.kind != Kind::unknown && datum.kind != Kind::dynamic_size && std::ranges::all_of(datum.items, is_known);
 }
@@ -87,6 +92,7 @@ constexpr std::array table = std::to_array<Function>({
      [](const Datum& x) { return x.kind == Kind::number ? from_number(std::abs(x.number)) : x; }},
     {"round", number, number,
      [](const Datum& x) { return x.kind == Kind::number ? from_number(std::round(x.number)) : x; }},
+    {"has_capitals", {Base::text}, truth, has_capitals},
     {"range", number, numbers, range},
 });
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <ranges>
+#include <span>
 
 #include "base/fail.hpp"
 #include "base/text.hpp"
@@ -24,8 +25,9 @@ class Examination {
       : rules_(&rules), own_(&own), node_(&node), opset_(opset) {}
 
   [[nodiscard]] Verdict verdict() const {
-    for (const auto check : {&Examination::opset, &Examination::bodies, &Examination::dtypes, &Examination::shapes,
-                             &Examination::requirements, &Examination::rank, &Examination::size}) {
+    for (const auto check :
+         {&Examination::opset, &Examination::bodies, &Examination::dtypes, &Examination::shapes,
+          &Examination::requirements, &Examination::rank, &Examination::size, &Examination::fusions}) {
       if (Verdict fault = (this->*check)(); !fault.legal()) return fault;
     }
     return {};
@@ -145,10 +147,15 @@ class Examination {
     const auto too_high = [&](const Value* value) { return value && value->rank().value_or(0) > *most; };
     for (const auto* values : {&node_->inputs(), &node_->outputs()}) {
       if (const auto value = std::ranges::find_if(*values, too_high); value != values->end()) {
-        return fault(Cause::rank, **value);
+        return takes_any_rank() ? Verdict{} : fault(Cause::rank, **value);
       }
     }
     return {};
+  }
+
+  [[nodiscard]] bool takes_any_rank() const {
+    const auto& when = own_->any_rank_when ? own_->any_rank_when : rules_->shared.any_rank_when;
+    return when && language::evaluate(when->compiled(rules_->parameters), *node_, opset_).truth() == true;
   }
 
   [[nodiscard]] Verdict size() const {
@@ -156,6 +163,21 @@ class Examination {
     const Value* value = most ? find_dimension([&](int64_t size) { return size > *most; }) : nullptr;
     if (!value) return {};
     return {Cause::size, fmt::format("no dimension may exceed {}", *most), type_text(*value)};
+  }
+
+  /// The fault is `differs`, since parting the node from its producers removes it.
+  [[nodiscard]] Verdict fusions() const {
+    for (const Fusion* fusion : node_->output() ? std::span(rules_->fusions) : std::span<const Fusion* const>()) {
+      const std::optional<FusedNode> fused = fusion->match(*node_, opset_);
+      if (!fused) continue;
+      Graph graph;
+      Verdict fault = fused->difference.empty() ? rules_->judge(fused->add_to(graph), opset_)
+                                                : Verdict{Cause::differs, std::string(fused->difference)};
+      if (fault.legal()) continue;
+      return {Cause::differs, fmt::format("the runtime fuses it into one {}, and then {}", fused->op, fault.need),
+              std::move(fault.found)};
+    }
+    return {};
   }
 
   const NodeRules* rules_;
@@ -169,6 +191,7 @@ void compile_all(const OpRules& rules, const language::Parameters& parameters) {
     if (formula) static_cast<void>(formula->compiled(parameters));
   };
   compile(rules.cost);
+  compile(rules.any_rank_when);
   for (const Requirement& requirement : rules.requirements) {
     compile(requirement.when);
     compile(requirement.that);

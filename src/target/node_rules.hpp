@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "target/expression.hpp"
+#include "target/fusions.hpp"
 #include "target/target.hpp"
 
 namespace onnxfit {
@@ -61,6 +62,8 @@ struct OpRules {
   Limits limits;
   std::vector<Requirement> requirements;
   std::optional<Formula> cost;
+  /// Where this holds, `max_rank` does not apply.
+  std::optional<Formula> any_rank_when;
 };
 
 /// The part of a profile that judges single nodes.
@@ -68,6 +71,8 @@ struct NodeRules {
   struct Entry : OpRules {
     /// Why the operator is refused outright; empty if it is not.
     std::string refusal;
+    /// A model that has the operator is written at its `min_opset` or later, in preference to rewriting it.
+    bool raises_opset = false;
   };
 
   /// For every operator. An operator's own limits replace these, and its requirements add to them.
@@ -76,6 +81,8 @@ struct NodeRules {
   /// Why operators without an entry are refused; empty if they are not.
   std::string unlisted_refusal;
   language::Parameters parameters;
+  /// What the runtime fuses first. The last node of a pattern is legal only if the fused node is too.
+  std::vector<const Fusion*> fusions;
 
   /// Compiles every formula now, to report a mistake before any work starts.
   void validate() const;

@@ -87,6 +87,12 @@ Datum data_inputs(const Node& node, int /*opset*/) {
   return data;
 }
 
+Datum blank_inputs(const Node& node, int /*opset*/) {
+  Ints slots = iota(0, std::ssize(node.inputs()));
+  std::erase_if(slots, [&](int64_t slot) { return node.input(slot) != nullptr; });
+  return from_numbers(slots);
+}
+
 Datum attribute_names(const Node& node, int /*opset*/) {
   Datum names = from_list({});
   for (const Attribute& attribute : node.attributes) names.items.push_back(from_text(attribute.name));
@@ -102,6 +108,7 @@ constexpr std::array terms = std::to_array<NodeTerm>({
     {"inputs", tensors, "", present_inputs},
     {"outputs", tensors, "", present_outputs},
     {"data_inputs", tensors, "", data_inputs},
+    {"blank_inputs", numbers, "", blank_inputs},
     {"attributes", {Base::text, 1}, "", attribute_names},
     {"graph_inputs", tensors, "", [](const Node& node, int) { return list_of(node.graph().inputs(), from_tensor); }},
     {"in_body", truth, "", [](const Node& node, int) { return from_truth(node.graph().owner() != nullptr); }},

@@ -17,6 +17,7 @@ Strings describe(const OpRules& rules) {
   if (limits.dtypes) lines.push_back(dtypes_text(*limits.dtypes));
   if (limits.static_shapes) lines.emplace_back(*limits.static_shapes ? "static shapes" : "shapes may be dynamic");
   if (limits.max_rank) lines.push_back(fmt::format("rank at most {}", *limits.max_rank));
+  if (rules.any_rank_when) lines.emplace_back("a higher rank within some patterns");
   if (limits.max_dimension) lines.push_back(fmt::format("no dimension above {}", *limits.max_dimension));
   if (limits.dynamic_batch) lines.emplace_back(*limits.dynamic_batch ? "the batch may be dynamic" : "a static batch");
   if (limits.empty_tensors == false) lines.emplace_back("no empty tensors");

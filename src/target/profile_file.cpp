@@ -18,11 +18,11 @@ using language::Sort;
 
 constexpr std::string_view rule_keys =
     "min_opset max_opset dtypes static_shapes dynamic_batch empty_tensors bodies max_rank max_dimension require "
-    "differs cost";
+    "differs cost any_rank_when";
 /// What a version may change.
 constexpr std::string_view layer_keys =
     "standing sources caveats backend host_fallback folds_constants quantizes unlisted allow deny parameters limits "
-    "ops "
+    "ops fusions "
     "partition costs compile_command";
 
 void read_limits(const Field& table, Limits& into) {
@@ -70,6 +70,7 @@ void read_rules(const Field& table, const std::string& op, OpRules& into) {
   if (const auto list = table.find("differs")) {
     for (const Field& item : list->items()) into.requirements.push_back(read_difference(item, op));
   }
+  if (const auto when = table.find("any_rank_when")) into.any_rank_when = read_condition(*when, op);
   if (const auto cost = table.find("cost")) {
     const std::string source =
         cost->kind() == Field::Kind::text ? cost->raw_text() : fmt::format("{}", cost->positive());
@@ -79,7 +80,7 @@ void read_rules(const Field& table, const std::string& op, OpRules& into) {
 
 /// A table of [ops], whose key names one operator or several.
 void read_operators(const Field& table, NodeRules& rules) {
-  table.allow_keys(fmt::format("{} inherit", rule_keys));
+  table.allow_keys(fmt::format("{} inherit raises_opset", rule_keys));
   const Strings names = split_text(table.key(), " ,");
   if (names.empty()) table.refuse("a table of [ops] needs an operator's name");
   const auto inherit = table.find("inherit");
@@ -89,6 +90,7 @@ void read_operators(const Field& table, NodeRules& rules) {
     if (inherit && !inherit->boolean()) entry = {};
     entry.refusal.clear();
     read_rules(table, op, entry);
+    if (const auto field = table.find("raises_opset")) entry.raises_opset = field->boolean();
   }
 }
 
@@ -103,7 +105,16 @@ Expression read_parameter(const Field& field) {
   return list;
 }
 
+std::vector<const Fusion*> read_fusions(const Field& list) {
+  Strings names;
+  for (const Fusion& fusion : known_fusions()) names.emplace_back(fusion.name);
+  std::vector<const Fusion*> fusions;
+  for (const Field& item : list.items()) fusions.push_back(&known_fusions()[item.choice(names)]);
+  return fusions;
+}
+
 void read_node_rules(const Field& layer, NodeRules& rules) {
+  if (const auto list = layer.find("fusions")) rules.fusions = read_fusions(*list);
   if (const auto field = layer.find("unlisted")) {
     rules.unlisted_refusal = field->choice({"deny", "allow"}) == 0 ? not_listed : "";
   }

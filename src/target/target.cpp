@@ -26,8 +26,23 @@ void allow_only(const Strings& names, const Model* model, NodeRules& rules) {
 void limit_rank(int most, NodeRules& rules) {
   if (most < 1) fail("the highest rank must be at least 1, not {}", most);
   rules.shared.limits.max_rank = std::min(most, rules.shared.limits.max_rank.value_or(most));
+  rules.shared.any_rank_when.reset();
   for (auto& entry : rules.ops) {
+    entry.second.any_rank_when.reset();
     if (std::optional<int>& own = entry.second.limits.max_rank) own = std::min(most, *own);
+  }
+}
+
+void raise_opset_for(const Model& model, ProfileDraft& draft) {
+  Profile& profile = draft.profile;
+  for (const auto& [op, entry] : draft.rules.ops) {
+    const int least = entry.limits.min_opset.value_or(oldest_opset);
+    if (!entry.raises_opset || least <= model.opset() || least > profile.max_opset) continue;
+    const auto has_it = [&](const Graph& graph) { return std::ranges::count(graph.all_nodes(), op, &Node::op) > 0; };
+    const auto body_has_it = [&](const Function& function) { return has_it(*function.body); };
+    if (has_it(*model.graph) || std::ranges::any_of(model.functions, body_has_it)) {
+      profile.min_opset = std::max(profile.min_opset, least);
+    }
   }
 }
 
@@ -63,6 +78,7 @@ Target Target::load(const std::string& spec, const Narrowing& narrowing, const M
   if (narrowing.max_rank) limit_rank(*narrowing.max_rank, draft.rules);
   if (narrowing.host_fallback) draft.profile.host_fallback = *narrowing.host_fallback;
   settle_opsets(narrowing.opset, draft);
+  if (model && !narrowing.opset) raise_opset_for(*model, draft);
   draft.profile.rules = std::make_shared<const NodeRules>(std::move(draft.rules));
   return Target(std::make_shared<const Profile>(std::move(draft.profile)));
 }

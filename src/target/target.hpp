@@ -58,8 +58,8 @@ struct Profile;
 class Target {
  public:
   /// `spec` is NAME, NAME@VERSION, a TOML file, or empty for all of ONNX. Operator names may be
-  /// bare or qualified; `model` makes its custom operators nameable. Throws `Error`, with a
-  /// suggestion, for a misspelt target, operator or key.
+  /// bare or qualified; `model` makes its custom operators nameable, and may raise `min_opset`. Throws `Error`,
+  /// with a suggestion, for a misspelt target, operator or key.
   static Target load(const std::string& spec, const Narrowing& narrowing = {}, const Model* model = nullptr);
 
   /// The profile's name, or "onnx" without one.

@@ -1,6 +1,8 @@
+#include <algorithm>
 #include <array>
 
 #include "graph/graph.hpp"
+#include "shapes/ranges.hpp"
 #include "target/operands.hpp"
 #include "target/vocabulary.hpp"
 
@@ -42,6 +44,14 @@ Datum scalar(const Value& value) {
   return element ? from_number(*element) : Datum{};
 }
 
+/// Inference does not read a long constant, which a target would.
+Range bounds(const Value& value) {
+  const Tensor* elements = value.constant();
+  if (!elements || !is_integer(elements->dtype()) || elements->size() <= most_values) return range_of(value);
+  const auto [low, high] = std::ranges::minmax(elements->doubles());
+  return {low, high};
+}
+
 Datum consumers(const Value& value) {
   Datum nodes = from_list({});
   for (const Use& use : value.uses()) {
@@ -62,7 +72,7 @@ Datum quantizer_input(const Value& value, size_t slot) {
 }
 
 Datum is_weight(const Value& value) {
-  const Node* dequantize = value.produced_by("DequantizeLinear");
+  const Node* dequantize = dequantizer_of(value);
   return from_truth((dequantize ? dequantize->constant_input(0) : value.constant()) != nullptr);
 }
 
@@ -77,6 +87,8 @@ constexpr std::array terms = std::to_array<TensorTerm>({
     {"weight", truth, is_weight},
     {"value", number, scalar},
     {"values", numbers, values},
+    {"low", number, [](const Value& value) { return from_number(bounds(value).low); }},
+    {"high", number, [](const Value& value) { return from_number(bounds(value).high); }},
     {"used", truth, [](const Value& value) { return from_truth(!value.uses().empty()); }},
     {"graph_input", truth, [](const Value& value) { return from_truth(value.is_input()); }},
     {"graph_output", truth, [](const Value& value) { return from_truth(value.is_output()); }},

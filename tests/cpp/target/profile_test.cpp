@@ -56,6 +56,17 @@ TEST(Profile, RankAndSizeComeLastAndCoverWeights) {
       Cause::size);
 }
 
+TEST(Profile, JudgesAFusionByItsResult) {
+  constexpr std::string_view sum = "(float[3,4] x, float[4,4] W) => (y) { m = MatMul(x, W)  y = Add(m, x) }";
+  const std::string parts = "allow = ['Add', 'MatMul']\nops.Gemm.require = [{ that = 'C.constant', why = 'no' }]\n";
+  EXPECT_TRUE(verdict_on(target_of(parts), sum).legal());
+  const Verdict verdict = verdict_on(target_of(parts + "fusions = ['gemm']"), sum);
+  EXPECT_EQ(verdict.cause, Cause::differs);
+  EXPECT_EQ(verdict.need, "the runtime fuses it into one Gemm, and then no");
+  EXPECT_TRUE(verdict_on(target_of("unlisted = 'allow'\nfusions = ['gemm']"), sum).legal());
+  EXPECT_TRUE(mentions(error_from([] { target_of("fusions = ['gem']"); }), "gemm"));
+}
+
 TEST(Profile, LooksInsideBodies) {
   constexpr std::string_view branch = R"((bool c, float[2] x) => (y) { y = If(c) <
       then_branch = a () => (float[2] p) { p = Relu(x) }, else_branch = b () => (float[2] q) { q = Neg(x) }> })";
