@@ -14,6 +14,7 @@ void add_pad_rules(Rules& rules);
 void add_repeat_rules(Rules& rules);
 void add_control_flow_rules(Rules& rules);
 void add_definition_rules(Rules& rules);
+void add_spelling_rules(Rules& rules);
 
 /// Adds a rule that only moves elements, and so is exact.
 void add_exact(Rules& rules, Rule rule);

@@ -19,6 +19,7 @@ void add_movement_rules(Rules& rules) {
   add_repeat_rules(rules);
   add_control_flow_rules(rules);
   add_definition_rules(rules);
+  add_spelling_rules(rules);
 }
 
 }  // namespace onnxfit
