@@ -1,111 +1,49 @@
-"""Compares a profile's verdicts with those of the vendor's own compiler.
+"""Compares a profile's verdicts with those of the vendor's own software.
 
-Run it with the Python of an environment that has onnx and one of onnxruntime-qnn, rknn-toolkit2, or OpenCV
-with onnxruntime.
-It judges the given models, or else those of cases.py. The vendor's answers are kept in FOLDER.
+Run it with the Python of an environment that has onnx, onnxruntime and one of onnxruntime-qnn, rknn-toolkit2 or OpenCV.
+It judges the given models, or random graphs, or else the models of cases.py. The vendor's answers are kept in FOLDER.
 """
 
 import argparse
 import hashlib
 import importlib
+import json
 import multiprocessing
 import os
-import re
 import subprocess
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import onnx
-from cases import all_cases
+from cases import Case, all_cases
+from vendors import ACCEPTED, ask_opencv, ask_qnn, ask_rknn
 
-ACCEPTED = "accepted"
-ONNXFIT = Path(__file__).parents[2] / "build" / "bin" / "onnxfit"
-
-
-def sample(model: onnx.ModelProto, signed: bool) -> dict[str, np.ndarray]:
-    rng = np.random.default_rng(0)
-    tensors = {}
-    for value in model.graph.input:
-        dtype = onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
-        shape = [dim.dim_value for dim in value.type.tensor_type.shape.dim]
-        elements: np.ndarray
-        if dtype.kind == "f":
-            # These are exact in float16, so rounding decides no comparison.
-            elements = (rng.integers(-64, 64, shape) + 0.5) / 8 if signed else rng.integers(8, 64, shape) / 64
-        else:
-            elements = rng.integers(1, 8, shape) if dtype.kind != "b" and signed else rng.integers(0, 2, shape)
-        tensors[value.name] = np.asarray(elements, dtype)
-    return tensors
-
-
-def ask_qnn(path: Path, _log: Path) -> str:
-    """Compiles for a Snapdragon X Elite with the CPU ruled out, and runs on Qualcomm's emulator."""
-    ort, qnn = (importlib.import_module(name) for name in ("onnxruntime", "onnxruntime_qnn"))
-    ort.disable_telemetry_events()
-    ort.register_execution_provider_library(qnn.EP_NAME, qnn.get_library_path())
-    options = ort.SessionOptions()
-    options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
-    devices = [device for device in ort.get_ep_devices() if device.ep_name == qnn.EP_NAME]
-    options.add_provider_for_devices(devices, {"backend_path": qnn.get_qnn_htp_path(), "soc_model": "60"})
-    model = onnx.load(path)
-    reference = ort.InferenceSession(path, providers=["CPUExecutionProvider"])
-    # Whole networks, and operators such as Log, need mild inputs.
-    tensors = sample(model, signed=len(model.graph.node) == 1)
-    if not np.isfinite(reference.run(None, tensors)[0]).all():
-        tensors = sample(model, signed=False)
-    results, expected = ort.InferenceSession(path, options).run(None, tensors), reference.run(None, tensors)
-    # Only the first output counts, since TopK's second may break ties either way.
-    got, want = (np.asarray(outputs[0], float) for outputs in (results, expected))
-    close = got.shape == want.shape and np.linalg.norm(got - want) <= 0.02 * np.linalg.norm(want)
-    return ACCEPTED if close else "other results"
-
-
-def ask_rknn(path: Path, log: Path) -> str:
-    """Compiles in float16, and reads from the layer table where each layer will run."""
-    rknn = importlib.import_module("rknn.api").RKNN(verbose=True)
-    rknn.config(target_platform="rk3588")
-    if rknn.load_onnx(str(path)) or rknn.build(do_quantization=False):
-        return "does not build"
-    layers = re.findall(r"\] \d+ +(\w+) +\w+ +(CPU|NPU|GPU) ", log.read_text(errors="replace"))
-    # A model's edges are always the CPU's, as are the views that fit them to four dimensions.
-    elsewhere = {op for op, place in layers if place != "NPU"} - {"InputOperator", "OutputOperator", "Reshape"}
-    return f"{', '.join(sorted(elsewhere))} on the CPU" if elsewhere else ACCEPTED if layers else "no layer table"
-
-
-def ask_opencv(path: Path, _log: Path) -> str:
-    """Runs on the CPU. Every output must have its type and lie within 0.1% of ONNX Runtime's."""
-    cv2, ort = (importlib.import_module(name) for name in ("cv2", "onnxruntime"))
-    model = onnx.load(path)
-    net = cv2.dnn.readNetFromONNX(str(path))
-    reference = ort.InferenceSession(path, providers=["CPUExecutionProvider"])
-    tensors = sample(model, signed=len(model.graph.node) == 1)
-    if not np.isfinite(reference.run(None, tensors)[0]).all():
-        tensors = sample(model, signed=False)
-    # Otherwise the binding takes a 3-D array for an image with channels.
-    plain: Any = type("Plain", (np.ndarray,), {"wrap_channels": False})
-    cv2._registerMatType(plain)
-    for name, data in tensors.items():
-        net.setInput(data.view(plain), name)
-    results = net.forward([output.name for output in model.graph.output])
-    for got, want in zip(results, reference.run(None, tensors), strict=True):
-        if (got.dtype, got.size) != (want.dtype, want.size):
-            return "another type or size"
-        if not np.linalg.norm(got.reshape(want.shape) - want) <= 1e-3 * np.linalg.norm(want):
-            return "other results"
-    return ACCEPTED
-
-
+ROOT = Path(__file__).parents[2]
+Ask = Callable[[Path, Path], str]
 REFEREES = {
     "opencv-4.6": (ask_opencv, "cv2"),
     "opencv-4.13": (ask_opencv, "cv2"),
+    "opencv-5.0": (ask_opencv, "cv2"),
     "qnn-htp": (ask_qnn, "onnxruntime_qnn"),
     "rknn-rk3588": (ask_rknn, "rknn.api"),
+    "rknn-rk3588@2.3.2": (ask_rknn, "rknn.api"),
 }
 
 
-def record_answer(ask: Callable[[Path, Path], str], path: Path, answer: Path) -> None:
+def random_cases(seeds: range) -> Iterator[Case]:
+    """The tests' graphs of six steps. Nodes get names, since QNN fuses some only if they have them."""
+    sys.path.append(str(ROOT / "tests"))
+    graphs, fusable = (importlib.import_module(name) for name in ("random_graphs", "fusable_graphs"))
+    for seed in seeds:
+        model = graphs.random_model(seed, 6, fusable.FUSABLE_STEPS)
+        for index, node in enumerate(model.graph.node):
+            node.name = f"{node.op_type}_{index}"
+        yield f"seed {seed}", model
+
+
+def record_answer(ask: Ask, path: Path, answer: Path) -> None:
     log = answer.with_suffix(".log")
     os.chdir(answer.parent)
     with log.open("w") as stream:
@@ -114,20 +52,57 @@ def record_answer(ask: Callable[[Path, Path], str], path: Path, answer: Path) ->
         try:
             answer.write_text(ask(path, log))
         except Exception as error:
-            answer.write_text(f"refused: {str(error).strip().splitlines()[-1][:100]}")
+            answer.write_text(f"refused: {' '.join(str(error).split())[-150:]}")
 
 
-def vendor_answer(ask: Callable[[Path, Path], str], path: Path, folder: Path) -> str:
+def vendor_answer(ask: Ask, path: Path, folder: Path, seconds: float) -> str:
     """Asks in a process of its own, since compilers crash and hang."""
     answer = folder / f"{hashlib.sha256(path.read_bytes()).hexdigest()[:16]}.txt"
     if not answer.exists():
         process: Any = multiprocessing.get_context("fork").Process(target=record_answer, args=(ask, path, answer))
         process.start()
-        process.join(timeout=600)
+        process.join(timeout=seconds)
         process.kill()
         if not answer.exists():
-            answer.write_text("crashed")
+            answer.write_text("crashed or hung")
     return answer.read_text()
+
+
+def onnxfit_accepts(*words: str | Path) -> bool:
+    done = subprocess.run([ROOT / "build" / "bin" / "onnxfit", *words], capture_output=True, text=True)
+    if done.returncode not in (0, 1):
+        raise SystemExit(f"{words[1]}: {done.stderr}")
+    return done.returncode == 0
+
+
+def score_verdicts(models: dict[str, Path], target: str, answer_for: Callable[[Path], str]) -> None:
+    lax = strict = 0
+    for label, path in models.items():
+        answer = answer_for(path)
+        if onnxfit_accepts("check", path, "--target", target, "--no-host-fallback") != (answer == ACCEPTED):
+            lax += answer != ACCEPTED
+            strict += answer == ACCEPTED
+            print(f"too {'strict' if answer == ACCEPTED else 'lax'}: {label}: {answer}", flush=True)
+    print(
+        f"{len(models) - lax - strict} of {len(models)} agree; the profile is too lax on {lax}, too strict on {strict}"
+    )
+
+
+def score_fits(models: dict[str, Path], target: str, answer_for: Callable[[Path], str], folder: Path) -> None:
+    fitted = right = whole = 0
+    for index, (label, path) in enumerate(models.items()):
+        out = folder / f"fitted-{index}"
+        if not onnxfit_accepts("fit", path, "--target", target, "--no-verify", "-o", out):
+            print(f"not fitted: {label}", flush=True)
+            continue
+        stages = json.loads((out / "plan.json").read_text())["stages"]
+        faults = {answer_for(out / stage["file"]) for stage in stages if stage["place"] == "device"} - {ACCEPTED}
+        fitted += 1
+        right += not faults
+        whole += len(stages) == 1
+        if faults:
+            print(f"wrong: {label} ({out.name}): {'; '.join(sorted(faults))}", flush=True)
+    print(f"{fitted} of {len(models)} were fitted, {whole} with no host stage; the vendor runs {right} of them rightly")
 
 
 def main() -> None:
@@ -135,8 +110,13 @@ def main() -> None:
     parser.add_argument("target", choices=REFEREES)
     parser.add_argument("folder", type=Path)
     parser.add_argument("models", type=Path, nargs="*")
+    parser.add_argument("--seeds", type=int, nargs=2, metavar=("FIRST", "END"), help="judge random graphs")
+    parser.add_argument("--fit", action="store_true", help="fit each model, and ask about its device stages")
+    parser.add_argument("--timeout", type=float, default=600, help="seconds for one answer")
     args = parser.parse_args()
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     ask, package = REFEREES[args.target]
+    importlib.import_module("onnxruntime")
     module = importlib.import_module(package)
     if package == "cv2" and not f"opencv-{module.__version__}".startswith(f"{args.target}."):
         parser.error(f"this Python has OpenCV {module.__version__}")
@@ -144,24 +124,18 @@ def main() -> None:
     folder.mkdir(exist_ok=True)
 
     models = {str(path): path.resolve() for path in args.models}
-    for index, (label, model) in enumerate([] if models else all_cases()):
+    cases = random_cases(range(*args.seeds)) if args.seeds else all_cases()
+    for index, (label, model) in enumerate([] if models else cases):
         models[label] = folder / f"{index}.onnx"
         onnx.save(model, models[label])
 
-    lax = strict = 0
-    for label, path in models.items():
-        answer = vendor_answer(ask, path, folder)
-        command = [str(ONNXFIT), "check", str(path), "--target", args.target, "--no-host-fallback"]
-        done = subprocess.run(command, capture_output=True, text=True)
-        if done.returncode not in (0, 1):
-            raise SystemExit(f"{label}: {done.stderr}")
-        if (done.returncode == 0) != (answer == ACCEPTED):
-            lax += answer != ACCEPTED
-            strict += answer == ACCEPTED
-            print(f"too {'strict' if answer == ACCEPTED else 'lax'}: {label}: {answer}", flush=True)
-    print(
-        f"{len(models) - lax - strict} of {len(models)} agree; the profile is too lax on {lax}, too strict on {strict}"
-    )
+    def answer_for(path: Path) -> str:
+        return vendor_answer(ask, path, folder, args.timeout)
+
+    if args.fit:
+        score_fits(models, args.target, answer_for, folder)
+    else:
+        score_verdicts(models, args.target, answer_for)
 
 
 if __name__ == "__main__":
