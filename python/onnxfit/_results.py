@@ -61,6 +61,15 @@ class Coverage:
 
 
 @dataclass(frozen=True)
+class Dequantized:
+    summary: str
+    nodes: list[str] = field(repr=False)
+    float_weights: bool
+    bytes_before: int
+    bytes_after: int
+
+
+@dataclass(frozen=True)
 class BlockedNode:
     name: str
     op: str
@@ -186,6 +195,7 @@ class Report(_Printable):
     as_is: Coverage | None
     pinned: Coverage | None
     after_fit: Coverage | None
+    dequantized: Dequantized | None
     needs_shapes: list[Tensor]
     assumed_shapes: dict[str, list[int]]
     blockers: list[Blocker]

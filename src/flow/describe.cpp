@@ -120,6 +120,7 @@ void describe_fitting(Report& report, const Fitting& fitting, const Target& targ
       report.obstacles, [&](const Obstacle& found) { return found.op.empty() || blocked_ops.contains(found.op); });
   report.applied_rules = fitting.applied_rules;
   report.approximate = fitting.approximate;
+  report.dequantized = fitting.dequantized;
   report.tables = fitting.tables;
   append(report.notes, fitting.notes);
   suggest_values(report, *fitting.model.graph);

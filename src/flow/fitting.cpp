@@ -8,6 +8,7 @@
 #include "base/progress.hpp"
 #include "base/text.hpp"
 #include "flow/edge_faults.hpp"
+#include "flow/quantized_forms.hpp"
 #include "graph/schema.hpp"
 #include "opsets/lower.hpp"
 #include "partition/edges.hpp"
@@ -29,9 +30,8 @@ size_t count_misfits(const Graph& graph, size_t at_most, const Fits& fits) {
 }
 
 /// The model's own opset, unless another that the target reads lets more of it fit.
-std::pair<int, std::unique_ptr<Legalizer>> choose_opset(const Model& model, const Target& target,
-                                                        const Rulebook& rules) {
-  const int own = nearest_opset(model, target);
+std::pair<int, std::unique_ptr<Legalizer>> choose_opset(const Model& model, const Target& target, const Rulebook& rules,
+                                                        int own) {
   std::pair best = {own, std::make_unique<Legalizer>(rules, target, own, *model.graph, evaluate_on_runtime)};
   std::unordered_set<const Node*> hopeless;
   size_t fewest = count_misfits(*model.graph, SIZE_MAX, [&](const Node& node) {
@@ -107,10 +107,12 @@ void rewrite(Fitting& fitting, const Target& target, const FittingOptions& optio
   simplify(graph, rulebook, {.is_legal = is_legal, .evaluator = evaluate_on_runtime}, fitting.applied_rules);
 
   report_progress("rewriting");
-  const auto [opset, legalizer] = choose_opset(fitting.model, target, rulebook);
+  convert_quantized_forms(fitting, target, rulebook);
+  const auto [opset, legalizer] = choose_opset(fitting.model, target, rulebook, fitting.device_opset);
   fitting.device_opset = opset;
   legalizer->prepare(graph, target.host_fallback());
   if (target.host_fallback()) keep_host_work(fitting, target, *legalizer, options.partition);
+  if (target.host_fallback()) keep_edge_quantizers_on_host(fitting, target);
   legalizer->legalize(graph);
 
   fitting.obstacles = legalizer->obstacles(fitting.model);
@@ -182,6 +184,7 @@ Fitting fit_to_target(const Model& lifted, const Target& target, const FittingOp
   const bool host_takes_obstacles = target.host_fallback() && !backend.convert;
   fitting.fits = (fitting.obstacles.empty() || host_takes_obstacles) && fitting.partition.device_stage_count() > 0;
   settle_opset(fitting, target);
+  if (fitting.fits && !backend.convert) fitting.dequantized = quantization_loss(lifted, fitting.model);
   return fitting;
 }
 

@@ -7,6 +7,7 @@
 #include "backends/backend.hpp"
 #include "graph/model.hpp"
 #include "partition/partition.hpp"
+#include "quant/loss.hpp"
 #include "rewrite/obstacle.hpp"
 #include "rewrite/rule.hpp"
 #include "target/target.hpp"
@@ -36,6 +37,7 @@ struct Fitting {
   std::map<std::string, size_t> applied_rules;
   /// An approximate rule is among them.
   bool approximate = false;
+  std::optional<QuantizationLoss> dequantized;
   /// What the user should know, such as a changed opset.
   Strings notes;
   std::vector<ReportTable> tables;

@@ -5,6 +5,7 @@
 
 #include "base/text.hpp"
 #include "report/catalog.hpp"
+#include "report/dequantized.hpp"
 
 namespace onnxfit {
 namespace {
@@ -76,6 +77,14 @@ Json coverage_json(const Coverage& coverage) {
           {"device_nodes", coverage.device_nodes},
           {"multiply_adds", coverage.multiply_adds},
           {"device_multiply_adds", coverage.device_multiply_adds}};
+}
+
+Json dequantized_json(const QuantizationLoss& loss) {
+  return {{"summary", dequantized_summary(loss)},
+          {"nodes", loss.nodes},
+          {"float_weights", loss.float_weights},
+          {"bytes_before", loss.bytes_before},
+          {"bytes_after", loss.bytes_after}};
 }
 
 Json obstacle_json(const Obstacle& obstacle) {
@@ -175,6 +184,7 @@ Json report_object(const Report& report) {
           {"as_is", maybe(report.as_is, coverage_json)},
           {"pinned", maybe(report.pinned, coverage_json)},
           {"after_fit", maybe(report.after, coverage_json)},
+          {"dequantized", maybe(report.dequantized, dequantized_json)},
           {"needs_shapes", list(report.needs_shapes, port_json)},
           {"assumed_shapes", report.assumed_shapes},
           {"blockers", list(report.blockers(), blocker_json)},

@@ -10,6 +10,7 @@
 #include "partition/boundary.hpp"
 #include "partition/latency.hpp"
 #include "partition/plan.hpp"
+#include "quant/loss.hpp"
 #include "referee/results.hpp"
 #include "rewrite/obstacle.hpp"
 #include "target/profile.hpp"
@@ -121,6 +122,8 @@ struct Report {
   std::vector<Obstacle> obstacles;
   std::map<std::string, size_t> applied_rules;
   bool approximate = false;
+  /// Part of the verdict `after`.
+  std::optional<QuantizationLoss> dequantized;
 
   /// These three are empty after a refusal.
   std::vector<StageSummary> stages;

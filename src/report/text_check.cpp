@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "report/dequantized.hpp"
 #include "report/text.hpp"
 #include "report/text_parts.hpp"
 
@@ -106,7 +107,8 @@ std::string model_overview(std::span<const Report> reports, const Style& style) 
     const bool assumed = !report.assumed_shapes.empty();
     if (assumed || (!forecast && !report.needs_shapes.empty())) forecast = &report;
     rows.push_back({printable(report.target.label), brief_coverage(report.as_is, style),
-                    brief_coverage(report.after, style) + (assumed ? " *" : ""), main_blockers(report)});
+                    brief_coverage(report.after, style) + dequantized_mark(report, style) + (assumed ? " *" : ""),
+                    main_blockers(report)});
   }
   return paragraphs({heading_text({.model = reports.front().model}, style),
                      table_text({"target", "as it is", "after fit", "main blockers"}, rows, style),

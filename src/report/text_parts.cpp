@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "report/dequantized.hpp"
 #include "report/text.hpp"
 
 namespace onnxfit {
@@ -98,7 +99,8 @@ std::string coverage_text(const Report& report, const Style& style) {
   if (report.as_is) rows.push_back(coverage_row("As it is", *report.as_is, style));
   if (report.pinned) rows.push_back(coverage_row("With shapes pinned" + mark, *report.pinned, style));
   if (report.after) rows.push_back(coverage_row("After fit" + mark, *report.after, style));
-  return table_text({"", "fits", "partitions", "nodes on the device", "multiply-adds"}, rows, style, "llrrr");
+  return table_text({"", "fits", "partitions", "nodes on the device", "multiply-adds"}, rows, style, "llrrr") +
+         dequantized_text(report, style);
 }
 
 std::string shapes_needed_text(const Report& report, const Style& style) {

@@ -5,6 +5,7 @@
 #include "graph/copy.hpp"
 #include "graph/op_traits.hpp"
 #include "graph/schema.hpp"
+#include "rewrite/dequantize.hpp"
 #include "rewrite/expressions.hpp"
 #include "shapes/fold_limits.hpp"
 #include "shapes/work.hpp"
@@ -27,7 +28,8 @@ std::optional<Tensor> dequantized(const Node& node) {
     return reshape_to_dims(cast(parameter, DType::float32), dims);
   };
   const Expr codes = cast(x, DType::float32);
-  const Expr result = (b.input(2) ? codes - per_channel(b.input(2)) : codes) * per_channel(b.input(1));
+  const Expr result =
+      scale_steps(b.input(2) ? codes - per_channel(b.input(2)) : codes, per_channel(b.input(1)), x.dtype());
   return cast(result, node.output()->dtype()).value().known;
 }
 

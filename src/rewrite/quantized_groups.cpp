@@ -4,13 +4,16 @@
 
 #include "graph/copy.hpp"
 #include "graph/op_traits.hpp"
+#include "quant/group.hpp"
+#include "quant/operators.hpp"
 #include "shapes/infer.hpp"
 
 namespace onnxfit {
 namespace {
 
-bool quantizes(const Use& use) { return use.node->op == "QuantizeLinear" && use.slot == 0; }
-bool is_only_quantized(const Value* value) { return !value || std::ranges::all_of(value->uses(), quantizes); }
+DType code_type(const Node& quantizer) {
+  return (is_quantize(quantizer) ? quantizer.output() : quantizer.input(0))->dtype();
+}
 
 bool has_one_scale(const Node* quantizer) {
   return quantizer && quantizer->constant_input(1) && quantizer->constant_input(1)->size() == 1 &&
@@ -23,19 +26,19 @@ bool only_moves(const Node& node) { return is_data_movement(node) && !node.is_an
 bool is_weight(const Value& value) {
   const Node* producer = value.producer();
   return value.constant() ||
-         (producer && (only_moves(*producer) || producer->op == "DequantizeLinear") && is_weight(*producer->input(0)));
+         (producer && (only_moves(*producer) || is_dequantize(*producer)) && is_weight(*producer->input(0)));
 }
 
 /// Puts Q and DQ, with the parameters of `model`, between `value` and its readers. They go before `position`.
 void quantize_again(Value& value, const Node& model, Node* position) {
   Graph& graph = value.graph();
-  const DType codes = (model.op == "QuantizeLinear" ? model.output() : model.input(0))->dtype();
+  const DType codes = code_type(model);
   Value* zero_point = model.input(2);
   if (!zero_point) zero_point = &graph.add_constant(graph.unique_name(value.name + "_zero"), Tensor::scalar(codes, 0));
   const std::vector<Use> readers(value.uses().begin(), value.uses().end());
   Value* last = &value;
   for (const char* op : {"QuantizeLinear", "DequantizeLinear"}) {
-    Node& node = graph.add_node(op, {last, model.input(1), zero_point}, position);
+    Node& node = graph.add_node(qualified_op(domain_of(model.op), op), {last, model.input(1), zero_point}, position);
     node.name = graph.unique_name(value.name + "_" + op);
     node.origin = value.producer()->origin;
     last = &node.add_output(graph.unique_name(node.name + "_out"));
@@ -44,30 +47,28 @@ void quantize_again(Value& value, const Node& model, Node* position) {
   for (const Use& use : readers) use.node->set_input(use.slot, last);
 }
 
-bool can_repeat(const Node* quantizer) {
-  return has_one_scale(quantizer) &&
-         is_integer((quantizer->op == "QuantizeLinear" ? quantizer->output() : quantizer->input(0))->dtype());
-}
+bool can_repeat(const Node* quantizer) { return has_one_scale(quantizer) && is_integer(code_type(*quantizer)); }
 
 }  // namespace
 
 bool is_quantized(const Node& node) {
-  return !node.op.ends_with("uantizeLinear") && node.input(0) && node.input(0)->produced_by("DequantizeLinear") &&
-         node.output() && std::ranges::any_of(node.output()->uses(), quantizes);
+  const std::optional<QdqGroup> group = qdq_group(node);
+  return group && !group->quantizers.empty();
 }
 
 bool regroup(const std::vector<Node*>& nodes) {
   for (size_t i = 0; i + 1 < nodes.size(); ++i) {
-    const Node* source = only_moves(*nodes[i]) ? nodes[i]->input(0)->produced_by("DequantizeLinear") : nullptr;
+    const Node* source = only_moves(*nodes[i]) ? producing_dequantize(nodes[i]->input(0)) : nullptr;
     if (!can_repeat(source) || is_weight(*nodes[i]->input(0))) continue;
     for (Value* output : nodes[i]->outputs()) {
-      if (!is_only_quantized(output) && !output->is_output()) quantize_again(*output, *source, nodes[i + 1]);
+      if (output && !output->uses().empty() && !is_only_quantized(*output) && !output->is_output())
+        quantize_again(*output, *source, nodes[i + 1]);
     }
   }
   for (size_t i = nodes.size(); i-- > 0;) {
     Node& node = *nodes[i];
     const Node* sink = only_moves(node) && node.outputs().size() == 1 ? node.output()->sole_consumer() : nullptr;
-    if (!sink || sink->op != "QuantizeLinear" || !can_repeat(sink)) continue;
+    if (!sink || !is_quantize(*sink) || !can_repeat(sink)) continue;
     Value& input = *node.input(0);
     if (!input.sole_consumer() || std::ranges::find(nodes, input.producer()) == nodes.end()) continue;
     quantize_again(input, *sink, &node);
@@ -88,13 +89,14 @@ IsolatedGroup isolate_group(const Node& node) {
   Copier copier(*graph);
   std::vector<const Node*> sources;
   for (const Value* input : node.inputs()) {
-    const Node* source = input ? input->produced_by("DequantizeLinear") : nullptr;
+    const Node* source = producing_dequantize(input);
     if (source && std::ranges::find(sources, source) == sources.end()) copier.copy(*sources.emplace_back(source));
   }
   Node& copy = copier.copy(node);
   for (const Value* output : node.outputs()) {
     for (const Use& use : output ? output->uses() : std::span<const Use>()) {
-      graph->add_output(quantizes(use) ? *copier.copy(*use.node).output() : copier.map(*output));
+      graph->add_output(use.slot == 0 && is_quantize(*use.node) ? *copier.copy(*use.node).output()
+                                                                : copier.map(*output));
     }
   }
   return {std::move(graph), &copy};

@@ -5,11 +5,10 @@
 
 #include "graph/graph.hpp"
 
-// A QDQ group is one float operator between DequantizeLinear and QuantizeLinear, which a target runs
-// as one integer operator. A rewrite must leave such groups behind, or the target runs floats.
+// A rewrite of a QDQ group (see quant/group.hpp) must leave groups behind, or the target runs floats.
 namespace onnxfit {
 
-/// Its first input is dequantized, and its result is quantized.
+/// It is the operator of a group, and gives floats.
 bool is_quantized(const Node& node);
 
 /// Makes groups of the nodes that replaced a quantized one. Moving elements commutes with a

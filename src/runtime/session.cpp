@@ -13,6 +13,7 @@
 #include "graph/schema.hpp"
 #include "opsets/lift.hpp"
 #include "opsets/lower.hpp"
+#include "quant/saturation.hpp"
 #include "rules/qonnx.hpp"
 #include "runtime/session_api.hpp"
 
@@ -61,7 +62,8 @@ struct Session::State {
     if (holds_qonnx(model)) {
       load_standard(without_qonnx(model));
     } else {
-      load_standard(model);
+      const std::optional<Model> exact = optimize ? std::nullopt : without_saturation(model);
+      load_standard(exact ? *exact : model);
     }
     if (converted_opset == model.opset()) converted_opset = 0;
   }

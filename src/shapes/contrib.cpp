@@ -113,6 +113,7 @@ Types quantized_types(const Node& node, std::string_view op) {
   if (op == "DequantizeLinear") return {with_dtype(in(0), in(1).dtype)};
   if (op == "QLinearSigmoid" || op == "QLinearLeakyRelu" || op == "QLinearSoftmax") return {in(0)};
   if (op == "QLinearAdd" || op == "QLinearMul") return {like_standard("Add", {in(0), in(3)})};
+  if (op == "QLinearWhere") return {like_standard("Sum", {in(1), in(4), in(0)})};
   if (op == "QLinearAveragePool") return {quantized_pool(node, "AveragePool")};
   if (op == "QLinearGlobalAveragePool") return {quantized_pool(node, "GlobalAveragePool")};
   if (op == "QGemm") {

@@ -58,6 +58,9 @@ Outcome qgemm_as_gemm(const Node& n, Builder& b) {
   return b.input(7) ? quantized(y, 7, b.input(0).dtype()) : y;
 }
 
+/// ONNX Runtime's float pools refuse a tensor without channels.
+bool has_channels(Expr x, int64_t axis) { return x.dim(axis).is_static() && x.size(axis) > 0; }
+
 Outcome qlinear_as_float(const Node& n, Builder& b) {
   const std::string_view op = op_type_of(n.op).substr(std::string_view("QLinear").size());
   if (op == "Concat") {
@@ -65,13 +68,28 @@ Outcome qlinear_as_float(const Node& n, Builder& b) {
     for (size_t slot = 2; slot < n.inputs().size(); slot += 3) parts.push_back(dequantized(b, slot));
     return quantized(concat(parts, n.int_attr("axis")), 0, b.input(2).dtype());
   }
+  if (op == "Where") {
+    const Expr if_true = dequantized(b, 1);
+    return quantized(where(b.input(0), if_true, dequantized(b, 4)), 7, b.input(1).dtype());
+  }
   const DType type = b.input(0).dtype();
   Expr x = dequantized(b, 0);
   if (op == "Add" || op == "Mul") return quantized(binary(op, x, dequantized(b, 3)), 6, type);
+  const bool channels_last = n.int_attr("channels_last", 0) != 0;
+  if (op == "GlobalAveragePool" && !has_channels(x, channels_last ? -1 : 1)) {
+    return quantized(reduce("ReduceMean", x, channels_last ? iota(1, x.rank() - 1) : iota(2, x.rank()), true), 3, type);
+  }
   Attributes attributes = n.attributes;
   attributes.erase("channels_last");
-  if (n.int_attr("channels_last", 0) == 0) return quantized(unary(op, x, attributes), 3, type);
+  if (!channels_last) return quantized(unary(op, x, attributes), 3, type);
   return move_axis(quantized(unary(op, move_axis(x, -1, 1), attributes), 3, type), 1, -1);
+}
+
+Outcome qlinear_softmax_as_softmax(const Node& n, Builder& b) {
+  const Expr x = dequantized(b, 0);
+  const int64_t axis = normal_axis(n.int_attr("axis", -1), x.rank());
+  require(n.int_attr("opset", 1) >= 13 || axis == x.rank() - 1, "it must normalize along one axis");
+  return quantized(unary("Softmax", x, {{"axis", axis}}), 3, b.input(0).dtype());
 }
 
 Outcome contrib_quantize_as_standard(const Node& n, Builder& b) {
@@ -113,16 +131,26 @@ void add_quantized_rules(Rules& rules) {
       .name = "qlinear-as-float",
       .roots = "com.microsoft:QLinearAdd com.microsoft:QLinearMul com.microsoft:QLinearSigmoid "
                "com.microsoft:QLinearLeakyRelu com.microsoft:QLinearConcat com.microsoft:QLinearAveragePool "
-               "com.microsoft:QLinearGlobalAveragePool",
+               "com.microsoft:QLinearGlobalAveragePool com.microsoft:QLinearWhere",
       .identity = "A QLinear operator is its float namesake between DequantizeLinear and QuantizeLinear.",
       .fires = {R"((uint8[N,4] x, uint8[4] w) => (y)
                    <float s = {0.5}, uint8 z = {3}, float t = {0.25}> { y = com.microsoft.QLinearAdd(x, s, z, w, t, z, t, z) })",
                 R"((uint8[N,3,3,2] x) => (y) <float s = {0.5}, uint8 z = {3}> {
                    y = com.microsoft.QLinearGlobalAveragePool<channels_last=1>(x, s, z, s, z) })",
+                R"((bool[2,4] c, uint8[2,4] x, uint8[2,4] w) => (y) <float s = {0.5}, uint8 z = {3}, float t = {0.25}> {
+                   y = com.microsoft.QLinearWhere(c, x, s, z, w, t, z, t, z) })",
                 R"((uint8[2,4] x, uint8[2,1] w) => (y)
                    <float s = {0.5}, uint8 z = {3}, float t = {0.25}> {
                    y = com.microsoft.QLinearConcat<axis=1>(t, z, x, s, z, w, t, z) })"},
       .build = qlinear_as_float,
+  });
+  rules.push_back({
+      .name = "qlinear-softmax-as-softmax",
+      .roots = "com.microsoft:QLinearSoftmax",
+      .identity = "QLinearSoftmax is a Softmax between DequantizeLinear and QuantizeLinear.",
+      .fires = {R"((uint8[N,4] x) => (y) <float s = {0.5}, uint8 z = {3}, float t = {0.00390625}, uint8 o = {0}> {
+                   y = com.microsoft.QLinearSoftmax<axis=1, opset=13>(x, s, z, t, o) })"},
+      .build = qlinear_softmax_as_softmax,
   });
   rules.push_back({
       .name = "contrib-quantize-as-standard",

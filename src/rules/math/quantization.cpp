@@ -1,4 +1,5 @@
 // Quantization as arithmetic, for targets without integer types.
+#include "rewrite/dequantize.hpp"
 #include "rules/math/common.hpp"
 #include "rules/math/families.hpp"
 
@@ -43,7 +44,7 @@ Outcome dequantize_via_arithmetic(const Node& root, Builder& b) {
     const Expr zero = spread(root, b.input(2));
     if (!bounds(zero).within(0, 0)) steps = steps - zero;
   }
-  return cast(steps * spread(root, b.input(1)), root.output()->dtype());
+  return cast(scale_steps(steps, spread(root, b.input(1)), b.input(0).dtype()), root.output()->dtype());
 }
 
 Outcome dynamic_quantize_via_range(const Node& /*root*/, Builder& b) {

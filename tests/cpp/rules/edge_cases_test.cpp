@@ -53,13 +53,13 @@ constexpr Exceptions on_special_values{
 };
 constexpr Exceptions when_empty{
     // Reductions misread some axes and neutral elements. Products of nothing, and an LSTM's cell after no step, are not
-    // set to 0.
+    // set to 0. QLinearSoftmax gives no result at all.
     .of_the_runtime =
         "compress-as-gather conv-bias-as-add gemm-as-matmul gemm-bias-as-add gemm-plain imputer-via-where "
         "linear-classifier-via-gemm linear-regressor-via-gemm matmul-as-sum-of-products matmul-batch-into-rows "
-        "matmul-expand-batches matmul-vectors-as-matrices recurrent-as-scan reduction-as-global-pool "
+        "matmul-expand-batches matmul-vectors-as-matrices qlinear-softmax-as-softmax recurrent-as-scan "
+        "reduction-as-global-pool "
         "reduction-mirrored reduction-of-nothing reduction-with-other-keepdims unfuse-matmul",
-    .documented = "qlinear-as-float",
 };
 
 bool is_listed(const Rule& rule, std::string_view names) {

@@ -22,7 +22,7 @@ function verdict(model) {
   if (report.as_is?.fits === "whole" && (model.command === "check" || after === "whole"))
     return `${name} fits ${target} as it is`;
   if (after !== "whole" && after !== "with_host") return `${name} does not fit ${target}`;
-  const help = after === "whole" ? "" : ", with the host";
+  const help = (after === "whole" ? "" : ", with the host") + (report.dequantized ? ", dequantized" : "");
   return model.command === "fit"
     ? `${name} now fits ${target}${help}`
     : `${name} does not fit ${target} yet, but can${help}`;
@@ -82,6 +82,8 @@ export function summary(model) {
       coverageCard("As it is", report.as_is),
       coverageCard(`With shapes pinned${mark}`, report.pinned),
       coverageCard(`After fit${mark}`, report.after_fit),
+      report.dequantized &&
+        card("Quantization", ["warning", "Dequantized"], html("p", sentence(report.dequantized.summary))),
       verification && card("Results", statusWords[verification.status], html("p", sentence(verification.summary))),
       confirmation &&
         card(
