@@ -52,11 +52,11 @@ def accepts(command: str, test: Path) -> bool:
         words = [str(files.get(word, word)) for word in shlex.split(command)]
         try:
             subprocess.run(words, capture_output=True, timeout=60, check=True)
-        except subprocess.SubprocessError:
+            if "{outputs}" not in command:
+                return True
+            actual = dict(np.load(files["{outputs}"]))
+        except (subprocess.SubprocessError, ValueError):  # The second is for a result that is no array.
             return False
-        if "{outputs}" not in command:
-            return True
-        actual = dict(np.load(files["{outputs}"]))
     expected = read_arrays(test, "output", graph.output)
     return all(same_numbers(array, actual.get(name)) for name, array in expected.items())
 
