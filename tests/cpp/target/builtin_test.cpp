@@ -225,6 +225,7 @@ TEST(Builtin, FormsThatTheVendorsSoftwareGotWrong) {
   expect_claims({
       {"qnn-htp", video + "{ y = Sigmoid(x) }", true},
       {"qnn-htp", video + "{ y = Tanh(x) }", false},
+      {"qnn-htp", resize("linear", "asymmetric", "twice"), false, 10},
       {"qnn-htp", video + "{ y = ConvTranspose<group = 4>(x, W) }", false},
       {"qnn-htp", on_image("y = AveragePool<kernel_shape = [2, 2], pads = [1, 1, 0, 0], count_include_pad = 1>(x)"),
        false},
@@ -236,6 +237,8 @@ TEST(Builtin, FormsThatTheVendorsSoftwareGotWrong) {
       {"rknn-rk3588", on_image("y = Conv<pads = [0, 15, 0, 15]>(x, W)"), true},
       {"rknn-rk3588@2.3.2", on_image("y = Conv<pads = [0, 15, 0, 15]>(x, W)"), false},
       {"opencv-5.0", on_image("y = Tanh(x)"), false},
+      {"opencv-5.0", on_image(R"(y = Resize<mode = "linear">(x, "", twice))"), true},
+      {"opencv-5.0", on_image(R"(g = GlobalMaxPool(x)  y = Resize<mode = "linear">(g, "", twice))"), false},
       {"opencv-5.0", on_image("s = Sigmoid(x)  y = Tanh(s)"), true},
       {"opencv-5.0", "(float[3,2,2,6] x) => (y) <int64[3] a = {0, 2, 3}> { y = ReduceMean(x, a) }", false},
       {"opencv-5.0", on_image(conv + "r = Relu(x)  y = Add(c, r)"), true},
