@@ -82,6 +82,8 @@ def test_refusals_say_where_a_quantizer_goes(fit, onnxfit):
         ("slice1", lambda net, x: net.op("Slice", x, ints(-1), ints(-9), ints(3), ints(-1))),
         ("transpose1", lambda net, x: net.op("Transpose", x, perm=[0, 1, 3, 2])),
         ("gather1", lambda net, x: net.op("Gather", x, ints(0, 1, 3, 3), axis=2)),
+        ("transpose1", lambda net, x: net.op("Transpose", x, perm=[0, 2, 1, 3])),
+        ("concat1", lambda net, x: net.op("Concat", net.op("Gather", x, ints(3, 2, 1, 0), axis=1), axis=2)),
         ("resize1", lambda net, x: net.op("Resize", x, np.zeros(0), [1, 1, 1, 1], mode="cubic")),
         ("matmul1", lambda net, x: net.op("MatMul", x, x)),
     ],

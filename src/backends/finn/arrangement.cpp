@@ -194,8 +194,11 @@ Arranged arrange(Circuit& circuit, Signal x, int64_t axis) {
   if (const std::optional<Blocks> blocks = as_blocks(image)) {
     return {with_view(spread_blocks(circuit, std::move(x), *blocks), dims, axis), iota(0, dims[axis])};
   }
+  // With its pixels in order, a tensor may also just be used along a spatial axis.
+  const bool was_moved = axis == 1 || !keeps_pixels(x.view, x.stream_dims());
   throw Refusal{"the pixels of a stream must keep their order",
-                fmt::format("axis {} of {} is not its channels", axis, list_text(dims)), true, x.view.moved_by};
+                fmt::format("axis {} of {} is not its channels", axis, list_text(dims)), true,
+                was_moved ? x.view.moved_by : nullptr};
 }
 
 Signal drop_unused_pixels(Circuit& circuit, Signal x, int64_t axis) {

@@ -34,7 +34,7 @@ Ints places_of(const View& view, int64_t channels) {
 }
 
 bool keeps_pixels(const View& view, const Ints& stream) {
-  if (!view.places) return true;
+  if (!view.places) return view.stride == 1 || view.stride == stream[1] * stream[2];
   int64_t met = 0;
   for (const int64_t place : *view.places) {
     if (place / stream.back() > met) return false;

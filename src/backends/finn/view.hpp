@@ -28,7 +28,8 @@ Ints stream_dims(const Ints& dims, int64_t axis);
 bool is_along(const View& view, int64_t channels, int64_t axis);
 
 Ints places_of(const View& view, int64_t channels);
-/// Whether the tensor has all the pixels of a stream of these sizes, and first meets them in their order.
+/// Whether the tensor has all the pixels of a stream of these sizes, first meets them in their order, and does
+/// not just have its channels between its rows and columns.
 bool keeps_pixels(const View& view, const Ints& stream);
 /// The inverse of `places_of`, for a stream of these sizes. It finds a stride if there is one.
 View view_of_places(Ints dims, Ints places, const Ints& stream);

@@ -1,13 +1,14 @@
 """Converts a graph that onnxfit streamlined to FINN's hardware layers, on its main and dev branches and finn-plus.
 
 FINN's own step leaves some layers out, and widens every sum to 32 bits. This one builds each layer with the datatypes
-in the graph, which are proved for all inputs and for these weights. Keep `minimize_bit_width` off: it would give the
-lanes of a join different widths, and it clips the thresholds after an XnorPopcountMatMul too far.
+in the graph, which are proved for all inputs and for these weights. Keep `minimize_bit_width` off: on the main branch
+it gives the lanes of an adder different widths, and clips the thresholds after an XnorPopcountMatMul too far.
 """
 
 from typing import Any
 
 from finn.builder import build_dataflow_steps
+from finn.transformation.fpgadataflow import set_folding
 from onnx import NodeProto, helper
 from qonnx.core.modelwrapper import ModelWrapper
 from qonnx.custom_op.registry import getCustomOp
@@ -18,6 +19,10 @@ HARDWARE = "finn.custom_op.fpgadataflow"
 # finn-plus has a module for each conversion, and imports them all here.
 to_hw = getattr(build_dataflow_steps, "to_hw", build_dataflow_steps)
 IS_MAIN = not hasattr(to_hw, "InferElementwiseBinaryOperation")
+
+# The dev branch folds a Concat with NumPy's integers, which its own attributes refuse.
+if common_divisors := getattr(set_folding, "common_divisors", None):
+    set_folding.common_divisors = lambda numbers: [int(divisor) for divisor in common_divisors(numbers)]
 
 ARITHMETIC = ["InferAddStreamsLayer", "InferChannelwiseLinearLayer"] if IS_MAIN else ["InferElementwiseBinaryOperation"]
 CONVERSIONS = [
