@@ -270,6 +270,13 @@ def test_the_last_row_of_a_table_of_positions_is_read(verify):
     verify(limited % 700, model % 699, status=1)
 
 
+def test_a_wrong_step_that_no_output_shows_is_found_inside_a_branch(verify):
+    chain = " ".join(f"{b}=Sin({a})" for a, b in zip("xabcdefg", "abcdefgh", strict=True))
+    model = """(float[4] x, bool on) => (float[4] y) <float k={%d}> {y=If(on)<else_branch=q()=>(float[4] n){n=Neg(x)},
+        then_branch=p()=>(float[4] t){%s s=Sub(h,k) r=Relu(s) t=Add(r,x)}>}"""
+    assert verify(model % (2, chain), model % (3, chain), status=1)["blame"]["tensor"] == "s"
+
+
 def test_a_forced_branch_is_mentioned_and_a_missed_one_is_named(verify):
     model = "(float[4] x) => (float[4] y)" + RARELY.format("Neg")
     assert "1 branch of If that had to be forced" in verify(model, model, status=0)["summary"]

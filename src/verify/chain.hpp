@@ -20,6 +20,10 @@ struct Taps {
   bool nothing_else = false;
 };
 
+/// The results of a graph's nodes, in order, and those inside its Ifs that are float32 and have a name of their own.
+/// One in a branch that is not taken comes back empty.
+std::vector<Value*> tappable_values(const Graph& graph);
+
 /// Models that run in order and pass tensors by name, without ONNX Runtime's optimiser.
 class Chain {
  public:

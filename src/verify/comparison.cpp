@@ -44,7 +44,7 @@ constexpr double watched_bytes = 48 << 20;
 constexpr double guessed_tensor_bytes = 1 << 20;
 /// Sizes to try for variety, once the original has accepted some.
 constexpr size_t most_other_sizes = 7;
-/// Draws that the original refused, to try at all sizes.
+/// Draws to try at other sizes, for the sake of a branch.
 constexpr size_t most_other_draws = 3;
 /// Passes over all sizes, each with other data, for an original that accepts none.
 constexpr int most_searches = 4;
@@ -85,6 +85,7 @@ Comparison::Comparison(const ModelPair& pair, Extent extent)
     take_given_samples();
     take_seeded_samples();
     seek_branches();
+    vary_sizes_in_branches();
     take_edge_samples();
     settle_failures();
   } catch (const CannotRun& failure) {
@@ -142,6 +143,20 @@ void Comparison::seek_branches() {
         continue;
       ++seeded_samples_;
       break;
+    }
+  }
+}
+
+/// At the first sizes that a branch accepts, its windows may never reach its padding.
+void Comparison::vary_sizes_in_branches() {
+  auto entries = std::exchange(branch_entries_, {});
+  entries.resize(std::min(entries.size(), most_other_draws));
+  for (const auto& [draw, shapes] : entries) {
+    for (const InputShapes& longer : slightly_longer(graph_, shapes)) {
+      const Reference* reference = may_seed() && work_ < heavy_work ? reference_at(longer) : nullptr;
+      const Order order{
+          .draw = {normal, draw.seed, draw.plain_integer}, .kind = Sample::Kind::unusual, .may_adapt = false};
+      seeded_samples_ += reference && try_sizes(order, longer, *reference) ? 1 : 0;
     }
   }
 }
@@ -235,7 +250,10 @@ bool Comparison::try_sizes(Order order, const InputShapes& shapes, const Referen
     Sample sample{make_sample(graph_, reference, shapes, std::move(given), order.draw), &reference, order.kind, limits};
     sample.feeds.insert(pair_.pinned_values.begin(), pair_.pinned_values.end());
     sample.is_seeded = !is_given;
-    return run(sample);
+    const size_t branches = taken_.size();
+    const bool ran = run(sample);
+    if (taken_.size() > branches && !is_given) branch_entries_.emplace_back(order.draw, shapes);
+    return ran;
   };
   if (attempt(order.given)) return true;
   if (!order.may_adapt) return false;

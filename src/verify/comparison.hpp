@@ -3,6 +3,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "verify/branches.hpp"
@@ -47,6 +48,7 @@ class Comparison {
   void take_given_samples();
   void take_seeded_samples();
   void seek_branches();
+  void vary_sizes_in_branches();
   void take_edge_samples();
   [[nodiscard]] bool may_seed() const;
   [[nodiscard]] bool wants_more() const;
@@ -82,6 +84,8 @@ class Comparison {
   std::map<Branch, std::string> branch_counts_;
   Branches missed_;
   Branches taken_;
+  /// The samples that were the first to take some branch.
+  std::vector<std::pair<Draw, InputShapes>> branch_entries_;
   int threads_ = 1;
 
   size_t given_samples_ = 0;

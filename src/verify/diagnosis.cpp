@@ -106,6 +106,9 @@ class Diagnoser {
     const size_t most = std::ranges::any_of(outputs_, is_off) ? shared_.size() / fewest_telling_steps : 1;
     if (local.empty() || local.size() > most) return;
 
+    if (local.size() == 1 && pair_.has_same_operator(reference_, local.front().name)) {
+      return blame(local.front(), shared_);
+    }
     // If only its name means something else, the next step matches again.
     Strings rest = shared_;
     std::erase_if(rest, [&](const std::string& name) { return is_among(name, local); });
@@ -161,6 +164,8 @@ class Diagnoser {
     watched.insert(watched.end(), outputs_.begin(), outputs_.end());
     const Model original = pair_.runnable(reference_);
     expected_ = run_with({&original}, {with_selected_data(watched)}, {}, {});
+    // Among these are the tensors of branches that were not taken.
+    std::erase_if(shared_, [&](const std::string& name) { return expected_.at(name).size() == 0; });
   }
 
   /// A tensor that kept its name in another type or layout cannot stand in for the original's.

@@ -96,6 +96,13 @@ class EdgeSizes {
     }
   }
 
+  [[nodiscard]] InputShapes longer(int64_t divisor) const {
+    InputShapes shapes = usual_;
+    for (const Axis& axis : axes_)
+      shapes[axis.input->name][axis.index] += axis.is_batch() ? 0 : size_of(axis) / divisor;
+    return shapes;
+  }
+
   std::vector<Alternatives> all;
 
  private:
@@ -130,6 +137,13 @@ std::vector<Alternatives> edge_sizes(const Graph& graph, const Graph& inferred, 
   // Last, because they are the likeliest to crash ONNX Runtime.
   sizes.add_empty();
   return std::move(sizes.all);
+}
+
+std::vector<InputShapes> slightly_longer(const Graph& graph, const InputShapes& shapes) {
+  const EdgeSizes sizes(graph, shapes);
+  std::vector<InputShapes> longer{sizes.longer(8), sizes.longer(4)};
+  std::erase(longer, shapes);
+  return longer;
 }
 
 }  // namespace onnxfit::verification

@@ -18,4 +18,7 @@ struct Alternatives {
 std::vector<Alternatives> edge_sizes(const Graph& graph, const Graph& inferred, const InputShapes& usual,
                                      double growth);
 
+/// `shapes` with each dynamic axis but the batch an eighth and a quarter longer; nothing if there is no such axis.
+std::vector<InputShapes> slightly_longer(const Graph& graph, const InputShapes& shapes);
+
 }  // namespace onnxfit::verification

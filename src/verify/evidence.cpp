@@ -91,7 +91,7 @@ std::optional<size_t> Evidence::add(const Sample& sample, const NamedTensors& ex
       continue;
     const Difference difference = compare(want, got, pair_->tolerance(reference, name, false, is_extreme));
     // Kernels differ in what they make of NaN, so only an output can show that it matters.
-    if (difference.is_non_finite) continue;
+    if (difference.is_non_finite || want.size() == 0) continue;
     if (difference.matches) {
       matching_inner_.insert(name);
     } else if (pair_->inner_tensors_decide()) {

@@ -53,6 +53,9 @@ void take_evenly(std::vector<const Value*> values, const SizeOf& size_of, double
   }
 }
 
+/// Before opset 11, the branches of an If must give equal shapes.
+bool is_reachable(const Value& value, const Model& model) { return !value.graph().owner() || model.opset() >= 11; }
+
 void add_once(Strings& list, std::string_view text) {
   if (!text.empty() && std::ranges::find(list, text) == list.end()) list.emplace_back(text);
 }
@@ -94,10 +97,9 @@ ModelPair::ModelPair(const Model& written, Models fitted, const VerifyOptions& s
   }
   open_defaults();
   for (const Model* stage : stages) {
-    for (const Node* node : stage->graph->nodes()) {
-      for (const Value* output : node->outputs()) {
-        if (output && !output->uses().empty()) computed_.emplace(output->name, Computed{stage, output});
-      }
+    for (const Value* value : tappable_values(*stage->graph)) {
+      if (!value->uses().empty() && is_reachable(*value, *stage))
+        computed_.emplace(value->name, Computed{stage, value});
     }
   }
   match_inputs();
@@ -222,17 +224,17 @@ Tolerance ModelPair::tolerance(const Reference& reference, const std::string& na
 
 Strings ModelPair::shared_tensors(const Reference& reference, double bytes, double unknown_bytes) const {
   std::vector<const Value*> all, rewritten;
-  for (const Node* node : pinned.graph->nodes()) {
-    for (const Value* output : node->outputs()) {
-      const Value* own = output && !output->uses().empty() ? reference.find(output->name) : nullptr;
-      const auto theirs = own ? computed_.find(own->name) : computed_.end();
-      if (theirs == computed_.end() || !is_arithmetic(own->dtype()) || !theirs->second.value->type.opaque.empty())
-        continue;
-      if (!reference.traits(own->name).varies || !is_comparable(reference, own->name)) continue;
-      const Node& producer = *theirs->second.value->producer();
-      if (!producer.origin.rules.empty() || producer.op != node->op) rewritten.push_back(own);
-      all.push_back(own);
-    }
+  for (const Value* output : tappable_values(*pinned.graph)) {
+    const Value* own =
+        !output->uses().empty() && is_reachable(*output, pinned) ? reference.find(output->name) : nullptr;
+    const auto theirs = own ? computed_.find(own->name) : computed_.end();
+    if (theirs == computed_.end() || !is_arithmetic(own->dtype()) || !theirs->second.value->type.opaque.empty())
+      continue;
+    if (!reference.traits(own->name).varies || !is_comparable(reference, own->name)) continue;
+    if (own->dtype() != DType::float32 && (own->graph().owner() || theirs->second.value->graph().owner())) continue;
+    const Node& producer = *theirs->second.value->producer();
+    if (!producer.origin.rules.empty() || producer.op != output->producer()->op) rewritten.push_back(own);
+    all.push_back(own);
   }
   const SizeOf size_of = [&](const Value& value) {
     return std::max(byte_estimate(value), value.dims() ? 0 : unknown_bytes);
@@ -254,6 +256,16 @@ Strings ModelPair::shared_tensors(const Reference& reference, double bytes, doub
     if (taken.contains(value)) names.push_back(value->name);
   }
   return names;
+}
+
+bool ModelPair::has_same_operator(const Reference& reference, const std::string& name) const {
+  const Value* own = reference.find(name);
+  const auto theirs = computed_.find(name);
+  if (!own || !own->producer() || theirs == computed_.end()) return false;
+  const Node& node = *theirs->second.value->producer();
+  const auto name_of = [](const Value* value) { return value ? value->name : ""; };
+  return node.op == own->producer()->op &&
+         std::ranges::equal(node.inputs(), own->producer()->inputs(), {}, name_of, name_of);
 }
 
 Verification::Blame ModelPair::blame(const std::string& tensor, const Strings& trusted) const {

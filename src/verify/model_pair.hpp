@@ -48,6 +48,8 @@ class ModelPair {
   /// Inner tensors that both sides compute, in order, and within a budget. Small ones come first in that, then
   /// those that jump, then rewritten ones. One of unknown size counts as `unknown_bytes`.
   [[nodiscard]] Strings shared_tensors(const Reference& reference, double bytes, double unknown_bytes) const;
+  /// Whether both sides compute a tensor with one operator, from operands of the same names.
+  [[nodiscard]] bool has_same_operator(const Reference& reference, const std::string& name) const;
   /// The nodes and rules between a tensor and the nearest `trusted` ones before it.
   [[nodiscard]] Verification::Blame blame(const std::string& tensor, const Strings& trusted) const;
 

@@ -155,6 +155,11 @@ void Reference::measure() {
       last = nullptr;
     }
   }
+  for (const Node* node : graph.all_nodes()) {
+    for (const Value* output : node->outputs()) {
+      if (output) values_.emplace(output->name, output);
+    }
+  }
   for (const Value* constant : graph.constants()) weight_bytes_ += byte_estimate(*constant);
   work_ += weight_bytes_ + multiply_adds(graph) + (work_per_node * static_cast<double>(graph.node_count()));
 }

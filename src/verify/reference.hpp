@@ -35,7 +35,7 @@ class Reference {
   static std::optional<Reference> of(const Model& written, const Pins& pins = {});
 
   [[nodiscard]] const Model& lifted() const { return lifted_; }
-  /// A value of the main graph, or null.
+  /// An input of the main graph or any node's result, or null.
   [[nodiscard]] const Value* find(const std::string& name) const;
   [[nodiscard]] Traits traits(const std::string& name) const;
   /// Whether some value `is_guarded`.

@@ -34,6 +34,11 @@ bool same_operator(const Node& a, const Node& b) {
          a.bodies().empty() && b.bodies().empty();
 }
 
+const Value* main_value(const Reference& original, const std::string& name) {
+  const Value* value = original.find(name);
+  return value && !value->graph().owner() ? value : nullptr;
+}
+
 size_t slot_of(const Value& value) {
   const std::vector<Value*>& outputs = value.producer()->outputs();
   return static_cast<size_t>(std::ranges::find(outputs, &value) - outputs.begin());
@@ -79,7 +84,7 @@ std::optional<Model> joined(const Models& stages, const Reference& original) {
   }
   for (const Node* node : whole.graph->nodes()) {
     for (Value* output : node->outputs()) {
-      if (output && !output->is_output() && !original.find(output->name)) output->name.clear();
+      if (output && !output->is_output() && !main_value(original, output->name)) output->name.clear();
     }
   }
   return whole;
@@ -135,7 +140,7 @@ class RegionFinder {
  private:
   /// Both sides have it, and it can be seeded: it is no size, and no sequence.
   [[nodiscard]] bool is_shared(const std::string& name) const {
-    const Value* own = original_.find(name);
+    const Value* own = main_value(original_, name);
     if (!own || own->is_input()) return own != nullptr;
     const auto theirs = theirs_.find(name);
     if (theirs == theirs_.end() || own->known || own->contents || !own->type.opaque.empty()) return false;
@@ -201,7 +206,7 @@ class RegionFinder {
   [[nodiscard]] const Value* last_computed(const Names& names) const {
     const Value* last = nullptr;
     for (const std::string& name : names) {
-      const Value* value = original_.find(name);
+      const Value* value = main_value(original_, name);
       if (!value || !value->producer() || is_custom(*value->producer())) continue;
       if (!last || positions_.at(value->producer()) > positions_.at(last->producer())) last = value;
     }
@@ -257,14 +262,14 @@ class RegionFinder {
     name_values(graph);
     Model written = lower(model);
     for (Value* input : written.graph->inputs()) {
-      if (const Value* own = original_.find(input->name)) input->range = own->range;
+      if (const Value* own = main_value(original_, input->name)) input->range = own->range;
     }
     return written;
   }
 
   /// A custom operator's output may have a type on one side only, or on none.
   [[nodiscard]] Type input_type(const std::string& name) const {
-    const Value* own = original_.find(name);
+    const Value* own = main_value(original_, name);
     const Type theirs = theirs_.contains(name) ? theirs_.at(name)->type : Type();
     Type type = own ? own->type : theirs;
     if (!type.shape) type.shape = theirs.shape;
