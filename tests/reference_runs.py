@@ -15,6 +15,7 @@ EXACT |= {"MaxPool", "GlobalMaxPool", "ReduceMax", "ReduceMin"}
 # The error of these is small beside their result, and that of the others only beside their operands.
 RELATIVE = {"Add", "Div", "Erf", "Exp", "Mul", "Pow", "Reciprocal", "Relu", "Sqrt", "Sub", "Tanh", "LeakyRelu", "Clip"}
 ZERO_WEIGHTS = {"AveragePool", "Conv", "ConvTranspose", "Resize"}
+LAYERS = {"Attention", "Einsum", "Gemm", "GRU", "LSTM", "MatMul", "RNN"}
 ORDERS = {"ArgMax", "ArgMin", "GlobalMaxPool", "MaxPool", "ReduceMax", "ReduceMin", "ReduceLogSumExp", "TopK"}
 RIGHT, RIGHT_OR_NOT_FINITE, OPEN = range(3)
 
@@ -114,6 +115,7 @@ class Reference:
 
     def demands(self, tensors):
         levels = {}
+        finite_inputs = all(np.isfinite(tensors[value.name]).all() for value in self.model.graph.input)
         for node in self.model.graph.node:
             level = max(levels.get(name, RIGHT) for name in operands(node))
             if level == RIGHT_OR_NOT_FINITE and node.op_type not in MOVES:
@@ -121,6 +123,11 @@ class Reference:
             x = tensors[node.input[0]]
             if node.op_type in ZERO_WEIGHTS and not np.isfinite(x).all():
                 level = max(level, RIGHT_OR_NOT_FINITE)
+            reads = [tensors[name] for name in node.input if name]
+            if node.op_type in LAYERS and not finite_inputs and not all(np.isfinite(each).all() for each in reads):
+                level = max(level, RIGHT_OR_NOT_FINITE)
+            if node.op_type.endswith("MaxPool") and np.isneginf(x).any():
+                level = OPEN
             if node.op_type in {*ORDERS, "Erf"} and np.isnan(x).any():
                 level = OPEN
             levels |= dict.fromkeys(node.output, level)

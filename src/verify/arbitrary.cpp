@@ -20,10 +20,13 @@ bool reduces_from_the_end(const Node& node) {
   return axes && axes->known && std::ranges::any_of(axes->known->ints(), [](int64_t axis) { return axis < 0; });
 }
 
-bool wraps(const Node& node) { return node.op == "Pad" && node.string_attr("mode") == "wrap" && node.input(1)->known; }
+bool repeats_margin(const Node& node) {
+  return node.op == "Pad" && (node.string_attr("mode") == "wrap" || node.string_attr("mode") == "reflect") &&
+         node.input(1)->known && !node.input(3);
+}
 
 bool is_suspect(const Node& node) {
-  return reduces_from_the_end(node) || wraps(node) || node.is_any("Concat Loop") || node.op.ends_with("Pool");
+  return reduces_from_the_end(node) || repeats_margin(node) || node.is_any("Concat Loop") || node.op.ends_with("Pool");
 }
 
 /// The tensors whose sizes tell.
@@ -46,11 +49,13 @@ std::string_view fault_of(const Node& node, Sizes sizes) {
     return std::ranges::count(sizes, sizes[0]) < std::ssize(sizes) ? "joins empty tensors whose sizes disagree" : "";
   }
   const Ints& x = sizes[0];
-  if (wraps(node)) {
+  if (repeats_margin(node)) {
     const Ints pads = node.input(1)->known->ints();
-    const bool wraps_twice =
-        !node.input(3) && !std::ranges::equal(x, std::span(pads).first(x.size()), std::greater_equal());
-    return wraps_twice ? "wraps a margin twice" : "";
+    const bool reflects = node.string_attr("mode") == "reflect";
+    for (size_t i = 0; i < std::min(pads.size(), (reflects ? 2 : 1) * x.size()); ++i) {
+      if (pads[i] > std::max<int64_t>(x[i % x.size()] - (reflects ? 1 : 0), 0)) return "pads more than a tensor holds";
+    }
+    return "";
   }
   if (node.op.ends_with("Pool")) return is_empty({x.begin() + 1, x.end()}) ? "pools an empty image" : "";
   return is_empty(x) ? "reduces an empty tensor along a negative axis" : "";
