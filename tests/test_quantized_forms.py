@@ -169,11 +169,12 @@ def test_an_absent_zero_point_moves_too(save, fit, name):
     assert fitted.types("QuantizeLinear", 2) == {"int8"}
 
 
-SELECTIONS = f"""(float[1,2,4,4] x) => (float[2,18] y, int64[1,1,4,4] best)
-    <float s = {{0.05}}, uint8 z = {{100}}, int64[8] p = {{0,0,1,1,0,0,1,1}}, int64[2] shape = {{2,18}}, uint8 low = {{20}}> {{
+SELECTIONS = """(float[1,2,4,4] x) => (float[2,18] y, int64[1,1,4,4] best)
+    <float s = {0.05}, uint8 z = {100}, int64[8] p = {0,0,1,1,0,0,1,1}, int64[2] shape = {2,18},
+    uint8 low = {20}> {
     q = QuantizeLinear(x, s, z)  n = Neg(x)  r = QuantizeLinear(n, s, z)  best = ArgMax<axis = 1>(q)
     a = Concat<axis = 1>(q, r)  b = Pad(a, p)  c = MaxPool<kernel_shape = [2,2], strides = [2,2]>(b)
-    d = Transpose<perm = [0,1,3,2]>(c)  e = Clip(d, low)  f = Reshape(e, shape)  y = DequantizeLinear(f, s, z) }}"""
+    d = Transpose<perm = [0,1,3,2]>(c)  e = Clip(d, low)  f = Reshape(e, shape)  y = DequantizeLinear(f, s, z) }"""
 SELECTING = "Concat Pad MaxPool Transpose Clip Reshape"
 
 
@@ -209,7 +210,8 @@ def test_codes_change_inside_a_branch(save, fit):
 def coded_edges(save, dtype, zero):
     text = f"""({dtype}[1,4,6,6] x) => ({dtype}[1,4,4,4] y)
         <float s = {{0.0625}}, float t = {{0.25}}, {dtype} z = {{{zero}}}, float ws = {{0.002}}, int8 wz = {{0}}> {{
-        a = DequantizeLinear(x, s, z)  w = DequantizeLinear(wq, ws, wz)  c = Conv(a, w)  y = QuantizeLinear(c, t, z) }}"""
+        a = DequantizeLinear(x, s, z)  w = DequantizeLinear(wq, ws, wz)
+        c = Conv(a, w)  y = QuantizeLinear(c, t, z) }}"""
     return save(text, {"wq": codes("int8", (4, 4, 3, 3))})
 
 
@@ -304,7 +306,8 @@ def test_qlinear_operators_become_groups(save, fit, target):
 
 
 def test_verification_does_not_saturate(save, fit):
-    text = """(uint8[1,16,2,2] x) => (uint8[1,2,2,2] y) <float s = {0.0625}, uint8 z = {0}, int8 o = {0}, float t = {8}> {
+    text = """(uint8[1,16,2,2] x) => (uint8[1,2,2,2] y)
+        <float s = {0.0625}, uint8 z = {0}, int8 o = {0}, float t = {8}> {
         y = QLinearConv(x, s, z, w, s, o, t, z) }"""
     source = save(text, {"w": np.full((2, 16, 1, 1), 127, np.int8)})
     fitted = fit(source, "webnn")
@@ -406,6 +409,36 @@ def test_operators_stay_whole_between_dissolved_quantizers(save, fit):
     fitted.assert_within(0.13)
     assert fitted.report["after_fit"]["fits"] == "whole" and fitted.report["dequantized"]
     assert fitted.ops["MaxPool"] == 1 and "Cast" not in fitted.ops
+
+
+def split_after_convolution(save):
+    text = f"""(float[1,4,6,6] x) => (float[1,2,6,6] y, float[1,2,6,6] v)
+        <float s = {{0.0625}}, int8 z = {{-20}}, float ws = {{0.0078125}}, int8 wz = {{0}}> {{
+        {pair("x", "a")}  w = DequantizeLinear(wq, ws, wz)  b = Conv(a, w)  {pair("b", "c")}
+        d, e = Split<axis = 1>(c)  {pair("d", "y")}  {pair("e", "v")} }}"""
+    return save(text, {"wq": codes("int8", (4, 4, 1, 1))})
+
+
+def test_the_host_is_preferred_to_dissolving(save, fit):
+    fitted = fit(split_after_convolution(save), "nnapi")
+    fitted.assert_within(0)
+    assert fitted.report["after_fit"]["fits"] == "with_host" and fitted.report["dequantized"] is None
+
+
+def test_without_a_host_one_pair_is_dissolved(save, fit):
+    fitted = fit(split_after_convolution(save), "nnapi", "--no-host-fallback")
+    fitted.assert_within(0)
+    assert fitted.report["dequantized"]["nodes"] == ["y_q", "y"] and not fitted.report["dequantized"]["float_weights"]
+
+
+def test_a_shared_constant_is_copied_and_not_converted(save, fit):
+    text = f"""(float[4,8] x) => (float[4,8] y) <uint8 k = {{255}}, uint8 o = {{0}}, uint8 z = {{128}},
+        float s = {{0.05}}, float t = {{0.01}}, float u = {{0.001}}> {{
+        {pair("x", "a")}  b = DequantizeLinear(k, t, o)  c = DequantizeLinear(k, u, o)
+        d = Add(a, b)  {pair("d", "e")}  f = Mul(e, c)  {pair("f", "y")} }}"""
+    fitted = fit(save(text), "qnn-htp")
+    fitted.assert_quantized()
+    assert fitted.types("DequantizeLinear", 2) == {"uint8"}
 
 
 @pytest.mark.parametrize("target", ["coreml-mlprogram", "webnn", "nnapi", "qnn-htp"])

@@ -114,6 +114,10 @@ void rewrite(Fitting& fitting, const Target& target, const FittingOptions& optio
   if (target.host_fallback()) keep_host_work(fitting, target, *legalizer, options.partition);
   if (target.host_fallback()) keep_edge_quantizers_on_host(fitting, target);
   legalizer->legalize(graph);
+  if (!target.host_fallback() && break_refused_groups(fitting, target, rulebook)) {
+    legalizer->prepare(graph, false);
+    legalizer->legalize(graph);
+  }
 
   fitting.obstacles = legalizer->obstacles(fitting.model);
   for (const auto& [name, count] : legalizer->applied()) fitting.applied_rules[name] += count;

@@ -10,6 +10,7 @@
 #include "quant/saturation.hpp"
 #include "rewrite/commit.hpp"
 #include "rewrite/legalizer.hpp"
+#include "rewrite/separate.hpp"
 #include "runtime/isolated_session.hpp"
 #include "shapes/infer.hpp"
 #include "target/node_rules.hpp"
@@ -37,11 +38,32 @@ class Converter {
     change_types();
     if (for_each_node([&](Node& node) { return merge_group(node); })) change_types();
     if (for_each_node([&](Node& node) { return make_group(node); })) change_types();
-    dissolve_blocking_pairs();
+    dissolve_refused_pairs();
+  }
+
+  bool break_refused_groups() {
+    std::vector<Node*> pairs;
+    for (Node* node : graph_->all_nodes()) {
+      const std::optional<QdqGroup> group = qdq_group(*node);
+      if (!group || !is_refused_group(node)) continue;
+      std::vector<Node*> choices = group->quantizers;
+      choices.push_back(group->dequantizers[0]->input(0)->producer());
+      const auto pair =
+          std::ranges::find_if(choices, [&](Node* first) { return starts_pair(first) && can_dissolve(*first); });
+      if (pair != choices.end()) pairs.push_back(*pair);
+    }
+    dissolve(pairs);
+    return !pairs.empty();
   }
 
  private:
-  [[nodiscard]] Cause cause(const Node& node) const { return target_->judge(node, fitting_->device_opset).cause; }
+  /// What the legalizer removes with a copy of a constant is no reason to convert.
+  [[nodiscard]] Cause cause(const Node& node, int opset) const {
+    const Verdict verdict = target_->judge(node, opset);
+    const bool is_separated = verdict.cause == Cause::differs && is_separable(node, verdict, *target_, opset);
+    return is_separated ? Cause::none : verdict.cause;
+  }
+  [[nodiscard]] Cause cause(const Node& node) const { return cause(node, fitting_->device_opset); }
   [[nodiscard]] bool is_legal(const Node& node) const { return cause(node) == Cause::none; }
 
   /// For a reason that another form may remove. Shapes are the same in all forms.
@@ -122,7 +144,7 @@ class Converter {
 
   [[nodiscard]] NodeTest refuses_types(int opset) const {
     return [this, opset](const Node& node) {
-      const Cause found = target_->judge(node, opset).cause;
+      const Cause found = cause(node, opset);
       return found == Cause::dtype || found == Cause::constraint || found == Cause::differs || found == Cause::unknown;
     };
   }
@@ -131,7 +153,7 @@ class Converter {
 
   /// Tries a copy of the node, and does not count what converting its operands would cost.
   [[nodiscard]] bool is_legal_in_some_type(const Node& node, int opset) const {
-    const Cause found = target_->judge(node, opset).cause;
+    const Cause found = cause(node, opset);
     if (found == Cause::none || found == Cause::op) return found == Cause::none;
     Graph alone;
     Copier copier(alone);
@@ -175,33 +197,58 @@ class Converter {
     });
   }
 
-  /// A refused QuantizeLinear that only DequantizeLinears read, next to an operator that is refused in its group.
-  bool is_blocking_pair(const Node& node) {
-    if (!is_quantize(node) || !is_refused(node) || node.input(0)->known) return false;
-    const auto is_refused_group = [&](const Node* other) { return other && qdq_group(*other) && is_refused(*other); };
-    bool blocks = is_refused_group(node.input(0)->producer());
-    for (const Use& use : node.output()->uses()) {
-      if (!is_dequantize(*use.node) || use.slot != 0) return false;
-      for (const Use& reader : use.node->output()->uses()) blocks = blocks || is_refused_group(reader.node);
-    }
-    return blocks && can_fit(node);
+  /// The target refuses it for a reason that it would not have as a float operator.
+  [[nodiscard]] bool is_refused_group(const Node* node) const {
+    if (!node || !qdq_group(*node) || !is_refused(*node)) return false;
+    Graph alone;
+    Copier copier(alone);
+    const int opset = fitting_->device_opset;
+    return target_->judge(copier.copy(*node), opset).need != target_->judge(*node, opset).need;
+  }
+
+  /// A QuantizeLinear of activations that only DequantizeLinears read. Dissolving them all leaves no Cast.
+  static bool starts_pair(const Node* node) {
+    const auto dequantizes = [](const Use& use) { return use.slot == 0 && is_dequantize(*use.node); };
+    return node && is_quantize(*node) && !node->input(0)->known &&
+           std::ranges::all_of(node->output()->uses(), dequantizes);
   }
 
   /// The legalizer would dissolve these too, but only after it had judged their operators as quantized ones, and had
   /// split them up or left them to the host.
-  void dissolve_blocking_pairs() {
-    std::vector<Node*> doomed;
-    for_each_node([&](Node& node) {
-      if (!is_blocking_pair(node)) return false;
-      doomed.push_back(&node);
-      for (const Use& use : node.output()->uses()) doomed.push_back(use.node);
-      return true;
+  void dissolve_refused_pairs() {
+    std::vector<Node*> pairs;
+    for (Node* node : graph_->all_nodes()) {
+      if (node->on_host || !starts_pair(node) || !is_refused(*node)) continue;
+      bool blocks = is_refused_group(node->input(0)->producer());
+      for (const Use& use : node->output()->uses()) {
+        for (const Use& reader : use.node->output()->uses()) blocks = blocks || is_refused_group(reader.node);
+      }
+      if (blocks && can_dissolve(*node)) pairs.push_back(node);
+    }
+    dissolve(pairs);
+  }
+
+  static bool is_arithmetic(const std::vector<Node*>& nodes) {
+    return std::ranges::none_of(nodes, [](const Node* made) { return is_quantizer(*made); });
+  }
+
+  /// Casts do not count, since those of a pair cancel.
+  bool can_dissolve(const Node& quantize) {
+    return std::ranges::any_of(rules_->find(Rule::Kind::lowering, quantize.op), [&](const Rule* rule) {
+      const Attempt result = attempt(*rule, quantize);
+      const std::vector<Node*> nodes = result.patch ? result.patch->graph.nodes() : std::vector<Node*>();
+      return result.patch && is_arithmetic(nodes) &&
+             std::ranges::all_of(nodes, [&](const Node* made) { return made->op == "Cast" || can_fit(*made); });
     });
-    if (doomed.empty()) return;
-    for (Node* node : doomed) {
-      apply_rule(*node, [](const std::vector<Node*>& nodes) {
-        return std::ranges::none_of(nodes, [](const Node* made) { return is_quantizer(*made); });
-      });
+  }
+
+  void dissolve(const std::vector<Node*>& pairs) {
+    if (pairs.empty()) return;
+    for (Node* quantize : pairs) {
+      if (quantize->is_erased()) continue;
+      const std::vector<Use> readers(quantize->output()->uses().begin(), quantize->output()->uses().end());
+      apply_rule(*quantize, is_arithmetic);
+      for (const Use& use : readers) apply_rule(*use.node, is_arithmetic);
     }
     const auto legal = [&](const Node& node) { return is_legal(node); };
     simplify(*graph_, *rules_, {.is_legal = legal, .evaluator = evaluate_on_runtime}, fitting_->applied_rules);
@@ -228,6 +275,10 @@ bool can_cast(Value& from, DType to, const Target& target, int opset) {
 void convert_quantized_forms(Fitting& fitting, const Target& target, const Rulebook& rules) {
   const auto has_codes = [](Node* node) { return !quantized_tensors(*node).empty(); };
   if (std::ranges::any_of(fitting.model.graph->all_nodes(), has_codes)) Converter(fitting, target, rules).run();
+}
+
+bool break_refused_groups(Fitting& fitting, const Target& target, const Rulebook& rules) {
+  return Converter(fitting, target, rules).break_refused_groups();
 }
 
 void keep_edge_quantizers_on_host(Fitting& fitting, const Target& target) {
