@@ -10,6 +10,7 @@
 #include "formats/onnx_library.hpp"
 #include "graph/schema.hpp"
 #include "opsets/functions.hpp"
+#include "opsets/newer.hpp"
 #include "opsets/size_names.hpp"
 #include "opsets/upgrade.hpp"
 #include "shapes/infer.hpp"
@@ -108,7 +109,17 @@ void drop_input_listings(const Graph& graph) {
 
 Model lift(const Model& written, const Pins& pins) {
   if (written.opset() > newest_opset()) {
-    fail("the model is at opset {}, and this onnxfit reads up to {}", written.opset(), newest_opset());
+    Model known = written.clone();
+    read_at_newest_opset(known);
+    try {
+      Model lifted = lift(known, pins);
+      refuse_newer_types(*lifted.graph);
+      return lifted;
+    } catch (const LimitError&) {
+      throw;
+    } catch (const Error& error) {
+      fail("{} (the model is at opset {}, and was read as opset {})", error.what(), written.opset(), newest_opset());
+    }
   }
   const bool too_old = written.opset() > 0 && written.opset() < oldest_opset;
   Model model = too_old ? libonnx::convert_version(written, oldest_opset) : written.clone();
