@@ -449,3 +449,9 @@ def test_a_scale_that_overflows_gives_no_nan(save, fit, target):
         a = com.microsoft.QuantizeLinear(m, s, z)  y = com.microsoft.DequantizeLinear(a, s, z) }"""
     ((got, want),) = fit(save(text), target).results({"x": np.array([[0, 0, 0, 1, 2, 900, 0, 65535]], np.uint16)})
     np.testing.assert_array_equal(got, want)
+
+
+@pytest.mark.parametrize("node", ["QuantizeLinear(x)", "QuantizeLinear(, s)", "DequantizeLinear()"])
+def test_a_quantizer_without_its_operands_is_an_error(save, onnxfit, node):
+    source = save(f"(float[4] x) => (float[4] y) <float s = {{1}}> {{ q = com.microsoft.{node}  y = Cast<to = 1>(q) }}")
+    assert "it needs data, a scale and an output" in onnxfit("check", source, "--target", "nnapi", status=2).stderr

@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/fail.hpp"
 #include "graph/graph.hpp"
 #include "shapes/infer.hpp"
 
@@ -109,6 +110,8 @@ Types multi_head_attention(const Node& node) {
 
 Types quantized_types(const Node& node, std::string_view op) {
   const auto in = [&](size_t slot) { return input_type(node, slot); };
+  if ((op == "QuantizeLinear" || op == "DequantizeLinear") && (!node.input(0) || !node.input(1) || !node.output()))
+    fail("it needs data, a scale and an output");
   if (op == "QuantizeLinear") return {with_dtype(in(0), node.input(2) ? in(2).dtype : DType::uint8)};
   if (op == "DequantizeLinear") return {with_dtype(in(0), in(1).dtype)};
   if (op == "QLinearSigmoid" || op == "QLinearLeakyRelu" || op == "QLinearSoftmax") return {in(0)};
