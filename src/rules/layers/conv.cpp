@@ -42,6 +42,7 @@ Outcome grow_kernel(const Node& n, Builder& b, const Ints& kernel) {
     }
   }
   if (all_equal(growth, 0)) return decline("the kernel has that shape already");
+  require_no_nan_to_spread(n);
   return slide(n, {b.input(0), pad_spatial(b.input(1), growth), b.input(2)}, window);
 }
 

@@ -4,6 +4,7 @@
 
 #include "graph/symbols.hpp"
 #include "shapes/pooling.hpp"
+#include "shapes/special_values.hpp"
 
 namespace onnxfit::layers {
 
@@ -14,6 +15,17 @@ Window explicit_window(const Node& node) {
 bool holds_windows(Expr x, const Window& window) {
   return std::ranges::all_of(iota(0, std::ssize(window.kernel)),
                              [&](int64_t axis) { return holds_window(window, axis, x.dim(axis + 2)); });
+}
+
+void require_no_nan_to_spread(const Node& conv) {
+  constexpr int64_t most_weights_read = 1 << 12;
+  const Tensor* weights = conv.constant_input(1);
+  if (conv.op != "Conv" || !weights || weights->size() > most_weights_read) return;
+  const SpecialValues x = special_values_of(*conv.input(0));
+  if (std::max(x.nan, x.infinity) < Presence::from_input) return;
+  const std::vector<double> elements = weights->doubles();
+  require(std::ranges::adjacent_find(elements, std::not_equal_to()) != elements.end(),
+          "weights of 0 would spread a NaN of the input beyond its window");
 }
 
 void require_windows(Expr x, const Window& window) {

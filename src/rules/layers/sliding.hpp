@@ -19,6 +19,10 @@ Window window_axes(const Window& window, size_t begin, size_t end);
 
 /// The operator of `node` with another window, and with `changes` to its other attributes.
 Expr slide(const Node& node, const Exprs& inputs, const Window& window, const Attributes& changes = {});
+/// For a rule that adds weights of 0, which carry a NaN to more results. A layer's input is assumed finite, but a Conv
+/// whose weights are all equal stands for a sum or a mean, whose input is not.
+void require_no_nan_to_spread(const Node& conv);
+
 /// A Conv. Negative pads crop its input.
 Expr convolve(Expr x, Expr weights, Expr bias, Window window, int64_t groups = 1);
 Attributes window_attributes(const Window& window);

@@ -67,6 +67,7 @@ Outcome conv_groups_as_dense(const Node& n, Builder& b) {
   Ints dims = w.dims();
   // It may stand for a Mul or an Add, whose NaN must stay in its channel.
   if (element_count(dims) == groups) return decline("it only scales each channel");
+  require_no_nan_to_spread(n);
   require(element_count(dims) <= most_table_elements / groups, "the dense weights would be too large");
   const int64_t per_group = dims[0] / groups;
   const Expr own_group = table(b, w.dtype(), {dims[0], groups, 1},
@@ -88,6 +89,7 @@ Expr spread(Expr x, int64_t axis, int64_t gap) {
 Outcome conv_dilation_into_kernel(const Node& n, Builder& b) {
   Window window = explicit_window(n);
   if (all_equal(window.dilations, 1)) return decline("there is no dilation");
+  require_no_nan_to_spread(n);
   Expr w = b.input(1);
   for (size_t axis = 0; axis < window.rank(); ++axis) {
     require(window.extent(axis) <= most_copies, "the dilated kernel would be too large");
@@ -160,7 +162,8 @@ void add_window_rules(Rules& rules) {
       .fires = {"(float[N,6,5,5] x, float[9,2,3,2] W, float[9] B) => (y) { y = Conv<group=3>(x, W, B) }",
                 "(float[2,4,5] x, float[4,3,3] W) => (y) { y = ConvTranspose<group=2, strides=[2]>(x, W) }"},
       .declines = {"(float[1,2,5] x, float[3,2,3] W) => (y) { y = Conv(x, W) }",
-                   "(float[1,2,5] x, float[2,1,1] W) => (y) { y = Conv<group=2>(x, W) }"},
+                   "(float[1,2,5] x, float[2,1,1] W) => (y) { y = Conv<group=2>(x, W) }",
+                   "(float[1,2,5] x) => (y) <float[2,1,2] w = {0.5,0.5,0.5,0.5}> { y = Conv<group=2>(x, w) }"},
       .build = conv_groups_as_dense,
   });
   rules.push_back({
