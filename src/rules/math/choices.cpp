@@ -23,7 +23,9 @@ Outcome where_via_products(const Node& /*root*/, Builder& b) {
 
 Expr select_by_extrema(Builder& b) {
   const Expr first = accept(Types::floats, b.input(1));
-  const Expr gate = (weight_of_first(b) - 0.5) * infinity;
+  // A constant factor of infinity would be merged with the shift before it, into NaN.
+  const Expr side = weight_of_first(b) - 0.5;
+  const Expr gate = side / ((side * side) - 0.25);
   return b.op("Max", {binary("Min", first, gate), binary("Min", b.input(2), -gate)});
 }
 
@@ -142,7 +144,7 @@ void add_selections(Rules& rules) {
       .name = "where-via-extrema",
       .roots = "Where",
       .accuracy = Accuracy::exact,
-      .identity = "Where(c, a, b) = Max(Min(a, g), Min(b, -g)) with g = (c - 1/2) inf, where neither choice can be NaN",
+      .identity = "Where(c, a, b) = Max(Min(a, g), Min(b, -g)) with g = (c - 1/2) / 0, where neither choice can be NaN",
       .fires = {"(bool[N,8] c, float[8] A) => (y) <float b = {-inf}> { y = Where(c, A, b) }"},
       .declines = {"(bool[3] c, float[3] a) => (y) <float b = {0}> { y = Where(c, a, b) }"},
       .build = [](const Node&, Builder& b) -> Outcome {
