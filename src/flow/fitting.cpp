@@ -29,9 +29,10 @@ size_t count_misfits(const Graph& graph, size_t at_most, const Fits& fits) {
   return count;
 }
 
+using OpsetChoice = std::pair<int, std::unique_ptr<Legalizer>>;
+
 /// The model's own opset, unless another that the target reads lets more of it fit.
-std::pair<int, std::unique_ptr<Legalizer>> choose_opset(const Model& model, const Target& target, const Rulebook& rules,
-                                                        int own) {
+OpsetChoice opset_that_fits_most(const Model& model, const Target& target, const Rulebook& rules, int own) {
   std::pair best = {own, std::make_unique<Legalizer>(rules, target, own, *model.graph, evaluate_on_runtime)};
   std::unordered_set<const Node*> hopeless;
   size_t fewest = count_misfits(*model.graph, SIZE_MAX, [&](const Node& node) {
@@ -55,6 +56,22 @@ std::pair<int, std::unique_ptr<Legalizer>> choose_opset(const Model& model, cons
     });
     if (misfits < fewest) best = {opset, std::move(legalizer)};
     fewest = std::min(fewest, misfits);
+  }
+  return best;
+}
+
+/// Goes on to a newer opset for a fused operator, unless some node fares worse there.
+OpsetChoice choose_opset(const Model& model, const Target& target, const Rulebook& rules, int own) {
+  OpsetChoice best = opset_that_fits_most(model, target, rules, own);
+  // Only a list of operators says that the target has the fused one.
+  if (target.profile().allows_unlisted()) return best;
+  for (const int opset : best.second->opsets_with_fused_operators(*model.graph)) {
+    auto legalizer = std::make_unique<Legalizer>(rules, target, opset, *model.graph, evaluate_on_runtime);
+    const bool harms = std::ranges::any_of(model.graph->all_nodes(), [&](const Node* node) {
+      if (target.judge(*node, opset).legal()) return false;
+      return target.judge(*node, best.first).legal() || (best.second->can_fit(*node) && !legalizer->can_fit(*node));
+    });
+    if (!harms) best = {opset, std::move(legalizer)};
   }
   return best;
 }
@@ -104,7 +121,7 @@ void rewrite(Fitting& fitting, const Target& target, const FittingOptions& optio
   report_progress("simplifying");
   for (Node* entry : tail_entries(fitting.model, target, options.partition)) entry->on_host = true;
   const auto is_legal = [&](const Node& node) { return target.judge(node, fitting.device_opset).legal(); };
-  simplify(graph, rulebook, {.is_legal = is_legal, .evaluator = evaluate_on_runtime}, fitting.applied_rules);
+  simplify(graph, rulebook, {.policy = {target, is_legal}, .evaluator = evaluate_on_runtime}, fitting.applied_rules);
 
   report_progress("rewriting");
   convert_quantized_forms(fitting, target, rulebook);

@@ -251,7 +251,8 @@ class Converter {
       for (const Use& use : readers) apply_rule(*use.node, is_arithmetic);
     }
     const auto legal = [&](const Node& node) { return is_legal(node); };
-    simplify(*graph_, *rules_, {.is_legal = legal, .evaluator = evaluate_on_runtime}, fitting_->applied_rules);
+    simplify(*graph_, *rules_, {.policy = {*target_, legal}, .evaluator = evaluate_on_runtime},
+             fitting_->applied_rules);
   }
 
   Fitting* fitting_;

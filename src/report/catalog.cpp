@@ -66,7 +66,8 @@ constexpr Section sections[] = {
     {Rule::Kind::lowering, "Lowerings",
      "Another way to compute one node, tried when the target refuses it. Lowerings are chained."},
     {Rule::Kind::fusion, "Fusions", "These replace a pattern of nodes when the target refuses part of it."},
-    {Rule::Kind::cleanup, "Clean-ups", "These are applied wherever they keep legal nodes legal."},
+    {Rule::Kind::cleanup, "Clean-ups",
+     "These keep legal nodes legal. With a target, they leave alone what it already runs."},
 };
 
 }  // namespace

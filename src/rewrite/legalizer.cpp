@@ -22,6 +22,22 @@ constexpr int most_rounds = 4;
 /// Plans to try for one node, when they turn out not to work.
 constexpr int most_plans = 4;
 constexpr size_t longest_rule_chain = 64;
+/// A newer opset is a risk of its own. It is worth that if rewriting would add this many times the fused operator's
+/// cost.
+constexpr double most_growth_at_own_opset = 4;
+
+double total_cost(const std::vector<Node*>& nodes) {
+  double total = 0;
+  for (const Node* node : nodes) total += node_cost(*node);
+  return total;
+}
+
+std::optional<int> first_legal_opset(const std::vector<Node*>& nodes, const Target& target, int oldest) {
+  for (int opset = oldest; opset <= target.max_opset(); ++opset) {
+    if (std::ranges::all_of(nodes, [&](const Node* node) { return target.judge(*node, opset).legal(); })) return opset;
+  }
+  return std::nullopt;
+}
 
 /// An adapter between the patch and its surroundings, whose outer side is what the target refuses.
 bool faces_outward(const Node& adapter) {
@@ -162,7 +178,10 @@ bool Legalizer::fuse(Graph& graph) {
       if (std::ranges::all_of(parts, [&](const Node* part) { return planner_.judge(*part).legal(); })) continue;
       const double tolerance = absolute_tolerance(*node);
       if (!rules_->allows(*rule, tolerance)) continue;
-      if (fitted_cost(result.patch->graph.nodes(), tolerance) >= fitted_cost(parts, 0)) continue;
+      // A plan sees no neighbours, so it cannot be counted on where they are the fault.
+      const bool is_fault_of_pattern = !planner_.judge(*node).legal() && planner_.judge(*detach(*node)).legal();
+      const double unfused = is_fault_of_pattern ? RewritePlan::impossible : fitted_cost(parts, 0);
+      if (fitted_cost(result.patch->graph.nodes(), tolerance) >= unfused) continue;
       approximated_ |= approximates(*rule, tolerance);
       commit(*result.patch, *node, rule->name);
       ++applied_[std::string(rule->name)];
@@ -170,6 +189,30 @@ bool Legalizer::fuse(Graph& graph) {
     }
   }
   return changed;
+}
+
+std::set<int> Legalizer::opsets_with_fused_operators(const Graph& graph) {
+  const auto is_legal = [&](const Node* node) { return planner_.judge(*node).legal(); };
+  std::set<int> opsets;
+  const std::vector<Node*> nodes = graph.all_nodes();
+  if (planner_.opset() == planner_.target().max_opset() || std::ranges::all_of(nodes, is_legal)) return opsets;
+  for (Node* node : nodes) {
+    checkpoint();
+    // Another domain's operator is a pattern by itself.
+    const Rule::Kind kind = domain_of(node->op).empty() ? Rule::Kind::fusion : Rule::Kind::lowering;
+    for (const Rule* rule : rules_->find(kind, node->op)) {
+      const Attempt result = attempt(*rule, *node);
+      if (!result.patch || !rules_->allows(*rule, 0)) continue;
+      const std::vector<Node*> parts = replaced_nodes(*result.patch, *node);
+      const std::vector<Node*> fused = result.patch->graph.nodes();
+      if (std::ranges::all_of(parts, is_legal)) continue;
+      const std::optional<int> opset = first_legal_opset(fused, planner_.target(), planner_.opset());
+      if (!opset || opset == planner_.opset() || opsets.contains(*opset)) continue;
+      const double growth = std::min(fitted_cost(parts, 0), fitted_cost(fused, 0)) - total_cost(parts);
+      if (growth > most_growth_at_own_opset * total_cost(fused)) opsets.insert(*opset);
+    }
+  }
+  return opsets;
 }
 
 void Legalizer::legalize(Graph& graph) {
@@ -305,7 +348,7 @@ std::string Legalizer::check_remainder(Patch& patch, LegalizeMode mode, bool lef
   }
   if (!left_illegal) return {};
 
-  clean_up(patch.graph, used);
+  clean_up(patch.graph, used, CleanupPolicy::Author::rules);
   for (const Node* node : patch.graph.all_nodes()) {
     const Verdict verdict = planner_.judge(*node);
     if (verdict.legal() || (is_adapter(*node, verdict) && faces_outward(*node))) continue;
@@ -314,9 +357,9 @@ std::string Legalizer::check_remainder(Patch& patch, LegalizeMode mode, bool lef
   return {};
 }
 
-void Legalizer::clean_up(Graph& graph, RuleCounts& used) {
+void Legalizer::clean_up(Graph& graph, RuleCounts& used, CleanupPolicy::Author author) {
   const auto is_legal = [&](const Node& node) { return planner_.judge(node).legal(); };
-  simplify(graph, *rules_, {.is_legal = is_legal, .evaluator = evaluator_}, used);
+  simplify(graph, *rules_, {.policy = {planner_.target(), is_legal, author}, .evaluator = evaluator_}, used);
 }
 
 std::vector<Obstacle> Legalizer::obstacles(const Model& model) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <set>
 #include <unordered_map>
 #include <vector>
 
@@ -21,6 +22,8 @@ class Legalizer {
   /// Whether the node is so far from legal that no rewrite at another opset is worth a search.
   bool is_hopeless(const Node& node);
   [[nodiscard]] bool met_opset_limits() const { return planner_.met_opset_limits(); }
+  /// The newer opsets at which the target has one operator for what would otherwise take a long rewrite.
+  std::set<int> opsets_with_fused_operators(const Graph& graph);
 
   /// The steps that change what can fit, so they come before placing: folding what the target needs
   /// as a constant, fusing patterns, and freeing heavy work from light parts that only a host can run.
@@ -58,7 +61,7 @@ class Legalizer {
   std::string carry_out(Patch& patch, const Planner::PlanPtr& plan, double tolerance, LegalizeMode mode,
                         Record& record);
   std::string check_remainder(Patch& patch, LegalizeMode mode, bool left_illegal, RuleCounts& used);
-  void clean_up(Graph& graph, RuleCounts& used);
+  void clean_up(Graph& graph, RuleCounts& used, CleanupPolicy::Author author = CleanupPolicy::Author::user);
 
   const Rulebook* rules_;
   Planner planner_;

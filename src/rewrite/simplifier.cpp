@@ -7,7 +7,6 @@
 #include "graph/copy.hpp"
 #include "graph/op_traits.hpp"
 #include "graph/schema.hpp"
-#include "rewrite/commit.hpp"
 #include "rewrite/fold.hpp"
 #include "shapes/infer.hpp"
 #include "shapes/operands.hpp"
@@ -30,6 +29,17 @@ bool is_unsettled(const Node& node) {
   const auto is_known = [](const Value* input) { return !input || input->known; };
   return !node.bodies().empty() || std::ranges::any_of(node.outputs(), is_vague) ||
          std::ranges::all_of(node.inputs(), is_known);
+}
+
+/// Equal for nodes that compute the same. Small constants count by their elements.
+std::string computation_key(const Node& node) {
+  std::string key = node.op + ' ' + node.attributes.key();
+  for (const Value* input : node.inputs()) {
+    const Tensor* constant = input && input->annotations.empty() ? input->constant() : nullptr;
+    key += constant && constant->is_small() ? 'c' + constant->key() : fmt::format("v{};", fmt::ptr(input));
+  }
+  for (const Value* output : node.outputs()) key += output ? '+' : '-';
+  return key;
 }
 
 /// One pass over one graph, in order. New nodes are visited at once.
@@ -62,7 +72,6 @@ class Sweep {
   void visit(Node& node) {
     if (is_dead(node) || (is_unsettled(node) && !infer_again(node))) return;
     if (node.on_host) return;
-    share_small_constants(node);
     if (inline_taken_branch(node) || fold(node) || merge_with_twin(node) || clean_up(node)) {
       changed_ = true;
       return;
@@ -80,15 +89,6 @@ class Sweep {
     } catch (const Error&) {
       if (!graph_.owner()) throw;
       return false;
-    }
-  }
-
-  void share_small_constants(Node& node) {
-    for (size_t slot = 0; slot < node.inputs().size(); ++slot) {
-      Value* input = node.input(slot);
-      if (!input || !input->constant() || !input->constant()->is_small() || !input->annotations.empty()) continue;
-      Value* shared = small_constants_.try_emplace(input->constant()->key(), input).first->second;
-      if (shared != input) node.set_input(slot, shared);
     }
   }
 
@@ -126,16 +126,14 @@ class Sweep {
     // Runtimes want a DequantizeLinear per consumer, and a custom operator may have state.
     if (!node.bodies().empty() || node.op.ends_with("uantizeLinear") || !newest_schema(node.op) || is_random(node))
       return false;
-    std::string key = node.op + ' ' + node.attributes.key();
-    key.append(reinterpret_cast<const char*>(node.inputs().data()), node.inputs().size() * sizeof(void*));
-    for (const Value* output : node.outputs()) key += output ? '+' : '-';
-    Node*& twin = seen_[key];
+    Node*& twin = seen_[computation_key(node)];
     if (!twin || twin->is_erased() || twin == &node) {
       twin = &node;
       return false;
     }
     if (std::ranges::any_of(node.outputs(), [](const Value* output) { return output && output->is_output(); }))
       return false;
+    if (!options_.policy.allows_merging(node, *twin)) return false;
     for (size_t slot = 0; slot < node.outputs().size(); ++slot) {
       if (node.output(slot)) node.output(slot)->replace_uses_with(*twin->output(slot));
     }
@@ -148,22 +146,13 @@ class Sweep {
     if (budget_ == 0) return false;
     for (const Rule* rule : rules_.find(Rule::Kind::cleanup, node.op)) {
       const Attempt result = attempt(*rule, node);
-      if (!result.patch || !is_welcome(*result.patch, node)) continue;
+      if (!result.patch || !options_.policy.allows(*result.patch, node)) continue;
       schedule(commit(*result.patch, node, rule->name));
       ++applied_[std::string(rule->name)];
       --budget_;
       return true;
     }
     return false;
-  }
-
-  [[nodiscard]] bool is_welcome(const Patch& patch, Node& node) const {
-    const auto is_illegal = [&](const Node* candidate) { return options_.is_legal && !options_.is_legal(*candidate); };
-    if (needs_identity(patch, node) && (node.op == "Identity" || !is_illegal(&node))) return false;
-    const std::vector<Node*> replaced = replaced_nodes(patch, node);
-    if (std::ranges::any_of(replaced, &Node::on_host)) return false;
-    const auto added = std::ranges::count_if(patch.graph.nodes(), is_illegal);
-    return added == 0 || added <= std::ranges::count_if(replaced, is_illegal);
   }
 
   Graph& graph_;
@@ -173,7 +162,6 @@ class Sweep {
   size_t budget_;
   bool changed_ = false;
   std::vector<Node*> pending_;
-  std::unordered_map<std::string, Value*> small_constants_;
   std::unordered_map<std::string, Node*> seen_;
 };
 

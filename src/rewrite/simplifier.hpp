@@ -1,9 +1,9 @@
 #pragma once
 
-#include <functional>
 #include <map>
 #include <string>
 
+#include "rewrite/cleanup_policy.hpp"
 #include "rewrite/rulebook.hpp"
 #include "shapes/evaluate.hpp"
 
@@ -13,14 +13,14 @@ namespace onnxfit {
 using RuleCounts = std::map<std::string, size_t>;
 
 struct SimplifyOptions {
-  /// No clean-up adds to the nodes that fail this test. Empty accepts all.
-  std::function<bool(const Node&)> is_legal;
+  CleanupPolicy policy;
   /// May be empty.
   Evaluator evaluator;
 };
 
 /// Folds constants, inlines If with a known condition, drops dead and duplicate nodes and applies
-/// the clean-up rules, until nothing changes. Nodes bound for the host keep their form.
+/// the clean-up rules where the policy allows, until nothing changes. Nodes bound for the host keep their form.
+/// Equal constants stay distinct: some compilers change one in place, or keep one scale for all its readers.
 /// Throws `Error` if the sizes that come to light cannot work.
 void simplify(Graph& graph, const Rulebook& rules, const SimplifyOptions& options, RuleCounts& applied);
 

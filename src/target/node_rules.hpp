@@ -83,6 +83,8 @@ struct NodeRules {
   language::Parameters parameters;
   /// What the runtime fuses first. The last node of a pattern is legal only if the fused node is too.
   std::vector<const Fusion*> fusions;
+  /// The patterns that its compiler looks for. Clean-up keeps them whole, even where rules wrote them.
+  Strings patterns;
 
   /// Compiles every formula now, to report a mistake before any work starts.
   void validate() const;

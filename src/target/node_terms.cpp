@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "graph/graph.hpp"
 #include "graph/schema.hpp"
 #include "opsets/lower.hpp"
+#include "patterns/patterns.hpp"
 #include "shapes/geometry.hpp"
 #include "target/operands.hpp"
 #include "target/vocabulary.hpp"
@@ -99,6 +101,37 @@ Datum attribute_names(const Node& node, int /*opset*/) {
   return names;
 }
 
+Datum pattern_end(const Node& node, int /*opset*/) {
+  const std::vector<Pattern> patterns = patterns_around(node);
+  return from_node(patterns.empty() ? nullptr : &patterns.back().last());
+}
+
+template <typename Read>
+Datum of_pattern(const Node& last, Read read) {
+  const std::optional<Pattern> pattern = pattern_ending_at(last);
+  return pattern ? read(*pattern) : none();
+}
+
+Datum spelling(const Node& last, Pattern::Order order) {
+  // A datum does not own its text, and there are few spellings.
+  thread_local std::set<std::string> seen;
+  return of_pattern(last,
+                    [&](const Pattern& pattern) { return from_text(*seen.insert(pattern.spelling(order)).first); });
+}
+
+Datum pattern_name(const Node& node, int /*opset*/) {
+  return of_pattern(node, [](const Pattern& pattern) { return from_text(pattern.name); });
+}
+
+Datum pattern_factor(const Node& node, int /*opset*/) {
+  return of_pattern(node, [](const Pattern& pattern) { return from_number(pattern.factor); });
+}
+
+Datum self_contained(const Node& node, int /*opset*/) {
+  const std::optional<Pattern> pattern = pattern_ending_at(node);
+  return from_truth(pattern && pattern->is_self_contained());
+}
+
 constexpr std::array terms = std::to_array<NodeTerm>({
     {"op", {Base::op}, "", [](const Node& node, int) { return from_text(node.op); }},
     {"opset", number, "", [](const Node&, int opset) { return from_number(opset); }},
@@ -113,6 +146,12 @@ constexpr std::array terms = std::to_array<NodeTerm>({
     {"graph_inputs", tensors, "", [](const Node& node, int) { return list_of(node.graph().inputs(), from_tensor); }},
     {"in_body", truth, "", [](const Node& node, int) { return from_truth(node.graph().owner() != nullptr); }},
     {"in_qdq_group", truth, "", [](const Node& node, int) { return from_truth(is_in_qdq_group(node)); }},
+    {"pattern_end", {Base::node}, "", pattern_end},
+    {"pattern_name", {Base::text}, "", pattern_name},
+    {"pattern_factor", number, "", pattern_factor},
+    {"self_contained", truth, "", self_contained},
+    {"spelling", {Base::text}, "", [](const Node& node, int) { return spelling(node, Pattern::Order::written); }},
+    {"sorted_spelling", {Base::text}, "", [](const Node& node, int) { return spelling(node, Pattern::Order::sorted); }},
     {"kernel", numbers, windowed, kernel},
     {"strides", numbers, windowed, [](const Node& node, int) { return per_spatial_axis(node, "strides", 1); }},
     {"dilations", numbers, windowed, [](const Node& node, int) { return per_spatial_axis(node, "dilations", 1); }},

@@ -7,6 +7,7 @@
 #include "base/limits.hpp"
 #include "base/text.hpp"
 #include "graph/schema.hpp"
+#include "patterns/patterns.hpp"
 #include "target/names.hpp"
 #include "target/profile_field.hpp"
 
@@ -22,7 +23,7 @@ constexpr std::string_view rule_keys =
 /// What a version may change.
 constexpr std::string_view layer_keys =
     "standing sources caveats backend host_fallback folds_constants quantizes unlisted allow deny parameters limits "
-    "ops fusions "
+    "ops fusions patterns "
     "partition costs compile_command";
 
 void read_limits(const Field& table, Limits& into) {
@@ -113,8 +114,16 @@ std::vector<const Fusion*> read_fusions(const Field& list) {
   return fusions;
 }
 
+Strings read_patterns(const Field& list) {
+  const Strings names(pattern_names.begin(), pattern_names.end());
+  Strings patterns;
+  for (const Field& item : list.items()) patterns.push_back(names[item.choice(names)]);
+  return patterns;
+}
+
 void read_node_rules(const Field& layer, NodeRules& rules) {
   if (const auto list = layer.find("fusions")) rules.fusions = read_fusions(*list);
+  if (const auto list = layer.find("patterns")) rules.patterns = read_patterns(*list);
   if (const auto field = layer.find("unlisted")) {
     rules.unlisted_refusal = field->choice({"deny", "allow"}) == 0 ? not_listed : "";
   }

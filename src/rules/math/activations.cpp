@@ -119,6 +119,18 @@ void add_gaussians(Rules& rules) {
       },
   });
   rules.push_back({
+      .name = "gelu-as-exported",
+      .roots = "Gelu",
+      .identity = "Gelu(x) = (x (Erf(x / sqrt 2) + 1)) / 2 up to 1e38, in PyTorch's order, which compilers recognise",
+      .fires = {"(float[N,3] x) => (y) { y = Gelu(x) }"},
+      .declines = {"(float16[3] x) => (y) { y = Gelu(x) }"},
+      .build = [](const Node& n, Builder& b) -> Outcome {
+        require(n.string_attr("approximate") != "tanh", "it is the Tanh form");
+        const Expr x = accept(Types::wide_floats, b.input(0));
+        return (x * (unary("Erf", x / std::numbers::sqrt2) + 1)) * 0.5;
+      },
+  });
+  rules.push_back({
       .name = "gelu-via-tanh",
       .roots = "Gelu",
       .identity = "Gelu(x; tanh) = x (1 + Tanh(sqrt(2 / pi) (x + 0.044715 x^3))) / 2",

@@ -1,9 +1,9 @@
 // Where without Where. The choice not taken may be NaN or infinite, and must not reach the result.
 #include <algorithm>
 
+#include "patterns/matching.hpp"
 #include "rules/math/common.hpp"
 #include "rules/math/masks.hpp"
-#include "rules/math/matching.hpp"
 
 namespace onnxfit::math {
 namespace {

@@ -1,95 +1,42 @@
 // Normalisations recovered from their parts.
 #include "graph/symbols.hpp"
+#include "patterns/norms.hpp"
 #include "rules/math/common.hpp"
 #include "rules/math/families.hpp"
-#include "rules/math/matching.hpp"
 
 namespace onnxfit::math {
 namespace {
 
-/// x / Sqrt(Mean(x^2) + epsilon) * scale + bias, over the axes from `axis` on.
-struct RootMeanSquare {
-  Value* x = nullptr;
-  Ints axes;
-  double epsilon = 0;
-  Value* scale = nullptr;
-  Value* bias = nullptr;
-};
-
-std::optional<RootMeanSquare> as_unscaled(const Value* value) {
-  const std::optional<Pair> quotient = as_quotient(value);
-  if (!quotient) return std::nullopt;
-  const auto [x, deviation] = *quotient;
-  const Affine variance = affine_of(argument_of(deviation, "Sqrt"));
-  const Reduced mean = as_reduction(variance.base, "ReduceMean");
-  if (variance.scale != 1 || base_of_square(mean.x) != x || !x->rank() || x->rank() != value->rank())
-    return std::nullopt;
-  if (mean.axes != iota(mean.axes.front(), *x->rank())) return std::nullopt;
-  // The fused operators refuse empty axes.
-  if (!provably_positive(product(*x->type.shape, mean.axes.front(), *x->rank()))) return std::nullopt;
-  return RootMeanSquare{x, mean.axes, variance.shift};
-}
-
-/// Whether a parameter has exactly the shape of the normalised axes.
-bool is_parameter(const Value& parameter, const RootMeanSquare& norm) {
+Shape normalized_shape(const Norm& norm) {
   const Shape& shape = *norm.x->type.shape;
-  return parameter.type.shape == Shape(shape.begin() + norm.axes.front(), shape.end());
-}
-
-std::optional<RootMeanSquare> as_scaled(const Value* value) {
-  for (const auto& [normal, scale] : operand_orders(value, "Mul")) {
-    std::optional<RootMeanSquare> norm = as_unscaled(normal);
-    if (!norm || !is_parameter(*scale, *norm)) continue;
-    norm->scale = scale;
-    return norm;
-  }
-  return as_unscaled(value);
-}
-
-std::optional<RootMeanSquare> as_shifted(const Value* value) {
-  for (const auto& [scaled, bias] : operand_orders(value, "Add")) {
-    std::optional<RootMeanSquare> norm = as_scaled(scaled);
-    if (!norm || !is_parameter(*bias, *norm)) continue;
-    norm->bias = bias;
-    return norm;
-  }
-  return as_scaled(value);
+  return {shape.begin() + norm.axes.front(), shape.end()};
 }
 
 /// The pattern that ends at the root, unless it goes on to take in the root's reader too.
-std::optional<RootMeanSquare> whole_pattern(const Node& root, std::optional<RootMeanSquare> (*match)(const Value*)) {
-  std::optional<RootMeanSquare> norm = match(root.output());
+std::optional<Norm> whole_pattern(const Node& root, std::optional<Norm> (*match)(const Value*)) {
+  std::optional<Norm> norm = match(root.output());
+  // The fused operators refuse empty axes.
+  if (!norm || !provably_positive(product(normalized_shape(*norm)))) return std::nullopt;
   const Node* next = root.output()->sole_consumer();
-  if (!norm || !next || !next->is_any("Mul Add")) return norm;
-  const std::optional<RootMeanSquare> longer = match(next->output());
+  if (!next || !next->is_any("Mul Add")) return norm;
+  const std::optional<Norm> longer = match(next->output());
   return longer && longer->x == norm->x ? std::nullopt : norm;
 }
 
-Expr scale_or_ones(Builder& b, const RootMeanSquare& norm) {
-  if (norm.scale) return b.use(norm.scale);
-  const Shape& shape = *norm.x->type.shape;
-  return b.fill(norm.x->dtype(), Shape(shape.begin() + norm.axes.front(), shape.end()), 1);
-}
-
-/// x, for x - Mean(x) over `axes`.
-Value* uncentred(const Value* centred, std::string_view reduction, const Ints& axes) {
-  Value* x = argument_of(centred, "Sub");
-  if (!x) return nullptr;
-  const Reduced centre = as_reduction(centred->producer()->input(1), reduction);
-  return centre.x == x && centre.axes == axes ? x : nullptr;
+Expr scale_or_ones(Builder& b, const Norm& norm) {
+  return norm.scale ? b.use(norm.scale) : b.fill(norm.x->dtype(), normalized_shape(norm), 1);
 }
 
 Outcome fuse_layer_norm(const Node& root, Builder& b) {
-  const std::optional<RootMeanSquare> norm = whole_pattern(root, as_shifted);
-  Value* x = norm ? uncentred(norm->x, "ReduceMean", norm->axes) : nullptr;
-  if (!x) return decline("it does not end a LayerNormalization");
-  Exprs operands{accept(Types::narrow_floats, b.use(x)), scale_or_ones(b, *norm)};
+  const std::optional<Norm> norm = whole_pattern(root, as_layer_norm);
+  if (!norm) return decline("it does not end a LayerNormalization");
+  Exprs operands{accept(Types::narrow_floats, b.use(norm->x)), scale_or_ones(b, *norm)};
   if (norm->bias) operands.push_back(b.use(norm->bias));
   return b.op("LayerNormalization", operands, {{"axis", -std::ssize(norm->axes)}, {"epsilon", norm->epsilon}});
 }
 
 Outcome fuse_rms_norm(const Node& root, Builder& b) {
-  const std::optional<RootMeanSquare> norm = whole_pattern(root, as_scaled);
+  const std::optional<Norm> norm = whole_pattern(root, as_rms_norm);
   if (!norm) return decline("it does not end an RMSNormalization");
   return b.op("RMSNormalization", {accept(Types::narrow_floats, b.use(norm->x)), scale_or_ones(b, *norm)},
               {{"axis", -std::ssize(norm->axes)}, {"epsilon", norm->epsilon}});

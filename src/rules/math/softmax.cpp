@@ -1,10 +1,10 @@
 #include <algorithm>
 
 #include "graph/op_traits.hpp"
+#include "patterns/matching.hpp"
 #include "rules/math/axes.hpp"
 #include "rules/math/common.hpp"
 #include "rules/math/families.hpp"
-#include "rules/math/matching.hpp"
 
 namespace onnxfit::math {
 namespace {

@@ -113,20 +113,22 @@ TEST(Builtin, HailoTakesFiveDimensionsOnlyInKnownPatterns) {
 TEST(Builtin, OtherVendors) {
   EXPECT_EQ(verdict_on(Target::load("webnn"), resize("linear", "align_corners", "twice")).cause,
             Verdict::Cause::differs);
-  expect_claims(
-      {{"webnn", resize("nearest", "asymmetric", "twice"), true},
-       {"webnn", resize("nearest", "align_corners", "twice"), false},
-       {"tensorrt", on_image("y = MaxPool<kernel_shape = [2, 2], dilations = [2, 2]>(x)"), false},
-       {"tensorrt", on_image("y = Relu(x)"), true, 24},
-       {"tensorrt@10.1", on_image("y = Relu(x)"), false, 24},
-       {"tidl", on_image("y = Conv<strides = [2, 1]>(x, W)"), false},
-       {"tidl", on_image("y = Erf(x)"), false},
-       {"tidl", on_image("a = Div(x, six)  y = Erf(a)  b = Add(y, one)  c = Mul(x, b)  d = Mul(c, half)"), true},
-       {"qnn-htp", quantized_conv("uint8", 0), true},
-       {"qnn-htp", on_image("y = ConvTranspose<dilations = [2, 2]>(x, W)"), false},
-       {"rknn-rk3588", on_image("y = ConvTranspose<strides = [3, 3]>(x, W)"), false},
-       {"hailo8", resize("nearest", "asymmetric", "twice"), true},
-       {"hailo8", "(float[1,64,84] x) => (y) <int64[4] s = {1, 4, 16, 84}> { y = Reshape(x, s) }", false}});
+  expect_claims({{"webnn", resize("nearest", "asymmetric", "twice"), true},
+                 {"webnn", resize("nearest", "align_corners", "twice"), false},
+                 {"tensorrt", on_image("y = MaxPool<kernel_shape = [2, 2], dilations = [2, 2]>(x)"), false},
+                 {"tensorrt", on_image("y = Relu(x)"), true, 24},
+                 {"tensorrt@10.1", on_image("y = Relu(x)"), false, 24},
+                 {"tidl", on_image("y = Conv<strides = [2, 1]>(x, W)"), false},
+                 {"tidl", on_image("y = Erf(x)"), false},
+                 {"tidl",
+                  "(float[1,4,8,8] x) => (d) <float root = {1.4142135}, float one = {1}, float half = {0.5}> {"
+                  "a = Div(x, root)  y = Erf(a)  b = Add(y, one)  c = Mul(x, b)  d = Mul(c, half) }",
+                  true},
+                 {"qnn-htp", quantized_conv("uint8", 0), true},
+                 {"qnn-htp", on_image("y = ConvTranspose<dilations = [2, 2]>(x, W)"), false},
+                 {"rknn-rk3588", on_image("y = ConvTranspose<strides = [3, 3]>(x, W)"), false},
+                 {"hailo8", resize("nearest", "asymmetric", "twice"), true},
+                 {"hailo8", "(float[1,64,84] x) => (y) <int64[4] s = {1, 4, 16, 84}> { y = Reshape(x, s) }", false}});
 }
 
 TEST(Builtin, CoreMlByRelease) {

@@ -1,4 +1,4 @@
-#include "rules/math/matching.hpp"
+#include "patterns/matching.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -27,24 +27,35 @@ std::optional<Affine> step_back(const Value& value) {
   return Affine{base, node->op == "Mul" ? *number : 1 / *number, 0};
 }
 
-Affine trace(Value* value, const Value* goal, bool through_shifts) {
+const Node* producer_of(const Value* value, std::string_view op) { return value ? value->produced_by(op) : nullptr; }
+
+}  // namespace
+
+bool is_close(double a, double b, double tolerance) {
+  return std::abs(a - b) <= tolerance * std::max(std::abs(a), std::abs(b));
+}
+
+Affine affine_of(Value* value, const Value* goal) {
   Affine affine{value};
   for (int steps = 0; affine.base && affine.base != goal && steps < most_steps; ++steps) {
     const std::optional<Affine> step = step_back(*affine.base);
-    if (!step || (step->shift != 0 && !through_shifts)) break;
+    if (!step) break;
     affine = {step->base, affine.scale * step->scale, affine.shift + (affine.scale * step->shift)};
   }
   return affine;
 }
 
-const Node* producer_of(const Value* value, std::string_view op) { return value ? value->produced_by(op) : nullptr; }
+std::vector<Affine> multiples_of(Value* value) {
+  std::vector<Affine> multiples = {{value}};
+  for (int steps = 0; value && steps < most_steps; ++steps) {
+    const std::optional<Affine> step = step_back(*multiples.back().base);
+    if (!step || step->shift != 0) break;
+    multiples.push_back({step->base, multiples.back().scale * step->scale});
+  }
+  return multiples;
+}
 
-}  // namespace
-
-bool is_close(double a, double b) { return std::abs(a - b) <= 4e-7 * std::max(std::abs(a), std::abs(b)); }
-
-Affine affine_of(Value* value, const Value* goal) { return trace(value, goal, true); }
-Affine multiple_of(Value* value) { return trace(value, nullptr, false); }
+Affine multiple_of(Value* value) { return multiples_of(value).back(); }
 
 std::optional<Affine> affine_in(Value* value, Value* other) {
   if (!value || !other) return std::nullopt;

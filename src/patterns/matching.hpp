@@ -10,8 +10,10 @@
 // Recognises formulas however an exporter ordered their factors and terms. Null matches nothing.
 namespace onnxfit::math {
 
-/// Equal to float32's precision, with room for constants that were typed with seven digits.
-bool is_close(double a, double b);
+/// float32's precision, with room for constants that were typed with seven digits.
+inline constexpr double float_tolerance = 4e-7;
+
+bool is_close(double a, double b, double tolerance = float_tolerance);
 
 /// scale * base + shift.
 struct Affine {
@@ -28,6 +30,8 @@ struct Affine {
 Affine affine_of(Value* value, const Value* goal = nullptr);
 /// The same through scaling only.
 Affine multiple_of(Value* value);
+/// Each step on the way there, from the value itself on.
+std::vector<Affine> multiples_of(Value* value);
 /// `value` as an affine function of `other`, if both are affine in something.
 std::optional<Affine> affine_in(Value* value, Value* other);
 
