@@ -144,6 +144,11 @@ Coverage coverage_as_is(const Model& lifted, int file_opset, const Target& targe
 }
 
 Coverage coverage_after(const Fitting& fitting, const Target& target) {
+  if (!fitting.fits && fitting.partition.device_stage_count() == 0) {
+    Coverage coverage = count_work(fitting.model, [](const Node&) { return false; });
+    coverage.fit = Coverage::Fit::no;
+    return coverage;
+  }
   if (!fitting.fits) {
     Coverage coverage = judged_coverage(fitting.model, target, fitting.device_opset);
     coverage.fit = Coverage::Fit::no;

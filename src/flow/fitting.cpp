@@ -12,6 +12,7 @@
 #include "graph/schema.hpp"
 #include "opsets/lower.hpp"
 #include "partition/edges.hpp"
+#include "partition/payoff.hpp"
 #include "rewrite/legalizer.hpp"
 #include "rules/rules.hpp"
 #include "runtime/isolated_session.hpp"
@@ -85,7 +86,7 @@ void add_notes(Fitting& fitting, const Strings& notes) {
 /// Work that ends on the host anyway keeps its original form, which is faster there.
 void keep_host_work(Fitting& fitting, const Target& target, Legalizer& legalizer, const PartitionOptions& options) {
   const Partition forecast =
-      partition(fitting.model, target, [&](const Node& node) { return legalizer.can_fit(node); }, options);
+      worthwhile_partition(fitting.model, target, [&](const Node& node) { return legalizer.can_fit(node); }, options);
   for (const Place place : {Place::host, Place::device}) {
     for (const Stage& stage : forecast.stages) {
       for (Node* node : stage.place == place ? stage.nodes : std::vector<Node*>()) node->on_host = place == Place::host;
@@ -199,7 +200,7 @@ Fitting fit_to_target(const Model& lifted, const Target& target, const FittingOp
     return !node.on_host && target.judge_with_bodies(node, fitting.device_opset).legal();
   };
   options.partition.tail_is_marked = true;
-  fitting.partition = partition(fitting.model, target, runs_on_device, options.partition);
+  fitting.partition = worthwhile_partition(fitting.model, target, runs_on_device, options.partition);
   if (!backend.convert) settle_edges(fitting, target);
   add_notes(fitting, fitting.partition.notes);
   const bool host_takes_obstacles = target.host_fallback() && !backend.convert;

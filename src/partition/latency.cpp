@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "graph/op_traits.hpp"
+#include "partition/units.hpp"
 #include "shapes/work.hpp"
 #include "target/profile.hpp"
 
@@ -26,8 +27,7 @@ double seconds_for(const Stage& stage, const Costs& costs) {
   double bytes = 0;
   for (const Value* input : stage.inputs) bytes += byte_estimate(*input);
   for (const Value* output : stage.outputs) bytes += byte_estimate(*output);
-  return costs.seconds_per_stage + (bytes / costs.transfer_bytes_per_second) +
-         (work_of(stage.nodes) / costs.device_multiply_adds_per_second);
+  return device_seconds(costs, work_of(stage.nodes), bytes);
 }
 
 std::string duration_text(double milliseconds) {

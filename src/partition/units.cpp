@@ -19,22 +19,6 @@ constexpr int64_t sealed_price = int64_t{1} << 39U;
 /// Dynamic sizes count as this, so that a feature map of unknown size outweighs a pooled one.
 constexpr double typical_size = 32;
 
-int64_t typical_bytes(const Value& value) {
-  double bytes = std::max(bit_width(value.dtype()), 8) / 8.0;
-  for (const Dim& dim : *value.type.shape) {
-    double size = 0;
-    if (dim.is_static()) {
-      size = static_cast<double>(dim.value());
-    } else {
-      for (const Dim::Term& term : dim.terms()) {
-        size += static_cast<double>(term.coefficient) * std::pow(typical_size, term.symbols.size());
-      }
-    }
-    bytes = std::min(bytes * std::max(size, 1.0), static_cast<double>(largest_size));
-  }
-  return static_cast<int64_t>(bytes);
-}
-
 class UnitMaker {
  public:
   UnitMaker(const NodeTable& table, std::vector<bool> runnable, const PartitionRules& rules)
@@ -162,7 +146,7 @@ class UnitMaker {
     if (link.penalised) {
       link.price = link.sealed ? sealed_price : unknown_rank_price;
     } else {
-      link.price = typical_bytes(value);
+      link.price = static_cast<int64_t>(std::min(typical_bytes(value), static_cast<double>(largest_size)));
     }
     return graph_.links.emplace_back(std::move(link));
   }
@@ -177,6 +161,29 @@ class UnitMaker {
 };
 
 }  // namespace
+
+double typical_elements(const Value& value) {
+  double elements = 1;
+  for (const Dim& dim : value.type.shape.value_or(Shape())) {
+    double size = 0;
+    if (dim.is_static()) {
+      size = static_cast<double>(dim.value());
+    } else {
+      for (const Dim::Term& term : dim.terms()) {
+        size += static_cast<double>(term.coefficient) * std::pow(typical_size, term.symbols.size());
+      }
+    }
+    elements = std::min(elements * std::max(size, 1.0), static_cast<double>(largest_size));
+  }
+  return elements;
+}
+
+double typical_bytes(const Value& value) { return typical_elements(value) * std::max(bit_width(value.dtype()), 8) / 8; }
+
+double device_seconds(const Costs& costs, double work, double bytes) {
+  return costs.seconds_per_stage + (bytes / costs.transfer_bytes_per_second) +
+         (work / costs.device_multiply_adds_per_second);
+}
 
 bool is_typed_tensor(const Type& type) { return type.opaque.empty() && type.dtype != DType::undefined; }
 

@@ -44,6 +44,13 @@ struct UnitGraph {
 
 UnitGraph make_units(const NodeTable& table, std::vector<bool> runnable, const PartitionRules& rules);
 
+/// Each dynamic size counts as 32.
+double typical_elements(const Value& value);
+double typical_bytes(const Value& value);
+
+/// What one device stage takes, with its launch and the bytes that cross.
+double device_seconds(const Costs& costs, double work, double bytes);
+
 /// Whether a file can declare it as an input or an output, and the pipeline can carry it.
 bool is_typed_tensor(const Type& type);
 
