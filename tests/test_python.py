@@ -116,7 +116,7 @@ def test_a_difference_is_false_and_an_unproven_result_warns():
     assert not onnxfit.verify(make_model(STEPS), make_model(STEPS.replace("Neg", "Abs")))
     custom = make_model("(float[2] x) => (float[2] y) { a = Abs(x)  y = vendor.Magic(a) }", domains={"vendor": 1})
     with pytest.warns(onnxfit.NotVerifiedWarning):
-        assert not onnxfit.fit(custom, deny="Abs").verification
+        assert not onnxfit.fit(custom).verification
 
 
 def test_arrays_need_not_be_contiguous_or_native(pipeline):
