@@ -4,6 +4,7 @@ As a program, it tries the models that it is given: python tests/mutants.py MODE
 """
 
 import argparse
+import itertools
 import shutil
 import subprocess
 import sys
@@ -104,7 +105,7 @@ def try_mutants(original, flags, feeds, count, folder):
     subprocess.run([ONNXFIT, "fit", original, *flags, "--no-verify", "-q", "-o", folder / "fitted"], check=True)
     whole = folder / "fitted" / read_plan(folder / "fitted")["model"]
     expected = [run_ort(whole, feed) for feed in feeds]
-    pins = [word for flag, value in zip(flags, flags[1:], strict=False) if flag == "--value" for word in (flag, value)]
+    pins = [word for flag, value in itertools.pairwise(flags) if flag == "--value" for word in (flag, value)]
     tally, missed = Counter(), []
     for seed in range(count):
         model = onnx.load(whole)

@@ -13,11 +13,12 @@ MODELS = {
         y = com.microsoft.Attention<num_heads = 2>(x, W, Bias, lengths) }""",
     "MultiHeadAttention": """(float[2,5,8] x, int32[2] lengths) => (float[2,5,8] y) {
         y = com.microsoft.MultiHeadAttention<num_heads = 2>(x, x, x, "", lengths) }""",
-    "Attention with a summed mask": """(float[2,5,8] x, float[8,24] W, float[24] Bias, int64[2,5] mask) => (float[2,5,8] y)
-        <int64[1] one = {1}> { narrow = Cast<to = 6>(mask)  lengths = ReduceSum<keepdims = 0>(narrow, one)
+    "Attention with a summed mask": """(float[2,5,8] x, float[8,24] W, float[24] Bias, int64[2,5] mask)
+        => (float[2,5,8] y) <int64[1] one = {1}> {
+        narrow = Cast<to = 6>(mask)  lengths = ReduceSum<keepdims = 0>(narrow, one)
         y = com.microsoft.Attention<num_heads = 2>(x, W, Bias, lengths) }""",
-    "GroupQueryAttention with its lengths": """(float[1,3,32] q, float[1,3,16] k, float[1,1,1,16] past, int32[1] last, int32 total)
-        => (float[1,3,32] y, float[1,1,4,16] keys, float[1,1,4,16] values) {
+    "GroupQueryAttention with its lengths": """(float[1,3,32] q, float[1,3,16] k, float[1,1,1,16] past,
+        int32[1] last, int32 total) => (float[1,3,32] y, float[1,1,4,16] keys, float[1,1,4,16] values) {
         y, keys, values = com.microsoft.GroupQueryAttention<num_heads = 2, kv_num_heads = 1>(
             q, k, k, past, past, last, total) }""",
     # Most masks give a length that is shorter than the three new tokens.

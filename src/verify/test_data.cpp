@@ -12,6 +12,7 @@
 #include "graph/elements.hpp"
 #include "graph/op_traits.hpp"
 #include "graph/schema.hpp"
+#include "quant/input_datatype.hpp"
 #include "runtime/session.hpp"
 
 namespace onnxfit::verification {
@@ -242,6 +243,12 @@ Tensor mask(DType dtype, const Ints& dims, bool is_full, Random& random) {
 
 Tensor numbers(const Value& input, const Ints& dims, const Demands& demands, const Draw& draw, Random& random) {
   const DType dtype = input.dtype();
+  if (const std::optional<InputDatatype> type = input_datatype(input)) {
+    const double low = std::max(type->range.low, lowest_value(dtype));
+    const double high = std::min(type->range.high, highest_value(dtype));
+    return filled(dtype, dims,
+                  [&] { return type->is_bipolar() ? (2 * random.between(0, 1)) - 1 : random.between(low, high); });
+  }
   if (is_float(dtype) && !demands.index_bound && !demands.count_bound) {
     // A single divisor is a speed or a temperature, and a small one may ask for vast tensors.
     const bool is_rate = demands.divides && element_count(dims) == 1 && !is_extreme(draw.distribution);

@@ -7,8 +7,8 @@
 
 #include "backends/finn/staircase.hpp"
 #include "backends/finn/thresholds.hpp"
-#include "backends/finn/typed_inputs.hpp"
 #include "graph/op_traits.hpp"
+#include "quant/input_datatype.hpp"
 #include "shapes/qonnx.hpp"
 
 namespace onnxfit::finn {
@@ -128,7 +128,7 @@ std::optional<Signal> enter_quantized(Circuit& circuit, const Node& node, const 
 
 std::optional<Signal> enter_integers(Circuit& circuit, const Value& input) {
   const std::optional<InputDatatype> type = input_datatype(input);
-  const std::optional<Interval> range = type                             ? type->range
+  const std::optional<Interval> range = type                             ? Interval{type->range.low, type->range.high}
                                         : bit_width(input.dtype()) <= 16 ? range_of_type(input.dtype())
                                                                          : std::nullopt;
   if (!range) return std::nullopt;

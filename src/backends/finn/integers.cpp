@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <limits>
 
@@ -46,19 +45,6 @@ Interval datatype_range(Interval range) {
 std::string datatype_name(Interval range) {
   const int bits = datatype_bits(range);
   return bits == 1 ? "BINARY" : fmt::format("{}INT{}", range.low >= 0 ? "U" : "", bits);
-}
-
-std::optional<Interval> parse_datatype(std::string_view name) {
-  if (name == "BINARY") return Interval{0, 1};
-  if (name == "BIPOLAR" || name == "TERNARY") return Interval{-1, 1};
-  const bool is_signed = name.starts_with("INT");
-  if (!is_signed && !name.starts_with("UINT")) return std::nullopt;
-  const std::string digits(name.substr(is_signed ? 3 : 4));
-  int bits = 0;
-  std::from_chars(digits.data(), digits.data() + digits.size(), bits);
-  if (bits < 1 || bits > 32) return std::nullopt;
-  const double count = std::exp2(bits);
-  return is_signed ? Interval{-count / 2, (count / 2) - 1} : Interval{0, count - 1};
 }
 
 std::optional<double> common_unit(std::span<const double> values, double most, double tolerance) {

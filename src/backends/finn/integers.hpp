@@ -32,8 +32,6 @@ Interval hull(std::span<const float> values);
 std::string datatype_name(Interval range);
 int datatype_bits(Interval range);
 Interval datatype_range(Interval range);
-/// What a FINN datatype holds, if it is an integer type of at most 32 bits.
-std::optional<Interval> parse_datatype(std::string_view name);
 
 /// The largest step of which all values are whole multiples, none above `most`, within a relative
 /// `tolerance`. It is 1 if all are zero.

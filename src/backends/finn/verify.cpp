@@ -12,12 +12,12 @@
 
 #include "backends/finn/hint.hpp"
 #include "backends/finn/quantizer.hpp"
-#include "backends/finn/typed_inputs.hpp"
 #include "backends/finn/view.hpp"
 #include "base/fail.hpp"
 #include "base/progress.hpp"
 #include "base/text.hpp"
 #include "opsets/lift.hpp"
+#include "quant/input_datatype.hpp"
 #include "rewrite/expressions.hpp"
 #include "rules/qonnx.hpp"
 #include "shapes/qonnx.hpp"
@@ -260,7 +260,6 @@ Verification verify_streamlined(const Model& original, const Models& stages, con
     for (size_t index = 0; index < given.size() + seeded; ++index) {
       NamedTensors feeds = index < given.size() ? given[index] : NamedTensors();
       if (index < given.size()) feeds.insert(pair.defaults.begin(), pair.defaults.end());
-      seed_typed_inputs(graph, index, feeds);
       feeds = make_sample(graph, *reference, shapes, std::move(feeds), {programme[index % programme.size()], index});
       feeds.insert(pair.pinned_values.begin(), pair.pinned_values.end());
       if (!comparer.compare_on(std::move(feeds))) break;
