@@ -87,6 +87,14 @@ def test_a_sample_on_which_the_originals_result_is_arbitrary_does_not_count(onnx
     assert "Verified" in onnxfit("fit", path, "--deny", "ReduceLogSumExp", "-o", "out").stdout
 
 
+def test_tiny_probabilities_pass_until_an_output_scales_their_error_up(onnxfit, tmp_path):
+    text = "(float[1,8] x) => (float[1,8] y) <float k = {14}> { a = Sub(x, k)  s = Sigmoid(a)  %s }"
+    quiet = save_model(tmp_path / "quiet.onnx", text % "y = Identity(s)")
+    assert "Verified" in onnxfit("fit", quiet, "--deny", "Sigmoid", "-o", "out").stdout
+    scaled = save_model(tmp_path / "scaled.onnx", text % "n = ReduceSum(s)  y = Div(s, n)")
+    assert "Results differ" in onnxfit("fit", scaled, "--deny", "Sigmoid", "-o", "out", status=1).stderr
+
+
 def test_rewrites_around_a_custom_operator_are_verified_alone(onnxfit, tmp_path):
     text = """(float[n,2] x) => (float[n,2] y) <float[n,2] m> {
         a = Abs(x)  same = Identity(a)  m = vendor.Magic(same)  y = Softsign(m) }"""

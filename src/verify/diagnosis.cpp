@@ -86,7 +86,16 @@ class Diagnoser {
     // are held to the original's side, must match too.
     Strings jumps = shared_;
     std::erase_if(jumps, [&](const std::string& name) { return !is_discontinuous(*reference_.find(name)); });
-    if (const Mismatches overall = wrong_stretches(jumps); !overall.empty()) blame(overall.front(), jumps);
+    std::optional<NamedTensors> held = run_fitted(jumps);
+    const auto is_far_off = [&](const std::string& name) {
+      return difference(name, held ? *held : free_).error > gross_error;
+    };
+    // A step may be off by an absolute error only as long as no output shows it.
+    if (coarse_step_ && sample_.kind != Sample::Kind::extreme && std::ranges::any_of(outputs_, is_far_off)) {
+      return blame(*coarse_step_, shared_);
+    }
+    const Mismatches overall = unexplained(jumps, std::move(held), Scope::stretches);
+    if (!overall.empty()) blame(overall.front(), jumps);
   }
 
   /// An equal name is no proof of an equal meaning, so one step that is off must be the only one.
@@ -176,6 +185,16 @@ class Diagnoser {
     return own.dtype() != theirs.dtype() || own.rank() != theirs.rank() || (fixed_size && own.dims() != theirs.dims());
   }
 
+  /// One that matches only in absolute terms.
+  [[nodiscard]] std::optional<Mismatch> first_coarse_step(const NamedTensors& actual) const {
+    for (const std::string& name : shared_) {
+      if (tolerance(name).absolute == 0 || !difference(name, actual).matches) continue;
+      Difference strict = compare(expected_.at(name), actual.at(name), {.relative = gross_error});
+      if (!strict.matches) return Mismatch{name, std::move(strict)};
+    }
+    return std::nullopt;
+  }
+
   /// Also drops from `shared_` what cannot be forced.
   Mismatches wrong_steps() {
     std::optional<NamedTensors> actual = run_fitted(shared_);
@@ -188,6 +207,7 @@ class Diagnoser {
       actual = run_fitted(shared_);
       if (!actual) shared_.clear();
     }
+    if (actual) coarse_step_ = first_coarse_step(*actual);
     return unexplained(shared_, std::move(actual), shared_.empty() ? Scope::stretches : Scope::steps);
   }
 
@@ -285,6 +305,7 @@ class Diagnoser {
   /// The fitted model's results when nothing is forced.
   const NamedTensors& free_;
   Strings shared_;
+  std::optional<Mismatch> coarse_step_;
   NamedTensors expected_;
   Diagnosis result_;
 };
