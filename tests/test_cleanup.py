@@ -160,6 +160,18 @@ def test_a_pattern_that_the_compiler_gets_wrong_is_reported_and_never_written(fi
     onnxfit("check", fitted, "--target", target)
 
 
+def test_a_miscomputed_pair_becomes_the_targets_own_operator(fit):
+    text = graph("h = HardSigmoid<alpha = 0.16666667>(x)  y = Mul(x, h)")
+    assert op_types(fit(text, "--target", "qnn-htp")[1]) == ["HardSwish"]
+
+
+def test_a_pattern_is_recognised_with_float16_constants(onnxfit, tmp_path):
+    # The bits of sqrt 2, 1 and 1/2.
+    text = f"""(float16[3,4] x) => (float16[3,4] y) <float16 root = {{15784}}, float16 one = {{15360}},
+        float16 half = {{14336}}> {{ {ERF}  m = Mul(x, p)  y = Mul(m, half) }}"""
+    onnxfit("check", save_model(tmp_path / "source.onnx", text), "--target", "qnn-htp")
+
+
 FUSED_ONLY = ("--allow", "Add,Div,Gelu,MatMul,Mul,Tanh")
 
 

@@ -109,8 +109,9 @@ void Legalizer::prepare(Graph& graph, bool has_host) {
   bool any_illegal = false;
   for (Node* node : graph.all_nodes()) {
     checkpoint();
-    if (node->is_erased() || planner_.judge(*node).legal()) continue;
+    if (node->is_erased() || is_legal_as_written(*node)) continue;
     any_illegal = true;
+    if (planner_.judge(*node).legal()) continue;
     if (const std::optional<std::vector<Tensor>> outputs = constant_outputs(*node, evaluator_)) {
       if (node->op == "DequantizeLinear") dequantized_.push_back(node->output()->name);
       replace_with_constants(*node, *outputs);
@@ -165,6 +166,22 @@ double Legalizer::fitted_cost(const std::vector<Node*>& nodes, double tolerance_
   return total;
 }
 
+bool Legalizer::is_legal_as_written(const Node& node) const {
+  return planner_.target().judge(node, planner_.opset()).legal();
+}
+
+bool Legalizer::is_worth_fusing(const std::vector<Node*>& parts, const std::vector<Node*>& fused, double tolerance) {
+  const Node& root = *parts.front();
+  if (std::ranges::all_of(parts, [&](const Node* part) { return planner_.judge(*part).legal(); })) {
+    // The target's own operator is better than a Reshape that keeps the parts apart.
+    return !is_legal_as_written(root) &&
+           std::ranges::all_of(fused, [&](const Node* node) { return is_legal_as_written(*node); });
+  }
+  // A plan sees no neighbours, so it cannot be counted on where they are the fault.
+  const bool is_fault_of_pattern = !planner_.judge(root).legal() && planner_.judge(*detach(root)).legal();
+  return fitted_cost(fused, tolerance) < (is_fault_of_pattern ? RewritePlan::impossible : fitted_cost(parts, 0));
+}
+
 bool Legalizer::fuse(Graph& graph) {
   bool changed = false;
   for (Node* node : graph.all_nodes()) {
@@ -175,13 +192,9 @@ bool Legalizer::fuse(Graph& graph) {
       if (!result.patch) continue;
       const std::vector<Node*> parts = replaced_nodes(*result.patch, *node);
       if (std::ranges::any_of(parts, &Node::on_host)) continue;
-      if (std::ranges::all_of(parts, [&](const Node* part) { return planner_.judge(*part).legal(); })) continue;
       const double tolerance = absolute_tolerance(*node);
-      if (!rules_->allows(*rule, tolerance)) continue;
-      // A plan sees no neighbours, so it cannot be counted on where they are the fault.
-      const bool is_fault_of_pattern = !planner_.judge(*node).legal() && planner_.judge(*detach(*node)).legal();
-      const double unfused = is_fault_of_pattern ? RewritePlan::impossible : fitted_cost(parts, 0);
-      if (fitted_cost(result.patch->graph.nodes(), tolerance) >= unfused) continue;
+      if (!rules_->allows(*rule, tolerance) || !is_worth_fusing(parts, result.patch->graph.nodes(), tolerance))
+        continue;
       approximated_ |= approximates(*rule, tolerance);
       commit(*result.patch, *node, rule->name);
       ++applied_[std::string(rule->name)];

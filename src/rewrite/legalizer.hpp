@@ -52,6 +52,9 @@ class Legalizer {
   Planner::PlanPtr plan_for(const Node& node, const Verdict& verdict, LegalizeMode mode);
   bool has_plan(const Node& node);
   void fold_operands(Node& node);
+  /// Without separating it from its neighbours.
+  [[nodiscard]] bool is_legal_as_written(const Node& node) const;
+  bool is_worth_fusing(const std::vector<Node*>& parts, const std::vector<Node*>& fused, double tolerance);
   bool fuse(Graph& graph);
   double fitted_cost(const std::vector<Node*>& nodes, double tolerance_at_outputs);
   bool lower_all(Graph& graph, LegalizeMode mode, bool& passed_over);
