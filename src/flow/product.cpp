@@ -50,6 +50,7 @@ Product lower_stages(const Fitting& fitting, const NamedTensors& defaults, const
   const Backend backend = backend_for(target);
   Product product{.plan = plan_for(fitting.model, partition, target.name(), request)};
   product.plan.approximate = fitting.approximate;
+  product.plan.runtime = target.profile().runtime;
   if (!is_lone(product.plan)) product.whole = lower(fitting.model);
 
   for (size_t i = 0; i < partition.stages.size(); ++i) {

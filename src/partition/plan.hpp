@@ -8,6 +8,7 @@
 
 #include "partition/partition.hpp"
 #include "shapes/pins.hpp"
+#include "target/device_runtime.hpp"
 
 // plan.json: see docs/plan.md.
 namespace onnxfit {
@@ -75,6 +76,8 @@ struct Plan {
   /// Inputs of the original whose default value became a constant, because the target needs one.
   Strings pinned_defaults;
   Verification verification;
+  /// The profile's, without its runner.
+  DeviceRuntime runtime;
 };
 
 /// Names the stages "0-device.onnx" and so on; a lone stage is the whole model's file.

@@ -146,6 +146,32 @@ PinnedNumber read_number(const Field& field) {
   return std::stod(field.text());
 }
 
+Json to_json(const DeviceRuntime& runtime) {
+  return {{"provider", runtime.provider},
+          {"options", runtime.options},
+          {"emulator_options", runtime.emulator_options},
+          {"tolerance", runtime.tolerance},
+          {"quantized_tolerance", runtime.quantized_tolerance}};
+}
+
+DeviceRuntime read_runtime(const Field& field) {
+  const auto options = [](const Field& table) {
+    table.expect(table.json().is_object(), "an object");
+    ProviderOptions all;
+    for (const auto& entry : table.json().items()) all[plain_word(entry.key())] = plain_word(table[entry.key()].text());
+    return all;
+  };
+  const auto tolerance = [](const Field& number) {
+    number.expect(number.json().is_number() && number.json() >= 0, "a number, 0 or more");
+    return number.json().get<double>();
+  };
+  return {.provider = plain_word(field["provider"].text()),
+          .options = options(field["options"]),
+          .emulator_options = options(field["emulator_options"]),
+          .tolerance = tolerance(field["tolerance"]),
+          .quantized_tolerance = tolerance(field["quantized_tolerance"])};
+}
+
 /// Everything that a stage or the caller takes has been given before, with the same type.
 void check_wiring(const Plan& plan) {
   std::unordered_map<std::string_view, const Port*> given;
@@ -213,6 +239,7 @@ std::string plan_json(const Plan& plan) {
   json["pinned_defaults"] = plan.pinned_defaults;
   json["approximate"] = plan.approximate;
   json["verification"] = {{"status", plan.verification.status}, {"summary", plan.verification.summary}};
+  if (!plan.runtime.provider.empty()) json["runtime"] = to_json(plan.runtime);
   json["files"] = plan.files;
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
 }
@@ -247,6 +274,7 @@ Plan parse_plan(std::string_view text) {
     root["approximate"].expect(json["approximate"].is_boolean(), "true or false");
     plan.approximate = json["approximate"].get<bool>();
   }
+  if (root.has("runtime")) plan.runtime = read_runtime(root["runtime"]);
   check_wiring(plan);
   return plan;
 }

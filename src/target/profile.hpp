@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "graph/attribute.hpp"
+#include "target/device_runtime.hpp"
 
 namespace onnxfit {
 
@@ -94,6 +95,7 @@ struct Profile {
   PartitionRules partition;
   std::optional<Costs> costs;
   std::optional<CompileCommand> compile_command;
+  DeviceRuntime runtime;
 
   /// What `Target::judge` evaluates.
   std::shared_ptr<const NodeRules> rules;

@@ -24,7 +24,7 @@ constexpr std::string_view rule_keys =
 constexpr std::string_view layer_keys =
     "standing sources caveats backend host_fallback folds_constants quantizes unlisted allow deny parameters limits "
     "ops fusions patterns "
-    "partition costs compile_command";
+    "partition costs compile_command runtime";
 
 void read_limits(const Field& table, Limits& into) {
   if (const auto field = table.find("min_opset")) into.min_opset = field->integer(1);
@@ -184,6 +184,25 @@ CompileCommand read_command(const Field& table) {
   return command;
 }
 
+void read_runtime(const Field& table, DeviceRuntime& into) {
+  table.allow_keys("provider options emulator_options runner tolerance quantized_tolerance");
+  const auto word = [](const Field& field, const std::string& text) {
+    return field.located([&] { return plain_word(text); });
+  };
+  const auto read_options = [&](std::string_view key, ProviderOptions& options) {
+    const auto found = table.find(key);
+    for (const Field& entry : found ? found->entries() : std::vector<Field>()) {
+      options[word(entry, std::string(entry.key()))] = word(entry, entry.raw_text());
+    }
+  };
+  if (const auto field = table.find("provider")) into.provider = word(*field, field->raw_text());
+  if (const auto field = table.find("runner")) into.runner = word(*field, field->raw_text());
+  read_options("options", into.options);
+  read_options("emulator_options", into.emulator_options);
+  if (const auto field = table.find("tolerance")) into.tolerance = field->positive();
+  if (const auto field = table.find("quantized_tolerance")) into.quantized_tolerance = field->positive();
+}
+
 void append(Strings& list, const Strings& more) { list.insert(list.end(), more.begin(), more.end()); }
 
 /// Lays a file, or one of its versions, over what has been read so far.
@@ -201,6 +220,7 @@ void read_layer(const Field& layer, ProfileDraft& draft) {
   if (const auto table = layer.find("partition")) read_partition(*table, profile.partition);
   if (const auto table = layer.find("costs")) profile.costs = read_costs(*table);
   if (const auto table = layer.find("compile_command")) profile.compile_command = read_command(*table);
+  if (const auto table = layer.find("runtime")) read_runtime(*table, profile.runtime);
   read_node_rules(layer, draft.rules);
 }
 
