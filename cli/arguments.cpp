@@ -100,11 +100,26 @@ void add_confirming(CLI::App& app, Arguments& a) {
   const char* group = "Confirming";
   app.add_option_function<std::string>(
          "--confirm", [&a](const std::string& line) { a.referee = line; },
-         "Your compiler, which must exit 0 for each device stage {}; what it refuses is fitted anew")
+         "Your compiler, which must exit 0 for each device stage {}, or the word `vendor` for the target's own "
+         "software; what it refuses is fitted anew")
       ->option_text("'COMMAND {}'")
       ->group(group);
+  app.add_option("--python", a.python, "The Python that has the vendor's package")->option_text("FILE")->group(group);
   add_timeout(app, a)->group(group);
   count(app, "--max-rounds", a.max_rounds, 1, "Give up after this many fits; default 50")->group(group);
+}
+
+void add_provider(CLI::App& app, Arguments& a) {
+  const char* group = "Provider";
+  app.add_option("--provider", a.provider, "ONNX Runtime's execution provider for device stages")
+      ->option_text("NAME")
+      ->group(group);
+  app.add_option("--provider-library", a.provider_library, "The plugin that holds it")
+      ->option_text("FILE")
+      ->group(group);
+  repeatable(app, "--provider-option", a.provider_options, "KEY=VALUE", "Laid over the target's own; KEY= removes one")
+      ->group(group);
+  app.add_option("--ort-library", a.ort_library, "Your own build of ONNX Runtime")->option_text("FILE")->group(group);
 }
 
 void declare_check(CLI::App& app, Arguments& a) {
@@ -135,6 +150,7 @@ void declare_cut(CLI::App& app, Arguments& a) {
 void declare_verify(CLI::App& app, Arguments& a) {
   add_operands(app, a, "FILES", "The original, then a model or a folder from `fit` or `cut`");
   add_tolerance(app, a);
+  add_provider(app, a);
   add_pins(app, a);
   add_samples(app, a, "Sample data, or data.npz; other inputs are seeded");
   add_printing(app, a);
@@ -145,8 +161,7 @@ void declare_run(CLI::App& app, Arguments& a) {
   app.add_option("-o,--output", a.output, "Save the outputs: .npz, or .npy for a lone output")->option_text("FILE");
   count(app, "--repeat", a.repeat, 1, "Run N times, and give each stage's mean time");
   count(app, "--threads", a.threads, 1, "Threads for each stage");
-  app.add_option("--provider", a.provider, "ONNX Runtime's execution provider for device stages")->option_text("NAME");
-  app.add_option("--ort-library", a.ort_library, "Your own build of ONNX Runtime")->option_text("FILE");
+  add_provider(app, a);
   add_samples(app, a, "An input's data, as .npy or .pb; or data.npz, a test_data_set");
   add_printing(app, a);
 }
@@ -194,6 +209,7 @@ constexpr Command commands[] = {
      "  onnxfit fit model.onnx --target nnapi --shape x=1,3,640,640 -o out\n"
      "  onnxfit fit model.onnx --deny ReduceLogSumExp --opset 11 -o out\n"
      "  onnxfit fit model.onnx --confirm 'my-compiler {}' -o out\n"
+     "  onnxfit fit model.onnx --target qnn-htp --confirm vendor -o out\n"
      "  onnxfit fit model.onnx -o out               without a target, only clean up",
      declare_fit},
     {"cut", "Cut a model at the nodes or tensors that you name", "MODEL -o DIR [OPTIONS]",
@@ -202,6 +218,7 @@ constexpr Command commands[] = {
      declare_cut},
     {"verify", "Compare a fitted model with its original", "ORIGINAL FITTED [OPTIONS]",
      "  onnxfit verify model.onnx out\n"
+     "  onnxfit verify model.onnx out --provider qnn\n"
      "  onnxfit verify model.onnx other.onnx --input x=photo.npy",
      declare_verify},
     {"run", "Run a folder's stages in order, and time them", "DIR --input x=x.npy [OPTIONS]",

@@ -44,6 +44,7 @@ struct Arguments {
   std::optional<std::string> referee;
   std::optional<double> timeout;
   std::optional<int> max_rounds;
+  std::string python;
   Words ops;
   int jobs = 0;
 
@@ -56,6 +57,8 @@ struct Arguments {
   int threads = 0;
   std::string provider;
   std::string ort_library;
+  std::string provider_library;
+  Words provider_options;
 };
 
 /// Absent once help or the version has been printed. Throws `Error` for bad usage.

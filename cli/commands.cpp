@@ -18,6 +18,17 @@ void expect_operands(const Arguments& arguments, size_t count, std::string_view 
   }
 }
 
+PipelineOptions pipeline_options(const Arguments& arguments) {
+  PipelineOptions options{arguments.provider, arguments.ort_library, arguments.threads, arguments.provider_library};
+  for (const std::string& word : arguments.provider_options) {
+    const size_t equals = word.find('=');
+    if (equals == 0 || equals == std::string::npos)
+      fail("--provider-option takes KEY=VALUE, but got {}", in_quotes(word));
+    options.provider_options[word.substr(0, equals)] = word.substr(equals + 1);
+  }
+  return options;
+}
+
 Request request_from(const Arguments& arguments) {
   return {.narrowing = {arguments.deny, arguments.allow, arguments.opset, arguments.max_rank, arguments.host_fallback},
           .pins = parse_pins(arguments.shapes, arguments.dims, arguments.values),
@@ -30,7 +41,9 @@ Request request_from(const Arguments& arguments) {
           .timeout = arguments.timeout,
           .max_rounds = arguments.max_rounds,
           .verify = !arguments.no_verify,
-          .tolerance = arguments.tolerance};
+          .tolerance = arguments.tolerance,
+          .python = arguments.python,
+          .runtime = pipeline_options(arguments)};
 }
 
 const std::string& output_folder(const Arguments& arguments) {

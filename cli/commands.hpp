@@ -26,6 +26,7 @@ Status rules_command(const Arguments& arguments, Terminal& terminal);
 void expect_operands(const Arguments& arguments, size_t count, std::string_view what);
 /// All but the target, of which `check` takes several.
 Request request_from(const Arguments& arguments);
+PipelineOptions pipeline_options(const Arguments& arguments);
 /// The folder that -o names. Throws `Error` without one.
 const std::string& output_folder(const Arguments& arguments);
 /// For `fit` and `cut`. A refusal is a diagnostic.

@@ -8,6 +8,7 @@
 #include "report/json.hpp"
 #include "report/text.hpp"
 #include "runtime/pipeline_arrays.hpp"
+#include "runtime/providers.hpp"
 
 namespace onnxfit::cli {
 namespace {
@@ -48,6 +49,7 @@ void check_output_file(const Arguments& arguments, const Pipeline& pipeline) {
 
 /// The first run loads the stages, so it counts only when it is the only one.
 RunReport timed_runs(Pipeline& pipeline, const Arrays& inputs, int repeat, Arrays& outputs) {
+  const DivertedOutput diverted;
   report_progress("loading the stages");
   outputs = pipeline.run(inputs);
   std::chrono::duration<double, std::milli> elapsed{};
@@ -77,7 +79,7 @@ RunReport timed_runs(Pipeline& pipeline, const Arrays& inputs, int repeat, Array
 
 Status run_command(const Arguments& arguments, Terminal& terminal) {
   expect_operands(arguments, 1, "one folder from fit or cut");
-  Pipeline pipeline(arguments.operands.front(), {arguments.provider, arguments.ort_library, arguments.threads});
+  Pipeline pipeline(arguments.operands.front(), pipeline_options(arguments));
   if (!arguments.output.empty()) check_output_file(arguments, pipeline);
   const RecordedVerification& verification = pipeline.verification();
   if (!verification.matches()) {
@@ -86,6 +88,12 @@ Status run_command(const Arguments& arguments, Terminal& terminal) {
 
   Arrays arrays;
   RunReport report = timed_runs(pipeline, load_inputs(arguments, pipeline, terminal), arguments.repeat, arrays);
+  for (size_t i = 0; i < pipeline.stages().size(); ++i) {
+    const Strings left = pipeline.cpu_nodes(i);
+    if (left.empty()) continue;
+    terminal.print_diagnostic(
+        fmt::format("Note: in {}, the provider {}\n", in_quotes(pipeline.stages()[i].file), left_to_cpu_text(left)));
+  }
   const NamedTensors outputs = to_tensors(arrays);
   for (const TensorInfo& output : pipeline.outputs()) {
     const Tensor& tensor = outputs.at(output.name);

@@ -106,6 +106,18 @@ void Terminal::clear_progress() {
   if (std::exchange(progress_on_screen_, false)) write_all(stderr, fmt::format("\r{:72}\r", ""));
 }
 
+DivertedOutput::DivertedOutput() : saved_(dup(STDOUT_FILENO)) {
+  std::fflush(stdout);
+  if (saved_ >= 0) dup2(STDERR_FILENO, STDOUT_FILENO);
+}
+
+DivertedOutput::~DivertedOutput() {
+  if (saved_ < 0) return;
+  std::fflush(stdout);
+  dup2(saved_, STDOUT_FILENO);
+  close(saved_);
+}
+
 std::string error_text(std::string_view message) {
   std::string text = "onnxfit: " + Style{takes_colour(STDERR_FILENO)}.bad("error:") + " ";
   for (size_t begin = 0; begin < message.size();) {

@@ -41,6 +41,18 @@ class Terminal {
   Watcher watcher_;
 };
 
+/// While it lives, what is printed to standard output goes to standard error. Vendors' libraries print as they work.
+class DivertedOutput {
+ public:
+  DivertedOutput();
+  ~DivertedOutput();
+  DivertedOutput(const DivertedOutput&) = delete;
+  DivertedOutput& operator=(const DivertedOutput&) = delete;
+
+ private:
+  int saved_;
+};
+
 /// "onnxfit: error: ...", with a newline.
 std::string error_text(std::string_view message);
 /// The signal that asked to stop, or 0.

@@ -22,7 +22,7 @@ std::span<const EmbeddedFile> embedded_files() { return files; }
 endif()
 
 file(GLOB embedded CONFIGURE_DEPENDS LIST_DIRECTORIES false RELATIVE ${PROJECT_SOURCE_DIR}
-  targets/*.toml src/*/assets/* src/*/*/assets/*)
+  python/onnxfit_runners.py targets/*.toml src/*/assets/* src/*/*/assets/*)
 set(generated generated/report/package/LICENSE generated/report/page.css generated/report/page.js)
 list(TRANSFORM generated PREPEND ${PROJECT_BINARY_DIR}/ OUTPUT_VARIABLE generated_paths)
 set(embedded_source ${PROJECT_BINARY_DIR}/generated/embedded.cpp)

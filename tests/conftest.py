@@ -3,7 +3,7 @@ import signal
 import subprocess
 
 import pytest
-from support import ONNXFIT
+from support import ONNXFIT, ROOT
 
 
 @pytest.fixture
@@ -28,6 +28,17 @@ def opencv_python():
         assert "ONNXFIT_OPENCV_PYTHON" not in os.environ, f"{python} cannot import OpenCV 4.6"
         pytest.skip("needs OpenCV 4.6: install Debian 12's python3-opencv, or set ONNXFIT_OPENCV_PYTHON")
     return python
+
+
+@pytest.fixture(scope="session")
+def qnn_python():
+    """The path of a Python with onnxruntime-qnn."""
+    python = os.environ.get("ONNXFIT_QNN_PYTHON", ROOT / ".env-qnn" / "bin" / "python")
+    command = [python, "-c", "import onnxruntime_qnn"]
+    if not os.path.exists(python) or subprocess.run(command, capture_output=True).returncode:
+        assert "ONNXFIT_QNN_PYTHON" not in os.environ, f"{python} cannot import onnxruntime_qnn"
+        pytest.skip("needs onnxruntime-qnn: .ci/run installs it, or set ONNXFIT_QNN_PYTHON")
+    return str(python)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -14,7 +14,7 @@
 // The commands, as functions. Models are paths. Bad input throws `Error`.
 namespace onnxfit {
 
-/// Each field is the command line's flag of the same name.
+/// Most fields are the command line's flag of the same name.
 struct Options {
   /// NAME, NAME@VERSION or a TOML file; empty for all of ONNX.
   std::string target;
@@ -39,6 +39,8 @@ struct Options {
 
   /// More `values`, as arrays of any number type: a double cannot hold every 64-bit integer.
   Arrays value_arrays;
+  /// For `verify`: the provider that runs the device stages.
+  PipelineOptions runtime;
 };
 
 struct [[nodiscard]] Result {

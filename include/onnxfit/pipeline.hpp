@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -50,6 +51,10 @@ struct PipelineOptions {
   std::string ort_library;
   /// For each stage; 0 leaves it to ONNX Runtime.
   int threads = 0;
+  /// The plugin that holds the provider, if ONNX Runtime does not. Without `provider`, it is that of the plan's target.
+  std::string provider_library;
+  /// Laid over those of the plan's target. An empty value removes one.
+  std::map<std::string, std::string> provider_options;
 };
 
 /// The time spent inside one stage, without loading it.
@@ -120,6 +125,9 @@ class Pipeline {
   /// Overlaps frames across stages. At most `queue_size` frames wait between two stages.
   /// The stream may outlive the pipeline.
   [[nodiscard]] Stream stream(FrameSource source, size_t queue_size = 2) const;
+
+  /// Loads a stage, and names the nodes that the provider leaves to the CPU. ONNX Runtime tells from 1.24 on.
+  [[nodiscard]] std::vector<std::string> cpu_nodes(size_t stage) const;
 
   /// From now on `executor` runs this stage. An empty one brings the stage's ONNX file back.
   void replace(size_t stage, Executor executor);

@@ -11,6 +11,7 @@
 #include <optional>
 
 #include "onnxfit/array.hpp"
+#include "onnxfit/pipeline.hpp"
 
 // onnxfit._core, which python/onnxfit wraps. Its types are in _core.pyi.
 namespace onnxfit::python {
@@ -30,6 +31,9 @@ auto released(Work work) {
   run_released([&] { result.emplace(work()); });
   return std::move(*result);
 }
+
+/// From `_options.Runtime`.
+PipelineOptions to_pipeline_options(nb::handle given);
 
 void bind_commands(nb::module_& module);
 void bind_pipeline(nb::module_& module);

@@ -46,6 +46,8 @@ Request to_request(nb::handle given) {
   read("maximal_cut", request.maximal_cut);
   read("max_device_stages", request.max_device_stages);
   read("confirm", request.confirm);
+  read("python", request.python);
+  request.runtime = to_pipeline_options(given.attr("runtime"));
   read("timeout", request.timeout);
   read("max_rounds", request.max_rounds);
   read("verify", request.verify);

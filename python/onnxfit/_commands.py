@@ -63,6 +63,7 @@ def fit(
 
     Without `output` the folder is temporary, and lasts as long as the result.
     `confirm` is your compiler, as a command line or a list of words, with "{}" for a device stage's file.
+    "vendor" stands for the target's own software, in this Python or in `python`.
     Raises `DoesNotFitError` or `MismatchError`, and then writes nothing.
     """
     request = make_request("fit", options, FitOptions, target)
@@ -86,7 +87,10 @@ def cut(
 
 
 def verify(original: Model, fitted: Model, **options: Unpack[VerifyOptions]) -> Verification:
-    """Compares a model with its original. `fitted` may also be a folder or a `Result`."""
+    """Compares a model with its original. `fitted` may also be a folder or a `Result`.
+
+    With `provider`, the device stages run there, and a node that it leaves to the CPU rules out a match.
+    """
     data, text = _core.verify(source(original), source(fitted), make_request("verify", options, VerifyOptions))
     return from_json(Verification, json.loads(data), text=text)
 

@@ -6,6 +6,7 @@ import numbers
 import operator
 import os
 import shlex
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, TypedDict
@@ -37,12 +38,19 @@ class PinOptions(TypedDict, total=False):
     values: Mapping[str, ArrayLike] | str | None
 
 
-class VerifyOptions(PinOptions, total=False):
+class SampleOptions(PinOptions, total=False):
     inputs: Mapping[str, ArrayLike | StrPath] | StrPath | None
     tolerance: float | None
 
 
-class CutOptions(VerifyOptions, total=False):
+class VerifyOptions(SampleOptions, total=False):
+    provider: str | None
+    provider_library: StrPath | None
+    provider_options: Mapping[str, object] | None
+    ort_library: StrPath | None
+
+
+class CutOptions(SampleOptions, total=False):
     verify: bool
     boundary_layout: Literal["nchw", "nhwc"]
 
@@ -63,8 +71,31 @@ class CheckOptions(ForecastOptions, total=False):
 
 class FitOptions(CheckOptions, CutOptions, total=False):
     confirm: str | Sequence[StrPath] | None
+    python: StrPath | None
     timeout: float | None
     max_rounds: int | None
+
+
+class Runtime:
+    """What runs the device stages, as the core reads it."""
+
+    def __init__(
+        self,
+        provider: str | None,
+        provider_library: StrPath | None,
+        provider_options: Mapping[str, object] | None,
+        ort_library: StrPath | None,
+        threads: int = 0,
+    ) -> None:
+        self.provider = "" if provider is None else str(provider)
+        self.provider_library = os.fspath(provider_library or "")
+        self.provider_options = {str(key): _option_text(value) for key, value in (provider_options or {}).items()}
+        self.ort_library = os.fspath(ort_library or "")
+        self.threads = _whole(threads, "threads", 2**31)
+
+
+def _option_text(value: object) -> str:
+    return "" if value is None else str(int(value) if isinstance(value, bool) else value)
 
 
 @dataclass
@@ -88,6 +119,8 @@ class Request:
     max_device_stages: int | None
     boundary_layout: str
     confirm: str | None
+    python: str
+    runtime: Runtime
     timeout: float | None
     max_rounds: int | None
     verify: bool
@@ -177,6 +210,9 @@ def make_request(function: str, options: Mapping[str, Any], known: Any, target: 
     values, values_text = _values(options.get("values"))
     input_files, input_arrays = _samples(options.get("inputs"))
     confirm = options.get("confirm")
+    python = options.get("python") or (
+        os.environ.get("ONNXFIT_PYTHON") or sys.executable if confirm == "vendor" else ""
+    )
     return Request(
         target=os.fspath(target or ""),
         deny=words(options.get("deny")),
@@ -195,6 +231,13 @@ def make_request(function: str, options: Mapping[str, Any], known: Any, target: 
         max_device_stages=count("max_device_stages"),
         boundary_layout=str(options.get("boundary_layout", "nchw")),
         confirm=confirm if confirm is None or isinstance(confirm, str) else shlex.join(words(confirm)),
+        python=os.fspath(python),
+        runtime=Runtime(
+            options.get("provider"),
+            options.get("provider_library"),
+            options.get("provider_options"),
+            options.get("ort_library"),
+        ),
         timeout=None if options.get("timeout") is None else float(options["timeout"]),
         max_rounds=count("max_rounds"),
         verify=bool(options.get("verify", True)),

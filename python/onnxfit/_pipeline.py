@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from . import _core
 from ._arrays import Arrays, Packed, pack, unpack
 from ._errors import Error, NotVerifiedWarning
-from ._options import StrPath
+from ._options import Runtime, StrPath
 from ._results import OutputComparison
 
 Executor = Callable[[Arrays], Mapping[str, ArrayLike]]
@@ -72,11 +72,19 @@ class Pipeline:
     """Runs the stages of a folder that `fit` or `cut` wrote, on ONNX Runtime or on your own functions."""
 
     def __init__(
-        self, folder: StrPath, *, provider: str | None = None, ort_library: StrPath | None = None, threads: int = 0
+        self,
+        folder: StrPath,
+        *,
+        provider: str | None = None,
+        provider_library: StrPath | None = None,
+        provider_options: Mapping[str, object] | None = None,
+        ort_library: StrPath | None = None,
+        threads: int = 0,
     ) -> None:
         # A temporary folder lasts as long as its `Result`.
         self._folder = folder
-        self._core = _core.Pipeline(os.fspath(folder), provider or "", os.fspath(ort_library or ""), threads)
+        runtime = Runtime(provider, provider_library, provider_options, ort_library, threads)
+        self._core = _core.Pipeline(os.fspath(folder), runtime)
         self.inputs = _tensors(self._core.inputs())
         self.optional_inputs = _tensors(self._core.optional_inputs())
         self.outputs = _tensors(self._core.outputs())
@@ -88,6 +96,10 @@ class Pipeline:
     def run(self, inputs: Mapping[str, ArrayLike]) -> Arrays:
         """Takes the model's inputs by name, and gives its outputs."""
         return self._in_order(self._core.run(pack(inputs)))
+
+    def cpu_nodes(self, stage: int) -> list[str]:
+        """Loads a stage, and names the nodes that the provider leaves to the CPU."""
+        return self._core.cpu_nodes(self._index(stage))
 
     def stream(self, frames: Iterable[Mapping[str, ArrayLike]], queue_size: int = 2) -> Generator[Arrays, None, None]:
         """Overlaps frames across stages, and yields their outputs in order. Another thread reads `frames`."""

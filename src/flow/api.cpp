@@ -30,7 +30,8 @@ Request to_request(const Options& options) {
           .max_device_stages = options.max_device_stages,
           .boundary_layout = parse_layout(options.boundary_layout),
           .verify = options.verify,
-          .tolerance = options.tolerance};
+          .tolerance = options.tolerance,
+          .runtime = options.runtime};
 }
 
 Result to_result(const Report& report) { return {report.succeeded(), report_text(report, {}), report_json(report)}; }

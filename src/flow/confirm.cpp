@@ -13,6 +13,7 @@
 #include "referee/control.hpp"
 #include "referee/generalize.hpp"
 #include "referee/reproducer.hpp"
+#include "referee/runner.hpp"
 #include "target/profile_source.hpp"
 
 namespace onnxfit {
@@ -67,6 +68,20 @@ Strings source_names(const Model& model, const Nodes& nodes) {
   return names;
 }
 
+RefereeOptions referee_options(const Request& request, const Target& target) {
+  RefereeOptions options{request.confirm.value_or(""), request.timeout, request.tolerance};
+  if (options.command != vendor_command) return options;
+  options.runtime = target.profile().runtime;
+  options.python = request.python;
+  if (!options.runtime->runner.empty()) return options;
+  Strings targets = builtin_profile_names();
+  std::erase_if(targets, [](const std::string& name) { return Target::load(name).profile().runtime.runner.empty(); });
+  fail(
+      "--confirm vendor needs a --target with a runner, such as {}, and {} has none; give a command of your own, as in "
+      "--confirm 'my-compiler {{}}'",
+      join(targets, " or "), in_quotes(target.name()));
+}
+
 }  // namespace
 
 struct Confirmer::Attempt {
@@ -76,12 +91,12 @@ struct Confirmer::Attempt {
   Fitting fitting;
 };
 
-Confirmer::Confirmer(const Request& request, const Model& original, const NamedTensors& samples)
+Confirmer::Confirmer(const Request& request, const Target& target, const Model& original, const NamedTensors& samples)
     : request_(&request),
       original_(&original),
       defaults_(default_values(original)),
       samples_(samples),
-      referee_({*request.confirm, request.timeout, request.tolerance}),
+      referee_(referee_options(request, target)),
       evidence_(referee_, samples) {}
 
 Fitting Confirmer::fit(const Model& lifted, Target& target, const FittingOptions& options) {
@@ -96,7 +111,7 @@ Fitting Confirmer::fit(const Model& lifted, Target& target, const FittingOptions
     const std::optional<Remedies> remedies = examine(fitting, target);
     if (!remedies) return fitting;
     std::optional<Attempt> next = best_attempt(*remedies, lifted, options, fitting.obstacles.size());
-    if (!next) return give_up("the command refuses a device stage, and no change to the profile avoids that");
+    if (!next) return give_up(referee_.name() + " refuses a device stage, and no change to the profile avoids that");
 
     result_.findings.back().form = remedy_text(next->remedy);
     learned_.insert(result_.findings.back().form);
@@ -105,12 +120,13 @@ Fitting Confirmer::fit(const Model& lifted, Target& target, const FittingOptions
     fitting = std::move(next->fitting);
     if (fitting.fits && std::cmp_greater_equal(result_.rounds, request_->max_rounds.value_or(usual_rounds))) {
       return give_up(
-          fmt::format("the command still refused in round {}, the last; raise --max-rounds, or go on "
+          fmt::format("{} still refused in round {}, the last; raise --max-rounds, or go on "
                       "with the learned profile as --target",
-                      result_.rounds));
+                      referee_.name(), result_.rounds));
     }
   }
-  return give_up(result_.rounds == 0 ? "the command was not run" : "no rewrite avoids what the command refuses");
+  return give_up(result_.rounds == 0 ? referee_.name() + " was not run"
+                                     : fmt::format("no rewrite avoids what {} refuses", referee_.name()));
 }
 
 /// Nothing if all device stages are accepted.
@@ -120,7 +136,8 @@ std::optional<Confirmer::Remedies> Confirmer::examine(const Fitting& fitting, co
   for (size_t i = 0; i < product.stages.size(); ++i) {
     const Stage& stage = fitting.partition.stages[i];
     if (stage.place != Place::device) continue;
-    report_progress(fmt::format("round {}: running the command on {}", result_.rounds, product.plan.stages[i].file));
+    report_progress(
+        fmt::format("round {}: running {} on {}", result_.rounds, referee_.name(), product.plan.stages[i].file));
     const Answer answer = referee_.ask(product.stages[i], samples_);
     if (!answer.accepted()) return investigate(fitting, stage, product.stages[i], answer, target);
     compared = compared && answer.compared;
@@ -128,7 +145,7 @@ std::optional<Confirmer::Remedies> Confirmer::examine(const Fitting& fitting, co
   const size_t stages = fitting.partition.device_stage_count();
   result_.accepted = true;
   result_.outputs_match = compared;
-  result_.summary = fmt::format("the command accepts {}{}",
+  result_.summary = fmt::format("{} accepts {}{}", referee_.name(),
                                 stages == 1 ? "the device stage" : fmt::format("all {} device stages", stages),
                                 compared ? ", and its outputs match" : "; its results were not compared");
   return std::nullopt;

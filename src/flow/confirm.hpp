@@ -17,7 +17,7 @@ namespace onnxfit {
 class Confirmer {
  public:
   /// Throws `Error` for a command that cannot work. `request` must outlive this.
-  Confirmer(const Request& request, const Model& original, const NamedTensors& samples);
+  Confirmer(const Request& request, const Target& target, const Model& original, const NamedTensors& samples);
 
   /// The last fitting, whose target replaces `target`. It `fits` only if the command accepts its device stages.
   Fitting fit(const Model& lifted, Target& target, const FittingOptions& options);

@@ -156,6 +156,7 @@ Request without_directories(Request request) {
   }
   request.samples = {};
   request.confirm.reset();
+  request.python.clear();
   return request;
 }
 
@@ -173,6 +174,7 @@ std::string fit_command(const Source& source, const Request& request, const Targ
   if (request.max_device_stages) append(words, {"--max-device-stages", std::to_string(*request.max_device_stages)});
   if (request.boundary_layout != Layout::onnx) append(words, {"--boundary-layout", "nhwc"});
   if (request.confirm) append(words, {"--confirm", *request.confirm});
+  if (!request.python.empty()) append(words, {"--python", request.python});
   if (request.timeout) append(words, {"--timeout", fmt::format("{}", *request.timeout)});
   if (request.max_rounds) append(words, {"--max-rounds", std::to_string(*request.max_rounds)});
   append(words, {"-o", operand(folder)});

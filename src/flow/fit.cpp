@@ -33,7 +33,8 @@ Report fit_model(const Source& source, const Request& request, const std::string
   options.partition.observed_ranges =
       ranges_for(target, with_unfed_defaults(lifted, defaults, samples.arrays), samples, report.notes);
   std::optional<Confirmer> confirmer;
-  if (request.confirm) confirmer.emplace(request, original, samples.feeds.empty() ? NamedTensors() : samples.feeds[0]);
+  if (request.confirm)
+    confirmer.emplace(request, target, original, samples.feeds.empty() ? NamedTensors() : samples.feeds[0]);
   const Fitting fitting =
       confirmer ? confirmer->fit(lifted, target, options) : fit_keeping_defaults(lifted, defaults, target, options);
   // The command may have refused what the profile allowed.

@@ -10,6 +10,7 @@
 #include "formats/files.hpp"
 #include "formats/onnx_file.hpp"
 #include "formats/test_data.hpp"
+#include "referee/runner.hpp"
 #include "target/profile_source.hpp"
 
 namespace onnxfit {
@@ -97,6 +98,7 @@ void validate(const Request& request) {
   if (request.max_device_stages.value_or(1) < 1) fail("at least one device stage must be allowed");
   if (request.max_rounds.value_or(1) < 1) fail("at least one round must be allowed");
   if (!request.confirm && (request.timeout || request.max_rounds)) fail("--timeout and --max-rounds need --confirm");
+  if (!request.python.empty() && request.confirm != referee::vendor_command) fail("--python needs --confirm vendor");
 }
 
 Strings narrowing_words(const Narrowing& narrowing) {

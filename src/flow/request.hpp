@@ -5,6 +5,7 @@
 
 #include "flow/fitting.hpp"
 #include "formats/arrays.hpp"
+#include "onnxfit/pipeline.hpp"
 #include "partition/plan.hpp"
 #include "shapes/pins.hpp"
 #include "target/target.hpp"
@@ -50,6 +51,10 @@ struct Request {
   std::optional<double> tolerance;
   /// Null for the built-in rules.
   const Rules* rules = nullptr;
+  /// The interpreter for `confirm = "vendor"`, as in `prepare_runner`.
+  std::string python;
+  /// For `verify`: the provider that runs the device stages.
+  PipelineOptions runtime;
 };
 
 /// Throws `Error` for a number that is out of range.

@@ -48,7 +48,8 @@ Command::Command(std::string_view line) : words_(split_words(line)) {
   if (line.find('\0') != std::string_view::npos) fail("the command holds a null character");
   if (words_.empty()) fail("the command is empty; give one such as 'my-compiler {{}}'");
   if (!mentions("{}")) {
-    fail("the command needs {{}} where the model's file goes, as in {}", in_quotes(std::string(line) + " {}"));
+    fail("the command needs {{}} where the model's file goes, as in {}; `fit` also takes --confirm vendor",
+         in_quotes(std::string(line) + " {}"));
   }
   if (gives_outputs() && !takes_inputs()) fail("a command with {{outputs}} needs {{inputs}} as well");
 }

@@ -31,7 +31,7 @@ Control find_control(Referee& referee, int opset, int64_t ir_version) {
     if (first_message.empty()) first_message = answer.message;
     if (answer.kind == Answer::Kind::hangs && ++hangs == 2) break;
   }
-  fail("the command seems broken: it refuses everything, even a lone Relu or Conv\n{} ended with: {}\n{}",
+  fail("{} seems broken: it refuses everything, even a lone Relu or Conv\n{} ended with: {}\n{}", referee.name(),
        in_quotes(referee.command().program()), first_message,
        hangs > 0 ? "If it is just slow, raise --timeout."
                  : "It must exit with status 0 for a model that it accepts, whatever its inputs are called.");

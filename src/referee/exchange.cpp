@@ -4,6 +4,7 @@
 
 #include "base/fail.hpp"
 #include "base/text.hpp"
+#include "referee/device_tolerance.hpp"
 #include "runtime/isolated_session.hpp"
 #include "verify/test_data.hpp"
 
@@ -33,6 +34,14 @@ Difference compare_numbers(const Tensor& expected, const Tensor& actual, const T
   return compare(widened(expected), widened(actual), is_float(expected.dtype()) ? tolerance : Tolerance{1e-7});
 }
 
+/// A vendor's simulator may give floats for integers, and four dimensions for any number.
+Tensor in_form_of(const Tensor& expected, const Tensor& actual) {
+  if (expected.size() != actual.size() || !is_arithmetic(expected.dtype()) || !is_arithmetic(actual.dtype()))
+    return actual;
+  if (expected.dtype() == actual.dtype()) return actual.reshaped(expected.dims());
+  return Tensor::from_doubles(expected.dtype(), expected.dims(), actual.doubles());
+}
+
 }  // namespace
 
 Exchange::Exchange(const Model& written, const NamedTensors& given)
@@ -57,13 +66,15 @@ Exchange::Exchange(const Model& written, const NamedTensors& given)
 
 void Exchange::write_inputs(const std::string& path) const { write_npz(inputs_, path); }
 
-std::optional<std::string> Exchange::difference(const NamedTensors& outputs, std::optional<double> tolerance) const {
+std::optional<std::string> Exchange::difference(const NamedTensors& outputs, std::optional<double> tolerance,
+                                                const std::optional<DeviceRuntime>& runtime) const {
   NamedTensors expected;
   try {
     expected = IsolatedSession(*model_).run(inputs_);
   } catch (const Error&) {
     return std::nullopt;
   }
+  const double least = runtime ? device_tolerance(*runtime, *model_) : usual_tolerance;
   bool compared = false;
   const std::vector<Value*>& wanted = model_->graph->outputs();
   for (size_t i = 0; i < wanted.size(); ++i) {
@@ -74,8 +85,11 @@ std::optional<std::string> Exchange::difference(const NamedTensors& outputs, std
     if (actual == outputs.end()) actual = outputs.find(fmt::format("arr_{}", i));
     if (actual == outputs.end()) return fmt::format("output {} is missing", in_quotes(name));
 
-    traits.tolerance.relative = tolerance.value_or(std::max(traits.tolerance.relative, usual_tolerance));
-    const Difference found = compare_numbers(expected.at(name), actual->second, traits.tolerance);
+    traits.tolerance.relative = tolerance.value_or(std::max(traits.tolerance.relative, least));
+    const Tensor& want = expected.at(name);
+    const Difference found = runtime ? compare_device_result(want, in_form_of(want, actual->second), traits.tolerance,
+                                                             is_quantized(*wanted[i]))
+                                     : compare_numbers(want, actual->second, traits.tolerance);
     if (!found.matches) return fmt::format("output {} {}", in_quotes(name), found.text);
     compared = true;
   }

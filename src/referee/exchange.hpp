@@ -5,6 +5,7 @@
 
 #include "formats/arrays.hpp"
 #include "graph/model.hpp"
+#include "target/device_runtime.hpp"
 #include "verify/reference.hpp"
 
 namespace onnxfit::referee {
@@ -18,8 +19,9 @@ class Exchange {
 
   void write_inputs(const std::string& path) const;
   /// How `outputs` depart from ONNX Runtime's: empty if they match, and nothing if it cannot tell.
-  [[nodiscard]] std::optional<std::string> difference(const NamedTensors& outputs,
-                                                      std::optional<double> tolerance) const;
+  /// A `runtime` allows for its device's arithmetic.
+  [[nodiscard]] std::optional<std::string> difference(const NamedTensors& outputs, std::optional<double> tolerance,
+                                                      const std::optional<DeviceRuntime>& runtime) const;
 
  private:
   const Model* model_;

@@ -15,6 +15,7 @@
 #include "formats/onnx_file.hpp"
 #include "platform/process.hpp"
 #include "referee/exchange.hpp"
+#include "referee/runner.hpp"
 
 namespace onnxfit::referee {
 namespace {
@@ -76,22 +77,32 @@ Answer failure(Ending ending, double timeout) {
 
 }  // namespace
 
-Referee::Referee(RefereeOptions options) : options_(std::move(options)), command_(options_.command) {
+Referee::Referee(RefereeOptions options) : options_(std::move(options)), command_(prepare_command()) {
   if (options_.timeout && !(std::isfinite(*options_.timeout) && *options_.timeout > 0)) {
     fail("the timeout must be a positive number of seconds, but is {}", *options_.timeout);
   }
   check_program(command_.program());
+}
+
+Command Referee::prepare_command() {
+  if (!options_.runtime) return Command(options_.command);
+  Runner runner = prepare_runner(*options_.runtime, options_.python, scratch());
+  name_ = std::move(runner.software);
+  return Command(runner.command);
+}
+
+Referee::Scratch::Scratch() {
   // An absolute path cannot pass for an option.
   std::error_code error;
-  scratch_ = fs::absolute(fs::temp_directory_path(error) / "onnxfit-XXXXXX");
-  if (error || !mkdtemp(scratch_.data())) {
+  path = fs::absolute(fs::temp_directory_path(error) / "onnxfit-XXXXXX");
+  if (error || !mkdtemp(path.data())) {
     fail("cannot make a temporary folder: {}; set TMPDIR", error ? error.message() : std::strerror(errno));
   }
 }
 
-Referee::~Referee() {
+Referee::Scratch::~Scratch() {
   std::error_code ignored;
-  fs::remove_all(scratch_, ignored);
+  fs::remove_all(path, ignored);
 }
 
 void Referee::keep_journal(const std::string& path) {
@@ -123,7 +134,7 @@ void Referee::keep_journal(const std::string& path) {
 
 Answer Referee::ask(const Model& written, const NamedTensors& data) {
   checkpoint();
-  const RunFolder folder(fmt::format("{}/{}", scratch_, questions_++));
+  const RunFolder folder(fmt::format("{}/{}", scratch(), questions_++));
   const Command::Files files = folder.files();
   write_model(written, files.model);
   size_t key = std::hash<std::string_view>()(as_text(map_file(files.model)));
@@ -154,6 +165,9 @@ Answer Referee::run(const Model& written, const NamedTensors& data, const Comman
   if (command_.takes_inputs()) exchange.emplace(written, data).write_inputs(files.inputs);
   const double timeout = options_.timeout.value_or(usual_timeout);
   Ending ending = run_process(command_.words_for(files), timeout);
+  if (options_.runtime && ending.kind == Ending::Kind::exited && ending.code == runner_unusable) {
+    fail("{} does not start: {}", name_, telling_line(ending.output));
+  }
   if (ending.kind != Ending::Kind::exited || ending.code != 0) return failure(std::move(ending), timeout);
   if (!command_.gives_outputs()) return {};
 
@@ -163,7 +177,7 @@ Answer Referee::run(const Model& written, const NamedTensors& data, const Comman
   } catch (const Error& error) {
     return {Answer::Kind::refuses, false, printable(fmt::format("it left no sound {{outputs}}: {}", error.what()))};
   }
-  const std::optional<std::string> difference = exchange->difference(outputs, options_.tolerance);
+  const std::optional<std::string> difference = exchange->difference(outputs, options_.tolerance, options_.runtime);
   if (!difference) return {};
   return {difference->empty() ? Answer::Kind::accepts : Answer::Kind::differs, true, *difference};
 }

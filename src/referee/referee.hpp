@@ -11,6 +11,7 @@
 #include "formats/arrays.hpp"
 #include "graph/model.hpp"
 #include "referee/command.hpp"
+#include "target/device_runtime.hpp"
 
 // The user's own compiler or runtime as the judge of what a target takes.
 namespace onnxfit::referee {
@@ -35,6 +36,9 @@ struct RefereeOptions {
   std::optional<double> timeout;
   /// The relative error allowed in its outputs.
   std::optional<double> tolerance;
+  /// If set, its runner takes the place of `command`, in `python`, and gives the default tolerance.
+  std::optional<DeviceRuntime> runtime;
+  std::string python;
 };
 
 /// Puts models to a command, each only once. Thread-safe.
@@ -42,7 +46,7 @@ class Referee {
  public:
   /// Throws `Error` for a command that cannot work.
   explicit Referee(RefereeOptions options);
-  ~Referee();
+  ~Referee() = default;
   Referee(const Referee&) = delete;
   Referee& operator=(const Referee&) = delete;
 
@@ -53,18 +57,31 @@ class Referee {
   Answer ask(const Model& written, const NamedTensors& data = {});
 
   [[nodiscard]] const Command& command() const { return command_; }
+  /// For messages: "the command", or a runner's software.
+  [[nodiscard]] const std::string& name() const { return name_; }
   /// How often the command ran, and how many answers came from the journal.
   [[nodiscard]] size_t runs() const { return runs_; }
   [[nodiscard]] size_t recalled() const { return recalled_; }
   /// A private folder that goes away with this object.
-  [[nodiscard]] const std::string& scratch() const { return scratch_; }
+  [[nodiscard]] const std::string& scratch() const { return scratch_.path; }
 
  private:
+  struct Scratch {
+    Scratch();
+    ~Scratch();
+    Scratch(const Scratch&) = delete;
+    Scratch& operator=(const Scratch&) = delete;
+
+    std::string path;
+  };
+
+  Command prepare_command();
   [[nodiscard]] Answer run(const Model& written, const NamedTensors& data, const Command::Files& files) const;
 
   RefereeOptions options_;
+  Scratch scratch_;
+  std::string name_ = "the command";
   Command command_;
-  std::string scratch_;
   std::atomic<size_t> questions_ = 0;
   std::atomic<size_t> runs_ = 0;
   size_t recalled_ = 0;

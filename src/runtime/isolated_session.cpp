@@ -115,7 +115,7 @@ std::shared_ptr<Worker> thread_worker() {
 }
 
 struct IsolatedSession::State {
-  State(const Model& model, int thread_count) : threads(thread_count) {
+  State(const Model& model, SessionOptions settings) : options(std::move(settings)) {
     for (const Value* input : model.graph->inputs()) input_names.push_back(input->name);
     // The worker gets no weights in the model, so what needs their elements is done here.
     if (holds_qonnx(model)) {
@@ -139,8 +139,12 @@ struct IsolatedSession::State {
       weights.emplace_back(name, elements);
       return true;
     };
-    const wire::Encoder message = encode_model(written, {.feed = feed});
-    if (message.size() > largest_message) throw Unsupported("the weights inside the model's subgraphs pass 2 GB");
+    // The optimiser and providers need the weights as constants.
+    const wire::Encoder message = options.optimize ? encode_model(written, {}) : encode_model(written, {.feed = feed});
+    if (message.size() > largest_message) {
+      throw Unsupported(
+          fmt::format("the weights inside the model{} pass 2 GB", options.optimize ? "" : "'s subgraphs"));
+    }
     bytes = message.filled();
   }
 
@@ -154,7 +158,7 @@ struct IsolatedSession::State {
   void load() {
     const auto send = [&](Channel& channel) {
       begin(channel, Request::load);
-      channel.write_number(threads);
+      channel.write_options(options);
       channel.write_text(bytes);
       channel.write_number(weights.size());
       for (const auto& [name, elements] : weights) {
@@ -163,14 +167,18 @@ struct IsolatedSession::State {
       }
       for (const int64_t position : channel.read_tensor().ints()) channel.write_tensor(weights.at(position).second);
     };
-    worker->call(send, [&](Channel& channel) { converted_opset = static_cast<int>(channel.read_number()); });
+    worker->call(send, [&](Channel& channel) {
+      converted_opset = static_cast<int>(channel.read_number());
+      placement = channel.read_placement();
+    });
     generation = worker->generation();
   }
 
   std::shared_ptr<Worker> worker = thread_worker();
   uint64_t id = worker->new_session_id();
   uint64_t generation = 0;
-  int threads;
+  SessionOptions options;
+  Placement placement;
   int converted_opset = 0;
   Strings input_names;
   /// Kept to load the model again after a crash.
@@ -178,7 +186,11 @@ struct IsolatedSession::State {
   std::vector<std::pair<std::string, Tensor>> weights;
 };
 
-IsolatedSession::IsolatedSession(const Model& model, int threads) : state_(std::make_unique<State>(model, threads)) {
+IsolatedSession::IsolatedSession(const Model& model, int threads)
+    : IsolatedSession(model, SessionOptions{.threads = threads}) {}
+
+IsolatedSession::IsolatedSession(const Model& model, const SessionOptions& options)
+    : state_(std::make_unique<State>(model, options)) {
   state_->load();
 }
 
@@ -187,6 +199,7 @@ IsolatedSession& IsolatedSession::operator=(IsolatedSession&& other) noexcept = 
 IsolatedSession::~IsolatedSession() = default;
 
 int IsolatedSession::converted_opset() const { return state_->converted_opset; }
+const Placement& IsolatedSession::placement() const { return state_->placement; }
 
 NamedTensors IsolatedSession::run(const NamedTensors& tensors, const RunLimits& limits, MemoryUse* use) const {
   NamedTensors inputs;

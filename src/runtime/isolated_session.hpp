@@ -43,11 +43,12 @@ struct MemoryUse {
   size_t peak = 0;
 };
 
-/// A `Session` without the optimiser, in the worker of the thread that makes and uses it.
+/// A `Session` in the worker of the thread that makes and uses it.
 class IsolatedSession {
  public:
-  /// A model in either form.
+  /// A model in either form, on the CPU and without the optimiser.
   explicit IsolatedSession(const Model& model, int threads = 1);
+  IsolatedSession(const Model& model, const SessionOptions& options);
   IsolatedSession(IsolatedSession&& other) noexcept;
   IsolatedSession& operator=(IsolatedSession&& other) noexcept;
   ~IsolatedSession();
@@ -57,6 +58,7 @@ class IsolatedSession {
                                  MemoryUse* use = nullptr) const;
   /// See `Session::converted_opset`.
   [[nodiscard]] int converted_opset() const;
+  [[nodiscard]] const Placement& placement() const;
 
  private:
   struct State;

@@ -14,6 +14,7 @@
 #include "runtime/pipeline_frame.hpp"
 #include "runtime/pipeline_stage.hpp"
 #include "runtime/pipeline_stream.hpp"
+#include "runtime/providers.hpp"
 
 namespace onnxfit {
 namespace {
@@ -96,6 +97,8 @@ Pipeline::Pipeline(const std::string& folder, const PipelineOptions& options) : 
   state_->optional_inputs = describe(plan.optional_inputs);
   state_->inputs = describe(plan.inputs);
   state_->outputs = describe(plan.outputs);
+  const SessionOptions device = device_session_options(runtime_for(plan, options), options);
+  const SessionOptions host{.threads = options.threads, .library = options.ort_library};
   for (PlanStage& stage : plan.stages) {
     for (const Port& port : stage.inputs) {
       if (!port.type.opaque.empty())
@@ -103,9 +106,7 @@ Pipeline::Pipeline(const std::string& folder, const PipelineOptions& options) : 
     }
     state_->stages.push_back({stage.file, std::string(place_name(stage.place)), describe(stage.inputs),
                               describe(stage.outputs), describe(stage.optional_inputs)});
-    const SessionOptions session{.threads = options.threads,
-                                 .provider = stage.place == Place::device ? options.provider : "",
-                                 .library = options.ort_library};
+    const SessionOptions& session = stage.place == Place::device ? device : host;
     const NamedTensors& defaults = state_->runners.emplace_back(folder, stage, session).defaults();
     state_->defaults.insert(defaults.begin(), defaults.end());
     stage.inputs.insert(stage.inputs.end(), stage.optional_inputs.begin(), stage.optional_inputs.end());
@@ -147,6 +148,8 @@ Stream Pipeline::stream(FrameSource source, size_t queue_size) const {
   running->start(queue_size);
   return Stream(std::move(running));
 }
+
+Strings Pipeline::cpu_nodes(size_t stage) const { return state_->runner(stage).session().placement().cpu_nodes; }
 
 void Pipeline::replace(size_t stage, Executor executor) { state_->runner(stage).replace(std::move(executor)); }
 

@@ -31,6 +31,9 @@ class StageRunner {
   [[nodiscard]] NamedTensors run_timed(const NamedTensors& inputs);
   [[nodiscard]] NamedTensors run_file(const NamedTensors& inputs);
 
+  /// Loads the file on first use.
+  const Session& session();
+
   [[nodiscard]] StageTiming timing() const;
   void reset_timing();
 
@@ -41,7 +44,6 @@ class StageRunner {
   };
 
   [[nodiscard]] std::shared_ptr<Replacement> replacement() const;
-  const Session& session();
   [[nodiscard]] Session load() const;
   [[nodiscard]] bool files_are_in_place() const;
   NamedTensors run_executor(Replacement& replacement, const NamedTensors& inputs) const;

@@ -39,7 +39,6 @@ ort::Owned<OrtSessionOptions> make_settings(const ort::Runtime& runtime, const S
     // The worker process registers one.
     runtime.check(api.AddSessionConfigEntry(settings.get(), "session.use_env_allocators", "1"));
   }
-  runtime.add_provider(*settings, options.provider);
   return settings;
 }
 
@@ -49,7 +48,9 @@ struct Session::State {
   State(const Model& model, const SessionOptions& options)
       : runtime(ort::Runtime::load(options.library)),
         optimize(options.optimize),
-        settings(make_settings(runtime, options)) {
+        settings(make_settings(runtime, options)),
+        has_provider(!is_cpu_provider(options.provider)),
+        without_chip(ort::add_provider(runtime, *settings, options)) {
     for (const Value* input : model.graph->inputs()) input_names.push_back(input->name);
     for (const Value* output : model.graph->outputs()) output_names.push_back(output->name);
     std::set<std::string_view> seen;
@@ -124,6 +125,8 @@ struct Session::State {
   const ort::Runtime& runtime;
   bool optimize;
   ort::Owned<OrtSessionOptions> settings;
+  bool has_provider;
+  bool without_chip;
   ort::Owned<OrtSession> session{nullptr, nullptr};
   int converted_opset = 0;
   Strings input_names;
@@ -158,6 +161,11 @@ Session::~Session() = default;
 const Strings& Session::input_names() const { return state_->input_names; }
 const Strings& Session::output_names() const { return state_->output_names; }
 int Session::converted_opset() const { return state_->converted_opset; }
+
+Placement Session::placement() const {
+  if (!state_->has_provider) return {};
+  return {ort::cpu_nodes(state_->runtime, *state_->session), state_->without_chip};
+}
 
 NamedTensors Session::run(const NamedTensors& tensors) const {
   const State& state = *state_;

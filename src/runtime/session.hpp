@@ -2,10 +2,12 @@
 
 #include <memory>
 #include <string>
+#include <string_view>
 
 #include "base/fail.hpp"
 #include "formats/arrays.hpp"
 #include "graph/model.hpp"
+#include "target/device_runtime.hpp"
 
 namespace onnxfit {
 
@@ -18,7 +20,27 @@ struct SessionOptions {
   std::string provider;
   /// The user's own ONNX Runtime library; empty for onnxfit's.
   std::string library;
+  /// The plugin that holds the provider; empty if ONNX Runtime has it, or pip put it beside onnxfit.
+  std::string provider_library;
+  /// An empty value stands for none.
+  ProviderOptions provider_options;
+  /// Added to those if a plugin finds no chip.
+  ProviderOptions emulator_options;
+  /// An ONNX Runtime that cannot name the nodes that the provider leaves to the CPU must refuse the model instead.
+  bool must_know_placement = false;
 };
+
+/// Where a session with a provider runs.
+struct Placement {
+  /// What the provider did not take, as "Erf 'name'". ONNX Runtime tells from 1.24 on.
+  Strings cpu_nodes;
+  /// The provider's own device is the CPU, as with an emulator.
+  bool without_chip = false;
+};
+
+/// "cuda" for "CUDAExecutionProvider".
+std::string short_provider_name(std::string_view name);
+bool is_cpu_provider(std::string_view name);
 
 /// ONNX Runtime lacks an operator, a type or an opset. The model itself may well be valid.
 class Unsupported : public Error {
@@ -51,6 +73,7 @@ class Session {
   [[nodiscard]] NamedTensors run(const NamedTensors& tensors) const;
   /// The opset to which the model had to be converted for this runtime; 0 if it runs as it is.
   [[nodiscard]] int converted_opset() const;
+  [[nodiscard]] Placement placement() const;
 
  private:
   struct State;

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <cstdlib>
 #include <map>
 #include <mutex>
-#include <vector>
 
 #include "base/fail.hpp"
 #include "base/text.hpp"
@@ -30,9 +30,13 @@ struct Release {
 constexpr std::array<Release, 8> releases{
     {{12, 17, 8}, {14, 18, 8}, {15, 19, 9}, {17, 20, 9}, {18, 21, 10}, {21, 22, 10}, {23, 23, 11}, {24, 25, 13}}};
 
-Release release_of(std::string_view version) {
+int minor_of(std::string_view version) {
   int minor = releases.back().minor;
   if (version.starts_with("1.")) std::from_chars(version.begin() + 2, version.end(), minor);
+  return minor;
+}
+
+Release release_of(int minor) {
   Release found = releases.front();
   for (const Release& release : releases) {
     if (release.minor <= minor) found = release;
@@ -41,16 +45,20 @@ Release release_of(std::string_view version) {
 }
 
 Runtime open(const std::string& library) {
+  // Newer builds than ours report their own start, before the API can forbid it.
+  if (library != own_library) setenv("ORT_DISABLE_TELEMETRY", "1", 0);
   const OrtApiBase* base = reinterpret_cast<decltype(&OrtGetApiBase)>(load_symbol(library, "OrtGetApiBase"))();
-  Runtime runtime{.api = base->GetApi(api_version), .version = printable(base->GetVersionString())};
+  Runtime runtime{.library = library, .version = printable(base->GetVersionString())};
+  runtime.release = minor_of(runtime.version);
+  runtime.api = base->GetApi(std::clamp<uint32_t>(runtime.release, api_version, ORT_API_VERSION));
   if (!runtime.api) fail("{} is ONNX Runtime {}; onnxfit needs 1.12 or newer", in_quotes(library), runtime.version);
   const OrtApi& api = *runtime.api;
   runtime.environment = runtime.get<OrtEnv*>(api.CreateEnv, ORT_LOGGING_LEVEL_FATAL, "onnxfit");
   runtime.check(api.DisableTelemetryEvents(runtime.environment));
   runtime.allocator = runtime.get<OrtAllocator*>(api.GetAllocatorWithDefaultOptions);
   runtime.cpu_memory = runtime.get<OrtMemoryInfo*>(api.CreateCpuMemoryInfo, OrtDeviceAllocator, OrtMemTypeDefault);
-  runtime.newest_opset = release_of(runtime.version).opset;
-  runtime.newest_ir = release_of(runtime.version).ir;
+  runtime.newest_opset = release_of(runtime.release).opset;
+  runtime.newest_ir = release_of(runtime.release).ir;
   return runtime;
 }
 
@@ -65,20 +73,6 @@ std::string without_source_location(std::string message) {
   if (message.compare(end, 6, "const ") == 0) end += 6;
   if (const size_t close = message.find("] ", end); message[end] == '[' && close != std::string::npos) end = close + 2;
   return message.erase(start, end - start);
-}
-
-std::string short_provider_name(std::string_view name) {
-  std::string lower = lower_case(name);
-  return lower.substr(0, lower.find("executionprovider"));
-}
-
-std::vector<std::string> available_providers(const Runtime& runtime) {
-  char** names = nullptr;
-  int count = 0;
-  runtime.check(runtime.api->GetAvailableProviders(&names, &count));
-  std::vector<std::string> providers(names, names + count);
-  runtime.check(runtime.api->ReleaseAvailableProviders(names, count));
-  return providers;
 }
 
 }  // namespace
@@ -107,27 +101,6 @@ void Runtime::check(OrtStatus* status) const {
     throw OutOfMemory("out of memory in " + message);
   }
   throw Error(message);
-}
-
-void Runtime::add_provider(OrtSessionOptions& options, const std::string& name) const {
-  const std::string wanted = short_provider_name(name);
-  if (wanted.empty() || wanted == "cpu") return;
-  const std::vector<std::string> providers = available_providers(*this);
-  const auto found = std::ranges::find(providers, wanted, short_provider_name);
-  if (found == providers.end()) {
-    fail("this build of ONNX Runtime has no execution provider {}; it has {}", in_quotes(name),
-         quoted_list(providers, providers.size()));
-  }
-  if (wanted == "cuda") {
-    const auto settings = make(api->ReleaseCUDAProviderOptions, api->CreateCUDAProviderOptions);
-    check(api->SessionOptionsAppendExecutionProvider_CUDA_V2(&options, settings.get()));
-  } else if (wanted == "tensorrt") {
-    const auto settings = make(api->ReleaseTensorRTProviderOptions, api->CreateTensorRTProviderOptions);
-    check(api->SessionOptionsAppendExecutionProvider_TensorRT_V2(&options, settings.get()));
-  } else {
-    const std::string key = wanted == "xnnpack" ? "XNNPACK" : found->substr(0, wanted.size());
-    check(api->SessionOptionsAppendExecutionProvider(&options, key.c_str(), nullptr, nullptr, 0));
-  }
 }
 
 }  // namespace onnxfit::ort

@@ -7,11 +7,12 @@
 #include <string>
 
 #include "formats/arrays.hpp"
+#include "runtime/session.hpp"
 
 /// ONNX Runtime's C API, for the session's files alone.
 namespace onnxfit::ort {
 
-/// That of ONNX Runtime 1.12. Newer builds serve older versions too.
+/// That of ONNX Runtime 1.12, the oldest that works.
 inline constexpr uint32_t api_version = 12;
 
 template <typename T>
@@ -26,7 +27,10 @@ struct Runtime {
   OrtEnv* environment = nullptr;
   OrtAllocator* allocator = nullptr;
   OrtMemoryInfo* cpu_memory = nullptr;
+  std::string library;
   std::string version;
+  /// 22 for 1.22. `api` has no functions of a later release.
+  int release = 0;
   int newest_opset = 0;
   int64_t newest_ir = 0;
 
@@ -45,10 +49,12 @@ struct Runtime {
   Owned<T> make(void (*release)(T*), Function function, Args... args) const {
     return {get<T*>(function, args...), release};
   }
-
-  /// Takes "cuda" and "CUDAExecutionProvider" alike.
-  void add_provider(OrtSessionOptions& options, const std::string& name) const;
 };
+
+/// Takes "cuda" and "CUDAExecutionProvider" alike. Returns `Placement::without_chip`.
+bool add_provider(const Runtime& runtime, OrtSessionOptions& settings, const SessionOptions& options);
+/// `Placement::cpu_nodes`, for a session that `add_provider` gave a provider.
+Strings cpu_nodes(const Runtime& runtime, const OrtSession& session);
 
 /// A tensor as ONNX Runtime sees it. The elements are shared unless they are misaligned.
 struct Feed {

@@ -44,6 +44,25 @@ void Channel::write_tensors(const NamedTensors& tensors) {
   }
 }
 
+void Channel::write_options(const SessionOptions& options) {
+  write_number(options.threads);
+  for (const bool flag : {options.optimize, options.must_know_placement}) write_number(flag ? 1 : 0);
+  for (const std::string* text : {&options.provider, &options.library, &options.provider_library}) write_text(*text);
+  for (const ProviderOptions* table : {&options.provider_options, &options.emulator_options}) {
+    write_number(table->size());
+    for (const auto& [key, value] : *table) {
+      write_text(key);
+      write_text(value);
+    }
+  }
+}
+
+void Channel::write_placement(const Placement& placement) {
+  write_number(placement.without_chip ? 1 : 0);
+  write_number(placement.cpu_nodes.size());
+  for (const std::string& node : placement.cpu_nodes) write_text(node);
+}
+
 void Channel::flush() {
   socket_.send(unsent_);
   unsent_.clear();
@@ -92,6 +111,26 @@ NamedTensors Channel::read_tensors() {
     tensors.emplace(std::move(name), read_tensor());
   }
   return tensors;
+}
+
+SessionOptions Channel::read_options() {
+  SessionOptions options{.threads = static_cast<int>(read_number())};
+  for (bool* flag : {&options.optimize, &options.must_know_placement}) *flag = read_number() != 0;
+  for (std::string* text : {&options.provider, &options.library, &options.provider_library}) *text = read_text();
+  for (ProviderOptions* table : {&options.provider_options, &options.emulator_options}) {
+    for (uint64_t count = read_number(); count > 0; --count) {
+      std::string key = read_text();
+      table->emplace(std::move(key), read_text());
+    }
+  }
+  return options;
+}
+
+Placement Channel::read_placement() {
+  Placement placement{.without_chip = read_number() != 0};
+  placement.cpu_nodes.resize(read_number());
+  for (std::string& node : placement.cpu_nodes) node = read_text();
+  return placement;
 }
 
 void Channel::read(std::span<std::byte> data) {

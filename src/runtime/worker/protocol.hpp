@@ -8,13 +8,14 @@
 
 #include "formats/arrays.hpp"
 #include "platform/socket.hpp"
+#include "runtime/session.hpp"
 
 /// What onnxfit and its worker process say to each other. Both come from one build.
 namespace onnxfit::worker {
 
 enum class Request : uint8_t {
-  /// Session, threads, model, and its weights' names and keys. The worker answers with the positions of the
-  /// weights that no other session has, and gets those. It replies with the converted opset.
+  /// Session, options, model, and its weights' names and keys. The worker answers with the positions of the
+  /// weights that no other session has, and gets those. It replies with the converted opset and the placement.
   load,
   /// Session, memory limit, inputs. It replies with the outputs and the bytes that the run allocated.
   run,
@@ -41,12 +42,16 @@ class Channel {
   /// Weights go a piece at a time.
   void write_tensor(const Tensor& tensor);
   void write_tensors(const NamedTensors& tensors);
+  void write_options(const SessionOptions& options);
+  void write_placement(const Placement& placement);
   void flush();
 
   uint64_t read_number();
   std::string read_text();
   Tensor read_tensor();
   NamedTensors read_tensors();
+  SessionOptions read_options();
+  Placement read_placement();
 
   [[nodiscard]] const Socket& socket() const { return socket_; }
 

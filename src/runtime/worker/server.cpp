@@ -46,13 +46,15 @@ class Server {
   };
 
   void load(uint64_t id) {
-    const auto threads = static_cast<int>(channel_->read_number());
+    const SessionOptions options = channel_->read_options();
     std::string bytes = channel_->read_text();
     Weights weights = receive_weights();
     answer([&] {
-      Session session(parse_model(std::move(bytes)), {.threads = threads});
+      Session session(parse_model(std::move(bytes)), options);
+      const Placement placement = session.placement();
       reply(Reply::done);
       channel_->write_number(session.converted_opset());
+      channel_->write_placement(placement);
       sessions_[id] = std::make_unique<Loaded>(std::move(session), std::move(weights));
     });
   }

@@ -1,0 +1,48 @@
+#include "runtime/providers.hpp"
+
+#include <vector>
+
+#include "base/fail.hpp"
+#include "base/text.hpp"
+#include "target/profile.hpp"
+#include "target/target.hpp"
+
+namespace onnxfit {
+
+DeviceRuntime runtime_for(const Plan& plan, const PipelineOptions& chosen) {
+  const std::string wanted = short_provider_name(chosen.provider);
+  if (wanted.empty()) return chosen.provider_library.empty() ? DeviceRuntime() : plan.runtime;
+  if (wanted == short_provider_name(plan.runtime.provider)) return plan.runtime;
+  std::vector<DeviceRuntime> candidates;
+  for (const std::string& name : builtin_profile_names()) {
+    DeviceRuntime runtime = Target::load(name).profile().runtime;
+    if (runtime.provider != wanted) continue;
+    if (name == plan.target) return runtime;
+    candidates.push_back(std::move(runtime));
+  }
+  return candidates.size() == 1 ? candidates.front() : DeviceRuntime();
+}
+
+SessionOptions device_session_options(const DeviceRuntime& runtime, const PipelineOptions& chosen) {
+  SessionOptions options{.optimize = true,
+                         .threads = chosen.threads,
+                         .provider = chosen.provider.empty() ? runtime.provider : chosen.provider,
+                         .library = chosen.ort_library,
+                         .provider_library = chosen.provider_library,
+                         .provider_options = chosen.provider_options};
+  if (is_cpu_provider(options.provider) && !(chosen.provider_library.empty() && chosen.provider_options.empty())) {
+    fail("a provider's library and options need --provider NAME, other than the CPU");
+  }
+  options.provider_options.insert(runtime.options.begin(), runtime.options.end());
+  options.emulator_options = runtime.emulator_options;
+  return options;
+}
+
+std::string left_to_cpu_text(const Strings& nodes) {
+  constexpr size_t most = 4;
+  const std::string named = join(std::span(nodes).first(std::min(most, nodes.size())), ", ");
+  return fmt::format("left {} to the CPU: {}{}", count_of(nodes.size(), "node"), named,
+                     nodes.size() > most ? fmt::format(" and {} more", nodes.size() - most) : "");
+}
+
+}  // namespace onnxfit
