@@ -70,7 +70,8 @@ void add_fitting(CLI::App& app, Arguments& a) {
   const char* group = "Fitting";
   app.add_flag("--approximate", a.approximate, "Also use rules that hold only within a bound")->group(group);
   count(app, "--max-device-stages", a.max_device_stages, 1, "Leave the rest to the host")->group(group);
-  app.add_flag("--maximal-cut", a.maximal_cut, "Keep all that can run on the device, even where int8 would hurt")
+  app.add_flag("--maximal-cut", a.maximal_cut,
+               "Keep all that can run on the device, even where int8 would hurt or a stage would not pay")
       ->group(group);
 }
 

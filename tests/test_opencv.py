@@ -87,6 +87,14 @@ def test_a_classifier_leaves_only_its_label_to_the_host(onnxfit, opencv, tmp_pat
     assert_matches(source, inputs, opencv.run_stages(tmp_path / "out", inputs))
 
 
+def test_minus_infinity_does_not_reach_a_relu(onnxfit, opencv, tmp_path):
+    text = "(float[1,4] x, float[1,4] z) => (float[1,4] y) { q = Div(x, z)  y = Relu(q) }"
+    source = save_model(tmp_path / "model.onnx", text)
+    onnxfit("fit", source, "--target", "opencv-4.6", "-o", "out")
+    inputs = {"x": np.array([[-1, 2, -3, 4]], np.float32), "z": np.array([[0, 1, 1, 2]], np.float32)}
+    np.testing.assert_array_equal(opencv.run_stages(tmp_path / "out", inputs)["y"], [[0, 2, 0, 2]])
+
+
 def test_random_graphs_run_in_opencv(opencv, tmp_path):
     faults, refused = [], 0
     for seed in SEEDS:

@@ -3,6 +3,7 @@
 
 #include "graph/graph.hpp"
 #include "shapes/ranges.hpp"
+#include "shapes/special_values.hpp"
 #include "target/operands.hpp"
 #include "target/vocabulary.hpp"
 
@@ -89,6 +90,8 @@ constexpr std::array terms = std::to_array<TensorTerm>({
     {"values", numbers, values},
     {"low", number, [](const Value& value) { return from_number(bounds(value).low); }},
     {"high", number, [](const Value& value) { return from_number(bounds(value).high); }},
+    {"may_be_infinite", truth,
+     [](const Value& value) { return from_truth(special_values_of(value).infinity == Presence::possible); }},
     {"used", truth, [](const Value& value) { return from_truth(!value.uses().empty()); }},
     {"graph_input", truth, [](const Value& value) { return from_truth(value.is_input()); }},
     {"graph_output", truth, [](const Value& value) { return from_truth(value.is_output()); }},
