@@ -32,6 +32,16 @@ void infer_linear_classifier(Node& node) {
   infer_classifier(node, rows == 0 ? Dim::unknown() : Dim(rows == 1 && labels == 2 ? 2 : rows));
 }
 
+/// Without probabilities, support vectors give one score for each pair of classes, and its opposite if there is one
+/// pair.
+void infer_svm_classifier(Node& node) {
+  const int64_t classes =
+      std::max(std::ssize(node.ints_attr("classlabels_ints")), std::ssize(node.strings_attr("classlabels_strings")));
+  const bool has_vectors = std::ranges::any_of(node.ints_attr("vectors_per_class"), [](int64_t n) { return n > 0; });
+  const bool scores_pairs = has_vectors && node.floats_attr("prob_a").empty();
+  infer_classifier(node, scores_pairs ? std::max<int64_t>(classes * (classes - 1) / 2, 2) : classes);
+}
+
 void infer_feature_extractor(Node& node) {
   std::optional<Shape> shape = node.input(0)->type.shape;
   if (!shape || shape->empty()) return set_output(node, std::nullopt);
@@ -56,7 +66,7 @@ void add_classical_types(TypeRules& rules) {
   rules.add("ai.onnx.ml:LinearRegressor", [](Node& node) { infer_scores(node, node.int_attr("targets")); });
   rules.add("ai.onnx.ml:SVMRegressor", [](Node& node) { infer_scores(node, 1); });
   rules.add("ai.onnx.ml:LinearClassifier", infer_linear_classifier);
-  rules.add("ai.onnx.ml:SVMClassifier", [](Node& node) { infer_classifier(node, Dim::unknown()); });
+  rules.add("ai.onnx.ml:SVMClassifier", infer_svm_classifier);
   rules.add("ai.onnx.ml:ArrayFeatureExtractor", infer_feature_extractor);
   rules.add("ai.onnx.ml:FeatureVectorizer", infer_feature_vectorizer);
 }

@@ -1,5 +1,8 @@
 // The linear operators of ai.onnx.ml. Where the specification is silent, they follow ONNX Runtime.
+#include "rules/math/classical.hpp"
+
 #include <cmath>
+#include <numbers>
 #include <string>
 
 #include "rules/math/common.hpp"
@@ -8,15 +11,25 @@
 namespace onnxfit::math {
 namespace {
 
-Expr float_vector(Builder& b, const Floats& values) {
-  return b.constant(Tensor::from_floats({std::ssize(values)}, values));
+/// A Softmax in which scores of 0 take no part.
+Expr softmax_without_zeros(Expr scores) {
+  const Expr largest = reduce("ReduceMax", scores, {1}, true);
+  const Expr counts = heaviside(abs(scores) - 1e-7);
+  const Expr powers = exp(scores - largest) * counts;
+  const Expr zeros = scores * (1 - counts) * exp(-relu(largest));
+  return (powers + zeros) / reduce("ReduceSum", powers, {1}, true);
 }
 
-/// The features as a float32 matrix, with one row for each sample.
-Expr samples(Builder& b) {
-  const Expr x = cast(b.input(0), DType::float32);
-  require(x.rank() == 1 || x.rank() == 2, "the rank must be 1 or 2");
-  return x.rank() == 1 ? unsqueeze(x, {0}) : x;
+/// The normal distribution's quantile, by Winitzki's formula for the inverse of Erf, as in ONNX Runtime.
+Expr probit(Expr probability) {
+  constexpr double a = 0.147;
+  const Expr x = (probability * 2) - 1;
+  const Expr below = 1 - x;
+  const Expr logarithm = log(below * (x + 1));
+  const Expr middle = (logarithm * 0.5) + (2 / (std::numbers::pi * a));
+  const Expr square = middle * middle;
+  const Expr size = sqrt(sqrt(square - (logarithm * (1 / a))) - middle);
+  return size * unary("Sign", x) * std::numbers::sqrt2;
 }
 
 /// One value for all features or one for each, ready to broadcast.
@@ -36,32 +49,16 @@ Expr linear_scores(const Node& root, Builder& b, int64_t columns) {
   return b.op("Gemm", operands, {{"transB", 1}});
 }
 
-Expr post_transformed(const Node& root, Expr scores) {
-  const std::string transform = root.string_attr("post_transform");
-  if (transform == "NONE") return scores;
-  require(scores.dim(1) != 1, "runtimes disagree on the post_transform of a single score");
-  require(transform == "SOFTMAX" || transform == "LOGISTIC", "post_transform must be NONE, SOFTMAX or LOGISTIC");
-  return transform == "SOFTMAX" ? unary("Softmax", scores, {{"axis", 1}}) : sigmoid(scores);
-}
-
-Expr class_labels(const Node& root, Builder& b) {
-  Strings names = root.strings_attr("classlabels_strings");
-  if (names.empty()) return b.ints(root.ints_attr("classlabels_ints"));
-  const int64_t count = std::ssize(names);
-  return b.constant(Tensor::from_strings({count}, std::move(names)));
-}
-
 Outcome linear_classifier_via_gemm(const Node& root, Builder& b) {
   const int64_t columns = std::ssize(root.floats_attr("intercepts"));
   const Expr labels = class_labels(root, b);
   require(labels.size(0) == (columns == 1 ? 2 : columns), "there must be one label for each class");
   const Expr scores = linear_scores(root, b, columns);
-  const Expr index = columns == 1 ? indicator(binary("Greater", squeeze(scores, {1}), 0), DType::int64)
-                                  : unary("ArgMax", scores, {{"axis", 1}, {"keepdims", 0}});
-  const bool are_indices = labels.dtype() == DType::int64 && labels.ints() == iota(0, labels.size(0));
-  const Expr shown = post_transformed(root, scores);
-  return Exprs{are_indices ? index : b.op("Gather", {labels, index}),
-               columns == 1 ? concat({1 - shown, shown}, 1) : shown};
+  require(columns > 1 || root.string_attr("post_transform") == "NONE",
+          "runtimes disagree on the post_transform of a single score");
+  const Expr index = columns == 1 ? class_above(scores, 0) : best_class(scores);
+  const Expr shown = post_transformed(root.string_attr("post_transform"), scores);
+  return Exprs{label_at(labels, index), columns == 1 ? concat({1 - shown, shown}, 1) : shown};
 }
 
 Outcome normalizer_via_reduction(const Node& root, Builder& b) {
@@ -117,7 +114,7 @@ void add_models(Rules& rules) {
       .fires = {R"((float[N,2] x) => (y) { y = ai.onnx.ml.LinearRegressor<
                    coefficients = [1.0, -2.0, 0.5, 0.3], intercepts = [0.1, 0.2], targets = 2>(x) })"},
       .build = [](const Node& n, Builder& b) -> Outcome {
-        return post_transformed(n, linear_scores(n, b, n.int_attr("targets")));
+        return post_transformed(n.string_attr("post_transform"), linear_scores(n, b, n.int_attr("targets")));
       },
   });
 }
@@ -211,10 +208,50 @@ void add_features(Rules& rules) {
 
 }  // namespace
 
+Expr float_vector(Builder& b, const Floats& values) {
+  return b.constant(Tensor::from_floats({std::ssize(values)}, values));
+}
+
+Expr samples(Builder& b, DType type) {
+  const Expr x = cast(b.input(0), type);
+  require(x.rank() == 1 || x.rank() == 2, "the rank must be 1 or 2");
+  return x.rank() == 1 ? unsqueeze(x, {0}) : x;
+}
+
+Expr post_transformed(std::string_view transform, Expr scores) {
+  if (transform == "NONE") return scores;
+  if (transform == "PROBIT") return probit(scores);
+  require(scores.dim(1) != 1, "runtimes disagree on the post_transform of a single score");
+  if (transform == "LOGISTIC") return sigmoid(scores);
+  if (transform == "SOFTMAX") return unary("Softmax", scores, {{"axis", 1}});
+  require(transform == "SOFTMAX_ZERO", "the post_transform must be one that ONNX defines");
+  return softmax_without_zeros(scores);
+}
+
+Expr class_labels(const Node& root, Builder& b) {
+  Strings names = root.strings_attr("classlabels_strings");
+  if (names.empty()) return b.ints(root.ints_attr("classlabels_ints", root.ints_attr("classlabels_int64s")));
+  const int64_t count = std::ssize(names);
+  return b.constant(Tensor::from_strings({count}, std::move(names)));
+}
+
+Expr label_at(Expr labels, Expr index) {
+  const bool are_indices = labels.dtype() == DType::int64 && labels.ints() == iota(0, labels.size(0));
+  return are_indices ? index : labels.builder().op("Gather", {labels, index});
+}
+
+Expr best_class(Expr scores) { return unary("ArgMax", scores, {{"axis", 1}, {"keepdims", 0}}); }
+
+Expr class_above(Expr score, double threshold) {
+  return indicator(binary("Greater", squeeze(score, {1}), threshold), DType::int64);
+}
+
 void add_classical_rules(Rules& rules) {
   add_models(rules);
   add_preprocessing(rules);
   add_features(rules);
+  add_tree_rules(rules);
+  add_support_vector_rules(rules);
 }
 
 }  // namespace onnxfit::math
