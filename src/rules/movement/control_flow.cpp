@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <ranges>
 
 #include "base/limits.hpp"
 #include "graph/op_traits.hpp"
@@ -42,11 +43,12 @@ Expr stacked(Exprs steps, int64_t axis) {
   return concat(steps, axis);
 }
 
-Outcome unroll_loop(const Node& n, Builder& b) {
+Exprs unrolled(const Node& n, Builder& b) {
   const int64_t steps =
       unrolled_steps(n, require(trip_count(n), "the trip count must be known, and no condition may stop it"));
   const Graph& body = *n.body("body");
-  const Exprs operands = b.inputs();
+  Exprs operands;
+  for (Value* operand : n.inputs()) operands.push_back(b.use(operand));
   Exprs carried(operands.begin() + std::min<int64_t>(2, std::ssize(operands)), operands.end());
   std::vector<Exprs> scans(n.outputs().size() - carried.size());
   const auto counter = [&](size_t slot, DType dtype, int64_t value) {
@@ -61,6 +63,29 @@ Outcome unroll_loop(const Node& n, Builder& b) {
   }
   for (const Exprs& scan : scans) carried.push_back(stacked(scan, 0));
   return carried;
+}
+
+/// The root reads a list that a Loop fills. If the Loop stays for its other results, both must compute the same.
+Outcome unroll_list_loop(const Node& n, Builder& b) {
+  const Node* loop = n.input(0)->produced_by("Loop");
+  if (!loop) return decline("the list must come from a Loop");
+  const auto slot = static_cast<size_t>(std::ranges::find(loop->outputs(), n.input(0)) - loop->outputs().begin());
+  require(loop->input(slot + 2) != nullptr, "the Loop must carry the list");
+  require(!is_random(*loop), "the body must not draw random numbers");
+  Value* list = &unrolled(*loop, b)[slot].value();
+  Exprs elements;
+  for (const Node* insert = nullptr; (insert = list->produced_by("SequenceInsert")) != nullptr;
+       list = insert->input(0)) {
+    require(!insert->input(2), "the Loop must only append to the list");
+    elements.push_back(b.use(insert->input(1)));
+  }
+  const Node* start = loop->input(slot + 2)->producer();
+  require(list == &b.use(loop->input(slot + 2)).value() && start && start->is_any("SequenceEmpty SequenceConstruct"),
+          "the Loop must only append, to a list that is built in sight");
+  for (Value* element : start->inputs() | std::views::reverse) elements.push_back(b.use(element));
+  std::ranges::reverse(elements);
+  if (n.op == "SequenceAt") return elements[normal_axis(b.input(1).ints().at(0), std::ssize(elements))];
+  return n.int_attr("new_axis") != 0 ? stacked(elements, n.int_attr("axis")) : concat(elements, n.int_attr("axis"));
 }
 
 Outcome unroll_scan(const Node& n, Builder& b) {
@@ -139,7 +164,21 @@ void add_control_flow_rules(Rules& rules) {
             "{ next = Neg(s) d = Less(next, x) }> }",
             "(float[2] x) => (y) <int64 n = {3}, bool go = {1}> { y = Loop(n, go) <body = g (int64 i, bool c) => "
             "(bool d, float[2] draw) { d = Identity(c) draw = RandomNormalLike<seed = 1.0>(x) }> }"},
-       .build = unroll_loop});
+       .build = [](const Node& n, Builder& b) -> Outcome { return unrolled(n, b); }});
+  add_exact(
+      rules,
+      {.name = "unroll-list-loop",
+       .roots = "ConcatFromSequence SequenceAt",
+       .kind = Rule::Kind::fusion,
+       .identity = "A list that a Loop of known length appends to holds what each copy of the body gives.",
+       .fires = {R"((float[N,2] x) => (y) <int64 n = {3}, bool go = {1}> { first = SequenceConstruct(x)
+                    h, all = Loop(n, go, x, first) <body = g (int64 i, bool c, float[N,2] s, seq(float[N,2]) l)
+                    => (bool d, float[N,2] next, seq(float[N,2]) more) { d = Identity(c) next = Add(s, x)
+                    more = SequenceInsert(l, next) }> y = ConcatFromSequence<axis = -1, new_axis = 1>(all) })"},
+       .declines = {R"((float[2] x, int64 n) => (y) <bool go = {1}> { none = SequenceEmpty() all = Loop(n, go, none)
+                       <body = g (int64 i, bool c, seq(float[2]) l) => (bool d, seq(float[2]) more) { d = Identity(c)
+                       more = SequenceInsert(l, x) }> y = ConcatFromSequence<axis = 0>(all) })"},
+       .build = unroll_list_loop});
   add_exact(rules, {.name = "unroll-scan",
                     .roots = "Scan",
                     .identity = "The same for a Scan over a static axis.",

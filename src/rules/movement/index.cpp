@@ -1,4 +1,5 @@
 #include "rules/movement/families.hpp"
+#include "rules/movement/masked_updates.hpp"
 #include "rules/rules.hpp"
 
 namespace onnxfit {
@@ -15,6 +16,7 @@ void add_movement_rules(Rules& rules) {
   add_slice_rules(rules);
   add_gather_rules(rules);
   add_scatter_rules(rules);
+  add_masked_update_rules(rules);
   add_pad_rules(rules);
   add_repeat_rules(rules);
   add_control_flow_rules(rules);

@@ -84,43 +84,105 @@ Outcome scatter_nd_as_gather(const Node& n, Builder& b) {
                  x.shape());
 }
 
-/// In-place updates of a slice, as exporters write `x[..., a:b] = y`.
-Outcome scatter_block_as_concat(const Node& n, Builder& b) {
-  const Expr x = b.input(0);
-  const int64_t depth = b.input(1).size(-1);
-  require(n.string_attr("reduction") == "none" && depth > 0 && depth <= x.rank(), "it must overwrite");
-  require(b.input(1).tensor().size() > 0 && b.input(1).tensor().size() <= 8 * most_indices,
+/// The positions on each leading axis, where the indices list all their combinations in order.
+std::vector<Ints> grid_of(Expr x, Expr indices) {
+  const int64_t depth = indices.size(-1);
+  require(depth > 0 && depth <= x.rank() && indices.tensor().size() > 0 && indices.tensor().size() <= 8 * most_indices,
           "there must be indices, and not too many");
-  const Ints tuples = b.input(1).ints();
-  Ints first(depth);
-  Ints extent(depth);
-  for (int64_t axis = 0; axis < depth; ++axis) {
-    first[axis] = checked_index(tuples[axis], x.size(axis));
-    extent[axis] = checked_index(tuples[tuples.size() - depth + axis], x.size(axis)) - first[axis] + 1;
-    require(extent[axis] > 0, "the indices must list a block in order");
+  const Ints tuples = indices.ints();
+  const int64_t count = std::ssize(tuples) / depth;
+  const auto at = [&](int64_t tuple, int64_t axis) { return tuples[(tuple * depth) + axis]; };
+  std::vector<Ints> grid(depth);
+  int64_t stride = 1;
+  for (int64_t axis = depth - 1; axis >= 0; --axis) {
+    const int64_t size = x.size(axis);
+    Ints& positions = grid[axis];
+    for (int64_t tuple = 0; tuple < count; tuple += stride) {
+      const int64_t position = checked_index(at(tuple, axis), size);
+      if (!positions.empty() && position <= positions.back()) break;
+      positions.push_back(position);
+    }
+    for (int64_t tuple = 0; tuple < count; ++tuple) {
+      require(checked_index(at(tuple, axis), size) == positions[tuple / stride % std::ssize(positions)],
+              "the indices must list a grid in order");
+    }
+    stride *= std::ssize(positions);
   }
-  require(element_count(extent) * depth == std::ssize(tuples), "the indices must list a block in order");
-  const Ints strides = row_major(extent).strides;
-  for (int64_t i = 0; i < std::ssize(tuples); ++i) {
-    const int64_t axis = i % depth;
-    require(tuples[i] == first[axis] + (i / depth / strides[axis] % extent[axis]),
-            "the indices must list a block in order");
-  }
+  require(stride == count, "the indices must list a grid in order");
+  return grid;
+}
 
-  Shape block = x.shape();
-  std::ranges::copy(extent, block.begin());
-  Exprs surroundings = {x};
-  for (int64_t axis = 0; axis + 1 < depth; ++axis) {
-    surroundings.push_back(slice(surroundings.back(), axis, first[axis], first[axis] + extent[axis]));
+/// The distance between evenly spaced positions.
+int64_t step_of(const Ints& positions) {
+  const int64_t step = positions.size() > 1 ? positions[1] - positions[0] : 1;
+  require(std::ranges::adjacent_find(positions, [&](int64_t a, int64_t b) { return b - a != step; }) == positions.end(),
+          "the positions must be evenly spaced");
+  return step;
+}
+
+/// `x` with `updates` at evenly spaced positions of one axis.
+using Overwrite = Expr (*)(Expr x, Expr updates, int64_t axis, const Ints& positions);
+
+Expr overwritten_in_runs(Expr x, Expr updates, int64_t axis, const Ints& positions) {
+  const int64_t run = step_of(positions) == 1 ? std::ssize(positions) : 1;
+  require(2 * std::ssize(positions) / run <= most_pieces, "there would be too many slices");
+  Exprs pieces;
+  int64_t end = 0;
+  for (int64_t i = 0; i < std::ssize(positions); i += run) {
+    pieces.insert(pieces.end(), {slice(x, axis, end, positions[i]), slice(updates, axis, i, i + run)});
+    end = positions[i] + run;
+  }
+  pieces.push_back(slice(x, axis, end, x.size(axis)));
+  return concat(pieces, axis);
+}
+
+/// Folded into rows of one step, the positions are one column. The last one may lack the rest of its row.
+Expr overwritten_as_column(Expr x, Expr updates, int64_t axis, const Ints& positions) {
+  const int64_t step = step_of(positions);
+  if (step == 1) return overwritten_in_runs(x, updates, axis, positions);
+  const int64_t column = positions.front() % step;
+  const int64_t begin = positions.front() - column;
+  const int64_t rows = std::min(std::ssize(positions), (x.size(axis) - begin) / step);
+  const int64_t end = begin + (rows * step);
+  Shape folded = x.shape();
+  folded[axis] = step;
+  folded.insert(folded.begin() + axis, rows);
+  const Expr table = overwritten_in_runs(reshape(slice(x, axis, begin, end), folded),
+                                         unsqueeze(slice(updates, axis, 0, rows), {axis + 1}), axis + 1, {column});
+  Shape flat = x.shape();
+  flat[axis] = end - begin;
+  Expr rest = slice(x, axis, end, x.size(axis));
+  if (rows < std::ssize(positions))
+    rest = overwritten_in_runs(rest, slice(updates, axis, rows, rows + 1), axis, {column});
+  return concat({slice(x, axis, 0, begin), reshape(table, flat), rest}, axis);
+}
+
+/// In-place updates of a slice, as exporters write `x[..., a:b:c] = y`.
+Expr scatter_grid(const Node& n, Builder& b, const std::vector<Ints>& grid, Overwrite overwrite) {
+  require(n.string_attr("reduction") == "none", "it must overwrite");
+  const int64_t depth = std::ssize(grid);
+  Shape block = b.input(0).shape();
+  Exprs surroundings = {b.input(0)};
+  for (int64_t axis = 0; axis < depth; ++axis) {
+    const Ints& positions = grid[axis];
+    block[axis] = std::ssize(positions);
+    surroundings.push_back(
+        slice(surroundings.back(), axis, positions.front(), positions.back() + 1, step_of(positions)));
   }
   Expr result = reshape(b.input(2), block);
-  for (int64_t axis = depth - 1; axis >= 0; --axis) {
-    const Expr around = surroundings[axis];
-    result = concat(
-        {slice(around, axis, 0, first[axis]), result, slice(around, axis, first[axis] + extent[axis], x.size(axis))},
-        axis);
-  }
+  for (int64_t axis = depth - 1; axis >= 0; --axis) result = overwrite(surroundings[axis], result, axis, grid[axis]);
   return result;
+}
+
+Outcome scatter_block_as_concat(const Node& n, Builder& b) {
+  return scatter_grid(n, b, grid_of(b.input(0), b.input(1)), overwritten_in_runs);
+}
+
+Outcome strided_scatter_as_column(const Node& n, Builder& b) {
+  const std::vector<Ints> grid = grid_of(b.input(0), b.input(1));
+  require(std::ranges::any_of(grid, [](const Ints& positions) { return step_of(positions) > 1; }),
+          "it must have a step");
+  return scatter_grid(n, b, grid, overwritten_as_column);
 }
 
 Outcome tensor_scatter_as_gather(const Node& n, Builder& b) {
@@ -172,11 +234,21 @@ void add_scatter_rules(Rules& rules) {
       rules,
       {.name = "scatter-block-as-concat",
        .roots = "ScatterND",
-       .identity = "Overwriting a block is joining the updates with the slices around them.",
+       .identity = "Overwriting a block, or every k-th row of one, is joining the updates with the slices around them.",
        .fires =
-           {"(float[3,4,2] x, float[2,2,2] u) => (y) <int64[2,2,2] i = {1,1,1,2,2,1,2,2}> { y = ScatterND(x, i, u) }"},
+           {"(float[3,4,2] x, float[2,2,2] u) => (y) <int64[2,2,2] i = {1,1,1,2,2,1,2,2}> { y = ScatterND(x, i, u) }",
+            "(float[3,6] x, float[2,2] u) => (y) <int64[2,2,2] i = {0,1,0,4,2,1,-1,4}> { y = ScatterND(x, i, u) }"},
        .declines = {"(float[3,4] x, float[2] u) => (y) <int64[2,2] i = {0,0,1,1}> { y = ScatterND(x, i, u) }"},
        .build = scatter_block_as_concat});
+  add_exact(
+      rules,
+      {.name = "strided-scatter-as-column",
+       .roots = "ScatterND",
+       .identity = "Overwriting every k-th element is overwriting one column of the axis folded into rows of k.",
+       .fires = {"(float[6,N] x, float[3,N] u) => (y) <int64[3,1] i = {1,3,5}> { y = ScatterND(x, i, u) }",
+                 "(float[3,9] x, float[2,2] u) => (y) <int64[2,2,2] i = {0,4,0,7,2,4,2,7}> { y = ScatterND(x, i, u) }"},
+       .declines = {"(float[6] x, float[3] u) => (y) <int64[3,1] i = {0,2,5}> { y = ScatterND(x, i, u) }"},
+       .build = strided_scatter_as_column});
   add_exact(rules,
             {.name = "tensor-scatter-as-gather",
              .roots = "TensorScatter",
