@@ -7,6 +7,7 @@
 #include "base/fail.hpp"
 #include "graph/graph.hpp"
 #include "shapes/infer.hpp"
+#include "shapes/operands.hpp"
 
 namespace onnxfit {
 namespace {
@@ -108,6 +109,31 @@ Types multi_head_attention(const Node& node) {
           cache_type(input_type(node, 1), input_type(node, 6), heads), cache_type(value, input_type(node, 7), heads)};
 }
 
+/// The cache grows to total_sequence_length, unless it is longer already.
+Dim grouped_cache_length(const Node& node, const Dim& fresh) {
+  if (!node.input(3)) return fresh;
+  const Type past = input_type(node, 3);
+  const std::optional<Shape> total = known_dims(node.input(6));
+  if (!has_rank(past, 4) || !total || total->size() != 1) return Dim::unknown();
+  const Dim growth = total->front() - (*past.shape)[2];
+  if (growth.is_static() && growth.value() < 0) return (*past.shape)[2];
+  return growth.is_static() || growth == fresh ? total->front() : Dim::unknown();
+}
+
+Types group_query_attention(const Node& node) {
+  const Type query = input_type(node, 0);
+  const int64_t heads = node.int_attr("num_heads", 0);
+  const int64_t key_heads = node.int_attr("kv_num_heads", 0);
+  if (!has_rank(query, 3) || heads <= 0 || key_heads <= 0 || std::max(heads, key_heads) > INT32_MAX) return {};
+  const Shape& shape = *query.shape;
+  const Dim size = floor_div(shape[2], node.input(1) ? heads : heads + (2 * key_heads));
+  const Type past = input_type(node, 3);
+  const Type cache{
+      node.input(3) ? past.dtype : query.dtype,
+      Shape{shape[0], key_heads, grouped_cache_length(node, shape[1]), has_rank(past, 4) ? past.shape->back() : size}};
+  return {with_last(query, size * heads), cache, cache};
+}
+
 Types quantized_types(const Node& node, std::string_view op) {
   const auto in = [&](size_t slot) { return input_type(node, slot); };
   if ((op == "QuantizeLinear" || op == "DequantizeLinear") && (!node.input(0) || !node.input(1) || !node.output()))
@@ -146,6 +172,7 @@ Types output_types(const Node& node) {
   if (op == "EmbedLayerNormalization") return embed_layer_norm(node);
   if (op == "Attention") return attention(node);
   if (op == "MultiHeadAttention") return multi_head_attention(node);
+  if (op == "GroupQueryAttention") return group_query_attention(node);
   return quantized_types(node, op);
 }
 

@@ -1,4 +1,6 @@
 // Attention and rotary embeddings: ONNX's operators, and ONNX Runtime's in terms of them.
+#include "rules/layers/attention.hpp"
+
 #include <cmath>
 #include <limits>
 
@@ -9,32 +11,6 @@ namespace onnxfit::layers {
 namespace {
 
 constexpr double minus_infinity = -std::numeric_limits<double>::infinity();
-
-/// [batch, sequence, heads * size] as [batch, heads, sequence, size].
-Expr split_heads(Expr x, int64_t heads) {
-  require(heads > 0 && x.size(2) % heads == 0, "the heads must divide the hidden size");
-  return move_axis(unmerge_axis(x, 2, x.size(2) / heads), 2, 1);
-}
-
-Expr join_heads(Expr x) { return merge_axes(move_axis(x, 1, 2), 2); }
-
-/// Multiplies each head of x with its group's matrix. Stacking a group's rows avoids copies of that matrix.
-Expr grouped_matmul(Expr x, Expr shared) {
-  if (x.dim(1) == shared.dim(1)) return matmul(x, shared);
-  require(shared.size(1) > 0 && x.size(1) % shared.size(1) == 0, "the key heads must divide the query heads");
-  const Expr stacked = reshape(x, {x.dim(0), shared.dim(1), x.dim(2) * (x.size(1) / shared.size(1)), x.dim(3)});
-  return reshape(matmul(stacked, shared), leading(x.shape(), 3, {shared.dim(3)}));
-}
-
-/// A `scale` of 0 stands for 1 / sqrt(head size).
-Expr scores_of(Expr query, Expr key, double scale) {
-  const Expr scaled = query * (scale != 0 ? scale : 1 / std::sqrt(static_cast<double>(query.size(3))));
-  return grouped_matmul(scaled, transposed(key));
-}
-
-Expr penalty_unless(Expr allowed, DType type, double penalty) {
-  return where(allowed, allowed.builder().scalar(type, 0), allowed.builder().scalar(type, penalty));
-}
 
 /// Query i sees the keys up to `past` + i.
 Expr causal_bias(Expr scores, const Dim& past, double penalty) {
@@ -202,12 +178,9 @@ Expr rotate(const Node& n, Expr input, Expr cos, Expr sin, int64_t head_size) {
   const bool packed = input.rank() == 3;
   const Expr x = packed ? unmerge_axis(input, 2, head_size) : input;
   const int64_t rotated = n.int_attr("rotary_embedding_dim", 0) > 0 ? n.int_attr("rotary_embedding_dim") : head_size;
-  require(rotated % 2 == 0 && rotated <= head_size, "whole pairs within a head must rotate");
   const auto per_head = [&](Expr angles) { return unsqueeze(slice(angles, 2, 0, rotated / 2), {packed ? 2 : 1}); };
-  Expr y =
-      rotate_pairs(trim(x, 3, 0, head_size - rotated), per_head(cos), per_head(sin), n.int_attr("interleaved", 0) != 0);
-  if (rotated < head_size) y = concat({y, trim(x, 3, rotated, 0)}, 3);
-  return reshape(y, input.shape());
+  const Expr own_cos = per_head(cos);
+  return reshape(rotate_front(x, rotated, own_cos, per_head(sin), n.int_attr("interleaved", 0) != 0), input.shape());
 }
 
 Outcome rotary_embedding_as_products(const Node& n, Builder& b) {
@@ -231,7 +204,37 @@ Outcome rotary_embedding_as_products(const Node& n, Builder& b) {
 
 }  // namespace
 
+Expr split_heads(Expr x, int64_t heads) {
+  require(heads > 0 && x.size(2) % heads == 0, "the heads must divide the hidden size");
+  return move_axis(unmerge_axis(x, 2, x.size(2) / heads), 2, 1);
+}
+
+Expr join_heads(Expr x) { return merge_axes(move_axis(x, 1, 2), 2); }
+
+Expr grouped_matmul(Expr x, Expr shared) {
+  if (x.dim(1) == shared.dim(1)) return matmul(x, shared);
+  require(shared.size(1) > 0 && x.size(1) % shared.size(1) == 0, "the key heads must divide the query heads");
+  const Expr stacked = reshape(x, {x.dim(0), shared.dim(1), x.dim(2) * (x.size(1) / shared.size(1)), x.dim(3)});
+  return reshape(matmul(stacked, shared), leading(x.shape(), 3, {shared.dim(3)}));
+}
+
+Expr scores_of(Expr query, Expr key, double scale) {
+  const Expr scaled = query * (scale != 0 ? scale : 1 / std::sqrt(static_cast<double>(query.size(3))));
+  return grouped_matmul(scaled, transposed(key));
+}
+
+Expr penalty_unless(Expr allowed, DType type, double penalty) {
+  return where(allowed, allowed.builder().scalar(type, 0), allowed.builder().scalar(type, penalty));
+}
+
+Expr rotate_front(Expr x, int64_t rotated, Expr cos, Expr sin, bool interleaved) {
+  require(rotated % 2 == 0 && rotated <= x.size(3), "whole pairs within a head must rotate");
+  const Expr y = rotate_pairs(trim(x, 3, 0, x.size(3) - rotated), cos, sin, interleaved);
+  return rotated < x.size(3) ? concat({y, trim(x, 3, rotated, 0)}, 3) : y;
+}
+
 void add_attention_rules(Rules& rules) {
+  add_grouped_attention_rules(rules);
   rules.push_back({
       .name = "attention-as-matmul",
       .roots = "Attention",

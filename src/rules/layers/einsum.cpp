@@ -2,6 +2,7 @@
 #include <cctype>
 #include <string>
 
+#include "graph/symbols.hpp"
 #include "rules/layers/families.hpp"
 #include "rules/layers/parts.hpp"
 
@@ -129,8 +130,10 @@ Expr expanded_to(const Term& term, const Term& other, const Labels& shared) {
   return expand(term.x, shape);
 }
 
-/// The product of two terms, summed over every label that is not `needed` later.
-Term contract(Term left, Term right, const Labels& needed) {
+/// The product of two terms, summed over every label that is not `needed` later. A label in `apart` that only one term
+/// has stays an axis of its own, in front, over which the other term broadcasts.
+Term contract(Term left, Term right, const Labels& needed, const Labels& apart) {
+  if (select(apart, left.labels, true).empty() && !select(apart, right.labels, true).empty()) std::swap(left, right);
   drop_broadcast_axes(left, right);
   drop_broadcast_axes(right, left);
   sum_unless(left, chain(needed, right.labels));
@@ -141,29 +144,36 @@ Term contract(Term left, Term right, const Labels& needed) {
   left.x = expanded_to(left, right, shared);
   right.x = expanded_to(right, left, shared);
   const Labels batch = select(shared, needed, true);
-  const Labels rows = select(left.labels, shared, false);
+  const Labels front = select(apart, select(left.labels, shared, false), true);
+  require(batch.empty() || provably_positive(product(sizes_of(left, front))),
+          "the batch may be empty, to which ONNX Runtime's MatMul does not broadcast");
+  const Labels rows = select(left.labels, chain(shared, front), false);
   const Labels columns = select(right.labels, shared, false);
-  const auto matrices = [&](const Term& term, const Labels& down, const Labels& across) {
-    return reshape(arrange(term, chain(chain(batch, down), across)),
-                   joined(sizes_of(term, batch), {product(sizes_of(term, down)), product(sizes_of(term, across))}));
+  const auto matrices = [&](const Term& term, const Labels& stacked, const Labels& down, const Labels& across) {
+    return reshape(arrange(term, chain(chain(stacked, down), across)),
+                   joined(sizes_of(term, stacked), {product(sizes_of(term, down)), product(sizes_of(term, across))}));
   };
-  const Expr first = matrices(left, rows, inner);
-  const Expr y = matmul(first, matrices(right, inner, columns));
+  const Expr first = matrices(left, chain(front, batch), rows, inner);
+  const Expr y = matmul(first, matrices(right, batch, inner, columns));
   return {reshape(y, leading(y.shape(), -2, joined(sizes_of(left, rows), sizes_of(right, columns)))),
-          chain(chain(batch, rows), columns)};
+          chain(chain(chain(front, batch), rows), columns)};
 }
 
-Outcome einsum_as_matmul(const Node& n, Builder& b) {
+Expr einsum_as_matmul(const Node& n, Builder& b, bool keeps_batch) {
   std::string equation = n.string_attr("equation");
   std::erase(equation, ' ');
   std::vector<Term> terms = parse_terms(std::string_view(equation).substr(0, equation.find("->")), b.inputs());
   const Labels wanted = result_labels(equation, terms);
+  const Labels apart = keeps_batch && wanted.size() > 2 ? Labels{wanted.front()} : Labels();
+  const auto lacks_it = [&](const Term& term) { return !has(term.labels, apart.front()); };
+  require(!keeps_batch || (!apart.empty() && std::ranges::any_of(terms, lacks_it)),
+          "the result must have a batch that an operand lacks");
   for (Term& term : terms) take_diagonals(term);
   Term result = terms.front();
   for (size_t next = 1; next < terms.size(); ++next) {
     Labels needed = wanted;
     for (size_t later = next + 1; later < terms.size(); ++later) needed = chain(needed, terms[later].labels);
-    result = contract(result, terms[next], needed);
+    result = contract(result, terms[next], needed, apart);
   }
   sum_unless(result, wanted);
   require(result.labels.size() == wanted.size(), "the result must name axes of the operands, each once");
@@ -186,7 +196,16 @@ void add_einsum_rules(Rules& rules) {
            R"((float[N,3] a, float[4,N] b) => (y) { y = Einsum<equation="bi,jb->jbi">(a, b) })",
            R"((float[2,3,4] a, float[4,3] b) => (y) { y = Einsum<equation="aBc,cB">(a, b) })"},
       .declines = {R"((float[N,N] a) => (y) { y = Einsum<equation="ii->i">(a) })"},
-      .build = einsum_as_matmul,
+      .build = [](const Node& n, Builder& b) -> Outcome { return einsum_as_matmul(n, b, false); },
+  });
+  rules.push_back({
+      .name = "einsum-keeping-batch",
+      .roots = "Einsum",
+      .identity = "The same, but the result's first axis stays first, and is not merged into the rows.",
+      .fires = {R"((float[N,S,4] a, float[4,2,3] W) => (y) { y = Einsum<equation="abc,cde->abde">(a, W) })",
+                R"((float[2,4,3] W, float[5,2,S,4] a) => (y) { y = Einsum<equation="hde,bhsd->bhse">(W, a) })"},
+      .declines = {R"((float[2,3,4] a) => (y) { y = Einsum<equation="bik,bjk->bij">(a, a) })"},
+      .build = [](const Node& n, Builder& b) -> Outcome { return einsum_as_matmul(n, b, true); },
   });
 }
 
