@@ -167,6 +167,13 @@ def test_a_deep_forest_stays_small_and_keeps_tied_votes(onnxfit, tmp_path):
     assert_same_results(model, tmp_path / "out", inputs)
 
 
+def test_a_deep_forest_without_comparisons(onnxfit, tmp_path):
+    model = deep_forest(tmp_path / "model.onnx")
+    onnxfit("fit", model, "--target", "nnapi", "--approximate", "-o", "out")
+    x = edge_samples()
+    assert_same_results(model, tmp_path / "out", {"x": np.where(np.isnan(x), 0, x)})
+
+
 def machine(kernel, classes, spread=1.0):
     rng = np.random.default_rng(0)
     vectors = {

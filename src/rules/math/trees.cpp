@@ -14,7 +14,7 @@
 namespace onnxfit::math {
 namespace {
 
-using Strategy = Expr (*)(const Forest& forest, Expr x, Expr leaves);
+enum class Strategy : uint8_t { products, traversal, float_traversal };
 
 class Ensemble {
  public:
@@ -95,8 +95,18 @@ class Ensemble {
         element = merge(element, vote.weight);
       }
     }
-    const Expr reached = strategy_(forest_, x_, x_.builder().constant(x_.dtype(), {count, targets}, rows));
-    return forest_.roots.size() == 1 ? squeeze(reached, {0}) : reduce(reduction, reached, {0}, false);
+    Builder& b = x_.builder();
+    const Expr leaves = b.constant(x_.dtype(), {count, targets}, rows);
+    const Expr reached = strategy_ == Strategy::products
+                             ? leaves_by_products(forest_, x_, leaves)
+                             : leaves_by_traversal(forest_, x_, leaves,
+                                                   strategy_ == Strategy::traversal ? DType::int32 : DType::float32);
+    const int64_t trees = reached.size(0);
+    if (strategy_ != Strategy::float_traversal || reduction != "ReduceSum")
+      return trees == 1 ? squeeze(reached, {0}) : reduce(reduction, reached, {0}, false);
+    // Devices without integers tend to lack ReduceSum too. And only a product makes a node worth sharing with the host.
+    const Expr terms = layers::transposed(reshape(reached, {trees, x_.dim(0) * targets}));
+    return reshape(matmul(terms, b.fill(x_.dtype(), {trees, 1}, 1)), {x_.dim(0), targets});
   }
 
   Expr x_;
@@ -184,11 +194,6 @@ Outcome ensemble_by(const Node& root, Builder& b) {
   return Exprs{results[0], cast(results[1], DType::float32)};
 }
 
-template <DType numbering>
-Expr traversal_in(const Forest& forest, Expr x, Expr leaves) {
-  return leaves_by_traversal(forest, x, leaves, numbering);
-}
-
 constexpr std::array<std::string_view, 4> examples{
     R"((float[N,3] x) => (c, y) { c, y = ai.onnx.ml.TreeEnsembleClassifier<
        nodes_treeids = [0, 0, 0, 0, 0, 1, 1, 1], nodes_nodeids = [0, 1, 2, 3, 4, 0, 1, 2],
@@ -233,23 +238,23 @@ void add_tree_rules(Rules& rules) {
   add({.name = "trees-via-matmul",
        .identity =
            "All tests are made at once; a product with each tree's paths finds the leaf, and another its weights",
-       .build = ensemble_by<leaves_by_products>});
+       .build = ensemble_by<Strategy::products>});
   add({.name = "trees-via-gather",
        .identity = "All trees descend a level at a time, and Gather looks up each node's feature, threshold and child",
-       .build = ensemble_by<traversal_in<DType::int32>>});
+       .build = ensemble_by<Strategy::traversal>});
   add({.name = "trees-via-float-gather",
-       .identity = "The same, with the nodes' numbers computed in float32",
-       .build = ensemble_by<traversal_in<DType::float32>>});
+       .identity = "The same, with the nodes' numbers computed in float32, and the trees added up by a product",
+       .build = ensemble_by<Strategy::float_traversal>});
   add({.name = "trees-via-matmul-without-nan",
        .accuracy = Accuracy::approximate,
        .identity = "The products, without a test for missing values: wrong only where a feature is NaN",
        .fires = {examples[0]},
-       .build = ensemble_by<leaves_by_products, false>});
+       .build = ensemble_by<Strategy::products, false>});
   add({.name = "trees-via-gather-without-nan",
        .accuracy = Accuracy::approximate,
        .identity = "The descent in float32, without that test: wrong only where a feature is NaN",
        .fires = {examples[0]},
-       .build = ensemble_by<traversal_in<DType::float32>, false>});
+       .build = ensemble_by<Strategy::float_traversal, false>});
 }
 
 }  // namespace onnxfit::math
