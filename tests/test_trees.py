@@ -174,6 +174,21 @@ def test_a_deep_forest_without_comparisons(onnxfit, tmp_path):
     assert_same_results(model, tmp_path / "out", {"x": np.where(np.isnan(x), 0, x)})
 
 
+def test_the_host_marks_missing_features_for_a_deep_forest(onnxfit, tmp_path):
+    model = deep_forest(tmp_path / "model.onnx")
+    onnxfit("fit", model, "--target", "nnapi", "-o", "out")
+    assert "Gather" in op_types(tmp_path / "out" / "1-device.onnx")
+    assert (tmp_path / "out" / "model.onnx").stat().st_size < 2 * model.stat().st_size
+    assert_same_results(model, tmp_path / "out", {"x": edge_samples()})
+
+
+def test_string_labels_stay_on_the_host(onnxfit, tmp_path):
+    model = save(tmp_path / "model.onnx", *classifier(one_of_three, ["a", "b", "c"]), batch=400)
+    onnxfit("fit", model, "--target", "tensorrt", "--host-fallback", "-o", "out")
+    assert op_types(tmp_path / "out" / "1-host.onnx")[-1] == "Gather"
+    assert_same_results(model, tmp_path / "out", {"x": edge_samples()})
+
+
 def machine(kernel, classes, spread=1.0):
     rng = np.random.default_rng(0)
     vectors = {

@@ -33,6 +33,8 @@ Family family_of(const Node& node) {
     add(Family::heavy,
         "Attention CausalConvWithState Conv ConvInteger ConvTranspose DeformConv Einsum Gemm GRU LinearAttention LSTM "
         "MatMul MatMulInteger QLinearConv QLinearMatMul RNN ai.onnx.ml:LinearClassifier ai.onnx.ml:LinearRegressor "
+        "ai.onnx.ml:SVMClassifier ai.onnx.ml:SVMRegressor ai.onnx.ml:TreeEnsemble ai.onnx.ml:TreeEnsembleClassifier "
+        "ai.onnx.ml:TreeEnsembleRegressor "
         "com.microsoft:Attention com.microsoft:DynamicQuantizeMatMul com.microsoft:FusedConv com.microsoft:FusedGemm "
         "com.microsoft:FusedMatMul com.microsoft:GroupQueryAttention com.microsoft:MatMulIntegerToFloat "
         "com.microsoft:MatMulNBits com.microsoft:MultiHeadAttention com.microsoft:QGemm");

@@ -74,8 +74,11 @@ double multiply_adds(const Node& node) {
   if (op == "LSTM" || op == "GRU" || op == "RNN") {
     return elements(x) / size_at(x, -1) * (elements(weights) + elements(node.input(2)));
   }
-  if (op.starts_with("Linear") && node.has_attr("coefficients")) {
-    return elements(x) / size_at(x, -1) * static_cast<double>(node.floats_attr("coefficients").size());
+  if (domain_of(node.op) == "ai.onnx.ml") {
+    // For each sample, one for each coefficient, element of a support vector and node of a tree.
+    const size_t count = node.floats_attr("coefficients").size() + node.floats_attr("support_vectors").size() +
+                         node.ints_attr("nodes_featureids").size();
+    return elements(x) / size_at(x, -1) * static_cast<double>(count);
   }
   if (op.ends_with("Attention")) return (elements(x) + outputs) * size_at(weights, -2);
   return outputs * size_at(x, node.int_attr("transA", 0) != 0 ? -2 : -1);
