@@ -156,6 +156,21 @@ def test_verify_says_what_ran_where(onnxfit, tmp_path, plugin):
     assert json.loads(onnxfit(*words, "--tolerance", 1e-5, status=1).stdout)["status"] == "differs"
 
 
+def test_rounding_near_zero_and_a_quantizers_step_are_no_fault(tmp_path, plugin):
+    logits = """(float[1,64] x, float[64,2000] W) => (float[1,2000] y) { y = MatMul(x, W) }"""
+    model = save(tmp_path, logits)
+    error = api.verify(model, model, provider="qnn", provider_library=plugin).outputs[0].error
+    # Against its own size, some logit near zero is off by far more than all are together.
+    assert 1e-4 < error < 1e-3
+    assert api.verify(model, model, provider="qnn", provider_library=plugin, tolerance=1e-3)
+
+    steps = """(float[1,4096] x) => (uint8[1,4096] y) <float step = {0.01}, uint8 middle = {128}> {
+        t = Tanh(x)  y = QuantizeLinear(t, step, middle) }"""
+    model = save(tmp_path, steps)
+    result = api.verify(model, model, provider="qnn", provider_library=plugin)
+    assert result and result.outputs[0].error > 0
+
+
 def test_verify_finds_what_the_provider_miscomputes(tmp_path, plugin):
     model = save(tmp_path, SWISH_PAIR)
     assert api.verify(model, model)

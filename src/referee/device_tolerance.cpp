@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 #include <vector>
 
 namespace onnxfit::referee {
@@ -23,6 +24,15 @@ bool is_mostly_8_bit(const Model& model) {
   return balance > 0;
 }
 
+/// A shape in which `compare` judges no short channel alone. A device's rounding can be all of one logit near zero.
+Ints without_short_channels(Ints dims) {
+  constexpr int64_t least = 16;
+  const int64_t size = element_count(dims);
+  if (dims.size() < 3 || size / dims.back() < least) dims.resize(std::max<size_t>(dims.size() + 1, 3), 1);
+  if (size / dims[1] < least) dims[0] *= std::exchange(dims[1], 1);
+  return dims;
+}
+
 }  // namespace
 
 double device_tolerance(const DeviceRuntime& runtime, const Model& model) {
@@ -40,15 +50,17 @@ bool is_quantized(const Value& value) {
 verification::Difference compare_device_result(const Tensor& expected, const Tensor& actual,
                                                verification::Tolerance tolerance, bool quantized) {
   tolerance.flips = tolerance.relative;
-  if (!quantized || expected.dims() != actual.dims() || expected.size() == 0) {
+  if (!is_arithmetic(expected.dtype()) || expected.dims() != actual.dims() || expected.size() == 0) {
     return verification::compare(expected, actual, tolerance);
   }
+  const Ints dims = without_short_channels(expected.dims());
+  if (!quantized) return verification::compare(expected.reshaped(dims), actual.reshaped(dims), tolerance);
   // The zero point is no part of the signal.
   const std::vector<double> wanted = expected.doubles();
   const double mean = std::reduce(wanted.begin(), wanted.end()) / static_cast<double>(wanted.size());
   const auto centred = [&](std::vector<double> numbers) {
     for (double& number : numbers) number -= mean;
-    return Tensor::from_doubles(DType::float64, expected.dims(), numbers);
+    return Tensor::from_doubles(DType::float64, dims, numbers);
   };
   tolerance.absolute = 1;
   return verification::compare(centred(wanted), centred(actual.doubles()), tolerance);

@@ -142,7 +142,9 @@ void add_built_in(const Runtime& runtime, OrtSessionOptions& settings, const std
     if (!lists.keys.empty()) with_lists(api.UpdateTensorRTProviderOptions, own.get());
     runtime.check(api.SessionOptionsAppendExecutionProvider_TensorRT_V2(&settings, own.get()));
   } else {
-    const std::string key = name == "xnnpack" ? "XNNPACK" : full_name.substr(0, name.size());
+    // The table's keys are the providers' names, but some are in capitals.
+    const std::map<std::string, std::string> capitals = {{"azure", "AZURE"}, {"dml", "DML"}, {"xnnpack", "XNNPACK"}};
+    const std::string key = capitals.contains(name) ? capitals.at(name) : full_name.substr(0, name.size());
     with_lists(api.SessionOptionsAppendExecutionProvider, &settings, key.c_str());
   }
 }
