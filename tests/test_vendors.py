@@ -18,7 +18,8 @@ SWISH_PAIR = "(float[1,8] x) => (float[1,8] y) { g = HardSigmoid<alpha = 0.16666
 CLIP = "(float[1,32] x) => (float[1,32] y) { y = Clip<min = 0.0, max = 0.75>(x) }"
 GELU = """(float[1,8,16] x, float[16,16] W, float[16,16] V) => (float[1,8,16] y)
     <float root = {1.4142135}, float one = {1}, float half = {0.5}> {
-    h = MatMul(x, W)  a = Div(h, root)  e = Erf(a)  p = Add(e, one)  m = Mul(h, p)  g = Mul(m, half)  y = MatMul(g, V) }"""
+    h = MatMul(x, W)  a = Div(h, root)  e = Erf(a)  p = Add(e, one)  m = Mul(h, p)  g = Mul(m, half)
+    y = MatMul(g, V) }"""
 EQUAL_CONSTANTS = """(float[1,64] x) => (float[1,64] y)
     <uint8 shift = {255}, uint8 gain = {255}, uint8 zero = {0}, uint8 middle = {128},
      float shift_step = {0.004}, float gain_step = {0.002}, float step = {0.04}> {
