@@ -89,6 +89,8 @@ def is_undefined(node, tensors):
         return min(axes) < 0
     if node.op_type == "Pad" and attribute(node, "mode") == b"wrap":
         return any(tensors[node.input[1]][: x.ndim] > x.shape)
+    if node.op_type == "Pad" and attribute(node, "mode") == b"reflect":
+        return any(tensors[node.input[1]] > np.maximum(np.tile(x.shape, 2) - 1, 0))
     if node.op_type.endswith("Pool"):
         return 0 in x.shape[1:]
     return node.op_type == "Loop" and x.item() < 1
@@ -126,7 +128,7 @@ class Reference:
             reads = [tensors[name] for name in node.input if name]
             if node.op_type in LAYERS and not finite_inputs and not all(np.isfinite(each).all() for each in reads):
                 level = max(level, RIGHT_OR_NOT_FINITE)
-            if node.op_type.endswith("MaxPool") and np.isneginf(x).any():
+            if node.op_type in ("GlobalMaxPool", "MaxPool", "Pow") and np.isneginf(x).any():
                 level = OPEN
             if node.op_type in {*ORDERS, "Erf"} and np.isnan(x).any():
                 level = OPEN

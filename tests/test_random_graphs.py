@@ -6,8 +6,8 @@ Python's ONNX Runtime runs the original, model.onnx and the chain of stages on i
 usual, whole-numbered, long, short, empty and non-finite ones, and ones whose sizes share a name but not a value.
 
 An input counts if the original runs on it, unless ONNX Runtime's result is arbitrary: a Concat of mismatched empty
-tensors, a negative axis in the reduction of an empty one, a first margin that wraps twice, a Loop of no iterations,
-a pool over an empty image (which it refuses unless the batch is empty too).
+tensors, a negative axis in the reduction of an empty one, a margin wider than it can mirror or wrap, a Loop of
+no iterations, a pool over an empty image (which it refuses unless the batch is empty too).
 
 On each such input the rewrite must run, and give the same types and shapes. Every element that is finite in the
 original must be within 1e-4 of the output's peak, plus four times what errors of 2e-6 in the original's own rounded
@@ -17,7 +17,8 @@ An element that is not finite in the original is judged only by what follows fro
 - A convolution, an AveragePool or a Resize may gain weights of zero. If it reads NaN or infinity, more of its elements
   may be lost to them. The others must be right; what is computed from them is not judged.
 - The same goes for a matrix product or a recurrent layer, where a model input that is not finite reaches it.
-- ONNX Runtime's max pools give the lowest float for -inf, unlike ONNX and PyTorch. What follows is not judged.
+- ONNX Runtime's max pools give the lowest float for -inf, unlike ONNX and PyTorch. What follows is not judged,
+  nor is what follows a power of -inf.
 - ONNX does not say where NaN ranks. What follows a reduction or pool by order, or a TopK, over a NaN is not judged.
   Nor is what follows Erf(NaN), for which ONNX Runtime gives 1.
 """

@@ -238,6 +238,18 @@ void finish_group_normalization(Node& node) {
   }
 }
 
+/// Whether each last window that ceil_mode drops starts in padding that no other reads. `pads` loses that.
+bool drops_unread_padding(const Window& window, const Shape& input, const Shape& output, Ints& pads) {
+  for (size_t axis = 0; axis < window.rank(); ++axis) {
+    int64_t& end = pads[axis + window.rank()];
+    const Dim room = input[axis + 2] + pads[axis] + end - window.extent(axis);
+    const Dim overhang = ((output[axis + 2] - 1) * window.strides[axis]) - room;
+    if (overhang.is_static()) end += std::min<int64_t>(overhang.value(), 0);
+    if (end < 0) return false;
+  }
+  return pads != window.pads;
+}
+
 /// Spells out the pads where ONNX's own inference gives another size than runtimes do, since its checker would refuse
 /// the true one: a last window that ceil_mode drops, and output_padding beside auto_pad.
 void finish_window(Node& node) {
@@ -249,18 +261,24 @@ void finish_window(Node& node) {
   const Shape* output = shape_of(node.output());
   const std::optional<Window> window = is_suspect && input && output ? window_of(node) : std::nullopt;
   if (!window) return;
+  const auto trim_only = [&] {
+    Ints trimmed = window->pads;
+    if (transposed || !drops_unread_padding(*window, *input, *output, trimmed)) return;
+    node.attributes.erase("auto_pad");
+    node.attributes.set({"pads", trimmed});
+  };
   Ints pads = window->pads;
   bool differs = transposed && window->output_padding != Ints(window->rank());
   for (size_t axis = 0; !transposed && axis < window->rank(); ++axis) {
     int64_t& end = pads[axis + window->rank()];
     const Dim room = (*input)[axis + 2] + pads[axis] + end - window->extent(axis);
     const Dim overhang = (((*output)[axis + 2] - 1) * window->strides[axis]) - room;
-    if (!overhang.is_static()) return;
+    if (!overhang.is_static()) return trim_only();
     differs |= overhang.value() < 0;
     end += std::max<int64_t>(overhang.value(), 0);
-    if (end >= window->kernel[axis]) return;
+    if (end >= window->kernel[axis]) return trim_only();
   }
-  if (!differs || (pads != window->pads && node.int_attr("count_include_pad", 0) != 0)) return;
+  if (!differs || (pads != window->pads && node.int_attr("count_include_pad", 0) != 0)) return trim_only();
   node.attributes.erase("ceil_mode");
   node.attributes.erase("auto_pad");
   node.attributes.set({"pads", pads});

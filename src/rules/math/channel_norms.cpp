@@ -127,6 +127,7 @@ void add_statistical(Rules& rules) {
       .build = [](const Node& n, Builder& b) -> Outcome {
         const Expr rows = grouped(n, accept(Types::floats, b.input(0)));
         require(rows.size(2) <= 1 << 16, "the rows are too long for a constant scale");
+        require(rows.size(2) > 0, "the rows must not be empty");
         const Expr ones = b.constant(rows.dtype(), {rows.size(2)}, std::vector<double>(rows.size(2), 1));
         return scaled_and_shifted(b.op("LayerNormalization", {rows, ones}, {{"epsilon", n.float_attr("epsilon")}}));
       },
