@@ -1,6 +1,7 @@
 // Products of bytes, and of weights packed in fewer bits.
 #include <algorithm>
 
+#include "rules/float16.hpp"
 #include "rules/layers/families.hpp"
 #include "rules/layers/parts.hpp"
 
@@ -198,6 +199,14 @@ void add_integer_product_rules(Rules& rules) {
                    y = com.microsoft.MatMulNBits<K=16, N=2, bits=4, block_size=16>(x, W, S) })"},
       .build = matmul_nbits_as_matmul,
   });
+}
+
+/// A float product that is scaled afterwards stays, since its scale can move ahead of it.
+void adapt_integer_product_rules_to_float16(Rules& rules) {
+  for (const std::string_view name : {"matmul-integer-as-float", "conv-integer-as-float"}) {
+    replace_build(rules, name,
+                  [](const Node&, Builder&) -> Outcome { return decline("float16 has no exact sums of bytes"); });
+  }
 }
 
 }  // namespace onnxfit::layers

@@ -3,11 +3,16 @@
 #include <algorithm>
 
 #include "graph/symbols.hpp"
+#include "rules/float16.hpp"
 #include "rules/layers/families.hpp"
 #include "rules/layers/sliding.hpp"
 
 namespace onnxfit::layers {
 namespace {
+
+/// The most pixels whose offsets are counted in floats, which must hold their halves too.
+constexpr int64_t float32_pixels = int64_t{1} << 22U;
+constexpr int64_t float16_pixels = 1024;
 
 /// One of the pixels that an interpolation reads along an axis. An omitted weight is 1.
 struct Tap {
@@ -64,16 +69,17 @@ Expr whole(Expr x, DType type) { return cast(is_float(x.dtype()) && !is_float(ty
 
 /// The weighted pixels around each position, as [..., channels]. `image_index` and the taps, which
 /// have one list per spatial axis, broadcast to [...].
-Exprs weighted_pixels(Expr images, Expr image_index, const std::vector<Taps>& taps) {
+Exprs weighted_pixels(Expr images, Expr image_index, const std::vector<Taps>& taps, int64_t float_pixels) {
   Builder& b = images.builder();
   const Dim count = images.dim(0) * product(images.shape(), 2, images.rank());
   Expr rows = reshape(move_axis(images, 1, -1), {count, images.dim(1)});
   // An image without pixels is all padding, so it gets one of zeros for every index to point at.
   const bool may_be_empty = !provably_positive(product(images.shape(), 2, images.rank()));
   if (may_be_empty) rows = pad(rows, {0, 0, 1, 0});
-  // Floats count in halves up to 2^23, and more devices compute with them than with integers.
-  const bool small = count.is_static() && count.value() <= (int64_t{1} << 22U);
-  const DType counter = small ? taps[0][0].index.dtype() : DType::int64;
+  // More devices compute with floats than with integers.
+  const bool small = count.is_static() && count.value() <= float32_pixels;
+  const DType index_type = small ? DType::int32 : DType::int64;
+  const DType counter = small && count.value() <= float_pixels ? taps[0][0].index.dtype() : index_type;
   Taps corners{{images.dim(0) == Dim(1) ? Expr() : cast(image_index, counter), {}}};
   for (int64_t axis = 0; axis < std::ssize(taps); ++axis) {
     Taps finer;
@@ -87,7 +93,7 @@ Exprs weighted_pixels(Expr images, Expr image_index, const std::vector<Taps>& ta
   Exprs pixels;
   for (const Tap& corner : corners) {
     const Expr index = may_be_empty ? clamped(corner.index, count + 1) : corner.index;
-    const Expr picked = b.op("Gather", {rows, whole(index, small ? DType::int32 : DType::int64)});
+    const Expr picked = b.op("Gather", {rows, whole(index, index_type)});
     pixels.push_back(corner.weight ? picked * unsqueeze(cast(corner.weight, images.dtype()), {corner.weight.rank()})
                                    : picked);
   }
@@ -110,6 +116,7 @@ Taps grid_taps(const Node& n, Expr coordinate, const Dim& size) {
   return taps;
 }
 
+template <int64_t FloatPixels>
 Outcome grid_sample_as_gathers(const Node& n, Builder& b) {
   const Expr x = b.input(0);
   require_float(x);
@@ -123,7 +130,8 @@ Outcome grid_sample_as_gathers(const Node& n, Builder& b) {
   for (int64_t axis = 0; axis < rank; ++axis) {
     taps.push_back(grid_taps(n, reshape(coordinates[rank - 1 - axis], points), x.dim(axis + 2)));
   }
-  const Expr y = combine("Add", weighted_pixels(x, along_axis(positions(b, grid.dtype(), points[0]), 0, 2), taps));
+  const Expr y =
+      combine("Add", weighted_pixels(x, along_axis(positions(b, grid.dtype(), points[0]), 0, 2), taps, FloatPixels));
   return reshape(transposed(y), joined({points[0], x.dim(1)}, leading(trailing(grid.shape(), 1), -1)));
 }
 
@@ -165,6 +173,7 @@ Taps region_taps(const Node& n, Expr begin, Expr end, int64_t bins, const Dim& s
   return taps;
 }
 
+template <int64_t FloatPixels>
 Outcome roi_align_as_gathers(const Node& n, Builder& b) {
   const int64_t samples = n.int_attr("sampling_ratio");
   if (samples <= 0) return decline("sampling_ratio must be given, or the samples vary with the regions");
@@ -178,7 +187,7 @@ Outcome roi_align_as_gathers(const Node& n, Builder& b) {
   for (Tap& tap : taps[1]) tap = {unsqueeze(tap.index, {1}), unsqueeze(tap.weight, {1})};
   // ONNX's "max" is the largest of the weighted pixels, not of their sums.
   const bool largest = n.string_attr("mode") == "max";
-  const Expr y = combine(largest ? "Max" : "Add", weighted_pixels(x, along_axis(b.input(2), 0, 3), taps));
+  const Expr y = combine(largest ? "Max" : "Add", weighted_pixels(x, along_axis(b.input(2), 0, 3), taps, FloatPixels));
   Window bin = plain_window({samples, samples});
   bin.strides = bin.kernel;
   return unary(largest ? "MaxPool" : "AveragePool", move_axis(y, -1, 1), window_attributes(bin));
@@ -194,6 +203,7 @@ Expr undeformed_positions(Builder& b, DType dtype, const Window& window, const I
   });
 }
 
+template <int64_t FloatPixels>
 Outcome deform_conv_as_gathers(const Node& n, Builder& b) {
   const Expr x = b.input(0);
   const Expr w = b.input(1);
@@ -219,7 +229,7 @@ Outcome deform_conv_as_gathers(const Node& n, Builder& b) {
     taps.push_back(zero_outside(linear_taps(reshape(offsets[axis], points) + regular), x.shape()[axis + 2]));
   }
   const Expr image_index = along_axis(positions(b, offsets[0].dtype(), points[0]), 0, 2);
-  Expr patches = combine("Add", weighted_pixels(images, image_index, taps));
+  Expr patches = combine("Add", weighted_pixels(images, image_index, taps, FloatPixels));
   if (b.input(4)) patches = patches * reshape(b.input(4), joined(points, {1}));
   patches = reshape(transposed(patches), {x.dim(0), x.size(1) * kernel, outputs[0], outputs[1]});
   return convolve(patches, reshape(w, {w.dim(0), w.size(1) * kernel, 1, 1}), b.input(3), plain_window({1, 1}),
@@ -241,7 +251,7 @@ void add_sampling_rules(Rules& rules) {
                 R"((float[1,2,3,4,3] x, float[1,3,2,4,3] Grid) => (y) {
                    y = GridSample<mode="nearest", padding_mode="reflection", align_corners=1>(x, Grid) })"},
       .declines = {"(int32[1,1,2,2] x, float[1,2,2,2] grid) => (y) { y = GridSample(x, grid) }"},
-      .build = grid_sample_as_gathers,
+      .build = grid_sample_as_gathers<float32_pixels>,
   });
   rules.push_back({
       .name = "affine-grid-as-matmul",
@@ -263,7 +273,7 @@ void add_sampling_rules(Rules& rules) {
                    y = RoiAlign<output_height=2, output_width=2, sampling_ratio=3, mode="max",
                                 coordinate_transformation_mode="output_half_pixel">(x, r, i) })"},
       .declines = {"(float[1,1,4,4] x, float[1,4] r, int64[1] i) => (y) { y = RoiAlign(x, r, i) }"},
-      .build = roi_align_as_gathers,
+      .build = roi_align_as_gathers<float32_pixels>,
   });
   rules.push_back({
       .name = "deform-conv-as-gathers",
@@ -273,8 +283,14 @@ void add_sampling_rules(Rules& rules) {
           {"(float[2,4,5,4] x, float[6,2,2,3] W, float[2,24,3,2] Offset, float[6] B, float[2,12,3,2] Mask) => (y) { "
            "y = DeformConv<group=2, offset_group=2, strides=[2,1], pads=[1,0,0,0]>(x, W, Offset, B, Mask) }"},
       .declines = {"(float[1,1,4] x, float[1,1,2] W, float[1,2,3] o) => (y) { y = DeformConv(x, W, o) }"},
-      .build = deform_conv_as_gathers,
+      .build = deform_conv_as_gathers<float32_pixels>,
   });
+}
+
+void adapt_sampling_rules_to_float16(Rules& rules) {
+  replace_build(rules, "grid-sample-as-gathers", grid_sample_as_gathers<float16_pixels>);
+  replace_build(rules, "roi-align-as-gathers", roi_align_as_gathers<float16_pixels>);
+  replace_build(rules, "deform-conv-as-gathers", deform_conv_as_gathers<float16_pixels>);
 }
 
 }  // namespace onnxfit::layers

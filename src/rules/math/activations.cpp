@@ -236,13 +236,12 @@ void add_exponential_units(Rules& rules) {
   rules.push_back({
       .name = "mish-via-exp",
       .roots = "Mish",
-      .identity = "Mish(x) = x n / (n + 2) with n = e (e + 2) and e = Exp(Min(x, 20))",
+      .identity = "Mish(x) = x e / (e + 2 / (e + 2)) with e = Exp(Min(x, 9)), which float16 holds too",
       .fires = {"(float[N,3] x) => (y) { y = Mish(x) }"},
       .build = [](const Node&, Builder& b) -> Outcome {
         const Expr x = accept(Types::wide_floats, b.input(0));
-        const Expr e = exp(at_most(x, 20));
-        const Expr n = e * (e + 2);
-        return x * (n / (n + 2));
+        const Expr e = exp(at_most(x, 9));
+        return x * (e / (e + (2 / (e + 2))));
       },
   });
 }

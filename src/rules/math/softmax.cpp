@@ -2,6 +2,7 @@
 
 #include "graph/op_traits.hpp"
 #include "patterns/matching.hpp"
+#include "rules/float16.hpp"
 #include "rules/math/axes.hpp"
 #include "rules/math/common.hpp"
 #include "rules/math/families.hpp"
@@ -18,19 +19,20 @@ double lowest_by_design(const Value& scores, int depth = 0) {
   if (node && node->op == "Add") return behind(0) + behind(1);
   if (node && node->op == "Where") return std::min(behind(1), behind(2));
   if (node && node->is_any("Mul Div") && node->input(1)->scalar() > 0 && behind(0) == 0) return 0;
+  if (node && node->op == "Mul" && range_of(*node->input(1)).within(0, 1) && behind(0) == 0) return 0;
   const bool is_table = scores.known && scores.known->size() > 0 && scores.known->size() <= (1 << 22);
   return is_table ? std::ranges::min(scores.known->doubles()) : range_of(scores).low;
 }
 
 /// PyTorch's attention turns the NaN of a wholly masked row into zeros.
-Outcome safe_softmax(const Node& n, Builder& b, bool scores_may_be_nan) {
+Outcome safe_softmax(const Node& n, Builder& b, bool scores_may_be_nan, std::optional<DType> arithmetic = {}) {
   const Node* softmax = n.input(2)->produced_by("Softmax");
   if (!softmax || argument_of(n.input(0), "IsNaN") != n.input(2) || n.input(1)->scalar() != 0.0) return Declined{};
   const Expr x = accept(Types::floats, b.use(softmax->input(0)));
   require(x.shape() == b.output_shape(), "the zero must not add axes");
   if (may_be_nan(x) != scores_may_be_nan) return Declined{};
-  const double lowest = lowest_value(x.dtype());
-  if (lowest_by_design(*softmax->input(0)) >= lowest) return b.like(*softmax, {x});
+  if (lowest_by_design(*softmax->input(0)) >= lowest_value(x.dtype())) return b.like(*softmax, {x});
+  const double lowest = lowest_value(arithmetic.value_or(x.dtype()));
 
   // An extra score takes all the weight of such a row. The lowest finite ones first make room for it.
   const int64_t axis = normal_axis(softmax->int_attr("axis"), x.rank());
@@ -120,6 +122,13 @@ void add_softmax_rules(Rules& rules) {
         return reshape(unary(n.op, reshape(lanes.x, {lanes.outer, lanes.length}), {{"axis", 1}}), b.output_shape());
       },
   });
+}
+
+void adapt_softmax_rules_to_float16(Rules& rules) {
+  replace_build(rules, "safe-softmax",
+                [](const Node& n, Builder& b) { return safe_softmax(n, b, false, DType::float16); });
+  replace_build(rules, "safe-softmax-without-nan",
+                [](const Node& n, Builder& b) { return safe_softmax(n, b, true, DType::float16); });
 }
 
 }  // namespace onnxfit::math
