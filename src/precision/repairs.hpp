@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string_view>
+
+#include "precision/float16.hpp"
+#include "rewrite/rule.hpp"
+
+// Rewrites that keep a model's float32 results, and its values within float16. Their names go into `Origin::rules`.
+namespace onnxfit::float16 {
+
+/// For a Softmax whose scores carry a mask beyond float16.
+const Rule& finite_mask_rule();
+
+/// For the Sqrt of a mean or a sum of squares.
+const Rule& scaled_squares_rule();
+/// Whether it is such a Sqrt, whose squares may overflow or vanish. Without measured ranges, the graph must rule that
+/// out.
+bool has_hazardous_squares(const Node& node, const Ranges& ranges);
+
+/// For a Div whose divisor is kept from 0 by an epsilon that float16 rounds to 0.
+const Rule& surviving_epsilon_rule();
+/// Whether it is such a Div, and the divisor may come near its epsilon.
+bool has_vanishing_epsilon(const Node& node, const Ranges& ranges);
+
+/// For a BatchNormalization with a variance beyond float16.
+const Rule& finite_variance_rule();
+
+inline constexpr std::string_view rescaling_name = "float16-rescale";
+/// Holds large tensors of the main graph divided by powers of two, from before the product or sum that makes them until
+/// a norm or a small factor takes the scale back. Returns the names that those tensors had.
+Strings rescale(Graph& graph, const Ranges& ranges);
+
+}  // namespace onnxfit::float16

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <span>
+#include <unordered_set>
+#include <vector>
+
+#include "formats/arrays.hpp"
+#include "partition/partition.hpp"
+#include "precision/float16.hpp"
+
+// Runs of a canonical model on ONNX Runtime. Each feed holds all inputs for one run. Failures throw `Error`.
+namespace onnxfit::float16 {
+
+using NodeSet = std::unordered_set<const Node*>;
+
+/// The nodes of the device stages that compute in float16.
+NodeSet float16_nodes(const Partition& partition);
+
+struct Observation {
+  /// The model's outputs, for each feed.
+  std::vector<NamedTensors> outputs;
+  /// Of the float32 tensors of the main graph, if they were asked for. NaN is left out.
+  Ranges ranges;
+  /// Those of them that held NaN.
+  std::unordered_set<std::string> with_nan;
+};
+
+enum class Detail : uint8_t { outputs, ranges, nan };
+
+/// Runs the model with the operands and results of `rounded` rounded to float16. The sums inside a node are not.
+Observation observe(const Model& model, const NodeSet& rounded, std::span<const NamedTensors> feeds, Detail detail);
+
+/// The largest relative L2 error of a float output. Infinite if the two differ in a NaN, or in an infinity.
+double output_error(const Observation& exact, const Observation& rounded);
+
+}  // namespace onnxfit::float16
