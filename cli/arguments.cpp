@@ -69,6 +69,9 @@ void add_samples(CLI::App& app, Arguments& a, const char* help) {
 void add_fitting(CLI::App& app, Arguments& a) {
   const char* group = "Fitting";
   app.add_flag("--approximate", a.approximate, "Also use rules that hold only within a bound")->group(group);
+  app.add_option("--precision", a.precision, "The device's arithmetic, float32 or float16; by default, the profile's")
+      ->option_text("float16")
+      ->group(group);
   count(app, "--max-device-stages", a.max_device_stages, 1, "Leave the rest to the host")->group(group);
   app.add_flag("--maximal-cut", a.maximal_cut,
                "Keep all that can run on the device, even where int8 would hurt or a stage would not pay")

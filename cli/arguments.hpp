@@ -34,6 +34,7 @@ struct Arguments {
   Words inputs;
 
   bool approximate = false;
+  std::string precision;
   bool maximal_cut = false;
   std::optional<int> max_device_stages;
   std::string boundary_layout = "nchw";

@@ -37,6 +37,7 @@ Request request_from(const Arguments& arguments) {
           .maximal_cut = arguments.maximal_cut,
           .max_device_stages = arguments.max_device_stages,
           .boundary_layout = parse_layout(lower_case(arguments.boundary_layout)),
+          .precision = parse_precision(lower_case(arguments.precision)),
           .confirm = arguments.referee,
           .timeout = arguments.timeout,
           .max_rounds = arguments.max_rounds,

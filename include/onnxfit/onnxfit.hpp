@@ -41,6 +41,8 @@ struct Options {
   Arrays value_arrays;
   /// For `verify`: the provider that runs the device stages.
   PipelineOptions runtime;
+  /// The device's arithmetic: "float32" or "float16". Empty for what the profile says.
+  std::string precision;
 };
 
 struct [[nodiscard]] Result {

@@ -54,6 +54,7 @@ Request to_request(nb::handle given) {
   read("tolerance", request.tolerance);
   request.samples.arrays = to_tensors(from_python(given.attr("input_arrays")));
   request.boundary_layout = parse_layout(nb::cast<std::string>(given.attr("boundary_layout")));
+  request.precision = parse_precision(nb::cast<std::string>(given.attr("precision")));
   return request;
 }
 

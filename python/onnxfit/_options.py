@@ -58,6 +58,7 @@ class CutOptions(SampleOptions, total=False):
 class ForecastOptions(PinOptions, total=False):
     host_fallback: bool | None
     approximate: bool
+    precision: Literal["float32", "float16"] | None
     maximal_cut: bool
     max_device_stages: int | None
 
@@ -118,6 +119,7 @@ class Request:
     maximal_cut: bool
     max_device_stages: int | None
     boundary_layout: str
+    precision: str
     confirm: str | None
     python: str
     runtime: Runtime
@@ -229,6 +231,7 @@ def make_request(function: str, options: Mapping[str, Any], known: Any, target: 
         approximate=bool(options.get("approximate")),
         maximal_cut=bool(options.get("maximal_cut")),
         max_device_stages=count("max_device_stages"),
+        precision=str(options.get("precision") or ""),
         boundary_layout=str(options.get("boundary_layout", "nchw")),
         confirm=confirm if confirm is None or isinstance(confirm, str) else shlex.join(words(confirm)),
         python=os.fspath(python),

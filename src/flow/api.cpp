@@ -29,6 +29,7 @@ Request to_request(const Options& options) {
           .maximal_cut = options.maximal_cut,
           .max_device_stages = options.max_device_stages,
           .boundary_layout = parse_layout(options.boundary_layout),
+          .precision = parse_precision(options.precision),
           .verify = options.verify,
           .tolerance = options.tolerance,
           .runtime = options.runtime};

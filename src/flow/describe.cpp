@@ -170,6 +170,7 @@ std::string fit_command(const Source& source, const Request& request, const Targ
   append(words, pin_words(request.pins));
   for (const std::string& file : request.samples.files) append(words, {"--input", file});
   if (request.approximate) words.emplace_back("--approximate");
+  if (request.precision) append(words, {"--precision", std::string(precision_name(*request.precision))});
   if (request.maximal_cut) words.emplace_back("--maximal-cut");
   if (request.max_device_stages) append(words, {"--max-device-stages", std::to_string(*request.max_device_stages)});
   if (request.boundary_layout != Layout::onnx) append(words, {"--boundary-layout", "nhwc"});

@@ -6,16 +6,17 @@
 #include "flow/defaults.hpp"
 #include "flow/describe.hpp"
 #include "flow/fit_report.hpp"
+#include "flow/float16.hpp"
 #include "flow/measure.hpp"
 #include "flow/product.hpp"
 #include "report/html.hpp"
 #include "runtime/isolated_session.hpp"
 
 namespace onnxfit {
+namespace {
 
-Report fit_model(const Source& source, const Request& request, const std::string& folder) {
-  validate(request);
-  const auto worker = thread_worker();
+/// `repairs` says whether the model may be repaired for float16, and afterwards whether it was.
+Report fit_and_write(const Source& source, const Request& request, const std::string& folder, bool& repairs) {
   report_progress("reading the model");
   Strings data_files;
   const Model original = source.read(&data_files);
@@ -32,11 +33,15 @@ Report fit_model(const Source& source, const Request& request, const std::string
   FittingOptions options = fitting_options(request);
   options.partition.observed_ranges =
       ranges_for(target, with_unfed_defaults(lifted, defaults, samples.arrays), samples, report.notes);
+  options.repairs_for_float16 = repairs;
+  const bool in_float16 = computes_in_float16(target, options);
+  if (in_float16) options.samples = complete_feeds(samples, defaults, lifted);
   std::optional<Confirmer> confirmer;
   if (request.confirm)
     confirmer.emplace(request, target, original, samples.feeds.empty() ? NamedTensors() : samples.feeds[0]);
   const Fitting fitting =
       confirmer ? confirmer->fit(lifted, target, options) : fit_keeping_defaults(lifted, defaults, target, options);
+  repairs = fitting.repaired_for_float16;
   // The command may have refused what the profile allowed.
   if (confirmer) (report.pinned ? report.pinned : report.as_is) = coverage_as_is(lifted, original.opset(), target);
   describe_fitting(report, fitting, target);
@@ -57,6 +62,16 @@ Report fit_model(const Source& source, const Request& request, const std::string
     return report;
   }
 
+  if (in_float16 && report.verification->status == Verification::Status::matches) {
+    const Model fed = with_unfed_defaults(fitting.model, defaults, samples.arrays);
+    const NamedTensors given = samples.feeds.empty() ? NamedTensors() : samples.feeds.front();
+    report.verification->summary += float16_summary(fitting, [&] {
+      NamedTensors feed = completed_feed(fed, given);
+      feed.insert(defaults.begin(), defaults.end());
+      return feed;
+    });
+  }
+
   for (const auto& [name, bytes] : product.files) report.generated_files.push_back(name);
   if (confirmer) report.confirmation = confirmer->keep_in(product, folder);
   report.stages = summarize(product.plan, fitting.partition);
@@ -67,6 +82,21 @@ Report fit_model(const Source& source, const Request& request, const std::string
   write_product(output, product, report_html(std::move(page), lifted, fitting.model, fitting.partition), report);
   set_folder(report, folder, fitting.partition, target);
   return report;
+}
+
+}  // namespace
+
+Report fit_model(const Source& source, const Request& request, const std::string& folder) {
+  validate(request);
+  const auto worker = thread_worker();
+  bool repairs = true;
+  Report report = fit_and_write(source, request, folder, repairs);
+  if (!repairs || !report.verification || report.verification->status != Verification::Status::differs) return report;
+  // A finite mask equals the lowest float only while the scores are within float16.
+  repairs = false;
+  Report plain = fit_and_write(source, request, folder, repairs);
+  plain.notes.push_back("The repairs for float16 were left out, because with them " + report.verification->summary);
+  return plain;
 }
 
 }  // namespace onnxfit

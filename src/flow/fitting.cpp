@@ -8,12 +8,14 @@
 #include "base/progress.hpp"
 #include "base/text.hpp"
 #include "flow/edge_faults.hpp"
+#include "flow/float16.hpp"
 #include "flow/quantized_forms.hpp"
 #include "graph/schema.hpp"
 #include "opsets/lower.hpp"
 #include "partition/edges.hpp"
 #include "partition/payoff.hpp"
 #include "rewrite/legalizer.hpp"
+#include "rules/float16.hpp"
 #include "rules/rules.hpp"
 #include "runtime/isolated_session.hpp"
 #include "target/node_rules.hpp"
@@ -84,9 +86,12 @@ void add_notes(Fitting& fitting, const Strings& notes) {
 }
 
 /// Work that ends on the host anyway keeps its original form, which is faster there.
-void keep_host_work(Fitting& fitting, const Target& target, Legalizer& legalizer, const PartitionOptions& options) {
-  const Partition forecast =
-      worthwhile_partition(fitting.model, target, [&](const Node& node) { return legalizer.can_fit(node); }, options);
+void keep_host_work(Fitting& fitting, const Target& target, Legalizer& legalizer, const PartitionOptions& options,
+                    const Float16Fitter* float16) {
+  const auto can_run = [&](const Node& node) {
+    return !(float16 && float16->must_stay_on_host(node)) && legalizer.can_fit(node);
+  };
+  const Partition forecast = worthwhile_partition(fitting.model, target, can_run, options);
   for (const Place place : {Place::host, Place::device}) {
     for (const Stage& stage : forecast.stages) {
       for (Node* node : stage.place == place ? stage.nodes : std::vector<Node*>()) node->on_host = place == Place::host;
@@ -113,34 +118,38 @@ const Rulebook& usual_rulebook() {
   return book;
 }
 
-void rewrite(Fitting& fitting, const Target& target, const FittingOptions& options) {
+void rewrite(Fitting& fitting, const Target& target, const FittingOptions& options, const Float16Fitter* float16) {
   Graph& graph = *fitting.model.graph;
-  const Rules& rules = options.rules ? *options.rules : all_rules();
+  const Rules& built_in = float16 && options.repairs_for_float16 ? float16_rules() : all_rules();
+  const Rules& rules = options.rules ? *options.rules : built_in;
   std::optional<Rulebook> special;
   const Rulebook& rulebook =
-      options.rules || options.approximate ? special.emplace(rules, options.approximate) : usual_rulebook();
+      &rules != &all_rules() || options.approximate ? special.emplace(rules, options.approximate) : usual_rulebook();
   report_progress("simplifying");
   for (Node* entry : tail_entries(fitting.model, target, options.partition)) entry->on_host = true;
   const auto is_legal = [&](const Node& node) { return target.judge(node, fitting.device_opset).legal(); };
-  simplify(graph, rulebook, {.policy = {target, is_legal}, .evaluator = evaluate_on_runtime}, fitting.applied_rules);
+  const SimplifyOptions clean_up{.policy = {target, is_legal}, .evaluator = evaluate_on_runtime};
+  simplify(graph, rulebook, clean_up, fitting.applied_rules);
+  if (float16 && float16->repair_masks(fitting)) simplify(graph, rulebook, clean_up, fitting.applied_rules);
 
   report_progress("rewriting");
   convert_quantized_forms(fitting, target, rulebook);
-  const auto [opset, legalizer] = choose_opset(fitting.model, target, rulebook, fitting.device_opset);
+  auto [opset, legalizer] = choose_opset(fitting.model, target, rulebook, fitting.device_opset);
   fitting.device_opset = opset;
   legalizer->prepare(graph, target.host_fallback());
-  if (target.host_fallback()) keep_host_work(fitting, target, *legalizer, options.partition);
+  if (target.host_fallback()) keep_host_work(fitting, target, *legalizer, options.partition, float16);
   if (target.host_fallback()) keep_edge_quantizers_on_host(fitting, target);
   legalizer->legalize(graph);
   if (!target.host_fallback() && break_refused_groups(fitting, target, rulebook)) {
     legalizer->prepare(graph, false);
     legalizer->legalize(graph);
   }
+  if (float16) float16->repair(fitting, rulebook, legalizer);
 
   fitting.obstacles = legalizer->obstacles(fitting.model);
   for (const auto& [name, count] : legalizer->applied()) fitting.applied_rules[name] += count;
   fitting.approximate =
-      legalizer->approximated() || std::ranges::any_of(rules, [&](const Rule& rule) {
+      fitting.approximate || legalizer->approximated() || std::ranges::any_of(rules, [&](const Rule& rule) {
         return rule.accuracy == Accuracy::approximate && fitting.applied_rules.contains(std::string(rule.name));
       });
   note_quantization_changes(fitting, *legalizer);
@@ -179,10 +188,7 @@ void settle_opset(Fitting& fitting, const Target& target) {
   }
 }
 
-}  // namespace
-
-Fitting fit_to_target(const Model& lifted, const Target& target, const FittingOptions& given) {
-  const auto worker = thread_worker();
+Fitting fit_once(const Model& lifted, const Target& target, const FittingOptions& given, const Float16Fitter* float16) {
   FittingOptions options = given;
   options.partition.host_fallback = target.host_fallback();
   Fitting fitting{.model = lifted.clone(), .device_opset = nearest_opset(lifted, target)};
@@ -191,7 +197,7 @@ Fitting fit_to_target(const Model& lifted, const Target& target, const FittingOp
     convert(fitting, target, backend, options.approximate);
     options.partition.maximal_cut = true;
   } else {
-    rewrite(fitting, target, options);
+    rewrite(fitting, target, options, float16);
   }
 
   report_progress("partitioning");
@@ -208,6 +214,15 @@ Fitting fit_to_target(const Model& lifted, const Target& target, const FittingOp
   settle_opset(fitting, target);
   if (fitting.fits && !backend.convert) fitting.dequantized = quantization_loss(lifted, fitting.model);
   return fitting;
+}
+
+}  // namespace
+
+Fitting fit_to_target(const Model& lifted, const Target& target, const FittingOptions& options) {
+  const auto worker = thread_worker();
+  if (!computes_in_float16(target, options)) return fit_once(lifted, target, options, nullptr);
+  return fit_in_float16(target, options,
+                        [&](const Float16Fitter& float16) { return fit_once(lifted, target, options, &float16); });
 }
 
 int nearest_opset(const Model& model, const Target& target) {

@@ -5,11 +5,13 @@
 #include <vector>
 
 #include "backends/backend.hpp"
+#include "formats/arrays.hpp"
 #include "graph/model.hpp"
 #include "partition/partition.hpp"
 #include "quant/loss.hpp"
 #include "rewrite/obstacle.hpp"
 #include "rewrite/rule.hpp"
+#include "target/precision.hpp"
 #include "target/target.hpp"
 
 namespace onnxfit {
@@ -20,6 +22,12 @@ struct FittingOptions {
   PartitionOptions partition;
   /// Null for the built-in rules.
   const Rules* rules = nullptr;
+  /// Overrides the profile's.
+  std::optional<Precision> precision;
+  /// The user's data, if it covers all inputs. For a float16 device, ranges are measured on it.
+  std::vector<NamedTensors> samples;
+  /// Off, what does not hold in float16 can only go to the host.
+  bool repairs_for_float16 = true;
 };
 
 /// A model rewritten for a target and cut into stages, in memory.
@@ -41,6 +49,10 @@ struct Fitting {
   /// What the user should know, such as a changed opset.
   Strings notes;
   std::vector<ReportTable> tables;
+  /// The model was changed so that it holds in float16.
+  bool repaired_for_float16 = false;
+  /// What simulated float16 adds on `FittingOptions::samples`.
+  std::optional<double> float16_error;
 };
 
 /// simplify → legalize → partition, for a lifted model.

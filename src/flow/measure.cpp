@@ -17,7 +17,13 @@ bool covers_inputs(const Samples& samples, const Model& model) {
   return !samples.feeds.empty() && std::ranges::all_of(model.graph->inputs(), is_given);
 }
 
-/// One run's data: what is given, and seeded data for the rest.
+void note_failure(Strings& notes, const Error& error) {
+  const std::string note = fmt::format("Ranges were not measured: {}", error.what());
+  if (std::ranges::find(notes, note) == notes.end()) notes.push_back(note);
+}
+
+}  // namespace
+
 NamedTensors completed_feed(const Model& model, const NamedTensors& given) {
   using namespace verification;
   const Reference reference = Reference::of(lower(model)).value_or(Reference());
@@ -26,12 +32,11 @@ NamedTensors completed_feed(const Model& model, const NamedTensors& given) {
   return make_sample(*model.graph, reference, shapes.front(), given, {Distribution::positive});
 }
 
-void note_failure(Strings& notes, const Error& error) {
-  const std::string note = fmt::format("Ranges were not measured: {}", error.what());
-  if (std::ranges::find(notes, note) == notes.end()) notes.push_back(note);
+std::vector<NamedTensors> complete_feeds(const Samples& samples, const NamedTensors& defaults, const Model& lifted) {
+  Samples all = samples;
+  for (NamedTensors& feed : all.feeds) feed.insert(defaults.begin(), defaults.end());
+  return covers_inputs(all, lifted) ? all.feeds : std::vector<NamedTensors>();
 }
-
-}  // namespace
 
 Samples read_samples(const Request& request, const Model& original, const Model& lifted, Strings& notes) {
   Samples samples{.arrays = load_samples(request.samples, input_names(original), notes)};

@@ -19,6 +19,11 @@ struct Samples {
 /// Throws `Error` for data that does not suit the model.
 Samples read_samples(const Request& request, const Model& original, const Model& lifted, Strings& notes);
 
+/// One run's data: what is given, and seeded data for the rest.
+NamedTensors completed_feed(const Model& model, const NamedTensors& given);
+/// The user's feeds with the inputs' defaults, or none if they leave an input out.
+std::vector<NamedTensors> complete_feeds(const Samples& samples, const NamedTensors& defaults, const Model& lifted);
+
 /// `PartitionOptions::observed_ranges`. Only the user's own data may move a cut.
 std::map<std::string, Range> ranges_for(const Target& target, const Model& lifted, const Samples& samples,
                                         Strings& notes);

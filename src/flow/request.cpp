@@ -124,7 +124,8 @@ Target load_target(const std::string& spec, const Narrowing& narrowing, const Mo
 FittingOptions fitting_options(const Request& request) {
   return {.approximate = request.approximate,
           .partition = {.max_device_stages = request.max_device_stages, .maximal_cut = request.maximal_cut},
-          .rules = request.rules};
+          .rules = request.rules,
+          .precision = request.precision};
 }
 
 Strings files_read(const Request& request) {

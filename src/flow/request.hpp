@@ -41,6 +41,8 @@ struct Request {
   bool maximal_cut = false;
   std::optional<int> max_device_stages;
   Layout boundary_layout = Layout::onnx;
+  /// Overrides the profile's.
+  std::optional<Precision> precision;
 
   /// A command that must accept each device stage, with its time limit in seconds and a cap on refits.
   std::optional<std::string> confirm;

@@ -10,6 +10,7 @@
 
 #include "graph/attribute.hpp"
 #include "target/device_runtime.hpp"
+#include "target/precision.hpp"
 
 namespace onnxfit {
 
@@ -89,6 +90,7 @@ struct Profile {
   bool folds_constants = false;
   /// The device holds each tensor as integers with one scale, even when the model is float.
   bool quantizes = false;
+  Precision precision = Precision::float32;
   int min_opset = 0;
   int max_opset = 0;
 
