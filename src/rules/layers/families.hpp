@@ -14,6 +14,7 @@ void add_fused_rules(Rules& rules);
 void add_gemm_rules(Rules& rules);
 void add_global_pool_rules(Rules& rules);
 void add_integer_product_rules(Rules& rules);
+void add_matmul_row_rules(Rules& rules);
 void add_matmul_rules(Rules& rules);
 void add_pool_index_rules(Rules& rules);
 void add_pool_rules(Rules& rules);
