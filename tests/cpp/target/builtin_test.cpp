@@ -273,5 +273,173 @@ TEST(Builtin, QnnTakesSomePatternsWhole) {
   EXPECT_EQ(verdict_on(Target::load("qnn-htp", {.max_rank = 5}), windows(1)).cause, Verdict::Cause::rank);
 }
 
+/// Nodes on an input `x`, and on `d`, which is `x` after quantizers of type `codes`. `v` and `w` are int8 weights.
+std::string on_input(std::string_view dims, std::string_view nodes, std::string_view codes = "uint8") {
+  return fmt::format(
+      "(float[{}] x, float[4] V, float[4,4] M, float[4,4,1,1] K) => (out) <float s = {{0.1}}, {} z = {{1}}, "
+      "int8[4] i = {{1, 2, 3, 4}}, int8[4,4] j = {{1,2,3,4,5,6,7,8,9,1,2,3,4,5,6,7}}, int32[4] k = {{1, 2, 3, 4}}, "
+      "int64[1] zero = {{0}}, int64[1] one = {{1}}, int64[1] two = {{2}}, int64[2] pair = {{1, 0}}, "
+      "int64[2,2] square = {{0, 1, 1, 0}}, int64[3] flat = {{1, -1, 4}}, int64[5] five = {{2, 2, 2, 2, 4}}> {{"
+      "q = QuantizeLinear(x, s, z)  d = DequantizeLinear(q, s, z)  v = DequantizeLinear(i, s)  "
+      "w = DequantizeLinear(j, s)  {} }}",
+      dims, codes, nodes);
+}
+
+/// The same, with `y` quantized and given to `then` as `e`.
+std::string in_group(std::string_view dims, std::string_view nodes, std::string_view then = "out = Identity(e)",
+                     std::string_view codes = "uint8") {
+  return on_input(dims, fmt::format("{}  r = QuantizeLinear(y, s, z)  e = DequantizeLinear(r, s, z)  {}", nodes, then),
+                  codes);
+}
+
+std::string in_float(std::string_view dims, std::string_view nodes) {
+  return on_input(dims, fmt::format("{}  out = Identity(y)", nodes));
+}
+
+std::string padded(std::string_view dims, std::string_view mode, std::string_view pads, std::string_view then = "") {
+  return in_float(
+      dims, fmt::format(R"(p = Constant<value_ints = [{}]>()  y = Pad<mode = "{}">(x, p)  {})", pads, mode, then));
+}
+
+/// A graph that the vendor's software fails on, the words of the profile's reason, and a like one that it runs.
+struct Fault {
+  std::string refused;
+  std::string reason;
+  std::string accepted;
+};
+
+void expect_faults(const std::string& name, const std::vector<Fault>& faults) {
+  const Target target = Target::load(name);
+  for (const Fault& fault : faults) {
+    EXPECT_TRUE(mentions(verdict_on(target, fault.refused, 18).text(), fault.reason)) << fault.refused;
+    const Verdict verdict = verdict_on(target, fault.accepted, 18);
+    EXPECT_TRUE(verdict.legal()) << fault.accepted << ": " << verdict.text();
+  }
+}
+
+TEST(Builtin, QnnFaultsInFloat) {
+  const char* const image = "1,4,6,6";
+  const char* const video = "2,4,2,2,4";
+  const auto conv = [](std::string_view weights, std::string_view node) {
+    return fmt::format("(float[{}] x, float[{}] W) => (y) {{ {} }}", weights.size() > 7 ? "1,2,4,4,4" : "1,1,8,8",
+                       weights, node);
+  };
+  expect_faults(
+      "qnn-htp",
+      {
+          {in_float(video, "y = ReduceMax(x, pair)"), "one axis", in_float(video, "y = ReduceMax(x, one)")},
+          {in_float(video, "y = ReduceLogSumExp(x, one)"), "rank", in_float(image, "y = ReduceLogSumExp(x, one)")},
+          {in_float(video, "y = ReduceL2(x, one)"), "four dimensions",
+           in_float(video, "y = ReduceL2<keepdims = 0>(x, one)")},
+          {in_float(video, "y = PRelu(x, V)"), "rank", in_float("2,4", "y = PRelu(x, V)")},
+          {in_float(video, "y = Gather(x, pair)"), "5-D result", in_float(video, "y = Gather<axis = 2>(x, pair)")},
+          {in_float("2,4,6,6", "y = Gather<axis = 2>(x, square)"), "5-D result",
+           in_float(image, "y = Gather<axis = 2>(x, square)")},
+          {in_float("4,1", "y = LogSoftmax(x)"), "size 1", in_float("1,4", "y = LogSoftmax(x)")},
+          {in_float(image, "h = HardSigmoid<alpha = 0.16666667>(x)  y = Mul(x, h)"), "HardSwish",
+           in_float(image, "h = HardSigmoid(x)  y = Mul(x, h)")},
+          {conv("1,1,3,3", "y = Conv<strides = [3, 1]>(x, W)"), "one channel",
+           conv("4,1,3,3", "y = Conv<strides = [3, 3]>(x, W)")},
+          {conv("2,2,3,3,3", "y = ConvTranspose<strides = [1, 2, 1]>(x, W)"), "3-D",
+           conv("2,2,3,3,3", "y = ConvTranspose<strides = [1, 2, 2]>(x, W)")},
+          {conv("2,2,3,3,3", "y = ConvTranspose<pads = [1, 0, 0, 1, 0, 0]>(x, W)"), "3-D",
+           conv("2,2,3,3,3", "y = ConvTranspose(x, W)")},
+          {conv("2,2,1,1,1", "c = Conv(x, W)  m = Less(c, x)  y = Where(m, c, x)"), "3-D Conv",
+           conv("2,2,1,1,1", "c = Conv(x, W)  m = Less(c, x)  y = Where(m, x, x)")},
+          {padded(image, "edge", "0,0,0,1,0,0,0,0"), "last axis", padded(image, "edge", "0,0,1,0,0,0,1,0")},
+          {padded(video, "edge", "0,1,0,0,0,0,0,0,0,0"), "five dimensions",
+           padded(video, "constant", "0,1,0,0,0,0,0,0,0,0")},
+          {padded(image, "constant", "0,0,0,0,0,0,1,1"), "only the end",
+           padded("1,4,6,32", "constant", "0,0,0,0,0,0,1,1")},
+          {padded(image, "constant", "0,0,0,0,0,0,0,1", "b = Pad(y, p)"), "only the end",
+           padded(image, "constant", "0,0,0,0,0,0,0,1")},
+      });
+}
+
+TEST(Builtin, QnnFaultsWhenQuantized) {
+  const char* const image = "1,4,4,4";
+  const char* const same = "out = Identity(e)";
+  const char* const view = "out = Reshape(e, flat)";
+  const char* const slope = "u = QuantizeLinear(V, s, z)  a = DequantizeLinear(u, s, z)  y = PRelu(d, a)";
+  const char* const bias = "y = DequantizeLinear(k, s)  ";
+  expect_faults("qnn-htp",
+                {
+                    {in_group(image, "y = BatchNormalization(d, v, v, V, V)"), "overflow",
+                     in_float(image, "y = BatchNormalization(x, V, V, V, V)")},
+                    {in_group(image, "y = LayerNormalization(d, v)"), "int8",
+                     in_group(image, "y = LayerNormalization(d, v)", same, "int8")},
+                    {in_group(image, "y = HardSigmoid(d)", view, "uint16"), "16-bit",
+                     in_group(image, "y = HardSigmoid(d)", view)},
+                    {in_group(image, slope, same, "uint16"), "uint16", in_group(image, slope)},
+                    {in_group(image, "y = ReduceLogSumExp(d, one)"), "no quantized form",
+                     in_group(image, "y = ReduceL2(d, one)")},
+                    {in_group("2,2,2,2,4", "y = Add(v, d)"), "crashes", in_group("2,2,2,2,4", "y = Add(d, v)")},
+                    {on_input("2,4", fmt::format("{}out = Gemm(x, w, y)", bias)), "int32",
+                     on_input("2,4", fmt::format("{}g = Gemm(d, w, y)  out = QuantizeLinear(g, s, z)", bias))},
+                });
+}
+
+TEST(Builtin, RknnFaultsInFloat) {
+  const char* const image = "1,4,4,4";
+  const char* const video = "2,2,2,2,4";
+  const char* const plane = "0,0,1,1,0,0,1,1";
+  const auto between_views = [&](std::string_view shape) {
+    return on_input(
+        video,
+        fmt::format("t = Constant<value_ints = [{}]>()  a = Reshape(x, t)  y = Mul(a, V)  out = Reshape(y, five)",
+                    shape));
+  };
+  const auto window = [](std::string_view padding) {
+    return fmt::format("(float[1,2,4] x, float[2,2,3] W) => (y) {{ y = Conv<{}>(x, W) }}", padding);
+  };
+  const auto subtracted = [](std::string_view elements) {
+    return fmt::format("(float[2,2] x) => (y) <float[2,2] c = {{{}}}> {{ y = Sub(c, x) }}", elements);
+  };
+  for (const char* const node : {"y = Neg(x)", "y = Sum(x, V)", "m = Less(x, V)  y = Where(m, x, V)"}) {
+    expect_faults("rknn-rk3588", {{in_float(video, node), "rank", in_float(image, node)}});
+  }
+  expect_faults(
+      "rknn-rk3588",
+      {
+          {in_float("2,4,2,2,2", "y = BatchNormalization(x, V, V, V, V)"), "rank",
+           in_group(image, "y = BatchNormalization(d, v, v, V, V)")},
+          {in_float(image, "y = InstanceNormalization(x, V, x)"), "constant",
+           in_group(image, "y = InstanceNormalization(d, v, v)")},
+          {between_views("4, 4, 4"), "5-D views", between_views("1, 4, 4, 4")},
+          {in_float(image, "y = HardSigmoid(x)  m = Mul(x, y)"), "alpha",
+           in_float(image, "y = HardSigmoid<alpha = 0.2>(x)  m = Mul(x, y)")},
+          {in_float(image, "m = ReduceMean<keepdims = 0>(x)  y = Max(x, m)"), "4-D", in_float(image, "y = Max(x, x)")},
+          {in_float(image, "y = Sub(V, x)"), "first operand", in_float(image, "y = Sub(s, x)")},
+          {subtracted("1, 2, 1, 2"), "first operand", subtracted("1, 2, 3, 4")},
+          {window(R"(auto_pad = "SAME_UPPER")"), "auto_pad", window("pads = [1, 1]")},
+          {padded(image, "constant", plane, "c = Conv(y, K)"), "merge",
+           padded(image, "reflect", plane, "c = Conv(y, K)")},
+          {padded(image, "edge", "1,0,0,0,1,0,0,0"), "batch", padded(image, "constant", "1,0,0,0,1,0,0,0")},
+          {padded(image, "edge", "0,0,0,0,0,1,0,0"), "unevenly", padded(image, "edge", "0,1,0,0,0,1,0,0")},
+          {padded(video, "constant", "1,0,0,0,0,1,0,0,0,0"), "rank", padded(image, "constant", plane)},
+      });
+}
+
+TEST(Builtin, RknnFaultsWhenQuantized) {
+  const char* const image = "1,4,4,4";
+  const char* const halves = "a = Slice(d, zero, one, zero)  b = Slice(d, one, two, zero)  ";
+  const char* const product = "m = Mul(d, d)  out = QuantizeLinear(m, s, z)";
+  expect_faults(
+      "rknn-rk3588",
+      {
+          {on_input(image, fmt::format("y = Elu(d)  {}", product)), "share", in_group(image, "y = Elu(d)", product)},
+          {in_group("2,4,4", "y = MatMul(d, w)"), "never end", in_group(image, "y = MatMul(d, w)")},
+          {in_group("2,4", "y = Gemm(d, w)"), "never end", in_group("1,4", "y = Gemm(d, w)")},
+          {in_group(image, "a = Reshape(d, flat)  y = Transpose<perm = [0, 2, 1]>(a)"), "from ending",
+           in_group("1,4,4", "y = Transpose<perm = [0, 2, 1]>(d)")},
+          {in_group(image, "y = Softmax(d)", "out = MatMul(e, d)"), "attention", in_group(image, "y = Softmax(d)")},
+          {in_float(image, "y = ReduceL2(d, one)"), "quantized", in_float(image, "y = ReduceL2(x, one)")},
+          {in_group(image, "y = Gather<axis = 1>(d, pair)"), "one index",
+           in_group(image, "y = Gather<axis = 1>(d, one)")},
+          {in_group("2,4", fmt::format("{}y = Concat<axis = 0>(b, a)", halves)), "reorder",
+           in_group("2,4", fmt::format("{}y = Concat<axis = 0>(b, d)", halves))},
+      });
+}
+
 }  // namespace
 }  // namespace onnxfit::test
