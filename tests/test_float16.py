@@ -1,14 +1,13 @@
-"""Fitting for a device that computes in float16. Device stages run with every node's operands and results in NumPy's float16."""
+"""Fitting for a device that computes in float16, which NumPy stands in for here."""
 
 import json
 
 import numpy as np
 import onnx
+import onnxfit as api
 import pytest
 from onnx.reference import ReferenceEvaluator
 from support import assert_same_results, make_inputs, op_types, read_plan, run_ort, save_model
-
-import onnxfit as api
 
 HALF = ("--precision", "float16")
 
@@ -142,6 +141,13 @@ def test_a_model_without_a_hazard_stays_as_written(fit, tmp_path):
     assert reported == pytest.approx(error_on_device(source, tmp_path / "out", make_inputs(source)), rel=0.2)
 
 
+def test_a_quantized_model_keeps_its_norms_unless_samples_show_a_hazard(fit, tmp_path):
+    nodes = "q = QuantizeLinear(x, two) d = DequantizeLinear(q, two) " + RMS.format(x="d")
+    source = save_model(tmp_path / "m.onnx", NORM.format(nodes))
+    assert not fit(source, "-t", "qnn-htp")["rules"]
+    assert "fuse-rms-norm" in fit(source, "-t", "qnn-htp", samples=scaled_inputs(source, 200))["rules"]
+
+
 @pytest.mark.parametrize("guard", ["Add(n, eps)", "Max(eps, n)", "Clip(n, eps)"])
 def test_epsilons_survive(assert_repaired, tmp_path, guard):
     text = f"""(float[4,8] x) => (float[4,8] y) <float eps = {{1e-12}}>
@@ -178,8 +184,9 @@ def test_scales_move_ahead_of_large_values(assert_repaired, tmp_path, name, targ
 
 @pytest.mark.parametrize("gain", [1e3, 1e5])
 def test_batch_norms_take_large_statistics(assert_repaired, tmp_path, gain):
-    text = f"""(float[1,2,4,4] x, float[2] S, float[2] B) => (float[1,2,4,4] y) <float[2,2,1,1] w = {{{gain},1,1,{gain}}},
-        float[2] m = {{{gain},0}}, float[2] v = {{{gain**2},{gain**2}}}> {{ c = Conv(x, w) y = BatchNormalization(c, S, B, m, v) }}"""
+    text = f"""(float[1,2,4,4] x, float[2] S, float[2] B) => (float[1,2,4,4] y)
+        <float[2,2,1,1] w = {{{gain},1,1,{gain}}}, float[2] m = {{{gain},0}},
+        float[2] v = {{{gain**2},{gain**2}}}> {{ c = Conv(x, w) y = BatchNormalization(c, S, B, m, v) }}"""
     source = save_model(tmp_path / "m.onnx", text)
     assert_repaired(source, make_inputs(source), "-t", "qnn-htp", samples=make_inputs(source, seed=2))
 
@@ -236,6 +243,16 @@ def test_an_overflow_that_saturates_is_no_fault(fit, tmp_path):
     source = save_model(tmp_path / "m.onnx", text)
     assert not fit(source, "-t", "qnn-htp", samples=scaled_inputs(source, 100))["obstacles"]
     assert op_types(tmp_path / "out" / "model.onnx") == ["Pow", "Tanh"]
+
+
+def test_a_mask_that_is_an_input_is_a_fault_only_in_wholly_masked_rows(fit, tmp_path):
+    text = "(float[2,3] x, float[2,3] mask) => (float[2,3] y) { a = Add(x, mask) y = Softmax(a) }"
+    source = save_model(tmp_path / "m.onnx", text)
+    mask = np.array([[0, 0, 1], [0, 1, 1]], np.float32) * np.finfo(np.float32).min
+    assert not fit(source, "-t", "qnn-htp", samples=make_inputs(source) | {"mask": mask})["obstacles"]
+    mask[1, 0] = mask[1, 1]
+    report = fit(source, "-t", "qnn-htp", samples=make_inputs(source) | {"mask": mask}, status=1)
+    assert "NaN" in report["obstacles"][0]["need"]
 
 
 def test_seeded_data_refuses_nothing(fit, tmp_path):

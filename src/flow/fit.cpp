@@ -62,7 +62,7 @@ Report fit_and_write(const Source& source, const Request& request, const std::st
     return report;
   }
 
-  if (in_float16 && report.verification->status == Verification::Status::matches) {
+  if (in_float16 && request.verify) {
     const Model fed = with_unfed_defaults(fitting.model, defaults, samples.arrays);
     const NamedTensors given = samples.feeds.empty() ? NamedTensors() : samples.feeds.front();
     report.verification->summary += float16_summary(fitting, [&] {

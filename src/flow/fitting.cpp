@@ -144,6 +144,7 @@ void rewrite(Fitting& fitting, const Target& target, const FittingOptions& optio
     legalizer->prepare(graph, false);
     legalizer->legalize(graph);
   }
+  note_quantization_changes(fitting, *legalizer);
   if (float16) float16->repair(fitting, rulebook, legalizer);
 
   fitting.obstacles = legalizer->obstacles(fitting.model);
@@ -152,7 +153,6 @@ void rewrite(Fitting& fitting, const Target& target, const FittingOptions& optio
       fitting.approximate || legalizer->approximated() || std::ranges::any_of(rules, [&](const Rule& rule) {
         return rule.accuracy == Accuracy::approximate && fitting.applied_rules.contains(std::string(rule.name));
       });
-  note_quantization_changes(fitting, *legalizer);
 }
 
 void convert(Fitting& fitting, const Target& target, const Backend& backend, bool approximate) {

@@ -93,6 +93,12 @@ bool is_fused_by_compiler(const Node& node, const Target& target) {
   });
 }
 
+bool quantizes_activations(const Model& model) {
+  return model.source_nodes && std::ranges::any_of(*model.source_nodes, [](const SourceNode& node) {
+           return op_type_of(node.op) == "QuantizeLinear" || op_type_of(node.op).starts_with("DynamicQuantize");
+         });
+}
+
 void note_unmeasured(Fitting& fitting, const Error& error) {
   const std::string note = fmt::format("Ranges were not measured: {}", error.what());
   if (std::ranges::count(fitting.notes, note) == 0) fitting.notes.push_back(note);
@@ -167,7 +173,11 @@ void Float16Fitter::repair(Fitting& fitting, const Rulebook& rules, std::unique_
   bool changed = repair_masks_that_fit(fitting, fits);
   float16::Ranges ranges = measure(fitting, options_);
 
-  const auto has_squares = [&](const Node& node) { return float16::has_hazardous_squares(node, ranges); };
+  // A changed last bit can tip a quantizer, so in a quantized model only a measured hazard is worth one.
+  const bool may_change_bits = !ranges.empty() || !quantizes_activations(fitting.model);
+  const auto has_squares = [&](const Node& node) {
+    return may_change_bits && float16::has_hazardous_squares(node, ranges);
+  };
   const int opset = fitting.device_opset;
   Strings fused;
   for (const Node* node : graph.nodes()) {
@@ -190,7 +200,7 @@ void Float16Fitter::repair(Fitting& fitting, const Rulebook& rules, std::unique_
   };
   apply(float16::finite_variance_rule(), "a variance would become infinite", [](const Node&) { return true; });
   apply(float16::surviving_epsilon_rule(), "an epsilon would vanish",
-        [&](const Node& node) { return float16::has_vanishing_epsilon(node, ranges); });
+        [&](const Node& node) { return may_change_bits && float16::has_vanishing_epsilon(node, ranges); });
   apply(float16::scaled_squares_rule(), "squares may overflow or vanish",
         [&](const Node& node) { return has_squares(node) && !is_fused_by_compiler(node, target_); });
   if (changed) {

@@ -29,7 +29,7 @@ bool is_rounded_operand(const Node& node, size_t slot) {
 bool saturates(const Use& use, const Range& operand) {
   const Node& node = *use.node;
   if (node.is_any("Tanh Sigmoid HardSigmoid Erf Atan Sign Reciprocal Shape Size")) return true;
-  if (node.is_any("Relu Exp Elu Selu Softplus")) return operand.high <= largest;
+  if (node.is_any("Relu Exp Elu Selu Softmax Softplus")) return operand.high <= largest;
   if (node.op == "Div") return use.slot == 1 && std::abs(node.input(0)->scalar().value_or(largest)) <= 2;
   const auto is_held = [&](size_t slot) {
     return node.input(slot) && std::abs(node.input(slot)->scalar().value_or(HUGE_VAL)) <= largest;

@@ -184,7 +184,7 @@ class Rescaler {
     while (k[0] + k[1] < wanted) ++k[held(0) >= held(1) ? 0 : 1];
     // A small factor takes the scale back.
     for (const size_t slot : {0, 1}) {
-      const bool may_grow = sizes.at(slot) > 0 && node.input(slot)->known;
+      const bool may_grow = sizes.at(slot) > 0 && node.input(slot)->constant();
       while (may_grow && k[0] + k[1] > wanted && held(slot) < 1) --k[slot];
     }
   }

@@ -23,6 +23,11 @@ Value& apply(std::string op, Value& operand, Attributes attributes, Graph& graph
 
 Attributes cast_to(DType type) { return {{"to", static_cast<int64_t>(type)}}; }
 
+bool touches_float32(const Node& node) {
+  const auto is_float32 = [](const Value* value) { return value && value->dtype() == DType::float32; };
+  return std::ranges::any_of(node.inputs(), is_float32) || std::ranges::any_of(node.outputs(), is_float32);
+}
+
 /// `copy` is a clone of `graph`, in which `rounded` lie.
 void add_rounding(Graph& copy, const Graph& graph, const NodeSet& rounded) {
   const std::vector<Node*> originals = graph.nodes();
@@ -88,7 +93,7 @@ NodeSet float16_nodes(const Partition& partition) {
   NodeSet nodes;
   for (const Stage& stage : partition.stages) {
     for (const Node* node : stage.nodes) {
-      if (stage.place == Place::device && computes_in_float16(*node)) nodes.insert(node);
+      if (stage.place == Place::device && computes_in_float16(*node) && touches_float32(*node)) nodes.insert(node);
     }
   }
   return nodes;

@@ -13,7 +13,7 @@ namespace onnxfit::float16 {
 
 using NodeSet = std::unordered_set<const Node*>;
 
-/// The nodes of the device stages that compute in float16.
+/// The nodes of the device stages that compute float32 tensors in float16.
 NodeSet float16_nodes(const Partition& partition);
 
 struct Observation {
