@@ -70,7 +70,7 @@ def float16_error(model: onnx.ModelProto, tensors: Tensors) -> float:
     graph = rounded.graph
     floats = {v.name for v in (*graph.input, *graph.value_info, *graph.output) if v.type.tensor_type.elem_type == 1}
     floats |= {weight.name for weight in graph.initializer if weight.data_type == TensorProto.FLOAT}
-    nodes = []
+    nodes: list[onnx.NodeProto] = []
     for node in graph.node:
         for slot, name in enumerate(node.input[: 1 if node.op_type in DATA_FIRST else None]):
             if name in floats:

@@ -14,8 +14,8 @@ void add_layer_rules(Rules& rules) {
   layers::add_gemm_rules(rules);
   layers::add_global_pool_rules(rules);
   layers::add_integer_product_rules(rules);
-  layers::add_matmul_row_rules(rules);
   layers::add_matmul_rules(rules);
+  layers::add_matmul_row_rules(rules);
   layers::add_pool_index_rules(rules);
   layers::add_pool_rules(rules);
   layers::add_quantized_rules(rules);

@@ -320,6 +320,10 @@ void expect_faults(const std::string& name, const std::vector<Fault>& faults) {
 TEST(Builtin, QnnFaultsInFloat) {
   const char* const image = "1,4,6,6";
   const char* const video = "2,4,2,2,4";
+  const auto pool = [&](std::string_view kernel, std::string_view pads) {
+    return in_float(image,
+                    fmt::format("y = MaxPool<kernel_shape = [{}], strides = [2, 2], pads = [{}]>(x)", kernel, pads));
+  };
   const auto conv = [](std::string_view weights, std::string_view node) {
     return fmt::format("(float[{}] x, float[{}] W) => (y) {{ {} }}", weights.size() > 7 ? "1,2,4,4,4" : "1,1,8,8",
                        weights, node);
@@ -346,6 +350,8 @@ TEST(Builtin, QnnFaultsInFloat) {
            conv("2,2,3,3,3", "y = ConvTranspose(x, W)")},
           {conv("2,2,1,1,1", "c = Conv(x, W)  m = Less(c, x)  y = Where(m, c, x)"), "3-D Conv",
            conv("2,2,1,1,1", "c = Conv(x, W)  m = Less(c, x)  y = Where(m, x, x)")},
+          {pool("2, 1", "0, 0, 0, 0"), "one column", pool("1, 1", "0, 0, 0, 0")},
+          {pool("2, 2", "1, 1, 1, 1"), "on the left", pool("2, 2", "0, 0, 1, 1")},
           {padded(image, "edge", "0,0,0,1,0,0,0,0"), "last axis", padded(image, "edge", "0,0,1,0,0,0,1,0")},
           {padded(video, "edge", "0,1,0,0,0,0,0,0,0,0"), "five dimensions",
            padded(video, "constant", "0,1,0,0,0,0,0,0,0,0")},
