@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "base/fail.hpp"
 #include "base/progress.hpp"
@@ -170,7 +171,16 @@ void Float16Fitter::repair(Fitting& fitting, const Rulebook& rules, std::unique_
   if (!options_.repairs_for_float16) return;
   Graph& graph = *fitting.model.graph;
   const auto fits = [&](const Node* node) { return legalizer->can_fit(*node); };
-  bool changed = repair_masks_that_fit(fitting, fits);
+  bool changed = false;
+  const auto apply = [&](const Rule& rule, std::string_view hazard, const auto& wanted) {
+    const Strings repaired = apply_repair(graph, rule, wanted, fits);
+    note_repair(fitting, rule.name, hazard, repaired);
+    changed = changed || !repaired.empty();
+  };
+  // These need no ranges, and coming first saves measuring them twice.
+  changed = repair_masks_that_fit(fitting, fits);
+  apply(float16::finite_variance_rule(), "a variance would become infinite", [](const Node&) { return true; });
+  if (std::exchange(changed, false)) legalizer->legalize(graph);
   float16::Ranges ranges = measure(fitting, options_);
 
   // A changed last bit can tip a quantizer, so in a quantized model only a measured hazard is worth one.
@@ -193,12 +203,6 @@ void Float16Fitter::repair(Fitting& fitting, const Rulebook& rules, std::unique_
     legalizer = std::make_unique<Legalizer>(rules, target_, fitting.device_opset, graph, evaluate_on_runtime);
   }
 
-  const auto apply = [&](const Rule& rule, std::string_view hazard, const auto& wanted) {
-    const Strings repaired = apply_repair(graph, rule, wanted, fits);
-    note_repair(fitting, rule.name, hazard, repaired);
-    changed = changed || !repaired.empty();
-  };
-  apply(float16::finite_variance_rule(), "a variance would become infinite", [](const Node&) { return true; });
   apply(float16::surviving_epsilon_rule(), "an epsilon would vanish",
         [&](const Node& node) { return may_change_bits && float16::has_vanishing_epsilon(node, ranges); });
   apply(float16::scaled_squares_rule(), "squares may overflow or vanish",
