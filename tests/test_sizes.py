@@ -116,3 +116,17 @@ def test_the_body_of_a_beam_search_keeps_its_interface(onnxfit, tmp_path):
     model = save_model(tmp_path / "model.onnx", text, domains={"com.microsoft": 1})
     onnxfit("fit", model, "--no-verify", "-o", "out")
     assert_same_results(model, tmp_path / "out")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '(float[2,1] a, float[2,3] b) => (float[n] y) { y = Einsum<equation = "ij,ij->j">(a, b) }',
+        """(float[1,2,n,3] x) => (float[1,2,h,w] y) {
+            y = MaxPool<ceil_mode = 1, kernel_shape = [1,2], pads = [0,1,0,1], strides = [2,2]>(x) }""",
+    ],
+)
+def test_onnx_s_checker_accepts_the_true_sizes(onnxfit, tmp_path, text):
+    path = save_model(tmp_path / "m.onnx", text)
+    onnxfit("fit", path, "-o", "out")
+    assert_same_results(path, tmp_path / "out")

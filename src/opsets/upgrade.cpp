@@ -9,6 +9,7 @@
 #include "graph/copy.hpp"
 #include "graph/schema.hpp"
 #include "opsets/history.hpp"
+#include "shapes/einsum_sizes.hpp"
 #include "shapes/geometry.hpp"
 #include "shapes/infer.hpp"
 #include "shapes/operands.hpp"
@@ -305,6 +306,7 @@ void upgrade(Graph& graph, int opset) {
 
 void finish_upgrade(Graph& graph) {
   for (Node* node : graph.all_nodes()) {
+    if (node->op == "Einsum") put_broadcast_operand_last(*node);
     if (!node->has_attr(unfinished)) continue;
     node->attributes.erase(unfinished);
     if (node->op == "CastLike") finish_bound(*node);

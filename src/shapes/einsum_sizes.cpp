@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/text.hpp"
 #include "shapes/geometry.hpp"
 #include "shapes/operands.hpp"
 
@@ -40,6 +41,23 @@ void broadcast_einsum_sizes(Node& node) {
   for (const auto& [letter, axis] : lettered_axes(equation.substr(arrow + 2), std::ssize(result))) {
     if (sizes.contains(letter)) result[axis] = sizes[letter][0];
   }
+}
+
+void put_broadcast_operand_last(Node& node) {
+  const Strings terms = split_text(join(split_text(node.string_attr("equation"), " "), ""), ",->");
+  if (terms.size() != 3 || node.inputs().size() != 2 || !std::ranges::all_of(node.inputs(), shape_of)) return;
+  const auto is_broadcast = [&](size_t slot) {
+    for (const auto& [letter, axis] : lettered_axes(terms[slot], *node.input(slot)->rank())) {
+      if (terms[2].find(letter) == std::string::npos || (*node.input(slot)->type.shape)[axis] != 1) continue;
+      for (const auto& [same, other] : lettered_axes(terms[1 - slot], *node.input(1 - slot)->rank())) {
+        if (same == letter && (*node.input(1 - slot)->type.shape)[other] != 1) return true;
+      }
+    }
+    return false;
+  };
+  if (!is_broadcast(0) || is_broadcast(1)) return;
+  node.set_inputs({node.input(1), node.input(0)});
+  node.attributes.set({"equation", terms[1] + "," + terms[0] + "->" + terms[2]});
 }
 
 }  // namespace onnxfit
