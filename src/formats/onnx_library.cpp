@@ -5,7 +5,6 @@
 #include <string>
 
 #include "base/fail.hpp"
-#include "platform/library.hpp"
 #include "base/text.hpp"
 #include "formats/model_encoder.hpp"
 #include "formats/onnx_fields.hpp"
@@ -15,6 +14,7 @@
 #include "formats/tensor_reader.hpp"
 #include "graph/copy.hpp"
 #include "graph/schema.hpp"
+#include "platform/library.hpp"
 
 namespace onnxfit::libonnx {
 namespace {
