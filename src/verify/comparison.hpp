@@ -6,13 +6,12 @@
 #include <utility>
 #include <vector>
 
-#include "verify/branches.hpp"
-#include "verify/evidence.hpp"
+#include "verify/sample_runner.hpp"
 #include "verify/test_data.hpp"
 
 namespace onnxfit::verification {
 
-/// Runs the two sides of a pair on the user's samples and on seeded ones, as many as the model's weight allows.
+/// Chooses the samples on which a pair is run: the user's, and seeded ones, as many as the model's weight allows.
 class Comparison {
  public:
   /// A part of a model, or a model with a forced branch, is known to work only at usual sizes.
@@ -23,12 +22,12 @@ class Comparison {
 
   [[nodiscard]] Verification verdict() { return evidence_.conclude(data_text()); }
   [[nodiscard]] const Reference& reference() const { return general_; }
-  [[nodiscard]] const Branches& taken_branches() const { return taken_; }
+  [[nodiscard]] const Branches& taken_branches() const { return runner_.taken_branches(); }
   /// Those that no sample took.
-  [[nodiscard]] const Branches& missed_branches() const { return missed_; }
+  [[nodiscard]] const Branches& missed_branches() const { return runner_.missed_branches(); }
   /// Why no sample could be compared; empty if one was.
   [[nodiscard]] const std::string& obstacle() const { return obstacle_; }
-  [[nodiscard]] bool lacks_memory() const { return lacks_memory_; }
+  [[nodiscard]] bool lacks_memory() const { return runner_.failures.lacks_memory; }
 
  private:
   /// A sample before it has sizes.
@@ -40,9 +39,6 @@ class Comparison {
     bool keeps_defaults = true;
     /// If the original refuses it, other integers are tried.
     bool may_adapt = true;
-  };
-  struct CannotRun {
-    std::string cause;
   };
 
   void take_given_samples();
@@ -58,12 +54,6 @@ class Comparison {
   [[nodiscard]] NamedTensors given_integers(const InputShapes& shapes) const;
   [[nodiscard]] bool fits_in_memory(const Reference& reference, const InputShapes& shapes, bool is_given);
   [[nodiscard]] RunLimits limits_for(const Order& order, const Reference& reference) const;
-
-  void load(const Reference& reference);
-  void refuse_if_invalid();
-  bool run(Sample& sample);
-  std::optional<NamedTensors> run_original(Sample& sample);
-  std::optional<NamedTensors> run_fitted(const Sample& sample, Evidence& evidence);
   void settle_failures();
   [[nodiscard]] std::string_view data_text() const;
 
@@ -77,31 +67,15 @@ class Comparison {
   Reference general_;
   std::map<InputShapes, std::optional<Reference>> references_;
   std::map<SizeKind, InputShapes> accepted_;
-
-  std::optional<Chain> original_;
-  std::optional<Chain> fitted_;
-  Strings watched_;
-  std::map<Branch, std::string> branch_counts_;
-  Branches missed_;
-  Branches taken_;
-  /// The samples that were the first to take some branch.
-  std::vector<std::pair<Draw, InputShapes>> branch_entries_;
-  int threads_ = 1;
+  SampleRunner runner_;
 
   size_t given_samples_ = 0;
   size_t seeded_samples_ = 0;
-  double work_ = 0;
-  size_t peak_bytes_ = 0;
-
-  /// The original's failures.
+  /// The samples that were the first to take some branch.
+  std::vector<std::pair<Draw, InputShapes>> branch_entries_;
   std::vector<Draw> refused_draws_;
-  std::string refusal_;
   std::string given_refusal_;
-  std::string out_of_memory_;
   int failed_searches_ = 0;
-  int crashes_ = 0;
-  bool hangs_ = false;
-  bool lacks_memory_ = false;
   std::string obstacle_;
 };
 
