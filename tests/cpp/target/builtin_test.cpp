@@ -339,6 +339,7 @@ TEST(Builtin, QnnFaultsInFloat) {
           {in_float(video, "y = Gather(x, pair)"), "5-D result", in_float(video, "y = Gather<axis = 2>(x, pair)")},
           {in_float("2,4,6,6", "y = Gather<axis = 2>(x, square)"), "5-D result",
            in_float(image, "y = Gather<axis = 2>(x, square)")},
+          {in_float(video, "y = GatherND(x, square)"), "rank", in_float(image, "y = GatherND(x, square)")},
           {in_float("4,1", "y = LogSoftmax(x)"), "size 1", in_float("1,4", "y = LogSoftmax(x)")},
           {in_float(image, "h = HardSigmoid<alpha = 0.16666667>(x)  y = Mul(x, h)"), "HardSwish",
            in_float(image, "h = HardSigmoid(x)  y = Mul(x, h)")},
