@@ -441,8 +441,10 @@ TEST(Builtin, RknnFaultsWhenQuantized) {
            in_group("1,4,4", "y = Transpose<perm = [0, 2, 1]>(d)")},
           {in_group(image, "y = Softmax(d)", "out = MatMul(e, d)"), "attention", in_group(image, "y = Softmax(d)")},
           {in_float(image, "y = ReduceL2(d, one)"), "quantized", in_float(image, "y = ReduceL2(x, one)")},
-          {in_group(image, "y = Gather<axis = 1>(d, pair)"), "one index",
-           in_group(image, "y = Gather<axis = 1>(d, one)")},
+          {in_group(image,
+                    "m = MatMul(d, w)  n = QuantizeLinear(m, s, z)  o = DequantizeLinear(n, s, z)  y = Gather<axis = "
+                    "3>(o, pair)"),
+           "one index", in_group(image, "y = Gather<axis = 3>(d, pair)")},
           {in_group("2,4", fmt::format("{}y = Concat<axis = 0>(b, a)", halves)), "reorder",
            in_group("2,4", fmt::format("{}y = Concat<axis = 0>(b, d)", halves))},
       });
