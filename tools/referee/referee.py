@@ -195,7 +195,7 @@ def main() -> None:
     folder.mkdir(parents=True, exist_ok=True)
     worker = Worker(vendor.run, folder, args.timeout)
 
-    models = [(str(path), onnx.load(path)) for path in args.models] or all_cases()
+    models = [(str(path), onnx.load(path)) for path in args.models] or dict(all_cases()).items()
     given = (Case(label, model, sample(model), vendor.tolerance, n) for n, (label, model) in enumerate(models))
     cases = random_cases(range(*args.seeds), vendor) if args.seeds else given
     if args.fit:

@@ -67,7 +67,7 @@ def run_rknn(path: Path, tensors: Tensors, log: Path) -> Answer:
         if elsewhere or not layers:
             return Answer(refusal=f"{', '.join(sorted(elsewhere))} on the CPU" if layers else "no layer table")
         results = rknn.inference(list(tensors.values()), data_format=["nchw"] * len(tensors))
-        return Answer(results, [op for op, _ in layers])
+        return Answer(results, [op for op, _ in layers]) if results else Answer(refusal="the simulator fails")
     finally:
         ctypes.CDLL(None).fflush(None)
         rknn.release()
