@@ -12,7 +12,8 @@ no iterations, a pool over an empty image (which it refuses unless the batch is 
 On each such input the rewrite must run, and give the same types and shapes. Every element that is finite in the
 original must be within 1e-4 of the output's peak, plus four times what errors of 2e-6 in the original's own rounded
 results move that element. That holds through NaN and infinity too, so a comparison or a Where keeps its answer.
-An element that is not finite in the original is judged only by what follows from it. docs/numerics.md gives the exceptions:
+An element that is not finite in the original is judged only by what follows from it. docs/numerics.md gives the
+exceptions:
 
 - A convolution, an AveragePool or a Resize may gain weights of zero. If it reads NaN or infinity, more of its elements
   may be lost to them. The others must be right; what is computed from them is not judged.
