@@ -9,6 +9,7 @@
 #include "graph/graph.hpp"
 #include "graph/op_traits.hpp"
 #include "graph/schema.hpp"
+#include "graph/symbols.hpp"
 #include "opsets/history.hpp"
 #include "shapes/geometry.hpp"
 #include "shapes/operands.hpp"
@@ -193,7 +194,14 @@ class Speller {
     if (!has_sizes) input(1) = {};
     out_.attributes.erase("num_outputs");
     if (has_sizes) return;
-    if (opset_ >= 18) return out_.attributes.set({"num_outputs", node_.outputs().size()});
+    if (opset_ >= 18) {
+      // ONNX Runtime splits an empty axis evenly, but not by num_outputs.
+      const Shape* shape = node_.has_attr("num_outputs") ? nullptr : shape_of(node_.input(0));
+      if (shape && !provably_positive((*shape)[normal_axis(node_.int_attr("axis"), std::ssize(*shape))])) {
+        out_.fault = "an even Split of an axis that may be empty needs its sizes from opset 18";
+      }
+      return out_.attributes.set({"num_outputs", node_.outputs().size()});
+    }
     if (!node_.has_attr("num_outputs")) return;
     Shape sizes;
     for (const Value* part : node_.outputs()) {

@@ -42,8 +42,9 @@ Outcome with_scaled_squares(const Node& root, Builder& b) {
   const double count = reduced_count(*norm.reduction).value_or(largest_base * largest_base);
   const double widening = std::clamp(std::exp2(std::ceil(std::log2(count / largest_base))), 1.0, largest_base);
   const double least = std::sqrt(norm.epsilon);
-  const Expr size =
-      (reduce("ReduceMean", unary("Abs", x), norm.axes, true) * widening) + std::max(least, smallest_normal);
+  // It is kept finite, or one infinite element would turn the others into NaN.
+  const Expr mean = clip(reduce("ReduceMean", unary("Abs", x), norm.axes, true) * widening, 0, largest);
+  const Expr size = mean + std::max(least, smallest_normal);
   const Expr scaled = x / size;
   Expr total = reduce(norm.reduction->op, scaled * scaled, norm.axes, true);
   if (least > 0) {

@@ -105,6 +105,7 @@ Outcome matmul_as_sum_of_products(const Node& /*n*/, Builder& b) {
     left = with_batch(left, {product(batch)});
     right = with_batch(right, {product(batch)});
   }
+  require(left.dim(-1) != 0, "there must be something to sum");
   const Dim count = product(b.output_shape()) * left.dim(-1);
   require(!count.is_static() || count.value() <= most_products, "the products would need too much memory");
   const Expr columns = unsqueeze(left, {left.rank()});
