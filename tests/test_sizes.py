@@ -130,3 +130,16 @@ def test_onnx_s_checker_accepts_the_true_sizes(onnxfit, tmp_path, text):
     path = save_model(tmp_path / "m.onnx", text)
     onnxfit("fit", path, "-o", "out")
     assert_same_results(path, tmp_path / "out")
+
+
+def test_an_even_split_of_nothing_survives_a_newer_opset(onnxfit, tmp_path):
+    path = save_model(tmp_path / "m.onnx", "(float[n] x) => (float[h] y) { a, b = Split(x)  y = Add(a, b) }")
+    onnxfit("fit", path, "--opset", "21", "--host-fallback", "--maximal-cut", "--no-verify", "-o", "out")
+    assert_same_results(path, tmp_path / "out", {"x": np.zeros(0, np.float32)})
+
+
+def test_one_infinite_element_leaves_the_rest_of_a_float16_norm(onnxfit, tmp_path):
+    path = save_model(tmp_path / "m.onnx", "(float[1,4] x) => (float[1,4] y) { y = LpNormalization(x) }")
+    onnxfit("fit", path, "--target", "coreml-nn", "--no-verify", "-o", "out")
+    y = run_ort(tmp_path / "out/model.onnx", {"x": np.array([[1, np.inf, 2, 3]], np.float32)})["y"]
+    assert y[0, [0, 2, 3]].tolist() == [0, 0, 0]
