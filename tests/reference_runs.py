@@ -196,7 +196,10 @@ class Reference:
             error = np.nan_to_num(np.abs(got - want), nan=np.inf, posinf=np.inf)
             allowed = 1e-4 * np.abs(want[judged]).max(initial=0) + np.finfo(np.float32).tiny
             if (judged & (error > allowed)).any():
-                wrong = np.argwhere(judged & (error > allowed + 4 * self.instability(tensors, name)))
+                moved = self.instability(tensors, name)
+                # The reciprocal of a rounding error may as well be infinite.
+                is_pole = np.isinf(got) & (moved >= np.abs(want)) & (want != 0)
+                wrong = np.argwhere(judged & ~is_pole & (error > allowed + 4 * moved))
                 if len(wrong):
                     return f"{name}{wrong[0].tolist()} is {got[*wrong[0]]}, not {want[*wrong[0]]}"
         return None
