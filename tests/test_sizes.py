@@ -138,6 +138,15 @@ def test_an_even_split_of_nothing_survives_a_newer_opset(onnxfit, tmp_path):
     assert_same_results(path, tmp_path / "out", {"x": np.zeros(0, np.float32)})
 
 
+def test_a_scale_that_became_a_conv_keeps_nan_in_its_place(onnxfit, tmp_path):
+    text = "(float[1,3,6,3] x, float[3,1,1] K) => (float[1,3,6,3] y) { y = Mul(x, K) }"
+    path = save_model(tmp_path / "m.onnx", text)
+    onnxfit("fit", path, "--target", "tidl", "--deny", "Mul,Div,BatchNormalization", "--no-verify", "-o", "out")
+    inputs = make_inputs(path)
+    inputs["x"][0, 1, 2, 1] = np.nan
+    assert_same_results(path, tmp_path / "out", inputs)
+
+
 def test_one_infinite_element_leaves_the_rest_of_a_float16_norm(onnxfit, tmp_path):
     path = save_model(tmp_path / "m.onnx", "(float[1,4] x) => (float[1,4] y) { y = LpNormalization(x) }")
     onnxfit("fit", path, "--target", "coreml-nn", "--no-verify", "-o", "out")

@@ -24,7 +24,8 @@ void require_no_nan_to_spread(const Node& conv) {
   const SpecialValues x = special_values_of(*conv.input(0));
   if (std::max(x.nan, x.infinity) < Presence::from_input) return;
   const std::vector<double> elements = weights->doubles();
-  require(std::ranges::adjacent_find(elements, std::not_equal_to()) != elements.end(),
+  const bool only_scales = weights->size() == weights->dims().front() && conv.int_attr("group") == weights->size();
+  require(!only_scales && std::ranges::adjacent_find(elements, std::not_equal_to()) != elements.end(),
           "weights of 0 would spread a NaN of the input beyond its window");
 }
 

@@ -20,7 +20,7 @@ Window window_axes(const Window& window, size_t begin, size_t end);
 /// The operator of `node` with another window, and with `changes` to its other attributes.
 Expr slide(const Node& node, const Exprs& inputs, const Window& window, const Attributes& changes = {});
 /// For a rule that adds weights of 0, which carry a NaN to more results. A layer's input is assumed finite, but a Conv
-/// whose weights are all equal stands for a sum or a mean, whose input is not.
+/// whose weights are all equal, or that only scales each channel, stands for a mean or a Mul, whose input is not.
 void require_no_nan_to_spread(const Node& conv);
 
 /// A Conv. Negative pads crop its input.
