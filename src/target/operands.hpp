@@ -9,9 +9,6 @@ namespace onnxfit {
 /// the node's own type: Reshape's shape, axes, pads, scales, indices.
 bool is_parameter(const Node& node, size_t slot);
 
-/// The DequantizeLinear, standard or com.microsoft's, that gives a value.
-const Node* dequantizer_of(const Value& value);
-
 /// The DequantizeLinear that gives a value, or else the QuantizeLinear that alone reads it.
 const Node* quantizer_of(const Value& value);
 

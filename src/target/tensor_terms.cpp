@@ -2,6 +2,7 @@
 #include <array>
 
 #include "graph/graph.hpp"
+#include "quant/group.hpp"
 #include "shapes/ranges.hpp"
 #include "shapes/special_values.hpp"
 #include "target/operands.hpp"
@@ -73,7 +74,7 @@ Datum quantizer_input(const Value& value, size_t slot) {
 }
 
 Datum is_weight(const Value& value) {
-  const Node* dequantize = dequantizer_of(value);
+  const Node* dequantize = producing_dequantize(&value);
   return from_truth((dequantize ? dequantize->constant_input(0) : value.constant()) != nullptr);
 }
 
