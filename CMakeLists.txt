@@ -21,7 +21,7 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
 include(cmake/Dependencies.cmake)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
-list(FILTER sources EXCLUDE REGEX "/src/(formats/plugin/|runtime/worker/main)")
+list(FILTER sources EXCLUDE REGEX "/src/(io/plugin/|runtime/worker/main)")
 add_library(onnxfit SHARED ${sources})
 target_include_directories(onnxfit PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE src)
 target_include_directories(onnxfit SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE_DIR})
@@ -32,6 +32,11 @@ if(CMAKE_SYSTEM_NAME STREQUAL Linux)
   target_compile_options(onnxfit PRIVATE -fno-semantic-interposition -fvisibility-inlines-hidden)
   target_link_options(onnxfit PRIVATE LINKER:-Bsymbolic-functions LINKER:--as-needed)
 endif()
+
+# Parsing these would take half of the build's time.
+set(common_headers <algorithm> <array> <chrono> <cmath> <filesystem> <functional> <map> <memory> <mutex> <numeric>
+  <optional> <ranges> <set> <span> <string> <unordered_map> <unordered_set> <variant> <vector> <fmt/format.h>)
+target_precompile_headers(onnxfit PRIVATE ${common_headers})
 
 # For the command, the bindings and the tests, which may use the headers in src/.
 add_library(onnxfit_internal INTERFACE)

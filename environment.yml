@@ -4,7 +4,9 @@ channels:
   - nodefaults
 dependencies:
   # Build
-  - cxx-compiler
+  - clangxx=22.1.0
+  - lld=22.1.0
+  - gxx=15.3  # has the standard library
   - cmake
   - ninja
   - ccache
@@ -27,10 +29,9 @@ dependencies:
   - wheel
   - patchelf
   # Linters
-  - clang-tools=22
-  - clang-22  # has the headers that clang-tidy needs
-  - mypy
-  - ruff
+  - clang-tools=22.1.0
+  - mypy=2.3
+  - ruff=0.16
   - biome=2.4
   # Tests, and the references that they compare with
   - gtest

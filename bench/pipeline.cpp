@@ -11,9 +11,9 @@
 #include <filesystem>
 
 #include "base/fail.hpp"
-#include "flow/commands.hpp"
-#include "formats/onnx_file.hpp"
-#include "formats/onnx_library.hpp"
+#include "driver/commands.hpp"
+#include "io/onnx_file.hpp"
+#include "io/onnx_library.hpp"
 #include "runtime/pipeline_arrays.hpp"
 #include "runtime/session.hpp"
 

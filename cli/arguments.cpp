@@ -5,7 +5,7 @@
 
 #include "base/fail.hpp"
 #include "base/text.hpp"
-#include "flow/forms.hpp"
+#include "driver/parse_arguments.hpp"
 #include "onnxfit/version.hpp"
 
 namespace onnxfit::cli {
@@ -103,7 +103,7 @@ CLI::Option* add_timeout(CLI::App& app, Arguments& a) {
 void add_confirming(CLI::App& app, Arguments& a) {
   const char* group = "Confirming";
   app.add_option_function<std::string>(
-         "--confirm", [&a](const std::string& line) { a.referee = line; },
+         "--confirm", [&a](const std::string& line) { a.checker = line; },
          "Your compiler, which must exit 0 for each device stage {}, or the word `vendor` for the target's own "
          "software; what it refuses is fitted anew")
       ->option_text("'COMMAND {}'")
@@ -171,7 +171,7 @@ void declare_run(CLI::App& app, Arguments& a) {
 }
 
 void declare_probe(CLI::App& app, Arguments& a) {
-  app.add_option("--command", a.referee,
+  app.add_option("--command", a.checker,
                  "Your runtime, which exits 0 if it takes the model {}; with {inputs} and {outputs}, two .npz files, "
                  "its results are checked too")
       ->option_text("'COMMAND {}'");

@@ -42,7 +42,7 @@ struct Arguments {
   std::optional<double> tolerance;
 
   /// The user's compiler, from --confirm or --command.
-  std::optional<std::string> referee;
+  std::optional<std::string> checker;
   std::optional<double> timeout;
   std::optional<int> max_rounds;
   std::string python;

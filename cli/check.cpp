@@ -1,11 +1,11 @@
-#include "flow/check.hpp"
+#include "driver/check.hpp"
 
 #include <algorithm>
 
 #include "base/fail.hpp"
 #include "base/text.hpp"
 #include "commands.hpp"
-#include "flow/forms.hpp"
+#include "driver/parse_arguments.hpp"
 #include "report/json.hpp"
 #include "report/text.hpp"
 

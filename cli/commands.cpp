@@ -2,8 +2,8 @@
 
 #include "base/fail.hpp"
 #include "base/text.hpp"
-#include "flow/forms.hpp"
-#include "formats/output_folder.hpp"
+#include "driver/parse_arguments.hpp"
+#include "io/output_folder.hpp"
 #include "report/json.hpp"
 #include "report/text.hpp"
 
@@ -30,7 +30,7 @@ PipelineOptions pipeline_options(const Arguments& arguments) {
 }
 
 Request request_from(const Arguments& arguments) {
-  return {.narrowing = {arguments.deny, arguments.allow, arguments.opset, arguments.max_rank, arguments.host_fallback},
+  return {.overrides = {arguments.deny, arguments.allow, arguments.opset, arguments.max_rank, arguments.host_fallback},
           .pins = parse_pins(arguments.shapes, arguments.dims, arguments.values),
           .samples = {.files = arguments.inputs},
           .approximate = arguments.approximate,
@@ -38,7 +38,7 @@ Request request_from(const Arguments& arguments) {
           .max_device_stages = arguments.max_device_stages,
           .boundary_layout = parse_layout(lower_case(arguments.boundary_layout)),
           .precision = parse_precision(lower_case(arguments.precision)),
-          .confirm = arguments.referee,
+          .confirm = arguments.checker,
           .timeout = arguments.timeout,
           .max_rounds = arguments.max_rounds,
           .verify = !arguments.no_verify,

@@ -3,7 +3,7 @@
 #include <string_view>
 
 #include "arguments.hpp"
-#include "flow/request.hpp"
+#include "driver/request.hpp"
 #include "report/report.hpp"
 #include "terminal.hpp"
 

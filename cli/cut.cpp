@@ -1,6 +1,6 @@
 #include "commands.hpp"
-#include "flow/commands.hpp"
-#include "flow/forms.hpp"
+#include "driver/commands.hpp"
+#include "driver/parse_arguments.hpp"
 
 namespace onnxfit::cli {
 namespace {

@@ -1,7 +1,7 @@
 #include "base/fail.hpp"
 #include "base/text.hpp"
 #include "commands.hpp"
-#include "flow/commands.hpp"
+#include "driver/commands.hpp"
 
 namespace onnxfit::cli {
 

@@ -1,16 +1,16 @@
-#include "referee/probe.hpp"
+#include "confirm/probe.hpp"
 
 #include "base/fail.hpp"
 #include "base/text.hpp"
 #include "commands.hpp"
-#include "flow/forms.hpp"
+#include "driver/parse_arguments.hpp"
 #include "report/json.hpp"
 #include "report/text.hpp"
 
 namespace onnxfit::cli {
 
 Status probe_command(const Arguments& arguments, Terminal& terminal) {
-  if (!arguments.referee) fail("probe needs your runtime: add --command 'COMMAND {{}}'");
+  if (!arguments.checker) fail("probe needs your runtime: add --command 'COMMAND {{}}'");
   if (arguments.output.empty()) fail("probe needs a profile to write: add -o FILE.toml");
   validate({.tolerance = arguments.tolerance});
   const Strings ops = parse_operators(arguments.ops);
@@ -26,8 +26,8 @@ Status probe_command(const Arguments& arguments, Terminal& terminal) {
     tenths = 10 * done / all;
     terminal.print_diagnostic(line + "\n");
   };
-  const ProbeReport report = referee::probe(
-      {{*arguments.referee, arguments.timeout, arguments.tolerance}, arguments.output, ops, arguments.jobs, show});
+  const ProbeReport report = confirm::probe(
+      {{*arguments.checker, arguments.timeout, arguments.tolerance}, arguments.output, ops, arguments.jobs, show});
   if (arguments.json) terminal.print_json(probe_json(report));
   terminal.print(probe_text(report, terminal.style()));
   return yes;

@@ -5,7 +5,7 @@
 #include "base/fail.hpp"
 #include "base/text.hpp"
 #include "commands.hpp"
-#include "graph/schema.hpp"
+#include "ir/schema.hpp"
 #include "report/catalog.hpp"
 #include "report/json.hpp"
 
@@ -15,8 +15,7 @@ namespace {
 /// A rule's name, and its operators with and without their domains.
 Strings keywords(const Rule& rule) {
   Strings words = {std::string(rule.name)};
-  for (const std::string& op : split_text(rule.roots, " "))
-    words.insert(words.end(), {op, std::string(op_type_of(op))});
+  for (const OpId op : rule.roots.ops()) words.insert(words.end(), {op.name(), std::string(op.type())});
   return words;
 }
 
@@ -25,7 +24,7 @@ bool has_word(const Strings& words, const std::string& word) {
 }
 
 Rules select_rules(const Words& wanted) {
-  Strings known = standard_op_names();
+  Strings known(standard_op_names.begin(), standard_op_names.end());
   Rules rules;
   for (const Rule& rule : all_rules()) {
     const Strings words = keywords(rule);

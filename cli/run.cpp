@@ -3,7 +3,7 @@
 #include "base/fail.hpp"
 #include "base/text.hpp"
 #include "commands.hpp"
-#include "flow/forms.hpp"
+#include "driver/parse_arguments.hpp"
 #include "onnxfit/pipeline.hpp"
 #include "report/json.hpp"
 #include "report/text.hpp"

@@ -1,5 +1,5 @@
 #include "commands.hpp"
-#include "flow/commands.hpp"
+#include "driver/commands.hpp"
 #include "report/json.hpp"
 #include "report/text.hpp"
 

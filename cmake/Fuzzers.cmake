@@ -12,8 +12,9 @@ if(NOT ONNXFIT_FUZZ)
 endif()
 
 set(reader_sources ${sources})
-list(FILTER reader_sources INCLUDE REGEX "/src/((base|graph|formats|shapes|opsets|target)/|partition/(plan|layout))")
+list(FILTER reader_sources INCLUDE REGEX "/src/((base|ir|io|ops|target)/|partition/(plan|layout))")
 add_library(readers STATIC ${reader_sources} ${schema_table} ${embedded_source})
+add_dependencies(readers schemas)
 target_include_directories(readers PUBLIC include src)
 target_link_libraries(readers PUBLIC
   fmt::fmt nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus ZLIB::ZLIB ${CMAKE_DL_LIBS})
@@ -21,7 +22,7 @@ target_compile_options(readers PUBLIC -O1 -ffunction-sections)
 # Drops the functions that need other sources, with their coverage tables.
 target_link_options(readers PUBLIC LINKER:--gc-sections,-z,start-stop-gc)
 instrument(readers fuzzer-no-link,address,undefined)
-set_source_files_properties(${schema_table} PROPERTIES COMPILE_OPTIONS -fno-sanitize=all SKIP_PRECOMPILE_HEADERS ON)
+set_source_files_properties(${schema_table} PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 
 foreach(source IN LISTS fuzzer_sources)
   get_filename_component(name ${source} NAME_WE)

@@ -1,5 +1,5 @@
-# The only code that links libonnx and protobuf. src/formats/onnx_library.cpp loads it on first use.
-file(GLOB plugin_sources CONFIGURE_DEPENDS src/formats/plugin/*.cpp)
+# The only code that links libonnx and protobuf. src/io/onnx_library.cpp loads it on first use.
+file(GLOB plugin_sources CONFIGURE_DEPENDS src/io/plugin/*.cpp)
 add_library(onnxfit_onnx MODULE ${plugin_sources})
 target_include_directories(onnxfit_onnx PRIVATE src)
 target_link_libraries(onnxfit_onnx PRIVATE ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)

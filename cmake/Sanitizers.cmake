@@ -5,10 +5,6 @@ option(ONNXFIT_SANITIZE "Build with ASan and UBSan" OFF)
 function(instrument library sanitizers)
   target_compile_options(${library} PUBLIC -fsanitize=${sanitizers} -fno-sanitize-recover=all -g1 -D_GLIBCXX_ASSERTIONS)
   target_link_options(${library} PUBLIC -fsanitize=${sanitizers})
-  # Reading these takes much of an unoptimised build's time.
-  target_precompile_headers(${library} PRIVATE
-    <algorithm> <cmath> <functional> <map> <memory> <optional> <set> <span> <string> <unordered_map> <unordered_set>
-    <variant> <vector> <fmt/format.h>)
 endfunction()
 
 if(ONNXFIT_SANITIZE)
@@ -18,15 +14,15 @@ endif()
 
 if(ONNXFIT_TESTS)
   # Only the code that the pipeline's threads run is compiled again.
-  set(threaded "src/((base|graph|runtime)/|partition/layout)")
-  file(GLOB threaded_sources CONFIGURE_DEPENDS tests/cpp/pipeline/*.cpp tests/cpp/support/models.cpp)
+  set(threaded "src/((base|ir|runtime)/|partition/layout)")
+  file(GLOB threaded_sources CONFIGURE_DEPENDS tests/runtime/*.cpp tests/support/models.cpp)
   foreach(source IN LISTS sources)
     if(source MATCHES ${threaded})
       list(APPEND threaded_sources ${source})
     endif()
   endforeach()
   add_executable(pipeline_tsan_test EXCLUDE_FROM_ALL ${threaded_sources})
-  target_include_directories(pipeline_tsan_test PRIVATE tests/cpp $<TARGET_PROPERTY:onnxfit,INCLUDE_DIRECTORIES>)
+  target_include_directories(pipeline_tsan_test PRIVATE tests $<TARGET_PROPERTY:onnxfit,INCLUDE_DIRECTORIES>)
   # The other objects come last, so that the linker takes the instrumented copy of an inline function.
   get_target_property(dependencies onnxfit LINK_LIBRARIES)
   target_link_libraries(pipeline_tsan_test PRIVATE

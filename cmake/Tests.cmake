@@ -1,22 +1,25 @@
-# One program per folder of tests/cpp: build/tests/<folder>_test.
+# tests/ mirrors src/. The C++ tests of each folder are one program: build/tests/<folder>_test.
 find_package(GTest CONFIG REQUIRED)
 enable_testing()
 
-file(GLOB support CONFIGURE_DEPENDS tests/cpp/support/*.cpp)
+file(GLOB support CONFIGURE_DEPENDS tests/support/*.cpp)
 add_library(test_support STATIC EXCLUDE_FROM_ALL ${support})
-target_include_directories(test_support PUBLIC tests/cpp)
+target_include_directories(test_support PUBLIC tests)
 target_link_libraries(test_support PUBLIC onnxfit_internal GTest::gtest_main GTest::gmock)
 add_dependencies(test_support onnxfit_worker)
 # The work happens in the library, so optimising the tests would only slow the build.
 target_compile_options(test_support PUBLIC -O0)
+target_precompile_headers(test_support PRIVATE ${common_headers} <gmock/gmock.h>)
 
 add_custom_target(cpp_tests)
-file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/tests/cpp tests/cpp/*)
-list(REMOVE_ITEM folders support)
+file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/tests tests/*/*_test.cpp)
+list(TRANSFORM folders REPLACE /.* "")
+list(REMOVE_DUPLICATES folders)
 foreach(folder IN LISTS folders)
-  file(GLOB test_sources CONFIGURE_DEPENDS tests/cpp/${folder}/*.cpp)
+  file(GLOB test_sources CONFIGURE_DEPENDS tests/${folder}/*.cpp)
   add_executable(${folder}_test EXCLUDE_FROM_ALL ${test_sources})
   target_link_libraries(${folder}_test PRIVATE test_support)
+  target_precompile_headers(${folder}_test REUSE_FROM test_support)
   set_target_properties(${folder}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   add_test(NAME ${folder} COMMAND ${folder}_test --gtest_brief=1)
   add_dependencies(cpp_tests ${folder}_test)

@@ -1,12 +1,14 @@
-// Writes the table behind graph/schema.hpp from libonnx's registry.
+// Writes the table behind ir/schema.hpp, and the names behind ir/op_names.hpp, from libonnx's registry.
 
 #include <fmt/format.h>
 #include <fmt/os.h>
+#include <fmt/ranges.h>
 #include <onnx/defs/schema.h>
 
 #include <algorithm>
 #include <cctype>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -67,14 +69,16 @@ std::vector<std::string> parameter_rows(const std::vector<OpSchema::FormalParame
   return rows;
 }
 
-void write_tables(const char* path) {
+void write_tables(const char* path, const char* names_path) {
   std::vector<OpSchema> schemas = onnx::OpSchemaRegistry::get_all_schemas_with_history();
   std::ranges::sort(schemas, {}, [](const OpSchema& s) { return std::pair(qualified_name(s), s.since_version()); });
 
   Table parameters{.name = "parameters"};
   Table attributes{.name = "attributes"};
   std::string schema_rows;
+  std::set<std::string> names;
   for (const OpSchema& schema : schemas) {
+    names.insert(qualified_name(schema));
     std::vector<std::string> attribute_rows;
     for (const auto& [name, attribute] : schema.attributes()) attribute_rows.push_back(attribute_row(attribute));
     std::ranges::sort(attribute_rows);
@@ -85,8 +89,15 @@ void write_tables(const char* path) {
                                inputs, outputs, attributes.append(attribute_rows));
   }
 
+  fmt::output_file(names_path)
+      .print(
+          "#pragma once\n"
+          "namespace onnxfit {{\n"
+          "inline constexpr std::array<std::string_view, {}> standard_op_names = {{\n{:?}}};\n"
+          "}}\n",
+          names.size(), fmt::join(names, ",\n"));
   fmt::output_file(path).print(
-      "#include \"graph/schema.hpp\"\n"
+      "#include \"ir/schema.hpp\"\n"
       "namespace onnxfit {{\n"
       "using Arity = Schema::Parameter::Arity;\n"
       "using Kind = Schema::AttributeSpec::Kind;\n"
@@ -103,7 +114,7 @@ void write_tables(const char* path) {
 }  // namespace
 
 int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): a failure stops the build.
-  if (argc != 2) return 2;
-  write_tables(argv[1]);
+  if (argc != 3) return 2;
+  write_tables(argv[1], argv[2]);
   return 0;
 }

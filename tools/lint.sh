@@ -1,6 +1,5 @@
 # ./dev lint [FILE...]
 cd "$root"
-configure "$build"
 paths=("$@")
 
 # files PATTERN: the selected files that match, separated by NULs.
@@ -14,10 +13,10 @@ files '\.pyi?$' | xargs -0 -r ruff check --quiet
 files '^(python|bench|tools|examples)/.*\.pyi?$' | xargs -0 -r mypy --no-error-summary
 files '\.(js|css)$' | xargs -0 -r biome check --error-on-warnings >/dev/null
 
-# clang-tidy does not find GCC's standard library or the environment's headers by itself.
-includes=$("$CXX" -E -x c++ -v /dev/null 2>&1 | sed -n 's|^ \(/.*/c++.*\)$|--extra-arg=-isystem\1|p')
-mapfile -t includes <<<"$includes"
+# clang-tidy cannot read the compiler's precompiled headers, so it gets commands without them.
+build=$build/lint
+configure "$build" -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
+build schemas
 files '\.cpp$' | xargs -0 -r -n 1 -P "$(getconf _NPROCESSORS_ONLN)" clang-tidy -p "$build" --quiet \
-  --extra-arg=-nostdinc++ --extra-arg=--sysroot="$("$CXX" -print-sysroot)" "${includes[@]}" \
-  --extra-arg=-isystem"$env/include"
+  --extra-arg=--config="$env/bin/$("$CXX" -dumpmachine)-clang++.cfg"
 echo "The linters found nothing."

@@ -1,9 +1,9 @@
-#include "flow/commands.hpp"
+#include "driver/commands.hpp"
 
 #include "bindings.hpp"
-#include "flow/check.hpp"
-#include "flow/forms.hpp"
-#include "formats/files.hpp"
+#include "driver/check.hpp"
+#include "driver/parse_arguments.hpp"
+#include "io/files.hpp"
 #include "report/catalog.hpp"
 #include "report/json.hpp"
 #include "report/text.hpp"
@@ -29,11 +29,11 @@ Request to_request(nb::handle given) {
   const auto read = [&]<typename Field>(const char* name, Field& field) { field = nb::cast<Field>(given.attr(name)); };
   Request request;
   read("target", request.target);
-  read("deny", request.narrowing.deny);
-  read("allow", request.narrowing.allow);
-  read("opset", request.narrowing.opset);
-  read("max_rank", request.narrowing.max_rank);
-  read("host_fallback", request.narrowing.host_fallback);
+  read("deny", request.overrides.deny);
+  read("allow", request.overrides.allow);
+  read("opset", request.overrides.opset);
+  read("max_rank", request.overrides.max_rank);
+  read("host_fallback", request.overrides.host_fallback);
   read("shapes", request.pins.shapes);
   read("dims", request.pins.dims);
   // Numbers cross as text, which keeps all 64 bits of an integer.

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "graph/model.hpp"
+#include "ir/model.hpp"
 #include "rewrite/obstacle.hpp"
 #include "target/target.hpp"
 #include "verify/verify.hpp"
@@ -31,7 +31,7 @@ struct Conversion {
 /// The one seam for targets that need more than a legal ONNX graph. A profile names its back end,
 /// which fills in the steps that it needs and leaves the others null.
 struct Backend {
-  /// Takes the place of simplifying and legalizing: rewrites a freshly lifted model, and marks the
+  /// Takes the place of simplifying and legalizing: rewrites a freshly imported model, and marks the
   /// nodes that stay on the host. On a refusal the model is left as it was.
   Conversion (*convert)(Model& model, const Target& target, bool approximate) = nullptr;
 

@@ -6,9 +6,9 @@
 #include <unordered_set>
 
 #include "base/text.hpp"
+#include "ops/work.hpp"
 #include "partition/stages.hpp"
 #include "partition/tail.hpp"
-#include "shapes/work.hpp"
 #include "target/profile.hpp"
 
 namespace onnxfit {
@@ -73,8 +73,8 @@ class Explainer {
   }
 
  private:
-  [[nodiscard]] Verdict verdict_on(const Node& node) const {
-    return target_.judge_with_bodies(node,
+  [[nodiscard]] Legality verdict_on(const Node& node) const {
+    return target_.check_with_bodies(node,
                                      std::min(std::max(model_.opset(), target_.min_opset()), target_.max_opset()));
   }
 

@@ -5,7 +5,7 @@
 #include <unordered_set>
 
 #include "base/text.hpp"
-#include "formats/files.hpp"
+#include "io/files.hpp"
 #include "partition/stages.hpp"
 #include "target/profile.hpp"
 

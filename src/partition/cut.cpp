@@ -146,12 +146,12 @@ void order_interface(Stage& middle, Values starts, const Values& ends) {
   middle.outputs = led_by(ends, middle.outputs);
 }
 
-void type_boundaries(const Model& lifted, Partition& partition) {
+void type_boundaries(const Model& imported, Partition& partition) {
   std::unordered_map<std::string_view, const Value*> inferred;
   for (const Stage& stage : partition.stages) {
     for (const Value* value : stage.outputs) inferred.emplace(value->name, value);
   }
-  for (const Node* node : lifted.graph->nodes()) {
+  for (const Node* node : imported.graph->nodes()) {
     for (const Value* output : node->outputs()) {
       if (const auto found = output ? inferred.find(output->name) : inferred.end(); found != inferred.end())
         found->second = output;
@@ -189,7 +189,7 @@ void note_split_groups(const Stage& middle, Strings& notes) {
 
 }  // namespace
 
-Partition cut(Model& written, const Model& lifted, const CutPoints& points) {
+Partition cut(Model& written, const Model& imported, const CutPoints& points) {
   if (points.start.empty() && points.end.empty()) fail("a cut needs start nodes, end nodes or both");
   const NodeTable table(*written.graph);
   const Points starts = find_cut_points(written, table, points.start);
@@ -205,7 +205,7 @@ Partition cut(Model& written, const Model& lifted, const CutPoints& points) {
   const bool only_outputs = std::ranges::all_of(end_tensors, &Value::is_output);
   if (partition.stages.size() > 1 || !only_outputs) order_interface(middle, start_tensors, end_tensors);
 
-  type_boundaries(lifted, partition);
+  type_boundaries(imported, partition);
   note_split_groups(middle, partition.notes);
   note_unknown_ranks(partition);
   return partition;

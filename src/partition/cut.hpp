@@ -13,8 +13,8 @@ struct CutPoints {
 
 /// The parts before (host), between (device) and after (host), less the empty ones, of a model as
 /// written. Nodes are untouched, but tensors between the parts get the types that they have in
-/// `lifted`, which is `lift(written)`. Continue with `make_plan` and `extract_stage` on `written`.
+/// `imported`, which is `lift(written)`. Continue with `make_plan` and `extract_stage` on `written`.
 /// Throws `Error` for a name that cannot be cut at, and for a cut that misses a branch.
-Partition cut(Model& written, const Model& lifted, const CutPoints& points);
+Partition cut(Model& written, const Model& imported, const CutPoints& points);
 
 }  // namespace onnxfit

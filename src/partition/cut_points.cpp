@@ -25,7 +25,7 @@ void refuse_inner_name(const Model& model, const std::string& name) {
   for (const Function& function : model.functions) {
     if (std::ranges::none_of(function.body->all_nodes(), [&](const Node* n) { return has_name(*n, name); })) continue;
     fail("{} is inside the function {}, which runs as a whole; cut at a node that calls it", in_quotes(name),
-         in_quotes(function.op));
+         in_quotes(function.op.name()));
   }
 }
 

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "graph/model.hpp"
+#include "ir/model.hpp"
 #include "partition/node_table.hpp"
 
 namespace onnxfit {

@@ -4,7 +4,7 @@
 #include <unordered_set>
 #include <utility>
 
-#include "graph/schema.hpp"
+#include "ir/schema.hpp"
 
 namespace onnxfit {
 namespace {
@@ -16,7 +16,7 @@ bool takes_weights(const Node& node, size_t slot) {
   if (node.is_any("QLinearConv QLinearMatMul")) return slot == 3;
   if (node.is_any("RNN GRU LSTM")) return slot == 1 || slot == 2;
   const bool layer =
-      node.is_any("Conv ConvTranspose ConvInteger DeformConv PRelu") || node.op.ends_with("Normalization");
+      node.is_any("Conv ConvTranspose ConvInteger DeformConv PRelu") || node.op.name().ends_with("Normalization");
   return layer && slot == 1;
 }
 
@@ -24,7 +24,7 @@ bool takes_weights(const Node& node, size_t slot) {
 const Value* stored_form(const Value* value) {
   while (value && value->producer()) {
     const Node& node = *value->producer();
-    const bool quantizes = op_type_of(node.op).ends_with("Quant") || node.is_any("QuantizeLinear DequantizeLinear");
+    const bool quantizes = node.op.type().ends_with("Quant") || node.is_any("QuantizeLinear DequantizeLinear");
     if (!quantizes && !node.is_any("Transpose Reshape Squeeze Unsqueeze Cast Identity Slice Concat")) return nullptr;
     value = node.input(0);
   }

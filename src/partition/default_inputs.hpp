@@ -1,7 +1,7 @@
 #pragma once
 
-#include "formats/arrays.hpp"
-#include "graph/model.hpp"
+#include "io/arrays.hpp"
+#include "ir/model.hpp"
 
 // An input with a default value has two forms: a constant, as in a file, and an input. Both are `listed_as_input`.
 namespace onnxfit {

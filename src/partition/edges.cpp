@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "base/text.hpp"
-#include "graph/copy.hpp"
+#include "ir/copy.hpp"
 #include "partition/node_table.hpp"
 #include "partition/stages.hpp"
 #include "rewrite/separate.hpp"
@@ -45,8 +45,8 @@ class Edges {
  private:
   [[nodiscard]] int last_slot() const { return static_cast<int>(places_.size()) - 1; }
 
-  Value& add_node(std::string op, std::vector<Value*> inputs, const std::string& name, int slot) {
-    Node& node = graph_.add_node(std::move(op), std::move(inputs));
+  Value& add_node(OpId op, std::vector<Value*> inputs, const std::string& name, int slot) {
+    Node& node = graph_.add_node(op, std::move(inputs));
     node.name = graph_.unique_name(fmt::format("{}_{}", name, node.op));
     node.on_host = places_[slot] == Place::host;
     slots_[&node] = slot;
@@ -68,7 +68,7 @@ class Edges {
     Graph alone;
     Copier copier(alone);
     const Node& copy = copier.copy(node);
-    return is_separable(copy, target_.judge(copy, opset_), target_, opset_);
+    return is_separable(copy, target_.check(copy, opset_), target_, opset_);
   }
 
   void adapt_input(Value& input) {

@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 
-#include "graph/op_traits.hpp"
+#include "ir/op_traits.hpp"
+#include "ops/work.hpp"
 #include "partition/units.hpp"
-#include "shapes/work.hpp"
 #include "target/profile.hpp"
 
 namespace onnxfit {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "graph/op_traits.hpp"
+#include "ir/op_traits.hpp"
 
 namespace onnxfit {
 namespace {

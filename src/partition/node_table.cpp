@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/progress.hpp"
-#include "graph/op_traits.hpp"
-#include "graph/schema.hpp"
+#include "ir/op_traits.hpp"
+#include "ir/schema.hpp"
 
 namespace onnxfit {
 namespace {

@@ -6,10 +6,10 @@
 
 #include "base/progress.hpp"
 #include "base/text.hpp"
+#include "ops/work.hpp"
 #include "partition/schedule.hpp"
 #include "partition/stages.hpp"
 #include "partition/tail.hpp"
-#include "shapes/work.hpp"
 #include "target/profile.hpp"
 
 namespace onnxfit {
@@ -20,7 +20,7 @@ constexpr int none = NodeTable::none;
 /// Schedules that break a profile's rule are mended one by one this often, and then all at once.
 constexpr int patient_rounds = 8;
 
-bool is_among(const Node& node, const Strings& ops) { return std::ranges::count(ops, node.op) > 0; }
+bool is_among(const Node& node, const Strings& ops) { return std::ranges::count(ops, node.op.name()) > 0; }
 
 class Partitioner {
  public:
@@ -158,13 +158,13 @@ class Partitioner {
 
   /// Applies the profile's rules on stages that are not worth a launch. True if one was dropped.
   bool exclude_idle_stages(const Slots& slots, bool or_all) {
-    if (rules_.trivial_ops.empty() && rules_.lone_ops.empty()) return false;
+    if (rules_.trivial_ops.empty() && rules_.single_ops.empty()) return false;
     std::map<int, std::vector<int>> stages;
     for (int unit = 0; unit < unit_count(); ++unit) {
       if (is_device_slot(slots[unit])) stages[slots[unit]].push_back(unit);
     }
     const auto is_trivial = [&](int unit) { return is_among(node_of(unit), rules_.trivial_ops); };
-    const auto is_lone = [&](int unit) { return is_among(node_of(unit), rules_.lone_ops); };
+    const auto is_lone = [&](int unit) { return is_among(node_of(unit), rules_.single_ops); };
     std::vector<int> excluded;
     for (const auto& [slot, units] : stages) {
       if (std::ranges::all_of(units, is_trivial) || (units.size() == 1 && is_lone(units.front()))) {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "graph/model.hpp"
+#include "ir/model.hpp"
 #include "target/target.hpp"
 
 namespace onnxfit {

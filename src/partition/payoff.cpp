@@ -9,11 +9,11 @@
 
 #include "base/progress.hpp"
 #include "base/text.hpp"
-#include "graph/op_traits.hpp"
+#include "ir/op_traits.hpp"
+#include "ops/work.hpp"
 #include "partition/node_table.hpp"
 #include "partition/stages.hpp"
 #include "partition/units.hpp"
-#include "shapes/work.hpp"
 #include "target/profile.hpp"
 
 namespace onnxfit {

@@ -5,8 +5,8 @@
 
 #include "base/fail.hpp"
 #include "base/text.hpp"
-#include "formats/files.hpp"
-#include "formats/onnx_file.hpp"
+#include "io/files.hpp"
+#include "io/onnx_file.hpp"
 #include "partition/layout.hpp"
 #include "partition/stages.hpp"
 

@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "ops/pins.hpp"
 #include "partition/partition.hpp"
-#include "shapes/pins.hpp"
 #include "target/device_runtime.hpp"
 
 // plan.json: see docs/plan.md.

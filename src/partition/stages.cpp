@@ -7,7 +7,7 @@
 
 #include "base/progress.hpp"
 #include "base/text.hpp"
-#include "graph/copy.hpp"
+#include "ir/copy.hpp"
 
 namespace onnxfit {
 namespace {
@@ -74,7 +74,7 @@ void add_model_outputs(const NodeTable& table, const std::vector<int>& stage_of,
 
 void drop_uncalled_functions(Model& model) {
   if (model.functions.empty()) return;
-  std::multimap<std::string_view, const Function*> uncalled;
+  std::multimap<OpId, const Function*> uncalled;
   for (const Function& function : model.functions) uncalled.emplace(function.op, &function);
   std::vector<const Graph*> pending{model.graph.get()};
   while (!pending.empty()) {
@@ -86,7 +86,7 @@ void drop_uncalled_functions(Model& model) {
       uncalled.erase(begin, end);
     }
   }
-  std::set<std::string> names;
+  std::set<OpId> names;
   for (const auto& entry : uncalled) names.emplace(entry.first);
   std::erase_if(model.functions, [&](const Function& function) { return names.contains(function.op); });
 }
@@ -148,7 +148,7 @@ std::vector<const Node*> first_nodes(const Stage& stage) {
 std::string user_label(const Model& model, const Node& node) {
   if (!model.source_nodes || node.origin.nodes.empty()) return node.label();
   const SourceNode& source = (*model.source_nodes)[node.origin.nodes.back()];
-  return printable(source.op) + " " + in_quotes(source.display_name());
+  return printable(source.op.name()) + " " + in_quotes(source.display_name());
 }
 
 Model extract_stage(const Model& model, const Stage& stage) {

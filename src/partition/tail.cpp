@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "base/text.hpp"
-#include "graph/op_traits.hpp"
+#include "ir/op_traits.hpp"
 #include "partition/magnitude.hpp"
 #include "partition/stages.hpp"
 

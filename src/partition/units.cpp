@@ -4,7 +4,7 @@
 #include <cmath>
 #include <unordered_map>
 
-#include "graph/op_traits.hpp"
+#include "ir/op_traits.hpp"
 
 namespace onnxfit {
 namespace {
@@ -42,9 +42,9 @@ class UnitMaker {
 
  private:
   /// A QuantizeLinear or DequantizeLinear with constant parameters.
-  [[nodiscard]] bool is_converter(int index, std::string_view op) const {
+  [[nodiscard]] bool is_converter(int index, OpId op) const {
     const auto& operands = table_.operands(index);
-    return op_type_of(table_.node(index).op) == op && !operands.empty() && table_.node(index).output() &&
+    return table_.node(index).op.type() == op.type() && !operands.empty() && table_.node(index).output() &&
            std::all_of(operands.begin() + 1, operands.end(), [](const Value* v) { return v->constant() != nullptr; });
   }
   [[nodiscard]] bool is_dequantizer(int index) const { return is_converter(index, "DequantizeLinear"); }

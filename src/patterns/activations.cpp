@@ -62,7 +62,7 @@ struct Reading {
   [[nodiscard]] double snapped(double factor) const { return is_near(factor, 1) ? 1 : factor; }
 
   /// `op` of k x, where this gate is `weight` times op's own, and is computed from `argument`.
-  [[nodiscard]] GatedActivation as(std::string_view op, Value* argument, double k, double weight,
+  [[nodiscard]] GatedActivation as(OpId op, Value* argument, double k, double weight,
                                    Attributes attributes = {}) const {
     return {.op = op,
             .attributes = std::move(attributes),

@@ -10,7 +10,7 @@ namespace onnxfit::math {
 
 /// outer * op(inner * x), where `op` is x times a gate: Gelu, HardSwish, Swish or Mish.
 struct GatedActivation {
-  std::string_view op;
+  OpId op;
   Attributes attributes;
   Value* x = nullptr;
   double inner = 1;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "shapes/geometry.hpp"
+#include "ops/geometry.hpp"
 
 namespace onnxfit::math {
 namespace {
@@ -27,7 +27,7 @@ std::optional<Affine> step_back(const Value& value) {
   return Affine{base, node->op == "Mul" ? *number : 1 / *number, 0};
 }
 
-const Node* producer_of(const Value* value, std::string_view op) { return value ? value->produced_by(op) : nullptr; }
+const Node* producer_of(const Value* value, OpId op) { return value ? value->produced_by(op) : nullptr; }
 
 }  // namespace
 
@@ -67,12 +67,12 @@ std::optional<Affine> affine_in(Value* value, Value* other) {
   return Affine{other, scale, is_close(own.shift, scale * theirs.shift) ? 0 : own.shift - (scale * theirs.shift)};
 }
 
-Value* argument_of(const Value* value, std::string_view ops) {
+Value* argument_of(const Value* value, const OpSet& ops) {
   const Node* node = value ? value->producer() : nullptr;
   return node && node->is_any(ops) ? node->input(0) : nullptr;
 }
 
-std::vector<Pair> operand_orders(const Value* value, std::string_view op) {
+std::vector<Pair> operand_orders(const Value* value, OpId op) {
   const Node* node = producer_of(value, op);
   if (!node || node->inputs().size() != 2) return {};
   return {{node->input(0), node->input(1)}, {node->input(1), node->input(0)}};
@@ -96,7 +96,7 @@ std::optional<Pair> as_quotient(const Value* value) {
   return std::nullopt;
 }
 
-Reduced as_reduction(const Value* value, std::string_view op) {
+Reduced as_reduction(const Value* value, OpId op) {
   const Node* node = producer_of(value, op);
   if (!node || node->int_attr("keepdims") == 0) return {};
   const std::optional<Ints> axes = reduced_axes(*node);

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "graph/node.hpp"
+#include "ir/node.hpp"
 
 // Recognises formulas however an exporter ordered their factors and terms. Null matches nothing.
 namespace onnxfit::math {
@@ -36,11 +36,11 @@ std::vector<Affine> multiples_of(Value* value);
 std::optional<Affine> affine_in(Value* value, Value* other);
 
 /// The first operand of the producer, if that is one of `ops`.
-Value* argument_of(const Value* value, std::string_view ops);
+Value* argument_of(const Value* value, const OpSet& ops);
 
 using Pair = std::array<Value*, 2>;
 /// The two operands of a commutative producer `op`, in both orders; empty for another producer.
-std::vector<Pair> operand_orders(const Value* value, std::string_view op);
+std::vector<Pair> operand_orders(const Value* value, OpId op);
 
 /// x, for x * x or x^2.
 Value* base_of_square(const Value* value);
@@ -52,6 +52,6 @@ struct Reduced {
   Value* x = nullptr;
   Ints axes;
 };
-Reduced as_reduction(const Value* value, std::string_view op);
+Reduced as_reduction(const Value* value, OpId op);
 
 }  // namespace onnxfit::math

@@ -57,7 +57,7 @@ std::optional<Norm> as_layer_norm(const Value* value) {
 
 std::optional<Norm> as_rms_norm(const Value* value) { return as_scaled(value); }
 
-Value* uncentred(const Value* centred, std::string_view reduction, const Ints& axes) {
+Value* uncentred(const Value* centred, OpId reduction, const Ints& axes) {
   Value* x = argument_of(centred, "Sub");
   if (!x) return nullptr;
   const Reduced centre = as_reduction(centred->producer()->input(1), reduction);

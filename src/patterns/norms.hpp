@@ -23,6 +23,6 @@ std::optional<Norm> as_layer_norm(const Value* value);
 std::optional<Norm> as_rms_norm(const Value* value);
 
 /// x, for x minus its `reduction` over `axes`.
-Value* uncentred(const Value* centred, std::string_view reduction, const Ints& axes);
+Value* uncentred(const Value* centred, OpId reduction, const Ints& axes);
 
 }  // namespace onnxfit::math

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "graph/node.hpp"
+#include "ir/node.hpp"
 
 // Formulas of several nodes that compilers and quantizers take for one operator. Clean-up keeps them whole, and
 // profiles refer to them by name. docs/profiles.md lists them.

@@ -7,8 +7,8 @@
 #include <ranges>
 
 #include "base/text.hpp"
-#include "graph/op_traits.hpp"
-#include "shapes/ranges.hpp"
+#include "ir/op_traits.hpp"
+#include "ops/ranges.hpp"
 
 namespace onnxfit::float16 {
 namespace {

@@ -15,7 +15,7 @@ std::optional<Range> measured(const Ranges& ranges, const Value& value) {
 }
 
 bool computes_in_float16(const Node& node) {
-  const std::string_view op = op_type_of(node.op);
+  const std::string_view op = node.op.type();
   return !node.on_host && !node.is_return() && op != "QuantizeLinear" && op != "DequantizeLinear" &&
          !is_quantized(node);
 }

@@ -4,7 +4,7 @@
 #include <string>
 #include <unordered_map>
 
-#include "graph/node.hpp"
+#include "ir/node.hpp"
 
 // What float16 can hold, and where a device uses it. See docs/float16.md.
 namespace onnxfit::float16 {

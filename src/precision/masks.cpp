@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "graph/op_traits.hpp"
+#include "ir/op_traits.hpp"
+#include "ops/ranges.hpp"
 #include "precision/repairs.hpp"
 #include "rewrite/expressions.hpp"
-#include "shapes/ranges.hpp"
 
 namespace onnxfit::float16 {
 namespace {

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/ranges.hpp"
 #include "patterns/matching.hpp"
 #include "precision/repairs.hpp"
 #include "rewrite/expressions.hpp"
-#include "shapes/ranges.hpp"
 
 namespace onnxfit::float16 {
 namespace {
@@ -26,7 +26,7 @@ std::optional<RootOfSquares> as_root_of_squares(const Node& root) {
   if (root.op != "Sqrt" || root.output()->dtype() != DType::float32) return std::nullopt;
   const math::Affine total = math::affine_of(root.input(0));
   if (total.scale != 1 || total.shift < 0) return std::nullopt;
-  for (const std::string_view op : {"ReduceMean", "ReduceSum"}) {
+  for (const OpId op : {OpId("ReduceMean"), OpId("ReduceSum")}) {
     const math::Reduced squares = math::as_reduction(total.base, op);
     Value* x = math::base_of_square(squares.x);
     if (x) return RootOfSquares{x, total.base->producer(), squares.axes, total.shift};

@@ -6,12 +6,12 @@
 #include <ranges>
 #include <unordered_set>
 
-#include "graph/graph.hpp"
-#include "graph/op_traits.hpp"
+#include "ir/graph.hpp"
+#include "ir/op_traits.hpp"
+#include "ops/infer.hpp"
+#include "ops/ranges.hpp"
 #include "precision/repairs.hpp"
 #include "rewrite/expressions.hpp"
-#include "shapes/infer.hpp"
-#include "shapes/ranges.hpp"
 
 namespace onnxfit::float16 {
 namespace {

@@ -4,17 +4,17 @@
 #include <cmath>
 
 #include "base/progress.hpp"
+#include "ops/infer.hpp"
 #include "rewrite/builder.hpp"
 #include "runtime/deviation.hpp"
 #include "runtime/isolated_session.hpp"
-#include "shapes/infer.hpp"
 
 namespace onnxfit::float16 {
 namespace {
 
 /// Unlike the builder's, this node does not fold, so that weights stay shared with other sessions.
-Value& apply(std::string op, Value& operand, Attributes attributes, Graph& graph, Node* before = nullptr) {
-  Node& node = graph.add_node(std::move(op), {&operand}, before);
+Value& apply(OpId op, Value& operand, Attributes attributes, Graph& graph, Node* before = nullptr) {
+  Node& node = graph.add_node(op, {&operand}, before);
   node.attributes = std::move(attributes);
   Value& result = node.add_output();
   infer(node);
@@ -65,7 +65,7 @@ struct Summary {
 
 /// For `Detail::nan`, `high` is 1 if the tensor holds one.
 Summary add_summary(Value& value, Graph& graph, Detail detail) {
-  const auto output = [&](const char* reduction, Value& operand) {
+  const auto output = [&](OpId reduction, Value& operand) {
     Value& result = apply(reduction, operand, {{"keepdims", 0}}, graph);
     graph.add_output(result);
     return &result;

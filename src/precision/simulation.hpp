@@ -4,7 +4,7 @@
 #include <unordered_set>
 #include <vector>
 
-#include "formats/arrays.hpp"
+#include "io/arrays.hpp"
 #include "partition/partition.hpp"
 #include "precision/float16.hpp"
 

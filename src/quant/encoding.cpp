@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "ops/infer.hpp"
 #include "quant/operators.hpp"
-#include "shapes/infer.hpp"
 
 namespace onnxfit {
 namespace {
@@ -14,9 +14,9 @@ constexpr double most_scale = 1e30;
 /// Bounds the search through a model whose integers are not codes at all.
 constexpr size_t most_values_searched = 64;
 
-Value& add_quantizer(const std::string& op, Value& x, const Encoding& encoding, Node* position) {
+Value& add_quantizer(OpId op, Value& x, const Encoding& encoding, Node* position) {
   Graph& graph = position ? position->graph() : x.graph();
-  const std::string name = graph.unique_name(x.name + "_" + op);
+  const std::string name = graph.unique_name(x.name + "_" + op.name());
   Value& scale = graph.add_constant(graph.unique_name(name + "_scale"), Tensor::scalar(DType::float32, encoding.scale));
   Value& zero_point =
       graph.add_constant(graph.unique_name(name + "_zero_point"), Tensor::scalar(encoding.type, encoding.zero_point));

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "graph/graph.hpp"
+#include "ir/graph.hpp"
 
 namespace onnxfit {
 

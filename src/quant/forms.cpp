@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "graph/copy.hpp"
+#include "ir/copy.hpp"
+#include "ops/infer.hpp"
 #include "quant/encoding.hpp"
 #include "quant/group.hpp"
 #include "quant/operators.hpp"
-#include "shapes/infer.hpp"
 
 namespace onnxfit {
 namespace {
@@ -27,8 +27,8 @@ Value* add_constant(const Node& reader, const std::string& role, Tensor elements
 }
 
 /// A node to take the place of `node`, and to stand before it. It has no outputs yet.
-Node& add_successor(Node& node, std::string op, std::vector<Value*> inputs, std::string_view rule) {
-  Node& added = node.graph().add_node(std::move(op), std::move(inputs), &node);
+Node& add_successor(Node& node, OpId op, std::vector<Value*> inputs, std::string_view rule) {
+  Node& added = node.graph().add_node(op, std::move(inputs), &node);
   added.name = node.name;
   added.extra = node.extra;
   added.attributes = node.attributes;
@@ -157,7 +157,7 @@ bool group_as_qlinear(Node& node, const NodeTest& wanted) {
   if (form == qlinear_ops().end()) return false;
   const std::optional<QdqGroup> group = replaceable_group(node);
   if (!group || !has_qlinear_form(node, *group)) return false;
-  Node& added = add_successor(node, std::string(form->op), qlinear_inputs(node, *group), group_as_qlinear_rule);
+  Node& added = add_successor(node, form->op, qlinear_inputs(node, *group), group_as_qlinear_rule);
   added.attributes.erase("beta");
   if (node.op == "GlobalAveragePool") added.attributes.set({"channels_last", int64_t{0}});
   return replace_group(node, *group, added, wanted);

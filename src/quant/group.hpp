@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "graph/graph.hpp"
+#include "ir/graph.hpp"
 
 namespace onnxfit {
 

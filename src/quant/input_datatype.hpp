@@ -3,8 +3,8 @@
 #include <optional>
 #include <string>
 
-#include "formats/arrays.hpp"
-#include "graph/graph.hpp"
+#include "io/arrays.hpp"
+#include "ir/graph.hpp"
 
 // Inputs whose `finn_datatype` promises integers. A streamlined model is right only for those.
 namespace onnxfit {

@@ -5,8 +5,8 @@
 #include <set>
 #include <unordered_set>
 
-#include "formats/model_encoder.hpp"
-#include "opsets/lower.hpp"
+#include "io/model_encoder.hpp"
+#include "ops/opsets/export.hpp"
 #include "quant/operators.hpp"
 
 namespace onnxfit {
@@ -61,7 +61,7 @@ WeightSizes weight_sizes(const Model& model) {
   return sizes;
 }
 
-uint64_t file_size(const Model& model) { return encode_model(lower(model)).size(); }
+uint64_t file_size(const Model& model) { return encode_model(export_model(model)).size(); }
 
 }  // namespace
 

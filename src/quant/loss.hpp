@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "graph/model.hpp"
+#include "ir/model.hpp"
 
 namespace onnxfit {
 

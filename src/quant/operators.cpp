@@ -4,7 +4,7 @@
 #include <array>
 #include <numeric>
 
-#include "graph/op_traits.hpp"
+#include "ir/op_traits.hpp"
 
 namespace onnxfit {
 

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "graph/graph.hpp"
+#include "ir/graph.hpp"
 
 // The operators that read or give codes, which are the integers that stand for reals, and where their parameters are.
 namespace onnxfit {
@@ -17,8 +17,8 @@ bool is_quantizer(const Node& node);
 
 /// An operator that does on codes what `float_op` does between DequantizeLinear and QuantizeLinear.
 struct QLinearOp {
-  std::string_view op;
-  std::string_view float_op;
+  OpId op;
+  OpId float_op;
 };
 std::span<const QLinearOp> qlinear_ops();
 bool is_qlinear(const Node& node);

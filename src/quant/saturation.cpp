@@ -19,8 +19,8 @@ void make_weights_unsigned(Node& product) {
   const auto constant = [&](DType type, double value) {
     return &graph.add_constant(graph.unique_name("unsigned_constant"), Tensor::scalar(type, value));
   };
-  const auto add = [&](std::string op, std::vector<Value*> inputs) {
-    return &graph.add_node(std::move(op), std::move(inputs), &product).add_output(graph.unique_name("unsigned_codes"));
+  const auto add = [&](OpId op, std::vector<Value*> inputs) {
+    return &graph.add_node(op, std::move(inputs), &product).add_output(graph.unique_name("unsigned_codes"));
   };
   Value* one = constant(DType::float32, 1);
   Value* middle = constant(DType::uint8, 128);

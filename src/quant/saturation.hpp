@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "graph/model.hpp"
+#include "ir/model.hpp"
 
 // On x86 without VNNI, ONNX Runtime multiplies uint8 by int8 in pairs whose sum saturates at 16 bits. ONNX has no such
 // limit, and neither do the other combinations of types.

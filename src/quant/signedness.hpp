@@ -3,7 +3,7 @@
 #include <functional>
 #include <string_view>
 
-#include "graph/graph.hpp"
+#include "ir/graph.hpp"
 
 namespace onnxfit {
 

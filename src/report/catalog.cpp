@@ -35,7 +35,9 @@ std::string operators_text(const Profile& profile, const Style& style) {
                      denied.empty() ? "" : style.bold("Denied") + "\n" + wrapped("  ", printable(join(denied, ", ")))});
 }
 
-std::string roots_text(const Rule& rule) { return rule.roots == "*" ? "any" : join(split_text(rule.roots, " "), ", "); }
+std::string roots_text(const Rule& rule) {
+  return rule.roots.is_all() ? "any" : join(split_text(rule.roots.text(), " "), ", ");
+}
 
 /// By operator, then by name.
 std::vector<const Rule*> sorted_rules(const Rules& rules, Rule::Kind kind) {
@@ -43,7 +45,7 @@ std::vector<const Rule*> sorted_rules(const Rules& rules, Rule::Kind kind) {
   for (const Rule& rule : rules) {
     if (rule.kind == kind) chosen.push_back(&rule);
   }
-  std::ranges::sort(chosen, {}, [](const Rule* rule) { return std::pair(rule->roots, rule->name); });
+  std::ranges::sort(chosen, {}, [](const Rule* rule) { return std::pair(rule->roots.text(), rule->name); });
   return chosen;
 }
 
@@ -117,7 +119,7 @@ std::string rules_text(const Rules& rules, const Style& style) {
   for (const Section& section : sections) {
     std::string text;
     for (const Rule* rule : sorted_rules(rules, section.kind)) {
-      const Strings ops = split_text(rule->roots, " ");
+      const Strings ops = split_text(rule->roots.text(), " ");
       const size_t shown = style.shown(ops.size(), 6);
       const std::string roots = shown < ops.size() ? short_list(ops, shown) : roots_text(*rule);
       const std::string facts = fmt::format("({}; {})", roots, accuracy_text(*rule));

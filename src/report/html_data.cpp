@@ -189,7 +189,7 @@ class PageWriter {
       if (!node->bodies().empty()) owners.emplace(node, position);
       ++position;
       out_.open('[');
-      text(node->op);
+      text(node->op.name());
       out_.string(node->name);
       out_.number(owners.at(node->graph().owner()));
       out_.number(stage == stage_of.end() ? absent : stage->second);

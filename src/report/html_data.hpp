@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "graph/model.hpp"
+#include "ir/model.hpp"
 #include "partition/partition.hpp"
 #include "report/report.hpp"
 

@@ -226,7 +226,7 @@ Json profile_json(const Target& target) {
 
 Json rule_json(const Rule& rule) {
   return {{"name", rule.name},
-          {"ops", split_text(rule.roots, " ")},
+          {"ops", split_text(rule.roots.text(), " ")},
           {"kind", kind_name(rule.kind)},
           {"accuracy", accuracy_name(rule.accuracy)},
           {"identity", rule.identity}};

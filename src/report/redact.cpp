@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "formats/files.hpp"
+#include "io/files.hpp"
 
 namespace onnxfit {
 namespace {

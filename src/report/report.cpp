@@ -19,8 +19,8 @@ std::vector<const Blocker*> Report::blockers() const {
   return all;
 }
 
-std::string_view cause_name(Verdict::Cause cause) {
-  using enum Verdict::Cause;
+std::string_view cause_name(Legality::Cause cause) {
+  using enum Legality::Cause;
   switch (cause) {
     case none:
       return "none";

@@ -7,11 +7,11 @@
 #include <vector>
 
 #include "backends/backend.hpp"
+#include "confirm/results.hpp"
 #include "partition/boundary.hpp"
 #include "partition/latency.hpp"
 #include "partition/plan.hpp"
 #include "quant/loss.hpp"
-#include "referee/results.hpp"
 #include "rewrite/obstacle.hpp"
 #include "target/profile.hpp"
 #include "target/target.hpp"
@@ -34,7 +34,7 @@ struct ModelSummary {
 struct TargetSummary {
   std::string name = "onnx";
   std::string version;
-  /// The name with the user's narrowing: "nnapi --deny Erf".
+  /// The name with the user's overrides: "nnapi --deny Erf".
   std::string label;
   Standing standing = Standing::unstated;
   Strings caveats;
@@ -49,7 +49,7 @@ struct Blocker {
     /// The user's name for the node.
     std::string name;
     std::string op;
-    /// As in `Verdict`.
+    /// As in `Legality`.
     std::string found;
     /// As in `Origin::nodes`.
     std::vector<uint32_t> origins;
@@ -58,7 +58,7 @@ struct Blocker {
   /// What becomes of these nodes; the worst case, if they differ.
   enum class Remedy : uint8_t { unknown, pinned, rewritten, host, none };
 
-  Verdict::Cause cause = Verdict::Cause::none;
+  Legality::Cause cause = Legality::Cause::none;
   std::string need;
   /// The most frequent first.
   Strings ops;
@@ -170,7 +170,7 @@ struct RunReport {
 };
 
 /// As JSON spells them.
-std::string_view cause_name(Verdict::Cause cause);
+std::string_view cause_name(Legality::Cause cause);
 std::string_view remedy_name(Blocker::Remedy remedy);
 std::string_view fit_name(Coverage::Fit fit);
 std::string_view status_name(Verification::Status status);

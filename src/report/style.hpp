@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "graph/attribute.hpp"
+#include "ir/attribute.hpp"
 
 namespace onnxfit {
 

@@ -44,7 +44,7 @@ std::string blocker_text(const Blocker& blocker, const Style& style) {
     return text;
   }
   // A dynamic shape's symbols say nothing new.
-  if (blocker.cause != Verdict::Cause::dynamic_shape) need += found_text(blocker.nodes.front().found, style.verbose);
+  if (blocker.cause != Legality::Cause::dynamic_shape) need += found_text(blocker.nodes.front().found, style.verbose);
   Strings names;
   for (const auto& node : blocker.nodes) names.push_back(node.name);
   const size_t room = 92 - std::min<size_t>(need.size(), 92);
@@ -91,7 +91,7 @@ std::string brief_coverage(const std::optional<Coverage>& coverage, const Style&
 std::string main_blockers(const Report& report) {
   Strings causes;
   for (const Blocker* blocker : report.blockers()) {
-    const bool one_operator = blocker->ops.size() == 1 && blocker->cause != Verdict::Cause::dynamic_shape;
+    const bool one_operator = blocker->ops.size() == 1 && blocker->cause != Legality::Cause::dynamic_shape;
     std::string cause = one_operator ? blocker->ops.front() : std::string(cause_name(blocker->cause));
     if (!one_operator) std::ranges::replace(cause, '_', ' ');
     if (std::ranges::find(causes, cause) == causes.end()) causes.push_back(std::move(cause));

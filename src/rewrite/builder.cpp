@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "base/limits.hpp"
-#include "graph/copy.hpp"
-#include "graph/symbols.hpp"
+#include "ir/copy.hpp"
+#include "ir/symbols.hpp"
+#include "ops/infer.hpp"
 #include "rewrite/expressions.hpp"
-#include "shapes/infer.hpp"
 
 namespace onnxfit {
 namespace {
@@ -116,15 +116,15 @@ const Shape& Builder::output_shape(size_t slot) const {
   return *root_->output(slot)->type.shape;
 }
 
-Expr Builder::op(std::string_view op, const Exprs& inputs, Attributes attributes) {
+Expr Builder::op(OpId op, const Exprs& inputs, Attributes attributes) {
   return op_with_outputs(op, inputs, 1, std::move(attributes))[0];
 }
 
-Exprs Builder::op_with_outputs(std::string_view op, const Exprs& inputs, size_t output_count, Attributes attributes) {
+Exprs Builder::op_with_outputs(OpId op, const Exprs& inputs, size_t output_count, Attributes attributes) {
   std::vector<Value*> values;
   for (const Expr& input : inputs) values.push_back(input ? &input.value() : nullptr);
   while (!values.empty() && !values.back()) values.pop_back();
-  Node& node = graph_->add_node(std::string(op), std::move(values));
+  Node& node = graph_->add_node(op, std::move(values));
   node.attributes = std::move(attributes);
   for (size_t slot = 0; slot < output_count; ++slot) node.add_output();
   return finish(node);
@@ -233,7 +233,7 @@ void name_values(Graph& graph) {
   for (Value* input : graph.inputs()) name(input, "input");
   for (Value* constant : graph.constants()) name(constant, "constant");
   for (Node* node : graph.nodes()) {
-    if (node->name.empty()) node->name = graph.unique_name(op_type_of(node->op));
+    if (node->name.empty()) node->name = graph.unique_name(node->op.type());
     for (Value* output : node->outputs()) name(output, node->name + "_output");
     for (const Body& body : node->bodies()) name_values(*body.graph);
   }

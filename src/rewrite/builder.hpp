@@ -89,8 +89,8 @@ class Builder {
   /// The inferred shape of the root's output. Declines if the rank is unknown.
   [[nodiscard]] const Shape& output_shape(size_t slot = 0) const;
 
-  Expr op(std::string_view op, const Exprs& inputs, Attributes attributes = {});
-  Exprs op_with_outputs(std::string_view op, const Exprs& inputs, size_t output_count, Attributes attributes = {});
+  Expr op(OpId op, const Exprs& inputs, Attributes attributes = {});
+  Exprs op_with_outputs(OpId op, const Exprs& inputs, size_t output_count, Attributes attributes = {});
   /// The operator and attributes of `node` on other inputs, with `changes` laid over them.
   Expr like(const Node& node, const Exprs& inputs, const Attributes& changes = {});
   /// Copies a canonical graph in, such as a body, and returns its outputs.

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "graph/schema.hpp"
+#include "ir/schema.hpp"
 #include "patterns/patterns.hpp"
 #include "rewrite/commit.hpp"
 #include "rewrite/cost.hpp"

@@ -7,7 +7,7 @@
 #include <unordered_set>
 #include <utility>
 
-#include "graph/copy.hpp"
+#include "ir/copy.hpp"
 #include "rewrite/builder.hpp"
 
 namespace onnxfit {
@@ -88,7 +88,7 @@ class Commit {
 
   /// A new node takes the name of a replaced one of its kind; the last takes the root's.
   void give_names(std::vector<Node*> donors) {
-    const std::string& root_name = root_.name.empty() ? std::string(op_type_of(root_.op)) : root_.name;
+    const std::string& root_name = root_.name.empty() ? std::string(root_.op.type()) : root_.name;
     const std::string base = root_.origin.rules.empty() ? root_name : root_name.substr(0, root_name.rfind(name_joint));
     const auto inherit = [&](Node& node, auto donor) {
       if (donor == donors.end() || !node.name.empty()) return;
@@ -100,8 +100,7 @@ class Commit {
     if (!added_.empty()) inherit(*added_.back(), std::ranges::find(donors, &root_));
 
     for (Node* node : added_) {
-      if (node->name.empty())
-        node->name = graph_.unique_name(fmt::format("{}{}{}", base, name_joint, op_type_of(node->op)));
+      if (node->name.empty()) node->name = graph_.unique_name(fmt::format("{}{}{}", base, name_joint, node->op.type()));
       for (Value* output : node->outputs()) {
         if (output && output->name.empty()) output->name = graph_.unique_name(node->name + "_out");
       }

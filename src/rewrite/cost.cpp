@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "graph/op_traits.hpp"
-#include "shapes/work.hpp"
+#include "ir/op_traits.hpp"
+#include "ops/work.hpp"
 
 namespace onnxfit {
 namespace {

@@ -4,11 +4,11 @@
 #include <cmath>
 #include <numeric>
 
-#include "graph/op_traits.hpp"
-#include "graph/symbols.hpp"
+#include "ir/op_traits.hpp"
+#include "ir/symbols.hpp"
+#include "ops/geometry.hpp"
+#include "ops/operands.hpp"
 #include "rewrite/reshapes.hpp"
-#include "shapes/geometry.hpp"
-#include "shapes/operands.hpp"
 
 namespace onnxfit {
 
@@ -31,11 +31,9 @@ Expr scalar_like(Expr x, double value) {
   return x.builder().scalar(x.dtype(), value);
 }
 
-Expr unary(std::string_view op, Expr x, Attributes attributes) {
-  return x.builder().op(op, {x}, std::move(attributes));
-}
-Expr binary(std::string_view op, Expr a, Expr b) { return a.builder().op(op, {a, b}); }
-Expr binary(std::string_view op, Expr a, double b) { return binary(op, a, scalar_like(a, b)); }
+Expr unary(OpId op, Expr x, Attributes attributes) { return x.builder().op(op, {x}, std::move(attributes)); }
+Expr binary(OpId op, Expr a, Expr b) { return a.builder().op(op, {a, b}); }
+Expr binary(OpId op, Expr a, double b) { return binary(op, a, scalar_like(a, b)); }
 
 Expr clip(Expr x, double low, double high) {
   const auto bound = [&](double value) { return std::isinf(value) ? Expr() : scalar_like(x, value); };
@@ -49,7 +47,7 @@ Expr where(Expr condition, Expr if_true, Expr if_false) {
 Expr cast(Expr x, DType to) { return x.dtype() == to ? x : unary("Cast", x, {{"to", to}}); }
 Expr matmul(Expr a, Expr b) { return binary("MatMul", a, b); }
 
-Expr reduce(std::string_view op, Expr x, const Ints& axes, bool keep_dims) {
+Expr reduce(OpId op, Expr x, const Ints& axes, bool keep_dims) {
   if (axes.empty()) return x;
   // ONNX Runtime ignores a negative axis when the tensor is empty.
   const bool may_be_empty = x.value().rank() && !provably_positive(product(x.shape()));

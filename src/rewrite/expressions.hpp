@@ -25,15 +25,15 @@ Expr operator-(Expr x);
 /// A scalar of the same type as `x`.
 Expr scalar_like(Expr x, double value);
 /// unary("Exp", x), binary("Less", a, b).
-Expr unary(std::string_view op, Expr x, Attributes attributes = {});
-Expr binary(std::string_view op, Expr a, Expr b);
-Expr binary(std::string_view op, Expr a, double b);
+Expr unary(OpId op, Expr x, Attributes attributes = {});
+Expr binary(OpId op, Expr a, Expr b);
+Expr binary(OpId op, Expr a, double b);
 Expr clip(Expr x, double low, double high);
 Expr where(Expr condition, Expr if_true, Expr if_false);
 Expr cast(Expr x, DType to);
 Expr matmul(Expr a, Expr b);
 /// reduce("ReduceSum", x, {1}, true). No axes reduces nothing.
-Expr reduce(std::string_view op, Expr x, const Ints& axes, bool keep_dims);
+Expr reduce(OpId op, Expr x, const Ints& axes, bool keep_dims);
 
 /// Every size is spelt out and may be symbolic: there is no 0 or -1 shorthand.
 Expr reshape(Expr x, const Shape& shape);

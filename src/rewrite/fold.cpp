@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
-#include "graph/copy.hpp"
-#include "graph/op_traits.hpp"
-#include "graph/schema.hpp"
+#include "ir/copy.hpp"
+#include "ir/op_traits.hpp"
+#include "ir/schema.hpp"
+#include "ops/fold_limits.hpp"
+#include "ops/work.hpp"
 #include "rewrite/dequantize.hpp"
 #include "rewrite/expressions.hpp"
-#include "shapes/fold_limits.hpp"
-#include "shapes/work.hpp"
 
 namespace onnxfit {
 namespace {
@@ -48,7 +48,7 @@ std::optional<std::vector<Tensor>> evaluate_alone(const Node& node, const Evalua
 }  // namespace
 
 bool worth_folding(const Node& node) {
-  if (op_type_of(node.op).ends_with("uantizeLinear")) return false;
+  if (node.op.type().ends_with("uantizeLinear")) return false;
   double growth = 0;
   for (const Value* output : node.outputs()) {
     if (output && !output->uses().empty()) growth += byte_estimate(*output);
@@ -69,7 +69,7 @@ std::optional<std::vector<Tensor>> constant_outputs(const Node& node, const Eval
     return outputs;
   }
   const bool fixed = std::ranges::all_of(node.inputs(), [](const Value* input) { return !input || input->known; });
-  if (!fixed || !node.bodies().empty() || !newest_schema(node.op) || !domain_of(node.op).empty() || is_random(node)) {
+  if (!fixed || !node.bodies().empty() || !newest_schema(node.op) || !node.op.domain().empty() || is_random(node)) {
     return std::nullopt;
   }
   if (!passed_fold_limit(node).empty()) return std::nullopt;

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "graph/model.hpp"
-#include "shapes/evaluate.hpp"
+#include "ir/model.hpp"
+#include "ops/evaluate.hpp"
 
 namespace onnxfit {
 

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "graph/copy.hpp"
-#include "graph/op_traits.hpp"
-#include "graph/schema.hpp"
+#include "ir/copy.hpp"
+#include "ir/op_traits.hpp"
+#include "ir/schema.hpp"
 #include "rewrite/cost.hpp"
-#include "rewrite/likeness.hpp"
+#include "rewrite/node_key.hpp"
 #include "rewrite/separate.hpp"
 #include "rewrite/tolerance.hpp"
 #include "target/node_rules.hpp"
@@ -57,9 +57,9 @@ std::string with_tolerance(std::string key, double tolerance) {
 }
 
 /// Other faults are fixed first, and the parts can still be reshaped. That order saves most of a search.
-bool may_gain_by_reshaping(const Node& node, const Verdict& verdict) {
-  using Cause = Verdict::Cause;
-  if (verdict.cause != Cause::op) return verdict.cause != Cause::dtype && verdict.cause != Cause::dynamic_shape;
+bool may_gain_by_reshaping(const Node& node, const Legality& legality) {
+  using Cause = Legality::Cause;
+  if (legality.cause != Cause::op) return legality.cause != Cause::dtype && legality.cause != Cause::dynamic_shape;
   // Once it works on an image, a missing reduction may become a pool, and arithmetic with a constant a Conv.
   if (!is_broadcasting(node)) return !is_unary_elementwise(node);
   return node.output()->dtype() != DType::boolean &&
@@ -68,11 +68,11 @@ bool may_gain_by_reshaping(const Node& node, const Verdict& verdict) {
 
 struct Part {
   const Node* node = nullptr;
-  Verdict verdict;
+  Legality legality;
   double tolerance = 0;
   double count = 1;
 
-  [[nodiscard]] IllegalNode illegal() const { return {*node, verdict, tolerance}; }
+  [[nodiscard]] IllegalNode illegal() const { return {*node, legality, tolerance}; }
 };
 
 /// Lets the most expensive of many parts of one shape class stand for them all.
@@ -90,14 +90,14 @@ void merge_alike(std::vector<Part>& parts) {
 
 }  // namespace
 
-bool is_adapter(const Node& node, const Verdict& verdict) {
-  using Cause = Verdict::Cause;
-  if (node.op == "Cast") return !verdict.legal();
-  return is_view(node) && (verdict.cause == Cause::rank || verdict.cause == Cause::size);
+bool is_adapter(const Node& node, const Legality& legality) {
+  using Cause = Legality::Cause;
+  if (node.op == "Cast") return !legality.legal();
+  return is_view(node) && (legality.cause == Cause::rank || legality.cause == Cause::size);
 }
 
 std::string IllegalNode::exact_key() const {
-  std::string key = with_tolerance(signature(node, verdict), tolerance);
+  std::string key = with_tolerance(signature(node, legality), tolerance);
   for (const Value* input : node.inputs()) {
     const bool is_weights = input && input->known && is_float(input->dtype()) && !input->known->is_small();
     if (is_weights && is_broadcasting(node)) key += kinds_of_element(*input->known);
@@ -105,7 +105,7 @@ std::string IllegalNode::exact_key() const {
   return key;
 }
 
-std::string IllegalNode::coarse_key() const { return with_tolerance(kinship(node, verdict), tolerance); }
+std::string IllegalNode::coarse_key() const { return with_tolerance(kinship(node, legality), tolerance); }
 
 std::shared_ptr<const Node> detach(const Node& node) {
   const auto patch = std::make_shared<Patch>();
@@ -125,9 +125,9 @@ Goals::Goals(const Rulebook& rules, Target target, int opset)
       opset_(opset),
       first_static_axis_(target_.profile().first_static_axis()) {}
 
-Verdict Goals::judge(const Node& node) const {
-  Verdict verdict = target_.judge(node, opset_);
-  return is_separable(node, verdict, target_, opset_) ? Verdict() : std::move(verdict);
+Legality Goals::check(const Node& node) const {
+  Legality legality = target_.check(node, opset_);
+  return is_separable(node, legality, target_, opset_) ? Legality() : std::move(legality);
 }
 
 Goal& Goals::find(const IllegalNode& illegal, const std::shared_ptr<const Patch>& home) {
@@ -139,10 +139,10 @@ Goal& Goals::find(const IllegalNode& illegal, const std::shared_ptr<const Patch>
   goal.key = std::move(key);
   if (!goal.key.empty()) by_key_.emplace(goal.key, &goal);
   goal.representative = home ? std::shared_ptr<const Node>(home, &node) : detach(node);
-  goal.verdict = illegal.verdict;
+  goal.legality = illegal.legality;
   goal.tolerance = illegal.tolerance;
   goal.own_cost = node_cost(node);
-  goal.dead_end = dead_end(node, illegal.verdict);
+  goal.dead_end = dead_end(node, illegal.legality);
   for (const Value* input : node.inputs()) {
     goal.work_to_read += constant_work(node, input);
     goal.table_work += table_work(input);
@@ -151,18 +151,18 @@ Goal& Goals::find(const IllegalNode& illegal, const std::shared_ptr<const Patch>
 }
 
 /// Lowering keeps a result's type, so some faults outlive every rule. Only a body may hide better facts.
-std::string Goals::dead_end(const Node& node, const Verdict& verdict) const {
+std::string Goals::dead_end(const Node& node, const Legality& legality) const {
   if (!node.bodies().empty() || !node.is_output_used(0) || !newest_schema(node.op)) return {};
   const Type& result = node.output()->type;
   if (!result.opaque.empty()) return {};
-  if (result.dtype == DType::undefined && verdict.cause == Verdict::Cause::unknown) return "its type must be known";
+  if (result.dtype == DType::undefined && legality.cause == Legality::Cause::unknown) return "its type must be known";
   const bool is_too_dynamic = first_static_axis_ && !is_static_from(result, *first_static_axis_);
   return is_too_dynamic ? "its result has a dynamic size, which the target takes nowhere" : "";
 }
 
 std::vector<const Rule*> Goals::rules_for(const Goal& goal) const {
   std::vector<const Rule*> rules = rules_->find(Rule::Kind::lowering, goal.representative->op);
-  if (!may_gain_by_reshaping(*goal.representative, goal.verdict)) {
+  if (!may_gain_by_reshaping(*goal.representative, goal.legality)) {
     std::erase_if(rules, [](const Rule* rule) { return rule->only_reshapes; });
   }
   return rules;
@@ -194,9 +194,9 @@ void Goals::add_parts(Step& step, const std::shared_ptr<const Patch>& patch, con
   std::vector<Part> parts;
   for (size_t i = 0; i < nodes.size(); ++i) {
     const Node* made = nodes[i];
-    Verdict verdict = judge(*made);
-    if (!verdict.legal()) {
-      parts.push_back({made, std::move(verdict), absolute_tolerance(*made, whole.tolerance)});
+    Legality legality = check(*made);
+    if (!legality.legal()) {
+      parts.push_back({made, std::move(legality), absolute_tolerance(*made, whole.tolerance)});
       continue;
     }
     // An illegal node's own plan covers its bodies; counting them here too would double the goals at each level.

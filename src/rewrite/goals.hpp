@@ -16,12 +16,12 @@
 namespace onnxfit {
 
 /// A node that only wraps a value in a rank, size or type that the target refuses: a view or a Cast.
-bool is_adapter(const Node& node, const Verdict& verdict);
+bool is_adapter(const Node& node, const Legality& legality);
 
 /// An illegal node, with all that its plan depends on.
 struct IllegalNode {
   const Node& node;
-  const Verdict& verdict;
+  const Legality& legality;
   /// See `absolute_tolerance`.
   double tolerance = 0;
 
@@ -55,7 +55,7 @@ struct Goal {
   /// Empty for a node with bodies, which is a goal by itself.
   std::string key;
   std::shared_ptr<const Node> representative;
-  Verdict verdict;
+  Legality legality;
   double tolerance = 0;
   double own_cost = 0;
   /// Why no rule is worth trying; empty for most.
@@ -66,7 +66,7 @@ struct Goal {
   /// The rules that were tried so far, by any search.
   std::vector<std::unique_ptr<Step>> steps;
 
-  [[nodiscard]] IllegalNode illegal() const { return {*representative, verdict, tolerance}; }
+  [[nodiscard]] IllegalNode illegal() const { return {*representative, legality, tolerance}; }
 };
 
 /// The AND-OR graph of goals and steps, built on demand. It holds only what rules gave, and nothing that a search
@@ -76,7 +76,7 @@ class Goals {
   Goals(const Rulebook& rules, Target target, int opset);
 
   /// A node that only needs separating from its neighbours counts as legal, since that is done last.
-  [[nodiscard]] Verdict judge(const Node& node) const;
+  [[nodiscard]] Legality check(const Node& node) const;
   [[nodiscard]] const Target& target() const { return target_; }
   [[nodiscard]] int opset() const { return opset_; }
 
@@ -89,7 +89,7 @@ class Goals {
   void trim();
 
  private:
-  [[nodiscard]] std::string dead_end(const Node& node, const Verdict& verdict) const;
+  [[nodiscard]] std::string dead_end(const Node& node, const Legality& legality) const;
   void add_parts(Step& step, const std::shared_ptr<const Patch>& patch, const Goal& whole);
 
   const Rulebook* rules_;

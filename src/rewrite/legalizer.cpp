@@ -4,14 +4,14 @@
 
 #include "base/limits.hpp"
 #include "base/progress.hpp"
-#include "graph/op_traits.hpp"
+#include "ir/op_traits.hpp"
+#include "ops/fold_limits.hpp"
 #include "rewrite/commit.hpp"
 #include "rewrite/cost.hpp"
 #include "rewrite/fold.hpp"
 #include "rewrite/quantized_groups.hpp"
 #include "rewrite/separate.hpp"
 #include "rewrite/tolerance.hpp"
-#include "shapes/fold_limits.hpp"
 #include "target/profile.hpp"
 
 namespace onnxfit {
@@ -34,7 +34,7 @@ double total_cost(const std::vector<Node*>& nodes) {
 
 std::optional<int> first_legal_opset(const std::vector<Node*>& nodes, const Target& target, int oldest) {
   for (int opset = oldest; opset <= target.max_opset(); ++opset) {
-    if (std::ranges::all_of(nodes, [&](const Node* node) { return target.judge(*node, opset).legal(); })) return opset;
+    if (std::ranges::all_of(nodes, [&](const Node* node) { return target.check(*node, opset).legal(); })) return opset;
   }
   return std::nullopt;
 }
@@ -81,28 +81,28 @@ void schedule(std::vector<Pending>& pending, const std::vector<Node*>& nodes, co
 Legalizer::Legalizer(const Rulebook& rules, const Target& target, int opset, const Graph& graph, Evaluator evaluator)
     : rules_(&rules), planner_(rules, target, opset, graph), evaluator_(std::move(evaluator)) {}
 
-Planner::PlanPtr Legalizer::plan_for(const Node& node, const Verdict& verdict, LegalizeMode mode) {
-  const IllegalNode illegal{node, verdict, absolute_tolerance(node)};
+Planner::PlanPtr Legalizer::plan_for(const Node& node, const Legality& legality, LegalizeMode mode) {
+  const IllegalNode illegal{node, legality, absolute_tolerance(node)};
   const auto found = rejections_.find(&node);
   return found == rejections_.end() ? planner_.plan(illegal, mode) : planner_.plan(illegal, mode, found->second);
 }
 
 bool Legalizer::has_plan(const Node& node) {
-  const Verdict verdict = planner_.judge(node);
-  return verdict.legal() || plan_for(node, verdict, LegalizeMode::adapters)->cost < RewritePlan::impossible;
+  const Legality legality = planner_.check(node);
+  return legality.legal() || plan_for(node, legality, LegalizeMode::adapters)->cost < RewritePlan::impossible;
 }
 
 bool Legalizer::can_fit(const Node& node) {
-  if (const Verdict verdict = planner_.judge(node); !verdict.legal())
-    return plan_for(node, verdict, LegalizeMode::adapters)->cost < RewritePlan::impossible;
+  if (const Legality legality = planner_.check(node); !legality.legal())
+    return plan_for(node, legality, LegalizeMode::adapters)->cost < RewritePlan::impossible;
   return std::ranges::all_of(node.bodies(), [&](const Body& body) {
     return std::ranges::all_of(body.graph->nodes(), [&](const Node* inner) { return can_fit(*inner); });
   });
 }
 
 bool Legalizer::is_hopeless(const Node& node) {
-  const Verdict verdict = planner_.judge(node);
-  return !verdict.legal() && plan_for(node, verdict, LegalizeMode::adapters)->hopeless;
+  const Legality legality = planner_.check(node);
+  return !legality.legal() && plan_for(node, legality, LegalizeMode::adapters)->hopeless;
 }
 
 void Legalizer::prepare(Graph& graph, bool has_host) {
@@ -111,7 +111,7 @@ void Legalizer::prepare(Graph& graph, bool has_host) {
     checkpoint();
     if (node->is_erased() || is_legal_as_written(*node)) continue;
     any_illegal = true;
-    if (planner_.judge(*node).legal()) continue;
+    if (planner_.check(*node).legal()) continue;
     if (const std::optional<std::vector<Tensor>> outputs = constant_outputs(*node, evaluator_)) {
       if (node->op == "DequantizeLinear") dequantized_.push_back(node->output()->name);
       replace_with_constants(*node, *outputs);
@@ -124,7 +124,7 @@ void Legalizer::prepare(Graph& graph, bool has_host) {
   bool changed = fuse(graph) || !dequantized_.empty();
   for (Node* node : has_host ? graph.nodes() : std::vector<Node*>()) {
     if (!node->is_erased() && is_heavy(*node) && (!has_plan(*node) || gives_host_output(*node, planner_.target())))
-      changed |= lower(*node, planner_.judge(*node), LegalizeMode::host);
+      changed |= lower(*node, planner_.check(*node), LegalizeMode::host);
   }
   if (changed) clean_up(graph, applied_);
 }
@@ -156,29 +156,29 @@ void Legalizer::fold_operands(Node& node) {
 double Legalizer::fitted_cost(const std::vector<Node*>& nodes, double tolerance_at_outputs) {
   double total = 0;
   for (const Node* node : nodes) {
-    const Verdict verdict = planner_.judge(*node);
+    const Legality legality = planner_.check(*node);
     total +=
-        verdict.legal()
+        legality.legal()
             ? node_cost(*node) * planner_.target().cost_factor(*node)
-            : planner_.plan({*node, verdict, absolute_tolerance(*node, tolerance_at_outputs)}, LegalizeMode::adapters)
+            : planner_.plan({*node, legality, absolute_tolerance(*node, tolerance_at_outputs)}, LegalizeMode::adapters)
                   ->cost;
   }
   return total;
 }
 
 bool Legalizer::is_legal_as_written(const Node& node) const {
-  return planner_.target().judge(node, planner_.opset()).legal();
+  return planner_.target().check(node, planner_.opset()).legal();
 }
 
 bool Legalizer::is_worth_fusing(const std::vector<Node*>& parts, const std::vector<Node*>& fused, double tolerance) {
   const Node& root = *parts.front();
-  if (std::ranges::all_of(parts, [&](const Node* part) { return planner_.judge(*part).legal(); })) {
+  if (std::ranges::all_of(parts, [&](const Node* part) { return planner_.check(*part).legal(); })) {
     // The target's own operator is better than a Reshape that keeps the parts apart.
     return !is_legal_as_written(root) &&
            std::ranges::all_of(fused, [&](const Node* node) { return is_legal_as_written(*node); });
   }
   // A plan sees no neighbours, so it cannot be counted on where they are the fault.
-  const bool is_fault_of_pattern = !planner_.judge(root).legal() && planner_.judge(*detach(root)).legal();
+  const bool is_fault_of_pattern = !planner_.check(root).legal() && planner_.check(*detach(root)).legal();
   return fitted_cost(fused, tolerance) < (is_fault_of_pattern ? RewritePlan::impossible : fitted_cost(parts, 0));
 }
 
@@ -205,14 +205,14 @@ bool Legalizer::fuse(Graph& graph) {
 }
 
 std::set<int> Legalizer::opsets_with_fused_operators(const Graph& graph) {
-  const auto is_legal = [&](const Node* node) { return planner_.judge(*node).legal(); };
+  const auto is_legal = [&](const Node* node) { return planner_.check(*node).legal(); };
   std::set<int> opsets;
   const std::vector<Node*> nodes = graph.all_nodes();
   if (planner_.opset() == planner_.target().max_opset() || std::ranges::all_of(nodes, is_legal)) return opsets;
   for (Node* node : nodes) {
     checkpoint();
     // Another domain's operator is a pattern by itself.
-    const Rule::Kind kind = domain_of(node->op).empty() ? Rule::Kind::fusion : Rule::Kind::lowering;
+    const Rule::Kind kind = node->op.domain().empty() ? Rule::Kind::fusion : Rule::Kind::lowering;
     for (const Rule* rule : rules_->find(kind, node->op)) {
       const Attempt result = attempt(*rule, *node);
       if (!result.patch || !rules_->allows(*rule, 0)) continue;
@@ -251,10 +251,10 @@ bool Legalizer::lower_all(Graph& graph, LegalizeMode mode, bool& passed_over) {
   for (Node* node : graph.nodes()) {
     checkpoint();
     if (node->is_erased() || node->on_host) continue;
-    const Verdict verdict = planner_.judge(*node);
-    if (!verdict.legal()) {
-      const bool is_due = is_adapter(*node, verdict) == (mode == LegalizeMode::full);
-      if (is_due) changed |= lower(*node, verdict, mode);
+    const Legality legality = planner_.check(*node);
+    if (!legality.legal()) {
+      const bool is_due = is_adapter(*node, legality) == (mode == LegalizeMode::full);
+      if (is_due) changed |= lower(*node, legality, mode);
       passed_over |= !is_due;
       continue;
     }
@@ -263,11 +263,11 @@ bool Legalizer::lower_all(Graph& graph, LegalizeMode mode, bool& passed_over) {
   return changed;
 }
 
-bool Legalizer::lower(Node& node, const Verdict& verdict, LegalizeMode mode) {
+bool Legalizer::lower(Node& node, const Legality& legality, LegalizeMode mode) {
   if (is_quantized(node) && lower_quantized(node)) return true;
-  if (verdict.legal()) return false;
+  if (legality.legal()) return false;
   for (int tries = 0; tries < most_plans; ++tries) {
-    const Planner::PlanPtr plan = plan_for(node, verdict, mode);
+    const Planner::PlanPtr plan = plan_for(node, legality, mode);
     const Rule* rule = plan->rule;
     if (!rule) return false;
     Record record;
@@ -298,7 +298,7 @@ bool Legalizer::lower_quantized(Node& node) {
     RuleCounts ignored;
     simplify(*trial.graph, *rules_, {}, ignored);
     for (const Node* made : trial.graph->nodes())
-      price.second += planner_.judge(*made).legal() ? node_cost(*made) : RewritePlan::impossible;
+      price.second += planner_.check(*made).legal() ? node_cost(*made) : RewritePlan::impossible;
     if (price.second == RewritePlan::impossible || price >= least) continue;
     best = rule;
     least = price;
@@ -329,19 +329,19 @@ std::string Legalizer::carry_out(Patch& patch, const Planner::PlanPtr& plan, dou
     pending.pop_back();
     Node& node = *item.node;
     if (node.is_erased()) continue;
-    const Verdict verdict = planner_.judge(node);
-    if (verdict.legal()) {
+    const Legality legality = planner_.check(node);
+    if (legality.legal()) {
       for (const Body& body : node.bodies())
         schedule(pending, body.graph->nodes(), body.graph->nodes(), {.plan = item.plan, .depth = item.depth});
       continue;
     }
-    const auto [rule, rest] = planner_.continue_plan(item.plan, {node, verdict, item.tolerance}, mode);
+    const auto [rule, rest] = planner_.continue_plan(item.plan, {node, legality, item.tolerance}, mode);
     if (!rule && rest->cost < RewritePlan::impossible) {
       left_illegal = true;
       continue;
     }
     const Attempt result = rule && item.depth < longest_rule_chain ? attempt(*rule, node) : Attempt();
-    if (!result.patch) return fmt::format("needs {} ({})", node.op, verdict.need);
+    if (!result.patch) return fmt::format("needs {} ({})", node.op, legality.need);
     if (patch.graph.node_count() > limits::nodes_per_rewrite) {
       return fmt::format("it would pass the limit of {} nodes for one rewrite", limits::nodes_per_rewrite);
     }
@@ -356,37 +356,37 @@ std::string Legalizer::carry_out(Patch& patch, const Planner::PlanPtr& plan, dou
 /// Why what a plan left illegal in a patch is too much, or nothing.
 std::string Legalizer::check_remainder(Patch& patch, LegalizeMode mode, bool left_illegal, RuleCounts& used) {
   if (mode == LegalizeMode::host) {
-    const auto is_freed = [&](const Node* node) { return is_heavy(*node) && planner_.judge(*node).legal(); };
+    const auto is_freed = [&](const Node* node) { return is_heavy(*node) && planner_.check(*node).legal(); };
     return std::ranges::any_of(patch.graph.nodes(), is_freed) ? "" : "it would leave the device none of its products";
   }
   if (!left_illegal) return {};
 
   clean_up(patch.graph, used, CleanupPolicy::Author::rules);
   for (const Node* node : patch.graph.all_nodes()) {
-    const Verdict verdict = planner_.judge(*node);
-    if (verdict.legal() || (is_adapter(*node, verdict) && faces_outward(*node))) continue;
-    return fmt::format("needs {} ({})", node->op, verdict.need);
+    const Legality legality = planner_.check(*node);
+    if (legality.legal() || (is_adapter(*node, legality) && faces_outward(*node))) continue;
+    return fmt::format("needs {} ({})", node->op, legality.need);
   }
   return {};
 }
 
 void Legalizer::clean_up(Graph& graph, RuleCounts& used, CleanupPolicy::Author author) {
-  const auto is_legal = [&](const Node& node) { return planner_.judge(node).legal(); };
+  const auto is_legal = [&](const Node& node) { return planner_.check(node).legal(); };
   simplify(graph, *rules_, {.policy = {planner_.target(), is_legal, author}, .evaluator = evaluator_}, used);
 }
 
 std::vector<Obstacle> Legalizer::obstacles(const Model& model) {
   std::vector<Obstacle> found;
   for (const Node* node : model.graph->all_nodes()) {
-    const Verdict verdict =
-        is_bound_for_host(*node) ? planner_.judge(*node) : planner_.target().judge(*node, planner_.opset());
-    if (verdict.legal() || (is_bound_for_host(*node) && !is_adapter(*node, verdict) && has_plan(*node))) continue;
+    const Legality legality =
+        is_bound_for_host(*node) ? planner_.check(*node) : planner_.target().check(*node, planner_.opset());
+    if (legality.legal() || (is_bound_for_host(*node) && !is_adapter(*node, legality) && has_plan(*node))) continue;
     found.push_back(
-        {.op = node->op,
+        {.op = node->op.name(),
          .nodes = model.source_names(*node),
-         .need = verdict.need,
-         .found = verdict.found,
-         .routes = plan_for(*node, verdict, is_adapter(*node, verdict) ? LegalizeMode::full : LegalizeMode::adapters)
+         .need = legality.need,
+         .found = legality.found,
+         .routes = plan_for(*node, legality, is_adapter(*node, legality) ? LegalizeMode::full : LegalizeMode::adapters)
                        ->routes});
     const bool fixed = std::ranges::all_of(node->inputs(), [](const Value* input) { return !input || input->known; });
     if (std::string limit = fixed ? passed_fold_limit(*node) : ""; !limit.empty()) {

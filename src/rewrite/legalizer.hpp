@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "graph/model.hpp"
+#include "ir/model.hpp"
 #include "rewrite/planner.hpp"
 #include "rewrite/simplifier.hpp"
 
@@ -49,7 +49,7 @@ class Legalizer {
     bool approximated = false;
   };
 
-  Planner::PlanPtr plan_for(const Node& node, const Verdict& verdict, LegalizeMode mode);
+  Planner::PlanPtr plan_for(const Node& node, const Legality& legality, LegalizeMode mode);
   bool has_plan(const Node& node);
   void fold_operands(Node& node);
   /// Without separating it from its neighbours.
@@ -58,7 +58,7 @@ class Legalizer {
   bool fuse(Graph& graph);
   double fitted_cost(const std::vector<Node*>& nodes, double tolerance_at_outputs);
   bool lower_all(Graph& graph, LegalizeMode mode, bool& passed_over);
-  bool lower(Node& node, const Verdict& verdict, LegalizeMode mode);
+  bool lower(Node& node, const Legality& legality, LegalizeMode mode);
   bool lower_quantized(Node& node);
   void replace(Node& node, const Patch& patch, const Rule& rule, const Record& further);
   std::string carry_out(Patch& patch, const Planner::PlanPtr& plan, double tolerance, LegalizeMode mode,

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "graph/attribute.hpp"
+#include "ir/attribute.hpp"
 
 namespace onnxfit {
 
@@ -20,7 +20,7 @@ struct Obstacle {
   std::string op;
   /// The user's nodes that it stands for.
   Strings nodes;
-  /// As in `Verdict`.
+  /// As in `Legality`.
   std::string need;
   std::string found;
   std::vector<Route> routes;

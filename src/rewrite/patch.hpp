@@ -3,7 +3,7 @@
 #include <string_view>
 #include <vector>
 
-#include "graph/graph.hpp"
+#include "ir/graph.hpp"
 
 namespace onnxfit {
 

@@ -19,15 +19,15 @@ Planner::Planner(const Rulebook& rules, Target target, int opset, const Graph& g
     : goals_(rules, std::move(target), opset) {
   for (const Node* node : graph.all_nodes()) {
     checkpoint();
-    const Verdict verdict = judge(*node);
-    if (verdict.legal() || !node->bodies().empty()) continue;
-    const IllegalNode illegal{*node, verdict, absolute_tolerance(*node)};
+    const Legality legality = check(*node);
+    if (legality.legal() || !node->bodies().empty()) continue;
+    const IllegalNode illegal{*node, legality, absolute_tolerance(*node)};
     const double cost = node_cost(*node);
     Representative& best = representatives_[illegal.coarse_key()];
     if (best.node && cost > best.cost) continue;
     std::string key = illegal.exact_key();
     if (best.node && std::tie(cost, key) >= std::tie(best.cost, best.exact_key)) continue;
-    best = {detach(*node), verdict, illegal.tolerance, cost, std::move(key)};
+    best = {detach(*node), legality, illegal.tolerance, cost, std::move(key)};
   }
 }
 
@@ -46,7 +46,7 @@ RewritePlan Planner::make_plan(const IllegalNode& illegal, LegalizeMode mode, st
   const auto found = rejections.empty() ? representatives_.find(illegal.coarse_key()) : representatives_.end();
   if (found != representatives_.end() && found->second.exact_key != illegal.exact_key()) {
     const Representative& other = found->second;
-    const PlanPtr model = plan({*other.node, other.verdict, other.tolerance}, mode);
+    const PlanPtr model = plan({*other.node, other.legality, other.tolerance}, mode);
     if (model->rule) {
       Goal& goal = goals_.find(illegal);
       RewritePlan followed = follow_plan(goals_, goal, mode, *model);

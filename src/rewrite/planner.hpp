@@ -21,7 +21,7 @@ class Planner {
   /// The representatives are the cheapest illegal nodes of `graph`.
   Planner(const Rulebook& rules, Target target, int opset, const Graph& graph);
 
-  [[nodiscard]] Verdict judge(const Node& node) const { return goals_.judge(node); }
+  [[nodiscard]] Legality check(const Node& node) const { return goals_.check(node); }
   [[nodiscard]] const Target& target() const { return goals_.target(); }
   [[nodiscard]] int opset() const { return goals_.opset(); }
   /// Whether any search did.
@@ -41,7 +41,7 @@ class Planner {
  private:
   struct Representative {
     std::shared_ptr<const Node> node;
-    Verdict verdict;
+    Legality legality;
     double tolerance = 0;
     double cost = 0;
     std::string exact_key;

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "graph/copy.hpp"
-#include "graph/op_traits.hpp"
+#include "ir/copy.hpp"
+#include "ir/op_traits.hpp"
+#include "ops/infer.hpp"
 #include "quant/group.hpp"
 #include "quant/operators.hpp"
-#include "shapes/infer.hpp"
 
 namespace onnxfit {
 namespace {
@@ -37,9 +37,10 @@ void quantize_again(Value& value, const Node& model, Node* position) {
   if (!zero_point) zero_point = &graph.add_constant(graph.unique_name(value.name + "_zero"), Tensor::scalar(codes, 0));
   const std::vector<Use> readers(value.uses().begin(), value.uses().end());
   Value* last = &value;
-  for (const char* op : {"QuantizeLinear", "DequantizeLinear"}) {
-    Node& node = graph.add_node(qualified_op(domain_of(model.op), op), {last, model.input(1), zero_point}, position);
-    node.name = graph.unique_name(value.name + "_" + op);
+  for (const OpId op : {OpId("QuantizeLinear"), OpId("DequantizeLinear")}) {
+    Node& node =
+        graph.add_node(OpId::intern(model.op.domain(), op.type()), {last, model.input(1), zero_point}, position);
+    node.name = graph.unique_name(value.name + "_" + op.name());
     node.origin = value.producer()->origin;
     last = &node.add_output(graph.unique_name(node.name + "_out"));
     infer(node);

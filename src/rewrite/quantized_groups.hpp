@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "graph/graph.hpp"
+#include "ir/graph.hpp"
 
 // A rewrite of a QDQ group (see quant/group.hpp) must leave groups behind, or the target runs floats.
 namespace onnxfit {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "graph/symbols.hpp"
-#include "shapes/operands.hpp"
+#include "ir/symbols.hpp"
+#include "ops/operands.hpp"
 
 namespace onnxfit {
 

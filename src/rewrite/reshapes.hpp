@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "graph/value.hpp"
+#include "ir/value.hpp"
 
 namespace onnxfit {
 

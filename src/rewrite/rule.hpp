@@ -53,8 +53,7 @@ struct Rule {
   };
 
   std::string_view name;
-  /// Space-separated operators; "*" for any.
-  std::string_view roots;
+  OpSet roots;
   Kind kind = Kind::lowering;
   Accuracy accuracy = Accuracy::rounding;
   /// The bound of an `absolute` rule, in float32.

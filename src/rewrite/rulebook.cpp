@@ -1,7 +1,5 @@
 #include "rewrite/rulebook.hpp"
 
-#include "base/text.hpp"
-
 namespace onnxfit {
 
 bool approximates(const Rule& rule, double tolerance) {
@@ -15,9 +13,8 @@ Rulebook::Rulebook(const Rules& rules, bool approximate) : approximate_(approxim
     const bool may_be_harmless = rule.accuracy == Accuracy::absolute && rule.kind != Rule::Kind::cleanup;
     if (!may_be_harmless && !allows(rule, 0)) continue;
     Shelf& shelf = shelves_.at(static_cast<size_t>(rule.kind));
-    for (const std::string& root : split_text(rule.roots, " ")) {
-      (root == "*" ? shelf.for_any_root : shelf.by_root[root]).push_back(&rule);
-    }
+    if (rule.roots.is_all()) shelf.for_any_root.push_back(&rule);
+    for (const OpId root : rule.roots.ops()) shelf.by_root[root].push_back(&rule);
   }
   for (Shelf& shelf : shelves_) {
     for (auto& [root, found] : shelf.by_root)
@@ -25,7 +22,7 @@ Rulebook::Rulebook(const Rules& rules, bool approximate) : approximate_(approxim
   }
 }
 
-const std::vector<const Rule*>& Rulebook::find(Rule::Kind kind, const std::string& op) const {
+const std::vector<const Rule*>& Rulebook::find(Rule::Kind kind, OpId op) const {
   const Shelf& shelf = shelves_.at(static_cast<size_t>(kind));
   const auto found = shelf.by_root.find(op);
   return found == shelf.by_root.end() ? shelf.for_any_root : found->second;

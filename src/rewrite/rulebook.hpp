@@ -1,7 +1,6 @@
 #pragma once
 
 #include <array>
-#include <string>
 #include <unordered_map>
 #include <vector>
 
@@ -18,7 +17,7 @@ class Rulebook {
   Rulebook(const Rules& rules, bool approximate);
 
   /// In the order of `rules`, with those for any root last.
-  [[nodiscard]] const std::vector<const Rule*>& find(Rule::Kind kind, const std::string& op) const;
+  [[nodiscard]] const std::vector<const Rule*>& find(Rule::Kind kind, OpId op) const;
   /// An `absolute` rule is found for every node, and allowed only for some.
   [[nodiscard]] bool allows(const Rule& rule, double tolerance) const {
     return approximate_ || !approximates(rule, tolerance);
@@ -26,7 +25,7 @@ class Rulebook {
 
  private:
   struct Shelf {
-    std::unordered_map<std::string, std::vector<const Rule*>> by_root;
+    std::unordered_map<OpId, std::vector<const Rule*>> by_root;
     std::vector<const Rule*> for_any_root;
   };
   std::array<Shelf, 3> shelves_;

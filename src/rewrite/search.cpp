@@ -8,7 +8,7 @@
 
 #include "base/progress.hpp"
 #include "base/text.hpp"
-#include "graph/op_traits.hpp"
+#include "ir/op_traits.hpp"
 
 namespace onnxfit {
 namespace {
@@ -49,7 +49,7 @@ constexpr double most_host_nodes = 4;
 double cost_as_it_is(const Goal& goal, LegalizeMode mode) {
   const Node& node = *goal.representative;
   if (mode == LegalizeMode::full) return impossible;
-  if (is_adapter(node, goal.verdict)) return is_view(node) ? goal.own_cost : illegal_cast_cost;
+  if (is_adapter(node, goal.legality)) return is_view(node) ? goal.own_cost : illegal_cast_cost;
   return mode == LegalizeMode::host && !is_heavy(node) ? host_node_cost : impossible;
 }
 
@@ -130,8 +130,8 @@ class Search {
     size_t visit = 0;
   };
 
-  static bool lacks_operator(const Goal& goal) { return goal.verdict.cause == Verdict::Cause::op; }
-  static bool lacks_opset(const State& state) { return state.goal->verdict.cause == Verdict::Cause::opset; }
+  static bool lacks_operator(const Goal& goal) { return goal.legality.cause == Legality::Cause::op; }
+  static bool lacks_opset(const State& state) { return state.goal->legality.cause == Legality::Cause::opset; }
   static size_t allowed_tries(const Goal& goal) {
     return lacks_operator(goal) ? tries_per_missing_operator : tries_per_requirement;
   }
@@ -139,8 +139,8 @@ class Search {
   /// A missing operator has other rules in another type.
   static std::string fault_of(const Goal& goal) {
     const Node& node = *goal.representative;
-    if (!lacks_operator(goal)) return goal.verdict.need;
-    return node.input(0) ? node.op + static_cast<char>(node.input(0)->dtype()) : node.op;
+    if (!lacks_operator(goal)) return goal.legality.need;
+    return node.input(0) ? node.op.name() + static_cast<char>(node.input(0)->dtype()) : node.op.name();
   }
 
   State& state_of(Goal& goal, int depth) {
@@ -270,8 +270,9 @@ class Search {
     std::map<std::string, Strings> ops_by_need;
     for (const auto& [part, count] : edge.parts) {
       if (part->estimate != impossible) continue;
-      Strings& ops = ops_by_need[part->goal->verdict.need];
-      if (std::ranges::count(ops, part->goal->representative->op) == 0) ops.push_back(part->goal->representative->op);
+      Strings& ops = ops_by_need[part->goal->legality.need];
+      if (std::ranges::count(ops, part->goal->representative->op.name()) == 0)
+        ops.push_back(part->goal->representative->op.name());
     }
     Strings needs;
     for (const auto& [need, ops] : ops_by_need)
@@ -287,7 +288,7 @@ class Search {
       const auto rejection = std::ranges::find(rejections, rule, &Rejection::rule);
       const Step& step = goals_->step(*root_->goal, *rule);
       const auto edge = std::ranges::find(root_->edges, &step, &Edge::step);
-      std::string reason = rule->roots == "*" ? "" : step.reason;
+      std::string reason = rule->roots.is_all() ? "" : step.reason;
       if (edge != root_->edges.end()) reason = blockers(*edge);
       if (rejection != rejections.end()) reason = rejection->reason;
       if (!reason.empty()) tried.push_back({std::string(rule->name), std::move(reason)});

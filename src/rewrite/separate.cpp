@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "graph/graph.hpp"
+#include "ir/graph.hpp"
 
 namespace onnxfit {
 namespace {
@@ -34,7 +34,7 @@ class Trial {
 
   /// Puts back each operand that the node is legal with, and tells whether it is legal in the end.
   bool minimize(const Target& target, int opset) {
-    const auto is_legal = [&](const Node* node) { return !node || target.judge(*node, opset).legal(); };
+    const auto is_legal = [&](const Node* node) { return !node || target.check(*node, opset).legal(); };
     if (slots_.empty() || !is_legal(node_)) return false;
     std::erase_if(slots_, [&](size_t slot) {
       Value* stand_in = node_->input(slot);
@@ -80,8 +80,8 @@ class Trial {
 
 }  // namespace
 
-bool is_separable(const Node& node, const Verdict& verdict, const Target& target, int opset) {
-  if (verdict.cause != Verdict::Cause::differs) return false;
+bool is_separable(const Node& node, const Legality& legality, const Target& target, int opset) {
+  if (legality.cause != Legality::Cause::differs) return false;
   Trial trial(const_cast<Node&>(node));
   const bool cured = trial.minimize(target, opset);
   trial.restore();
@@ -89,7 +89,7 @@ bool is_separable(const Node& node, const Verdict& verdict, const Target& target
 }
 
 bool separate(Node& node, const Target& target, int opset) {
-  if (target.judge(node, opset).cause != Verdict::Cause::differs) return false;
+  if (target.check(node, opset).cause != Legality::Cause::differs) return false;
   Trial trial(node);
   const bool cured = trial.minimize(target, opset);
   cured ? trial.keep() : trial.restore();

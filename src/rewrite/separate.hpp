@@ -5,7 +5,7 @@
 
 #include <string_view>
 
-#include "graph/node.hpp"
+#include "ir/node.hpp"
 #include "target/target.hpp"
 
 namespace onnxfit {
@@ -14,7 +14,7 @@ namespace onnxfit {
 inline constexpr std::string_view separation_name = "keep-apart";
 
 /// Whether `separate` would make the node legal. The graph is changed and restored.
-bool is_separable(const Node& node, const Verdict& verdict, const Target& target, int opset);
+bool is_separable(const Node& node, const Legality& legality, const Target& target, int opset);
 
 /// Separates the node from as few operands as will make it legal, or changes nothing and returns false.
 bool separate(Node& node, const Target& target, int opset);

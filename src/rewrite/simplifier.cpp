@@ -4,12 +4,12 @@
 
 #include "base/fail.hpp"
 #include "base/progress.hpp"
-#include "graph/copy.hpp"
-#include "graph/op_traits.hpp"
-#include "graph/schema.hpp"
+#include "ir/copy.hpp"
+#include "ir/op_traits.hpp"
+#include "ir/schema.hpp"
+#include "ops/infer.hpp"
+#include "ops/operands.hpp"
 #include "rewrite/fold.hpp"
-#include "shapes/infer.hpp"
-#include "shapes/operands.hpp"
 
 namespace onnxfit {
 namespace {
@@ -33,7 +33,7 @@ bool is_unsettled(const Node& node) {
 
 /// Equal for nodes that compute the same. Small constants count by their elements.
 std::string computation_key(const Node& node) {
-  std::string key = node.op + ' ' + node.attributes.key();
+  std::string key = node.op.name() + ' ' + node.attributes.key();
   for (const Value* input : node.inputs()) {
     const Tensor* constant = input && input->annotations.empty() ? input->constant() : nullptr;
     key += constant && constant->is_small() ? 'c' + constant->key() : fmt::format("v{};", fmt::ptr(input));
@@ -124,7 +124,8 @@ class Sweep {
 
   bool merge_with_twin(Node& node) {
     // Runtimes want a DequantizeLinear per consumer, and a custom operator may have state.
-    if (!node.bodies().empty() || node.op.ends_with("uantizeLinear") || !newest_schema(node.op) || is_random(node))
+    if (!node.bodies().empty() || node.op.name().ends_with("uantizeLinear") || !newest_schema(node.op) ||
+        is_random(node))
       return false;
     Node*& twin = seen_[computation_key(node)];
     if (!twin || twin->is_erased() || twin == &node) {

@@ -3,9 +3,9 @@
 #include <map>
 #include <string>
 
+#include "ops/evaluate.hpp"
 #include "rewrite/cleanup_policy.hpp"
 #include "rewrite/rulebook.hpp"
-#include "shapes/evaluate.hpp"
 
 namespace onnxfit {
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "graph/graph.hpp"
-#include "graph/op_traits.hpp"
-#include "shapes/ranges.hpp"
+#include "ir/graph.hpp"
+#include "ir/op_traits.hpp"
+#include "ops/ranges.hpp"
 
 namespace onnxfit {
 namespace {

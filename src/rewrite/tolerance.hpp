@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/node.hpp"
+#include "ir/node.hpp"
 
 namespace onnxfit {
 

@@ -7,9 +7,9 @@
 
 #include "base/fail.hpp"
 #include "base/text.hpp"
-#include "opsets/lift.hpp"
+#include "ops/opsets/import.hpp"
+#include "ops/qonnx.hpp"
 #include "rewrite/expressions.hpp"
-#include "shapes/qonnx.hpp"
 
 namespace onnxfit {
 namespace {
@@ -113,7 +113,7 @@ Expr image_to_columns(const Node& node, Expr x, const Shape& result) {
   return reshape(gather(reshape(x, {x.dim(0), x.dim(1) * width, x.dim(3)}), 1, pixels), result);
 }
 
-Expr pool(const Node& node, Expr x, std::string_view op) {
+Expr pool(const Node& node, Expr x, OpId op) {
   const Window window = qonnx_window(node);
   const int64_t axis = qonnx_channel_axis(node, 4);
   const Attributes attributes{{"kernel_shape", window.kernel},
@@ -142,7 +142,7 @@ Outcome spell_out(const Node& node, Builder& b) {
 Rule standard_form() {
   static const std::string roots = join(qonnx_op_names(), " ");
   return {.name = "qonnx-as-standard",
-          .roots = roots,
+          .roots = OpSet::parse(roots),
           .accuracy = Accuracy::exact,
           .identity = "A QONNX operator is the arithmetic that defines it: Quant = (round(clip(x / s + z)) - z) * s",
           .fires = {R"(<opset_import: ["" : 21, "qonnx.custom_op.general" : 1]> (float[N,3] x) => (y)
@@ -190,7 +190,7 @@ bool holds_qonnx(const Model& model) {
 void add_qonnx_rules(Rules& rules) { rules.push_back(standard_form()); }
 
 Model without_qonnx(const Model& model) {
-  Model standard = model.canonical ? model.clone() : lift(model);
+  Model standard = model.canonical ? model.clone() : import_model(model);
   const Rule rule = standard_form();
   for (Node* node : standard.graph->all_nodes()) {
     if (node->is_erased() || qonnx_op(*node).empty()) continue;
@@ -199,7 +199,7 @@ Model without_qonnx(const Model& model) {
     commit(*result.patch, *node, rule.name);
   }
   std::erase_if(standard.opsets, [&](const Opset& opset) {
-    const auto is_user = [&](const Node* node) { return domain_of(node->op) == opset.domain; };
+    const auto is_user = [&](const Node* node) { return node->op.domain() == opset.domain; };
     return !opset.domain.empty() && std::ranges::none_of(standard.graph->all_nodes(), is_user);
   });
   return standard;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/model.hpp"
+#include "ir/model.hpp"
 #include "rewrite/rule.hpp"
 
 // QONNX's operators in standard ONNX, step by step as their definitions compute them.

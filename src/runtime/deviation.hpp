@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "graph/dim.hpp"
+#include "ir/dim.hpp"
 
 namespace onnxfit {
 

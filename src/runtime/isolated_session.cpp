@@ -7,8 +7,8 @@
 #include "base/fail.hpp"
 #include "base/limits.hpp"
 #include "base/text.hpp"
-#include "formats/model_encoder.hpp"
-#include "opsets/lower.hpp"
+#include "io/model_encoder.hpp"
+#include "ops/opsets/export.hpp"
 #include "platform/library.hpp"
 #include "platform/process.hpp"
 #include "rules/qonnx.hpp"
@@ -119,9 +119,9 @@ struct IsolatedSession::State {
     for (const Value* input : model.graph->inputs()) input_names.push_back(input->name);
     // The worker gets no weights in the model, so what needs their elements is done here.
     if (holds_qonnx(model)) {
-      encode(lower(without_qonnx(model)));
+      encode(export_model(without_qonnx(model)));
     } else if (model.canonical) {
-      encode(lower(model));
+      encode(export_model(model));
     } else {
       encode(model);
     }

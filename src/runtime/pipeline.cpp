@@ -8,7 +8,7 @@
 #include "base/fail.hpp"
 #include "base/progress.hpp"
 #include "base/text.hpp"
-#include "formats/files.hpp"
+#include "io/files.hpp"
 #include "runtime/deviation.hpp"
 #include "runtime/pipeline_arrays.hpp"
 #include "runtime/pipeline_frame.hpp"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "formats/arrays.hpp"
+#include "io/arrays.hpp"
 #include "onnxfit/array.hpp"
 
 // Between the public arrays and the library's tensors. Elements in aligned memory are shared.

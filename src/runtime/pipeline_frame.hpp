@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "formats/arrays.hpp"
+#include "io/arrays.hpp"
 #include "partition/plan.hpp"
 
 namespace onnxfit {

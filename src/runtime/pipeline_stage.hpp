@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "formats/files.hpp"
+#include "io/files.hpp"
 #include "onnxfit/pipeline.hpp"
 #include "partition/plan.hpp"
 #include "runtime/session.hpp"

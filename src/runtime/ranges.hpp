@@ -4,7 +4,7 @@
 #include <span>
 #include <string>
 
-#include "formats/arrays.hpp"
+#include "io/arrays.hpp"
 #include "partition/boundary.hpp"
 
 // Each feed holds all inputs for one run of a canonical model. Failures of the runtime throw `Error`.

@@ -8,11 +8,11 @@
 
 #include "base/fail.hpp"
 #include "base/text.hpp"
-#include "formats/model_encoder.hpp"
-#include "formats/onnx_file.hpp"
-#include "graph/schema.hpp"
-#include "opsets/lift.hpp"
-#include "opsets/lower.hpp"
+#include "io/model_encoder.hpp"
+#include "io/onnx_file.hpp"
+#include "ir/schema.hpp"
+#include "ops/opsets/export.hpp"
+#include "ops/opsets/import.hpp"
 #include "quant/saturation.hpp"
 #include "rules/qonnx.hpp"
 #include "runtime/session_api.hpp"
@@ -84,14 +84,14 @@ struct Session::State {
     const bool readable = own <= runtime.newest_opset && (own >= oldest_opset || own == 0);
     if (!model.canonical && readable && loads(model)) return;
 
-    std::optional<Model> lifted;
+    std::optional<Model> imported;
     std::set<int> tried{model.canonical ? 0 : own};
     try {
-      const Model& canonical = model.canonical ? model : lifted.emplace(lift(model));
+      const Model& canonical = model.canonical ? model : imported.emplace(import_model(model));
       for (const int preferred : {std::max(own, oldest_opset), settled_opsets[0], settled_opsets[1]}) {
         converted_opset = writable_opset(*canonical.graph, std::min(preferred, runtime.newest_opset));
         if (converted_opset > runtime.newest_opset || !tried.insert(converted_opset).second) continue;
-        if (loads(lower(canonical, converted_opset))) return;
+        if (loads(export_model(canonical, converted_opset))) return;
       }
     } catch (const Error&) {
       if (!refusal) throw;

@@ -5,8 +5,8 @@
 #include <string_view>
 
 #include "base/fail.hpp"
-#include "formats/arrays.hpp"
-#include "graph/model.hpp"
+#include "io/arrays.hpp"
+#include "ir/model.hpp"
 #include "target/device_runtime.hpp"
 
 namespace onnxfit {

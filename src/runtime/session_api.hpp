@@ -6,7 +6,7 @@
 #include <memory>
 #include <string>
 
-#include "formats/arrays.hpp"
+#include "io/arrays.hpp"
 #include "runtime/session.hpp"
 
 /// ONNX Runtime's C API, for the session's files alone.

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "base/fail.hpp"
-#include "formats/files.hpp"
+#include "io/files.hpp"
 #include "runtime/session_api.hpp"
 
 namespace onnxfit::ort {

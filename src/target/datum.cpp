@@ -102,7 +102,7 @@ std::string datum_text(const Datum& datum) {
     case Kind::tensor:
       return printable(datum.tensor->type.text());
     case Kind::node:
-      return printable(datum.node->op);
+      return printable(datum.node->op.name());
   }
   return {};
 }

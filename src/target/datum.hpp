@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "graph/node.hpp"
+#include "ir/node.hpp"
 
 namespace onnxfit::language {
 

@@ -6,7 +6,6 @@
 namespace onnxfit::language {
 namespace {
 
-using Form = Expression::Form;
 using Kind = Datum::Kind;
 
 Truth contains(const Datum& list, const Datum& wanted) {
@@ -79,14 +78,15 @@ class Evaluator {
   Datum value_of(const Expression& e) {
     Datum result = compute(e);
     // What a loop variable holds changes from item to item, and a table in [parameters] is no finding.
-    if (found_ && !e.spelling.empty() && e.form != Form::list && !starts_at_variable(e)) record(e.spelling, result);
+    if (found_ && !e.spelling.empty() && e.kind != Expression::Kind::list && !starts_at_variable(e))
+      record(e.spelling, result);
     return result;
   }
 
  private:
   static bool starts_at_variable(const Expression& e) {
-    if (e.form == Form::index && e.operands[1].form == Form::variable) return true;
-    return e.operands.empty() ? e.form == Form::variable : starts_at_variable(e.operands[0]);
+    if (e.kind == Expression::Kind::index && e.operands[1].kind == Expression::Kind::variable) return true;
+    return e.operands.empty() ? e.kind == Expression::Kind::variable : starts_at_variable(e.operands[0]);
   }
 
   void record(const std::string& spelling, const Datum& datum) {
@@ -96,44 +96,44 @@ class Evaluator {
 
   Datum compute(const Expression& e) {
     if (--steps_left_ < 0) return {};
-    switch (e.form) {
-      case Form::truth:
+    switch (e.kind) {
+      case Expression::Kind::truth:
         return from_truth(e.number != 0);
-      case Form::number:
+      case Expression::Kind::number:
         return from_number(e.number);
-      case Form::text:
+      case Expression::Kind::text:
         return from_text(e.text);
-      case Form::list:
+      case Expression::Kind::list:
         return list_of(e.operands, [&](const Expression& item) { return value_of(item); });
-      case Form::call:
+      case Expression::Kind::call:
         return counted(functions()[e.index].apply(value_of(e.operands[0])));
-      case Form::index:
+      case Expression::Kind::index:
         return item_at(compute(e.operands[0]), value_of(e.operands[1]));
-      case Form::slice:
+      case Expression::Kind::slice:
         return part_of(compute(e.operands[0]), compute(e.operands[1]), compute(e.operands[2]));
-      case Form::comprehension:
+      case Expression::Kind::comprehension:
         return comprehension(e);
-      case Form::choice:
+      case Expression::Kind::choice:
         return choice(e);
-      case Form::all_of:
+      case Expression::Kind::all_of:
         return settle(e, true, both);
-      case Form::any_of:
+      case Expression::Kind::any_of:
         return settle(e, false, either);
-      case Form::negation:
+      case Expression::Kind::negation:
         return from_truth(negated(value_of(e.operands[0]).truth()));
-      case Form::comparison:
-      case Form::arithmetic:
+      case Expression::Kind::comparison:
+      case Expression::Kind::arithmetic:
         return binary(e);
-      case Form::variable:
+      case Expression::Kind::variable:
         return counted(variables_[e.index]);
-      case Form::input:
+      case Expression::Kind::input:
         return from_tensor(node_->input(e.index));
-      case Form::output:
+      case Expression::Kind::output:
         return from_tensor(node_->output(e.index));
-      case Form::node_term:
-      case Form::attribute:
+      case Expression::Kind::node_term:
+      case Expression::Kind::attribute:
         return counted(of_node(e));
-      case Form::tensor_term:
+      case Expression::Kind::tensor_term:
         return counted(of_tensor(e));
       default:
         return none();
@@ -148,7 +148,8 @@ class Evaluator {
   Datum binary(const Expression& e) {
     const Datum left = value_of(e.operands[0]);
     const Datum right = value_of(e.operands[1]);
-    return e.form == Form::arithmetic ? calculate(e.text, left, right) : from_truth(compare(e.text, left, right));
+    return e.kind == Expression::Kind::arithmetic ? calculate(e.text, left, right)
+                                                  : from_truth(compare(e.text, left, right));
   }
 
   /// Stops at the first operand that settles the answer.
@@ -187,9 +188,9 @@ class Evaluator {
       if (owner.kind != Kind::node) return owner.kind == Kind::none ? owner : Datum{};
       node = owner.node;
     }
-    if (e.form == Form::node_term) {
+    if (e.kind == Expression::Kind::node_term) {
       const NodeTerm& term = node_terms()[e.index];
-      if (e.operands.empty() || applies_to(term, node->op)) return term.read(*node, opset_);
+      if (e.operands.empty() || term.ops.contains(node->op)) return term.read(*node, opset_);
     }
     return read_attribute(*node, e.text);
   }

@@ -12,7 +12,7 @@
 namespace onnxfit::language {
 
 struct Expression {
-  enum class Form : uint8_t {
+  enum class Kind : uint8_t {
     // As parsed.
     none,
     truth,
@@ -46,7 +46,7 @@ struct Expression {
     attribute,
   };
 
-  Form form = Form::none;
+  Kind kind = Kind::none;
   std::string text;
   double number = 0;
   /// The slot of an operand, the depth of a variable, or the place of a term or function in its table.

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "shapes/geometry.hpp"
-#include "shapes/ranges.hpp"
+#include "ops/geometry.hpp"
+#include "ops/ranges.hpp"
 
 namespace onnxfit {
 namespace {
@@ -21,7 +21,7 @@ bool is_live(const Use& use) {
 }
 
 /// The producer, if it is this operator and its result has one reader.
-const Node* sole_producer(const Value* value, std::string_view op) {
+const Node* sole_producer(const Value* value, OpId op) {
   const Node* producer = value ? value->produced_by(op) : nullptr;
   return producer && std::ranges::count_if(value->uses(), is_live) <= 1 ? producer : nullptr;
 }
@@ -32,7 +32,7 @@ struct Sides {
   const Value* other = nullptr;
 };
 
-Sides side_from(const Node* node, std::string_view op) {
+Sides side_from(const Node* node, OpId op) {
   for (size_t slot = 0; node && slot < 2; ++slot) {
     if (const Node* producer = sole_producer(node->input(slot), op)) return {producer, node->input(1 - slot)};
   }

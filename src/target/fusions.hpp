@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "graph/graph.hpp"
+#include "ir/graph.hpp"
 
 // What a runtime's optimiser makes of neighbouring nodes, before the target sees them. The patterns are those of ONNX
 // Runtime's basic level. Matching too much costs a Reshape, and matching too little costs a partition.
@@ -20,7 +20,7 @@ struct FusedNode {
     std::optional<Tensor> elements;
   };
 
-  std::string op;
+  OpId op;
   std::vector<Operand> inputs;
   Attributes attributes;
   Type result;

@@ -5,14 +5,14 @@
 
 #include "base/fail.hpp"
 #include "base/text.hpp"
-#include "graph/schema.hpp"
+#include "ir/schema.hpp"
 
 namespace onnxfit {
 namespace {
 
 /// ONNX's operators, then those that only the model has.
-Strings nameable_ops(const Model* model) {
-  std::set<std::string> custom;
+std::vector<OpId> nameable_ops(const Model* model) {
+  std::set<OpId> custom;
   const auto add_ops_of = [&](const Graph& graph) {
     for (const Node* node : graph.all_nodes()) {
       if (!newest_schema(node->op)) custom.insert(node->op);
@@ -25,18 +25,18 @@ Strings nameable_ops(const Model* model) {
       add_ops_of(*function.body);
     }
   }
-  Strings ops = standard_op_names();
+  std::vector<OpId> ops;
+  for (const std::string_view name : standard_op_names) ops.push_back(OpId::intern(name));
   ops.insert(ops.end(), custom.begin(), custom.end());
   return ops;
 }
 
 std::string resolve_bare(std::string_view typed, const Model* model) {
-  const Strings ops = nameable_ops(model);
   Strings types;
   Strings matches;
-  for (const std::string& op : ops) {
-    types.emplace_back(op_type_of(op));
-    if (types.back() == typed) matches.push_back(op);
+  for (const OpId op : nameable_ops(model)) {
+    types.emplace_back(op.type());
+    if (types.back() == typed) matches.push_back(op.name());
   }
   if (matches.size() == 1) return matches.front();
   if (!matches.empty()) fail("the operator {} is ambiguous: write one of {}", in_quotes(typed), quoted_list(matches));
@@ -46,28 +46,29 @@ std::string resolve_bare(std::string_view typed, const Model* model) {
 }
 
 /// Nothing lists a custom domain's operators, so only a near miss of the model's own is a mistake.
-void check_custom(const std::string& op, const Model* model) {
-  const std::string_view domain = domain_of(op);
+void check_custom(OpId op, const Model* model) {
+  const std::string_view domain = op.domain();
   const bool standard_domain = domain.starts_with("ai.onnx.") && domain != "ai.onnx.contrib";
   if (!model && !standard_domain) return;
   Strings siblings;
-  for (const std::string& other : nameable_ops(model)) {
+  for (const OpId other : nameable_ops(model)) {
     if (other == op) return;
-    if (domain_of(other) == domain) siblings.emplace_back(op_type_of(other));
+    if (other.domain() == domain) siblings.emplace_back(other.type());
   }
-  const std::string hint = did_you_mean(op_type_of(op), siblings);
-  if (standard_domain || !hint.empty()) fail("unknown operator {}{}", in_quotes(op), hint);
+  const std::string hint = did_you_mean(op.type(), siblings);
+  if (standard_domain || !hint.empty()) fail("unknown operator {}{}", in_quotes(op.name()), hint);
 }
 
 }  // namespace
 
 std::string resolve_op(std::string_view typed, const Model* model) {
-  if (newest_schema(typed)) return std::string(typed);
+  OpId op = OpId::intern(typed);
+  if (newest_schema(op)) return std::string(typed);
   if (typed.find(':') == std::string_view::npos) return resolve_bare(typed, model);
-  if (domain_of(typed).empty() || op_type_of(typed).empty()) fail("unknown operator {}", in_quotes(typed));
-  std::string op = domain_of(typed) == "ai.onnx" ? std::string(op_type_of(typed)) : std::string(typed);
+  if (op.domain().empty() || op.type().empty()) fail("unknown operator {}", in_quotes(typed));
+  if (op.domain() == "ai.onnx") op = OpId::intern(op.type());
   if (!newest_schema(op)) check_custom(op, model);
-  return op;
+  return op.name();
 }
 
 DType resolve_dtype(std::string_view typed) {

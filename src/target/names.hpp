@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "graph/model.hpp"
+#include "ir/model.hpp"
 
 // Names as users type them. Each function throws `Error`, with a suggestion, for one that it does not know.
 namespace onnxfit {

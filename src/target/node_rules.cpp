@@ -7,28 +7,28 @@
 
 #include "base/fail.hpp"
 #include "base/text.hpp"
-#include "opsets/lower.hpp"
+#include "ops/opsets/export.hpp"
 #include "target/operands.hpp"
 
 namespace onnxfit {
 namespace {
 
-using Cause = Verdict::Cause;
+using Cause = Legality::Cause;
 using language::Truth;
 
 std::string type_text(const Value& value) { return printable(value.type.text()); }
 
-/// One node under judgement. Each check gives a legal verdict if it finds no fault.
+/// One node under judgement. Each check gives a legal legality if it finds no fault.
 class Examination {
  public:
   Examination(const NodeRules& rules, const OpRules& own, const Node& node, int opset)
       : rules_(&rules), own_(&own), node_(&node), opset_(opset) {}
 
-  [[nodiscard]] Verdict verdict() const {
+  [[nodiscard]] Legality legality() const {
     for (const auto check :
          {&Examination::opset, &Examination::bodies, &Examination::dtypes, &Examination::shapes,
           &Examination::requirements, &Examination::rank, &Examination::size, &Examination::fusions}) {
-      if (Verdict fault = (this->*check)(); !fault.legal()) return fault;
+      if (Legality fault = (this->*check)(); !fault.legal()) return fault;
     }
     return {};
   }
@@ -62,8 +62,8 @@ class Examination {
     });
   }
 
-  [[nodiscard]] Verdict opset() const {
-    if (domain_of(node_->op).empty()) {
+  [[nodiscard]] Legality opset() const {
+    if (node_->op.domain().empty()) {
       if (const auto& least = limit(&Limits::min_opset); least && opset_ < *least) {
         return {Cause::opset, fmt::format("the opset must be at least {}", *least), fmt::format("opset {}", opset_)};
       }
@@ -75,12 +75,12 @@ class Examination {
     return {};
   }
 
-  [[nodiscard]] Verdict bodies() const {
+  [[nodiscard]] Legality bodies() const {
     if (node_->bodies().empty() || limit(&Limits::bodies) != false) return {};
     return {Cause::op, "the target has no control flow"};
   }
 
-  [[nodiscard]] Verdict dtypes() const {
+  [[nodiscard]] Legality dtypes() const {
     const auto& allowed = limit(&Limits::dtypes);
     if (!allowed) return {};
     const Value* value = find_tensor([&](const Value& tensor) {
@@ -91,7 +91,7 @@ class Examination {
     return {unknown ? Cause::unknown : Cause::dtype, "tensors must be " + dtypes_text(*allowed), type_text(*value)};
   }
 
-  [[nodiscard]] Verdict shapes() const {
+  [[nodiscard]] Legality shapes() const {
     const bool open_batch = limit(&Limits::dynamic_batch) == true;
     const auto is_dynamic = [&](const Value& value) { return !is_static_from(value.type, open_batch ? 1 : 0); };
     if (const Value* value = limit(&Limits::static_shapes) == true ? find_tensor(is_dynamic) : nullptr) {
@@ -115,7 +115,7 @@ class Examination {
     return language::either(language::negated(applies), truth_of(requirement.that, false));
   }
 
-  [[nodiscard]] Verdict explain(const Requirement& requirement, Cause cause) const {
+  [[nodiscard]] Legality explain(const Requirement& requirement, Cause cause) const {
     Strings found;
     holds(requirement, &found);
     constexpr size_t most = 5;
@@ -124,7 +124,7 @@ class Examination {
   }
 
   /// A definite fault says more than an undecided requirement, so it goes first.
-  [[nodiscard]] Verdict requirements() const {
+  [[nodiscard]] Legality requirements() const {
     const Requirement* undecided = nullptr;
     for (const OpRules* source : {own_, &rules_->shared}) {
       for (const Requirement& requirement : source->requirements) {
@@ -133,21 +133,21 @@ class Examination {
         if (!met && !undecided) undecided = &requirement;
       }
     }
-    return undecided ? explain(*undecided, Cause::unknown) : Verdict{};
+    return undecided ? explain(*undecided, Cause::unknown) : Legality{};
   }
 
-  [[nodiscard]] Verdict rank() const {
+  [[nodiscard]] Legality rank() const {
     const auto& most = limit(&Limits::max_rank);
     if (!most) return {};
     const auto fault = [&](Cause cause, const Value& value) {
-      return Verdict{cause, fmt::format("the rank must be at most {}", *most), type_text(value)};
+      return Legality{cause, fmt::format("the rank must be at most {}", *most), type_text(value)};
     };
     const auto unranked = [](const Value& value) { return value.type.opaque.empty() && !value.type.shape; };
     if (const Value* value = find_tensor(unranked)) return fault(Cause::unknown, *value);
     const auto too_high = [&](const Value* value) { return value && value->rank().value_or(0) > *most; };
     for (const auto* values : {&node_->inputs(), &node_->outputs()}) {
       if (const auto value = std::ranges::find_if(*values, too_high); value != values->end()) {
-        return takes_any_rank() ? Verdict{} : fault(Cause::rank, **value);
+        return takes_any_rank() ? Legality{} : fault(Cause::rank, **value);
       }
     }
     return {};
@@ -158,7 +158,7 @@ class Examination {
     return when && language::evaluate(when->compiled(rules_->parameters), *node_, opset_).truth() == true;
   }
 
-  [[nodiscard]] Verdict size() const {
+  [[nodiscard]] Legality size() const {
     const auto& most = limit(&Limits::max_dimension);
     const Value* value = most ? find_dimension([&](int64_t size) { return size > *most; }) : nullptr;
     if (!value) return {};
@@ -166,13 +166,13 @@ class Examination {
   }
 
   /// The fault is `differs`, since parting the node from its producers removes it.
-  [[nodiscard]] Verdict fusions() const {
+  [[nodiscard]] Legality fusions() const {
     for (const Fusion* fusion : node_->output() ? std::span(rules_->fusions) : std::span<const Fusion* const>()) {
       const std::optional<FusedNode> fused = fusion->match(*node_, opset_);
       if (!fused) continue;
       Graph graph;
-      Verdict fault = fused->difference.empty() ? rules_->judge(fused->add_to(graph), opset_)
-                                                : Verdict{Cause::differs, std::string(fused->difference)};
+      Legality fault = fused->difference.empty() ? rules_->check(fused->add_to(graph), opset_)
+                                                 : Legality{Cause::differs, std::string(fused->difference)};
       if (fault.legal()) continue;
       return {Cause::differs, fmt::format("the runtime fuses it into one {}, and then {}", fused->op, fault.need),
               std::move(fault.found)};
@@ -232,22 +232,22 @@ void NodeRules::validate() const {
   for (const auto& entry : ops) compile_all(entry.second, parameters);
 }
 
-Verdict NodeRules::judge(const Node& node, int opset) const {
-  const std::string op = op_at_opset(node, opset);
+Legality NodeRules::check(const Node& node, int opset) const {
+  const std::string op = op_at_opset(node, opset).name();
   const auto entry = ops.find(op);
   if (entry != ops.end()) {
     if (!entry->second.refusal.empty()) return {Cause::op, entry->second.refusal};
-    return Examination(*this, entry->second, node, opset).verdict();
+    return Examination(*this, entry->second, node, opset).legality();
   }
-  if (unlisted_refusal.empty()) return Examination(*this, {}, node, opset).verdict();
-  if (const auto newer = ops.find(node.op); newer != ops.end() && newer->second.refusal.empty()) {
+  if (unlisted_refusal.empty()) return Examination(*this, {}, node, opset).legality();
+  if (const auto newer = ops.find(node.op.name()); newer != ops.end() && newer->second.refusal.empty()) {
     return {Cause::opset, fmt::format("at opset {} it is {}, and {}", opset, op, unlisted_refusal)};
   }
   return {Cause::op, unlisted_refusal};
 }
 
 double NodeRules::cost_factor(const Node& node, int opset) const {
-  const auto entry = ops.find(node.op);
+  const auto entry = ops.find(node.op.name());
   const auto& cost = entry != ops.end() && entry->second.cost ? entry->second.cost : shared.cost;
   if (!cost) return 1;
   // The legalizer ends only if every node costs something.

@@ -55,7 +55,7 @@ struct Requirement {
   std::optional<Formula> when;
   std::optional<Formula> that;
   std::string why;
-  Verdict::Cause cause = Verdict::Cause::constraint;
+  Legality::Cause cause = Legality::Cause::constraint;
 };
 
 struct OpRules {
@@ -88,7 +88,7 @@ struct NodeRules {
 
   /// Compiles every formula now, to report a mistake before any work starts.
   void validate() const;
-  [[nodiscard]] Verdict judge(const Node& node, int opset) const;
+  [[nodiscard]] Legality check(const Node& node, int opset) const;
   [[nodiscard]] double cost_factor(const Node& node, int opset) const;
 };
 

@@ -2,11 +2,11 @@
 #include <array>
 #include <set>
 
-#include "graph/graph.hpp"
-#include "graph/schema.hpp"
-#include "opsets/lower.hpp"
+#include "ir/graph.hpp"
+#include "ir/schema.hpp"
+#include "ops/geometry.hpp"
+#include "ops/opsets/export.hpp"
 #include "patterns/patterns.hpp"
-#include "shapes/geometry.hpp"
 #include "target/operands.hpp"
 #include "target/vocabulary.hpp"
 
@@ -21,12 +21,12 @@ constexpr Sort numbers{Base::number, 1};
 constexpr Sort tensor{Base::tensor};
 constexpr Sort tensors{Base::tensor, 1};
 
-constexpr std::string_view windowed =
+constexpr OpSet windowed =
     "Conv ConvTranspose ConvInteger QLinearConv AveragePool MaxPool LpPool com.microsoft:FusedConv";
-constexpr std::string_view reductions =
+constexpr OpSet reductions =
     "ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum "
     "ReduceSumSquare";
-constexpr std::string_view with_axis =
+constexpr OpSet with_axis =
     "ArgMax ArgMin Concat DequantizeLinear Flatten Gather GatherElements Hardmax LayerNormalization LogSoftmax "
     "LpNormalization QuantizeLinear RMSNormalization ScatterElements Softmax Split TopK";
 
@@ -65,7 +65,7 @@ Datum slice_part(const Node& node, int64_t SliceAxis::* part) {
 
 Datum since(const Node& node, int opset) {
   const Schema* schema =
-      domain_of(node.op).empty() ? find_schema(op_at_opset(node, opset), opset) : newest_schema(node.op);
+      node.op.domain().empty() ? find_schema(op_at_opset(node, opset), opset) : newest_schema(node.op);
   return schema ? from_number(schema->since) : Datum{};
 }
 
@@ -133,25 +133,28 @@ Datum self_contained(const Node& node, int /*opset*/) {
 }
 
 constexpr std::array terms = std::to_array<NodeTerm>({
-    {"op", {Base::op}, "", [](const Node& node, int) { return from_text(node.op); }},
-    {"opset", number, "", [](const Node&, int opset) { return from_number(opset); }},
-    {"since", number, "", since},
-    {"input", tensor, "", [](const Node& node, int) { return from_tensor(node.input(0)); }},
-    {"output", tensor, "", [](const Node& node, int) { return from_tensor(node.output(0)); }},
-    {"inputs", tensors, "", present_inputs},
-    {"outputs", tensors, "", present_outputs},
-    {"data_inputs", tensors, "", data_inputs},
-    {"blank_inputs", numbers, "", blank_inputs},
-    {"attributes", {Base::text, 1}, "", attribute_names},
-    {"graph_inputs", tensors, "", [](const Node& node, int) { return list_of(node.graph().inputs(), from_tensor); }},
-    {"in_body", truth, "", [](const Node& node, int) { return from_truth(node.graph().owner() != nullptr); }},
-    {"in_qdq_group", truth, "", [](const Node& node, int) { return from_truth(is_in_qdq_group(node)); }},
-    {"pattern_end", {Base::node}, "", pattern_end},
-    {"pattern_name", {Base::text}, "", pattern_name},
-    {"pattern_factor", number, "", pattern_factor},
-    {"self_contained", truth, "", self_contained},
-    {"spelling", {Base::text}, "", [](const Node& node, int) { return spelling(node, Pattern::Order::written); }},
-    {"sorted_spelling", {Base::text}, "", [](const Node& node, int) { return spelling(node, Pattern::Order::sorted); }},
+    {"op", {Base::op}, "*", [](const Node& node, int) { return from_text(node.op.name()); }},
+    {"opset", number, "*", [](const Node&, int opset) { return from_number(opset); }},
+    {"since", number, "*", since},
+    {"input", tensor, "*", [](const Node& node, int) { return from_tensor(node.input(0)); }},
+    {"output", tensor, "*", [](const Node& node, int) { return from_tensor(node.output(0)); }},
+    {"inputs", tensors, "*", present_inputs},
+    {"outputs", tensors, "*", present_outputs},
+    {"data_inputs", tensors, "*", data_inputs},
+    {"blank_inputs", numbers, "*", blank_inputs},
+    {"attributes", {Base::text, 1}, "*", attribute_names},
+    {"graph_inputs", tensors, "*", [](const Node& node, int) { return list_of(node.graph().inputs(), from_tensor); }},
+    {"in_body", truth, "*", [](const Node& node, int) { return from_truth(node.graph().owner() != nullptr); }},
+    {"in_qdq_group", truth, "*", [](const Node& node, int) { return from_truth(is_in_qdq_group(node)); }},
+    {"pattern_end", {Base::node}, "*", pattern_end},
+    {"pattern_name", {Base::text}, "*", pattern_name},
+    {"pattern_factor", number, "*", pattern_factor},
+    {"self_contained", truth, "*", self_contained},
+    {"spelling", {Base::text}, "*", [](const Node& node, int) { return spelling(node, Pattern::Order::written); }},
+    {"sorted_spelling",
+     {Base::text},
+     "*",
+     [](const Node& node, int) { return spelling(node, Pattern::Order::sorted); }},
     {"kernel", numbers, windowed, kernel},
     {"strides", numbers, windowed, [](const Node& node, int) { return per_spatial_axis(node, "strides", 1); }},
     {"dilations", numbers, windowed, [](const Node& node, int) { return per_spatial_axis(node, "dilations", 1); }},
@@ -179,15 +182,6 @@ Datum default_of(const Node& node, std::string_view name) {
 }  // namespace
 
 std::span<const NodeTerm> node_terms() { return terms; }
-
-bool applies_to(const NodeTerm& term, std::string_view op) {
-  for (std::string_view rest = term.ops; !rest.empty();) {
-    const size_t end = std::min(rest.find(' '), rest.size());
-    if (rest.substr(0, end) == op) return true;
-    rest.remove_prefix(std::min(end + 1, rest.size()));
-  }
-  return term.ops.empty();
-}
 
 Datum read_attribute(const Node& node, std::string_view name) {
   const AttributeValue* value = node.attributes.find(name);

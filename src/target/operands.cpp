@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "graph/schema.hpp"
+#include "ir/schema.hpp"
 #include "quant/group.hpp"
 
 namespace onnxfit {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/node.hpp"
+#include "ir/node.hpp"
 
 // The part that a tensor plays for a node, as runtimes see it.
 namespace onnxfit {

@@ -78,7 +78,7 @@ std::optional<int64_t> Profile::integer_parameter(std::string_view key) const {
   const auto parameter = rules->parameters.find(key);
   if (parameter == rules->parameters.end()) return std::nullopt;
   const double number = parameter->second.number;
-  if (parameter->second.form != language::Expression::Form::number || std::abs(number) > 1e15 ||
+  if (parameter->second.kind != language::Expression::Kind::number || std::abs(number) > 1e15 ||
       number != std::floor(number)) {
     fail("the parameter {} of the profile {} must be a whole number", in_quotes(key), in_quotes(name));
   }

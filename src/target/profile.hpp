@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "graph/attribute.hpp"
+#include "ir/attribute.hpp"
 #include "target/device_runtime.hpp"
 #include "target/precision.hpp"
 
@@ -27,7 +27,7 @@ struct PartitionRules {
   /// These, and all that depends on them, stay on the host.
   Strings stop_ops;
   /// A device stage of just one node is dropped if it is one of these.
-  Strings lone_ops;
+  Strings single_ops;
   /// A device stage made only of these is dropped.
   Strings trivial_ops;
   /// An operator, the DequantizeLinears before it and the QuantizeLinears after it stay together.
@@ -71,7 +71,7 @@ struct OperatorSummary {
 
 struct NodeRules;
 
-/// A target's description, with its parents, its version and the user's narrowing applied.
+/// A target's description, with its parents, its version and the user's overrides applied.
 struct Profile {
   std::string name = "onnx";
   /// The version in force, and all that NAME@VERSION may name. Empty for a profile without any.

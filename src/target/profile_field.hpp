@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "graph/attribute.hpp"
+#include "ir/attribute.hpp"
 #include "onnxfit/error.hpp"
 #include "target/profile_source.hpp"
 

@@ -6,7 +6,7 @@
 #include "base/fail.hpp"
 #include "base/limits.hpp"
 #include "base/text.hpp"
-#include "graph/schema.hpp"
+#include "ir/schema.hpp"
 #include "patterns/patterns.hpp"
 #include "target/names.hpp"
 #include "target/profile_field.hpp"
@@ -58,7 +58,7 @@ Requirement read_requirement(const Field& item, const std::string& op) {
 
 Requirement read_difference(const Field& item, const std::string& op) {
   item.allow_keys("when why");
-  Requirement requirement{.why = item.get("why").text(), .cause = Verdict::Cause::differs};
+  Requirement requirement{.why = item.get("why").text(), .cause = Legality::Cause::differs};
   if (const auto when = item.find("when")) requirement.when = read_condition(*when, op);
   return requirement;
 }
@@ -96,12 +96,12 @@ void read_operators(const Field& table, NodeRules& rules) {
 }
 
 Expression read_parameter(const Field& field) {
-  using Form = Expression::Form;
-  if (field.kind() == Field::Kind::boolean) return {.form = Form::truth, .number = field.boolean() ? 1.0 : 0.0};
-  if (field.kind() == Field::Kind::number) return {.form = Form::number, .number = field.number()};
-  if (field.kind() == Field::Kind::text) return {.form = Form::text, .text = field.raw_text()};
+  using Kind = Expression::Kind;
+  if (field.kind() == Field::Kind::boolean) return {.kind = Kind::truth, .number = field.boolean() ? 1.0 : 0.0};
+  if (field.kind() == Field::Kind::number) return {.kind = Kind::number, .number = field.number()};
+  if (field.kind() == Field::Kind::text) return {.kind = Kind::text, .text = field.raw_text()};
   if (field.kind() != Field::Kind::list) field.must_be("a number, a string, true, false or a list");
-  Expression list{.form = Form::list};
+  Expression list{.kind = Kind::list};
   for (const Field& item : field.items()) list.operands.push_back(read_parameter(item));
   return list;
 }
@@ -151,7 +151,7 @@ void read_partition(const Field& table, PartitionRules& into) {
       "constant_outputs boundary_layout");
   if (const auto field = table.find("max_device_stages")) into.max_device_stages = field->integer(1);
   if (const auto field = table.find("stop_ops")) into.stop_ops = field->ops();
-  if (const auto field = table.find("lone_ops")) into.lone_ops = field->ops();
+  if (const auto field = table.find("lone_ops")) into.single_ops = field->ops();
   if (const auto field = table.find("trivial_ops")) into.trivial_ops = field->ops();
   if (const auto field = table.find("keep_qdq_groups")) into.keep_qdq_groups = field->boolean();
   if (const auto field = table.find("boundary_dtypes")) into.boundary_dtypes = field->dtypes();

@@ -3,7 +3,7 @@
 
 #include "base/fail.hpp"
 #include "base/text.hpp"
-#include "graph/schema.hpp"
+#include "ir/schema.hpp"
 #include "target/expression.hpp"
 #include "target/names.hpp"
 
@@ -11,7 +11,7 @@ namespace onnxfit::language {
 namespace {
 
 using Base = Sort::Base;
-using Form = Expression::Form;
+using Kind = Expression::Kind;
 
 constexpr Sort anything{};
 constexpr Sort truth{Base::truth};
@@ -53,21 +53,21 @@ void add_names(const Table& table, Strings& names) {
 
 /// Binds `expression` to the row of `table` that it names, if there is one.
 template <typename Row>
-const Row* look_up(Expression& expression, std::span<const Row> table, Form form) {
+const Row* look_up(Expression& expression, std::span<const Row> table, Kind kind) {
   const auto row = std::ranges::find(table, expression.text, &Row::name);
   if (row == table.end()) return nullptr;
-  expression.form = form;
+  expression.kind = kind;
   expression.index = row - table.begin();
   return &*row;
 }
 
 /// Strings compared with a dtype or an operator must spell one.
 void check_spelling(Expression& expression, Base against) {
-  if (expression.form == Form::list) {
+  if (expression.kind == Kind::list) {
     for (Expression& item : expression.operands) check_spelling(item, against);
-  } else if (expression.form == Form::text && against == Base::dtype) {
+  } else if (expression.kind == Kind::text && against == Base::dtype) {
     expression.text = dtype_name(resolve_dtype(expression.text));
-  } else if (expression.form == Form::text && against == Base::op) {
+  } else if (expression.kind == Kind::text && against == Base::op) {
     expression.text = resolve_op(expression.text);
   }
 }
@@ -75,7 +75,7 @@ void check_spelling(Expression& expression, Base against) {
 class Resolver {
  public:
   Resolver(std::string_view op, const Parameters& parameters)
-      : op_(op), schema_(newest_schema(op)), parameters_(&parameters) {}
+      : op_(OpId::intern(op)), schema_(newest_schema(op_)), parameters_(&parameters) {}
 
   Sort expect(Expression& expression, Sort wanted) {
     const Sort sort = resolve(expression);
@@ -88,36 +88,36 @@ class Resolver {
 
  private:
   Sort resolve(Expression& e) {
-    switch (e.form) {
-      case Form::truth:
+    switch (e.kind) {
+      case Kind::truth:
         return truth;
-      case Form::number:
+      case Kind::number:
         return number;
-      case Form::text:
+      case Kind::text:
         return {Base::text};
-      case Form::list:
+      case Kind::list:
         return list(e);
-      case Form::name:
+      case Kind::name:
         return name(e);
-      case Form::member:
+      case Kind::member:
         return member(e);
-      case Form::call:
+      case Kind::call:
         return call(e);
-      case Form::index:
-      case Form::slice:
+      case Kind::index:
+      case Kind::slice:
         return subscript(e);
-      case Form::comprehension:
+      case Kind::comprehension:
         return comprehension(e);
-      case Form::choice:
+      case Kind::choice:
         expect(e.operands[1], truth);
         return expect(e.operands[0], resolve(e.operands[2]));
-      case Form::all_of:
-      case Form::any_of:
-      case Form::negation:
+      case Kind::all_of:
+      case Kind::any_of:
+      case Kind::negation:
         return all_operands(e, truth);
-      case Form::comparison:
+      case Kind::comparison:
         return comparison(e);
-      case Form::arithmetic:
+      case Kind::arithmetic:
         return all_operands(e, number);
       default:
         return anything;
@@ -141,7 +141,7 @@ class Resolver {
   Sort subscript(Expression& e) {
     const Sort sort = expect(e.operands[0], any_list);
     for (size_t i = 1; i < e.operands.size(); ++i) expect(e.operands[i], number);
-    return e.form == Form::index ? item_of(sort) : sort;
+    return e.kind == Kind::index ? item_of(sort) : sort;
   }
 
   Sort comprehension(Expression& e) {
@@ -165,9 +165,9 @@ class Resolver {
   }
 
   Sort call(Expression& e) {
-    const Function* function = look_up(e, functions(), Form::call);
+    const Function* function = look_up(e, functions(), Kind::call);
     if (!function) {
-      if (look_up(e, tensor_terms(), Form::call)) fail("{0} is not a function; write input.{0}", e.text);
+      if (look_up(e, tensor_terms(), Kind::call)) fail("{0} is not a function; write input.{0}", e.text);
       Strings names;
       add_names(functions(), names);
       fail("there is no function {}{}", in_quotes(e.text), did_you_mean(e.text, names));
@@ -179,7 +179,7 @@ class Resolver {
   Sort name(Expression& e) {
     for (size_t depth = variables_.size(); depth-- > 0;) {
       if (variables_[depth].first != e.text) continue;
-      e.form = Form::variable;
+      e.kind = Kind::variable;
       e.index = depth;
       return variables_[depth].second;
     }
@@ -189,15 +189,15 @@ class Resolver {
       e.spelling = std::move(spelling);
       return resolve(e);
     }
-    const NodeTerm* term = look_up(e, node_terms(), Form::node_term);
-    if (term && applies_to(*term, op_)) return term->sort;
-    if (schema_ && (look_up(e, schema_->inputs, Form::input) || look_up(e, schema_->outputs, Form::output))) {
+    const NodeTerm* term = look_up(e, node_terms(), Kind::node_term);
+    if (term && term->ops.contains(op_)) return term->sort;
+    if (schema_ && (look_up(e, schema_->inputs, Kind::input) || look_up(e, schema_->outputs, Kind::output))) {
       return {Base::tensor};
     }
-    e.form = Form::attribute;
+    e.kind = Kind::attribute;
     if (const auto* spec = schema_ ? schema_->attribute(e.text) : nullptr) return sort_of(*spec);
     // Nothing says which attributes a custom operator has.
-    if (!schema_ && !op_.empty()) return anything;
+    if (!schema_ && op_) return anything;
     unknown_name(e.text);
   }
 
@@ -210,20 +210,20 @@ class Resolver {
     }
     Strings names = own;
     for (const NodeTerm& term : node_terms()) {
-      if (applies_to(term, op_)) names.emplace_back(term.name);
+      if (term.ops.contains(op_)) names.emplace_back(term.name);
     }
     for (const auto& parameter : *parameters_) names.push_back(parameter.first);
     for (const auto& variable : variables_) names.push_back(variable.first);
     std::string hint = did_you_mean(typed, names);
     if (hint.empty()) hint = "; it has " + join(schema_ ? own : names, ", ");
-    fail("{} has no {}{}", op_.empty() ? "a node in general" : op_, in_quotes(typed), hint);
+    fail("{} has no {}{}", op_ ? op_.name() : "a node in general", in_quotes(typed), hint);
   }
 
   Sort member(Expression& e) {
     const Sort owner = resolve(e.operands[0]);
     if (owner == Sort{Base::node}) return member_of_neighbour(e);
     if (!compatible(owner, {Base::tensor})) fail("{} has no {}", sort_text(owner), in_quotes(e.text));
-    if (const TensorTerm* term = look_up(e, tensor_terms(), Form::tensor_term)) return term->sort;
+    if (const TensorTerm* term = look_up(e, tensor_terms(), Kind::tensor_term)) return term->sort;
     Strings names;
     add_names(tensor_terms(), names);
     const std::string hint = did_you_mean(e.text, names);
@@ -232,8 +232,8 @@ class Resolver {
 
   /// A neighbour may be any operator, so any operator's attribute will do.
   static Sort member_of_neighbour(Expression& e) {
-    if (const NodeTerm* term = look_up(e, node_terms(), Form::node_term)) return term->sort;
-    e.form = Form::attribute;
+    if (const NodeTerm* term = look_up(e, node_terms(), Kind::node_term)) return term->sort;
+    e.kind = Kind::attribute;
     if (std::ranges::any_of(all_schemas(), [&](const Schema& schema) { return schema.attribute(e.text); })) {
       return anything;
     }
@@ -243,7 +243,7 @@ class Resolver {
     fail("no node has {}{}", in_quotes(e.text), did_you_mean(e.text, names));
   }
 
-  std::string_view op_;
+  OpId op_;
   const Schema* schema_;
   const Parameters* parameters_;
   std::vector<std::pair<std::string, Sort>> variables_;

@@ -5,7 +5,7 @@
 
 #include "base/fail.hpp"
 #include "base/text.hpp"
-#include "graph/schema.hpp"
+#include "ir/schema.hpp"
 #include "target/names.hpp"
 #include "target/profile_file.hpp"
 
@@ -38,7 +38,9 @@ void raise_opset_for(const Model& model, ProfileDraft& draft) {
   for (const auto& [op, entry] : draft.rules.ops) {
     const int least = entry.limits.min_opset.value_or(oldest_opset);
     if (!entry.raises_opset || least <= model.opset() || least > profile.max_opset) continue;
-    const auto has_it = [&](const Graph& graph) { return std::ranges::count(graph.all_nodes(), op, &Node::op) > 0; };
+    const auto has_it = [&](const Graph& graph) {
+      return std::ranges::count(graph.all_nodes(), OpId::intern(op), &Node::op) > 0;
+    };
     const auto body_has_it = [&](const Function& function) { return has_it(*function.body); };
     if (has_it(*model.graph) || std::ranges::any_of(model.functions, body_has_it)) {
       profile.min_opset = std::max(profile.min_opset, least);
@@ -65,20 +67,20 @@ void settle_opsets(std::optional<int> chosen, ProfileDraft& draft) {
 
 }  // namespace
 
-std::string Verdict::text() const { return found.empty() ? need : fmt::format("{} ({})", need, found); }
+std::string Legality::text() const { return found.empty() ? need : fmt::format("{} ({})", need, found); }
 
 Target::Target(std::shared_ptr<const Profile> profile) : profile_(std::move(profile)) {}
 
-Target Target::load(const std::string& spec, const Narrowing& narrowing, const Model* model) {
+Target Target::load(const std::string& spec, const TargetOverrides& overrides, const Model* model) {
   ProfileDraft draft = read_profile(spec);
-  if (!narrowing.allow.empty()) allow_only(narrowing.allow, model, draft.rules);
-  for (const std::string& name : narrowing.deny) {
+  if (!overrides.allow.empty()) allow_only(overrides.allow, model, draft.rules);
+  for (const std::string& name : overrides.deny) {
     draft.rules.ops[resolve_op(name, model)].refusal = "the operator is denied";
   }
-  if (narrowing.max_rank) limit_rank(*narrowing.max_rank, draft.rules);
-  if (narrowing.host_fallback) draft.profile.host_fallback = *narrowing.host_fallback;
-  settle_opsets(narrowing.opset, draft);
-  if (model && !narrowing.opset) raise_opset_for(*model, draft);
+  if (overrides.max_rank) limit_rank(*overrides.max_rank, draft.rules);
+  if (overrides.host_fallback) draft.profile.host_fallback = *overrides.host_fallback;
+  settle_opsets(overrides.opset, draft);
+  if (model && !overrides.opset) raise_opset_for(*model, draft);
   draft.profile.rules = std::make_shared<const NodeRules>(std::move(draft.rules));
   return Target(std::make_shared<const Profile>(std::move(draft.profile)));
 }
@@ -88,16 +90,16 @@ bool Target::host_fallback() const { return profile_->host_fallback; }
 int Target::min_opset() const { return profile_->min_opset; }
 int Target::max_opset() const { return profile_->max_opset; }
 
-Verdict Target::judge(const Node& node, int opset) const { return profile_->rules->judge(node, opset); }
+Legality Target::check(const Node& node, int opset) const { return profile_->rules->check(node, opset); }
 
-Verdict Target::judge_with_bodies(const Node& node, int opset) const {
-  if (Verdict own = judge(node, opset); !own.legal()) return own;
+Legality Target::check_with_bodies(const Node& node, int opset) const {
+  if (Legality own = check(node, opset); !own.legal()) return own;
   for (const Body& body : node.bodies()) {
     for (const Node* inner : body.graph->all_nodes()) {
-      Verdict verdict = judge(*inner, opset);
-      if (verdict.legal()) continue;
-      verdict.need = fmt::format("its body holds {}: {}", printable(inner->op), verdict.need);
-      return verdict;
+      Legality legality = check(*inner, opset);
+      if (legality.legal()) continue;
+      legality.need = fmt::format("its body holds {}: {}", printable(inner->op.name()), legality.need);
+      return legality;
     }
   }
   return {};

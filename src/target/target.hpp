@@ -6,12 +6,12 @@
 #include <string>
 #include <vector>
 
-#include "graph/model.hpp"
+#include "ir/model.hpp"
 
 namespace onnxfit {
 
 /// Whether a target runs a node, and if not, why.
-struct Verdict {
+struct Legality {
   enum class Cause : uint8_t {
     none,
     /// The operator is missing or denied.
@@ -43,7 +43,7 @@ struct Verdict {
 };
 
 /// The command line's way to narrow a target, or to describe one without a profile.
-struct Narrowing {
+struct TargetOverrides {
   Strings deny;
   /// If not empty, all other operators are denied.
   Strings allow;
@@ -60,7 +60,7 @@ class Target {
   /// `spec` is NAME, NAME@VERSION, a TOML file, or empty for all of ONNX. Operator names may be
   /// bare or qualified; `model` makes its custom operators nameable, and may raise `min_opset`. Throws `Error`,
   /// with a suggestion, for a misspelt target, operator or key.
-  static Target load(const std::string& spec, const Narrowing& narrowing = {}, const Model* model = nullptr);
+  static Target load(const std::string& spec, const TargetOverrides& overrides = {}, const Model* model = nullptr);
 
   /// The profile's name, or "onnx" without one.
   [[nodiscard]] const std::string& name() const;
@@ -73,9 +73,9 @@ class Target {
 
   /// Judges a canonical, inferred node as it would be written at `opset`. The nodes inside its
   /// bodies are not examined. It may stand in a patch, where neighbours end at the patch's edge.
-  [[nodiscard]] Verdict judge(const Node& node, int opset) const;
+  [[nodiscard]] Legality check(const Node& node, int opset) const;
   /// The first fault of the node or of any node inside its bodies.
-  [[nodiscard]] Verdict judge_with_bodies(const Node& node, int opset) const;
+  [[nodiscard]] Legality check_with_bodies(const Node& node, int opset) const;
   /// How dear the operator is here, relative to its arithmetic and traffic; 1 by default.
   [[nodiscard]] double cost_factor(const Node& node) const;
 

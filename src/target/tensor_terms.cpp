@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <array>
 
-#include "graph/graph.hpp"
+#include "ir/graph.hpp"
+#include "ops/ranges.hpp"
+#include "ops/special_values.hpp"
 #include "quant/group.hpp"
-#include "shapes/ranges.hpp"
-#include "shapes/special_values.hpp"
 #include "target/operands.hpp"
 #include "target/vocabulary.hpp"
 

@@ -24,8 +24,8 @@ struct Sort {
 struct NodeTerm {
   std::string_view name;
   Sort sort;
-  /// The space-separated operators that have it; empty for all.
-  std::string_view ops;
+  /// The operators that have it.
+  OpSet ops;
   Datum (*read)(const Node& node, int opset);
 };
 
@@ -48,8 +48,6 @@ std::span<const NodeTerm> node_terms();
 std::span<const TensorTerm> tensor_terms();
 std::span<const Function> functions();
 
-/// Whether `op` has this term.
-bool applies_to(const NodeTerm& term, std::string_view op);
 /// The attribute, its default, or `none()`.
 Datum read_attribute(const Node& node, std::string_view name);
 

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "base/fail.hpp"
-#include "graph/op_traits.hpp"
+#include "ir/op_traits.hpp"
 
 namespace onnxfit::verification {
 namespace {
@@ -26,7 +26,8 @@ bool repeats_margin(const Node& node) {
 }
 
 bool is_suspect(const Node& node) {
-  return reduces_from_the_end(node) || repeats_margin(node) || node.is_any("Concat Loop") || node.op.ends_with("Pool");
+  return reduces_from_the_end(node) || repeats_margin(node) || node.is_any("Concat Loop") ||
+         node.op.name().ends_with("Pool");
 }
 
 /// The tensors whose sizes tell.
@@ -57,7 +58,7 @@ std::string_view fault_of(const Node& node, Sizes sizes) {
     }
     return "";
   }
-  if (node.op.ends_with("Pool")) return is_empty({x.begin() + 1, x.end()}) ? "pools an empty image" : "";
+  if (node.op.name().ends_with("Pool")) return is_empty({x.begin() + 1, x.end()}) ? "pools an empty image" : "";
   return is_empty(x) ? "reduces an empty tensor along a negative axis" : "";
 }
 
@@ -84,7 +85,7 @@ Model giving_shapes(const ModelPair& pair, const Reference& reference, std::map<
 }  // namespace
 
 std::string arbitrary_step(const ModelPair& pair, const Sample& sample) {
-  std::vector<Node*> suspects = sample.reference->lifted().graph->nodes();
+  std::vector<Node*> suspects = sample.reference->imported().graph->nodes();
   std::erase_if(suspects, [](const Node* node) { return !is_suspect(*node); });
   std::map<std::string, std::string> shapes;
   for (const Node* node : suspects) {

@@ -6,7 +6,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "opsets/lower.hpp"
+#include "ops/opsets/export.hpp"
 
 namespace onnxfit::verification {
 namespace {
@@ -15,7 +15,7 @@ const char* body_name(bool is_then) { return is_then ? "then_branch" : "else_bra
 
 bool is_if(const Node& node) { return node.op == "If" && node.body("then_branch") && node.body("else_branch"); }
 
-/// Of a lifted If.
+/// Of a imported If.
 Branch branch_of(const Node& node, const Graph& body) {
   return {node.origin.nodes.at(0), &body == node.body("then_branch")};
 }
@@ -140,12 +140,12 @@ std::optional<Model> with_branches_inlined(const Model& written) {
   };
   const std::optional<Reference> inlined =
       std::ranges::any_of(written.functions, holds_if) ? Reference::of(written) : std::nullopt;
-  return inlined ? std::optional(lower(inlined->lifted())) : std::nullopt;
+  return inlined ? std::optional(export_model(inlined->imported())) : std::nullopt;
 }
 
 Branches reachable_branches(const Reference& reference) {
   Branches branches;
-  collect_reachable(*reference.lifted().graph, branches);
+  collect_reachable(*reference.imported().graph, branches);
   return branches;
 }
 
@@ -159,10 +159,10 @@ std::map<Branch, std::string> mark_branches(Model& model) {
 }
 
 std::optional<ForcedBranch> force_branch(const ModelPair& pair, const Reference& reference, Branch branch) {
-  const std::vector<Node*> lifted = reference.lifted().graph->all_nodes();
+  const std::vector<Node*> imported = reference.imported().graph->all_nodes();
   const auto found = std::ranges::find_if(
-      lifted, [&](const Node* node) { return is_if(*node) && node->origin.nodes[0] == branch.node; });
-  if (found == lifted.end()) return std::nullopt;
+      imported, [&](const Node* node) { return is_if(*node) && node->origin.nodes[0] == branch.node; });
+  if (found == imported.end()) return std::nullopt;
 
   ForcedBranch forced{pair.original.clone(), {}};
   for (const Model* stage : pair.given_stages) forced.stages.push_back(stage->clone());

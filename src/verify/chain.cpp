@@ -6,7 +6,7 @@
 #include <unordered_set>
 #include <utility>
 
-#include "graph/op_traits.hpp"
+#include "ir/op_traits.hpp"
 
 namespace onnxfit::verification {
 namespace {

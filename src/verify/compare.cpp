@@ -11,7 +11,7 @@
 #include <set>
 
 #include "base/text.hpp"
-#include "graph/elements.hpp"
+#include "ir/elements.hpp"
 
 namespace onnxfit::verification {
 namespace {

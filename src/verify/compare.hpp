@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "graph/tensor.hpp"
+#include "ir/tensor.hpp"
 
 namespace onnxfit::verification {
 

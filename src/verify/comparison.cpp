@@ -105,7 +105,7 @@ void Comparison::seek_branches() {
   std::vector<Draw> draws = std::exchange(refused_draws_, {});
   draws.resize(std::min(draws.size(), most_other_draws));
   for (const Draw& draw : draws) {
-    for (const InputShapes& shapes : candidate_shapes(graph_, *general_.lifted().graph, {}, SizeKind::usual)) {
+    for (const InputShapes& shapes : candidate_shapes(graph_, *general_.imported().graph, {}, SizeKind::usual)) {
       if (runner_.missed_branches().empty() || !may_seed() || runner_.work() > heavy_work) return;
       const Reference* reference = reference_at(shapes);
       if (!reference ||
@@ -143,7 +143,7 @@ void Comparison::take_edge_samples() {
 
   const double growth = std::max(4.0, work_budget / std::max(base.work(), 1.0));
   const double last_work = runner_.work() + heavy_work;
-  for (const Alternatives& alternatives : edge_sizes(graph_, *base.lifted().graph, usual, growth)) {
+  for (const Alternatives& alternatives : edge_sizes(graph_, *base.imported().graph, usual, growth)) {
     for (const InputShapes& shapes : alternatives.shapes) {
       if (!may_seed() || runner_.work() > last_work) return;
       const Reference* reference = reference_at(shapes);
@@ -175,7 +175,7 @@ bool Comparison::search_sizes(const Order& order, SizeKind kind) {
   if (is_given || !accepted_.contains(kind)) {
     NamedTensors sized = order.given;
     sized.insert(pair_.defaults.begin(), pair_.defaults.end());
-    candidates = candidate_shapes(graph_, *general_.lifted().graph, sized, kind);
+    candidates = candidate_shapes(graph_, *general_.imported().graph, sized, kind);
   }
   if (!is_given && accepted_.contains(SizeKind::usual)) {
     candidates.resize(std::min(candidates.size(), most_other_sizes));
@@ -198,7 +198,7 @@ bool Comparison::search_sizes(const Order& order, SizeKind kind) {
 /// Null if inference shows that the original cannot work at these sizes.
 const Reference* Comparison::reference_at(const InputShapes& shapes) {
   const auto is_static = [](const Value* input) { return input->dims().has_value(); };
-  if (!general_.lifted().canonical || std::ranges::all_of(graph_.inputs(), is_static)) return &general_;
+  if (!general_.imported().canonical || std::ranges::all_of(graph_.inputs(), is_static)) return &general_;
   const auto is_usual = [&](const auto& entry) {
     return std::ranges::any_of(accepted_, [&](const auto& accepted) { return accepted.second == entry.first; });
   };

@@ -232,7 +232,7 @@ class Diagnoser {
     }
     std::erase_if(actual, [&](const auto& entry) { return !is_among(entry.first, mismatches); });
     // A tolerance that the user chose is the whole allowance.
-    if (!pair_.options.tolerance && reference_.lifted().canonical) drop_explained(mismatches, actual, forced, scope);
+    if (!pair_.options.tolerance && reference_.imported().canonical) drop_explained(mismatches, actual, forced, scope);
     return mismatches;
   }
 

@@ -158,8 +158,8 @@ void Evidence::observe(const std::string& name, const Tensor& expected, const Tr
 Strings Evidence::idle_outputs() const {
   Strings idle;
   for (const auto& [name, activity] : activity_) {
-    const bool lone_number = activity.first.size() == 1 && !has_nan(activity.first);
-    const bool plausible = activity.comparable_pairs == 0 && (activity.had_contrast || lone_number);
+    const bool single_number = activity.first.size() == 1 && !has_nan(activity.first);
+    const bool plausible = activity.comparable_pairs == 0 && (activity.had_contrast || single_number);
     if (!activity.reacted && !plausible) idle.push_back(name);
   }
   return idle;

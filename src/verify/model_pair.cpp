@@ -10,10 +10,10 @@
 #include <utility>
 
 #include "base/text.hpp"
-#include "graph/op_traits.hpp"
+#include "ir/op_traits.hpp"
+#include "ops/work.hpp"
 #include "partition/default_inputs.hpp"
 #include "rules/qonnx.hpp"
-#include "shapes/work.hpp"
 
 namespace onnxfit::verification {
 namespace {
@@ -26,7 +26,7 @@ std::multiset<std::string> random_draws(const Models& models, bool by_name) {
   for (const Model* model : models) {
     for (const Node* node : model->graph->all_nodes()) {
       if (node->bodies().empty() && is_random(*node) && node->output())
-        draws.insert(node->op + (by_name ? node->output()->name : ""));
+        draws.insert(node->op.name() + (by_name ? node->output()->name : ""));
     }
   }
   return draws;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "graph/op_traits.hpp"
+#include "ir/op_traits.hpp"
 
 namespace onnxfit::verification {
 namespace {
@@ -76,11 +76,11 @@ class Perturber {
 
   Value& scaled(Value& value, Graph& graph, Node* position) {
     Value& factor = noise(value, 1 - amplitude(value), 1 + amplitude(value), graph, position);
-    return add(mirrored_ ? "Div" : "Mul", {&value, &factor}, graph, position);
+    return add(mirrored_ ? OpId("Div") : "Mul", {&value, &factor}, graph, position);
   }
 
   Value& shifted(Value& value, double most, Graph& graph, Node* position) {
-    return add(mirrored_ ? "Sub" : "Add", {&value, &noise(value, -most, most, graph, position)}, graph, position);
+    return add(mirrored_ ? OpId("Sub") : "Add", {&value, &noise(value, -most, most, graph, position)}, graph, position);
   }
 
   Value& noise(Value& like, double low, double high, Graph& graph, Node* position) {
@@ -100,7 +100,7 @@ class Perturber {
     return cast;
   }
 
-  static Value& add(const char* op, const std::vector<Value*>& inputs, Graph& graph, Node* position) {
+  static Value& add(OpId op, const std::vector<Value*>& inputs, Graph& graph, Node* position) {
     Value& output = graph.add_node(op, inputs, position).add_output(graph.unique_name("noise"));
     output.type = inputs.front()->type;
     return output;
@@ -115,7 +115,7 @@ class Perturber {
 }  // namespace
 
 Model perturbed(const Reference& reference, const Noise& noise) {
-  Model model = reference.lifted().clone();
+  Model model = reference.imported().clone();
   Perturber(reference, noise).perturb(*model.graph);
   return model;
 }

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "base/fail.hpp"
-#include "graph/op_traits.hpp"
-#include "opsets/lift.hpp"
-#include "shapes/work.hpp"
+#include "ir/op_traits.hpp"
+#include "ops/opsets/import.hpp"
+#include "ops/work.hpp"
 
 namespace onnxfit::verification {
 namespace {
@@ -53,13 +53,13 @@ bool is_coarse_near_zero(const Node& node) {
 std::optional<Reference> Reference::of(const Model& written, const Pins& pins) {
   Reference reference;
   try {
-    reference.lifted_ = lift(written, pins);
+    reference.imported_ = import_model(written, pins);
   } catch (const LimitError&) {
     throw;
   } catch (const Error&) {
     return std::nullopt;
   }
-  reference.derive_traits(*reference.lifted_.graph);
+  reference.derive_traits(*reference.imported_.graph);
   reference.measure();
   return reference;
 }
@@ -71,7 +71,7 @@ const Value* Reference::find(const std::string& name) const {
 
 Traits Reference::traits(const std::string& name) const {
   const auto found = traits_.find(name);
-  return found == traits_.end() ? Traits{.varies = !lifted_.canonical} : found->second;
+  return found == traits_.end() ? Traits{.varies = !imported_.canonical} : found->second;
 }
 
 bool Reference::has_guards() const {
@@ -129,7 +129,7 @@ void Reference::derive_traits(const Graph& graph) {
 }
 
 void Reference::measure() {
-  const Graph& graph = *lifted_.graph;
+  const Graph& graph = *imported_.graph;
   std::unordered_map<const Value*, const Node*> last_readers;
   for (const Node* node : graph.nodes()) {
     for (const Value* operand : node->operands()) last_readers[operand] = node;

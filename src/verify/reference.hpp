@@ -4,8 +4,8 @@
 #include <string>
 #include <unordered_map>
 
-#include "graph/model.hpp"
-#include "shapes/pins.hpp"
+#include "ir/model.hpp"
+#include "ops/pins.hpp"
 #include "verify/compare.hpp"
 
 namespace onnxfit::verification {
@@ -34,7 +34,7 @@ class Reference {
   /// Nothing if inference refuses the model or the pins.
   static std::optional<Reference> of(const Model& written, const Pins& pins = {});
 
-  [[nodiscard]] const Model& lifted() const { return lifted_; }
+  [[nodiscard]] const Model& imported() const { return imported_; }
   /// An input of the main graph or any node's result, or null.
   [[nodiscard]] const Value* find(const std::string& name) const;
   [[nodiscard]] Traits traits(const std::string& name) const;
@@ -46,7 +46,7 @@ class Reference {
   /// The most that one run's tensors take at a time, weights apart.
   [[nodiscard]] double peak_bytes() const { return peak_bytes_; }
   [[nodiscard]] double weight_bytes() const { return weight_bytes_; }
-  [[nodiscard]] bool has_unknown_sizes() const { return unknown_sizes_ > 0 || !lifted_.canonical; }
+  [[nodiscard]] bool has_unknown_sizes() const { return unknown_sizes_ > 0 || !imported_.canonical; }
   /// The mean size of the tensors that inference has no size for, in a run that `allocated` this much.
   [[nodiscard]] double mean_unknown_bytes(size_t allocated) const;
 
@@ -54,7 +54,7 @@ class Reference {
   void derive_traits(const Graph& graph);
   void measure();
 
-  Model lifted_;
+  Model imported_;
   std::unordered_map<std::string, const Value*> values_;
   std::unordered_map<std::string, Traits> traits_;
   double work_ = 0;

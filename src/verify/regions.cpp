@@ -8,11 +8,11 @@
 #include <utility>
 
 #include "base/progress.hpp"
-#include "graph/copy.hpp"
-#include "graph/schema.hpp"
-#include "opsets/lower.hpp"
+#include "ir/copy.hpp"
+#include "ir/schema.hpp"
+#include "ops/opsets/export.hpp"
+#include "ops/qonnx.hpp"
 #include "rewrite/builder.hpp"
-#include "shapes/qonnx.hpp"
 #include "verify/samples.hpp"
 #include "verify/sizes.hpp"
 
@@ -26,7 +26,7 @@ using Values = std::vector<const Value*>;
 using Names = std::set<std::string>;
 
 bool is_custom(const Node& node) {
-  return !newest_schema(node.op) && domain_of(node.op) != "com.microsoft" && qonnx_op(node).empty();
+  return !newest_schema(node.op) && node.op.domain() != "com.microsoft" && qonnx_op(node).empty();
 }
 
 bool same_operator(const Node& a, const Node& b) {
@@ -50,8 +50,8 @@ std::optional<Reference> at_usual_sizes(const ModelPair& pair) {
   if (!general) return std::nullopt;
   const Graph& graph = *pair.pinned.graph;
   const std::vector<NamedTensors> given = split_samples(graph, pair.options.samples);
-  for (InputShapes shapes :
-       candidate_shapes(graph, *general->lifted().graph, given.empty() ? NamedTensors() : given[0], SizeKind::usual)) {
+  for (InputShapes shapes : candidate_shapes(graph, *general->imported().graph,
+                                             given.empty() ? NamedTensors() : given[0], SizeKind::usual)) {
     for (const Value* input : graph.inputs()) {
       if (!input->type.shape) shapes.erase(input->name);
     }
@@ -65,9 +65,9 @@ std::optional<Model> joined(const Models& stages, const Reference& original) {
   Model whole{.canonical = true};
   std::unordered_map<std::string, Value*> passed;
   for (const Model* stage : stages) {
-    const std::optional<Reference> lifted = Reference::of(*stage);
-    if (!lifted) return std::nullopt;
-    for (const Opset& opset : lifted->lifted().opsets) {
+    const std::optional<Reference> imported = Reference::of(*stage);
+    if (!imported) return std::nullopt;
+    for (const Opset& opset : imported->imported().opsets) {
       whole.set_opset(opset.domain, std::max(opset.version, whole.opset(opset.domain)));
     }
     Copier copier(*whole.graph, [&](const Value& value) -> Value& {
@@ -75,8 +75,8 @@ std::optional<Model> joined(const Models& stages, const Reference& original) {
       Value*& source = passed[value.name];
       return source ? *source : *(source = &whole.graph->add_input(value.name, value.type));
     });
-    for (const Node* node : lifted->lifted().graph->nodes()) copier.copy(*node);
-    for (const Value* output : lifted->lifted().graph->outputs()) {
+    for (const Node* node : imported->imported().graph->nodes()) copier.copy(*node);
+    for (const Value* output : imported->imported().graph->outputs()) {
       Value& copy = copier.map(*output);
       if (copy.constant()) copy.name = output->name;
       whole.graph->add_output(*(passed[output->name] = &copy));
@@ -101,7 +101,7 @@ struct Cone {
 class RegionFinder {
  public:
   RegionFinder(const Reference& original, const Model& fitted) : original_(original), fitted_(fitted) {
-    for (const Model* model : {&original.lifted(), &fitted}) {
+    for (const Model* model : {&original.imported(), &fitted}) {
       for (const Node* node : model->graph->nodes()) positions_.emplace(node, positions_.size());
     }
     for (const Value* input : fitted.graph->inputs()) theirs_.emplace(input->name, input);
@@ -114,7 +114,7 @@ class RegionFinder {
   }
 
   std::vector<Region> find() && {
-    const Graph& graph = *original_.lifted().graph;
+    const Graph& graph = *original_.imported().graph;
     for (const Value* output : graph.outputs()) binding_.insert(output->name);
     for (const Node* node : graph.nodes()) {
       checkpoint();
@@ -176,7 +176,9 @@ class RegionFinder {
     return true;
   }
 
-  [[nodiscard]] bool is_original(const Value& value) const { return &value.graph() == original_.lifted().graph.get(); }
+  [[nodiscard]] bool is_original(const Value& value) const {
+    return &value.graph() == original_.imported().graph.get();
+  }
   [[nodiscard]] bool is_constant(const Value& value) const {
     return value.constant() || (value.known && is_original(value));
   }
@@ -231,8 +233,8 @@ class RegionFinder {
     }
     a.inputs.merge(b.inputs);
     const auto is_binding = [&](const Value* value) { return binding_.contains(value->name); };
-    return {extract(original_.lifted(), a.nodes, a.inputs, own, own), extract(fitted_, b.nodes, a.inputs, theirs, own),
-            std::ranges::any_of(own, is_binding)};
+    return {extract(original_.imported(), a.nodes, a.inputs, own, own),
+            extract(fitted_, b.nodes, a.inputs, theirs, own), std::ranges::any_of(own, is_binding)};
   }
 
   /// As written. The results get the names of `namesakes`.
@@ -260,7 +262,7 @@ class RegionFinder {
       graph.add_output(output);
     }
     name_values(graph);
-    Model written = lower(model);
+    Model written = export_model(model);
     for (Value* input : written.graph->inputs()) {
       if (const Value* own = main_value(original_, input->name)) input->range = own->range;
     }

@@ -8,7 +8,7 @@
 #include "base/limits.hpp"
 #include "base/progress.hpp"
 #include "base/text.hpp"
-#include "formats/onnx_library.hpp"
+#include "io/onnx_library.hpp"
 #include "verify/arbitrary.hpp"
 
 namespace onnxfit::verification {

@@ -5,7 +5,7 @@
 
 #include "base/fail.hpp"
 #include "base/text.hpp"
-#include "formats/files.hpp"
+#include "io/files.hpp"
 
 namespace onnxfit {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "formats/arrays.hpp"
-#include "graph/graph.hpp"
+#include "io/arrays.hpp"
+#include "ir/graph.hpp"
 
 namespace onnxfit {
 

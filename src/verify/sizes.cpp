@@ -100,7 +100,7 @@ std::vector<InputShapes> candidate_shapes(const Graph& graph, const Graph& infer
   bind_given(graph, given, bindings);
   const bool is_image =
       std::ranges::any_of(graph.inputs(), [](const Value* input) { return input->rank() == 4; }) &&
-      std::ranges::any_of(inferred.nodes(), [](const Node* node) { return node->op.ends_with("Conv"); });
+      std::ranges::any_of(inferred.nodes(), [](const Node* node) { return node->op.name().ends_with("Conv"); });
   std::vector<InputShapes> candidates;
   for (const Recipe& recipe : recipes(kind, is_image)) {
     for (const size_t unknown_rank : {2, 4, 3, 1}) {

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "formats/arrays.hpp"
-#include "graph/graph.hpp"
+#include "io/arrays.hpp"
+#include "ir/graph.hpp"
 
 namespace onnxfit::verification {
 
@@ -19,7 +19,7 @@ enum class SizeKind : uint8_t {
 };
 
 /// Shapes to try for a graph's inputs, the most telling first. A file seldom says which sizes its
-/// model takes. `given` fixes some, and `inferred`, the lifted graph, others.
+/// model takes. `given` fixes some, and `inferred`, the imported graph, others.
 std::vector<InputShapes> candidate_shapes(const Graph& graph, const Graph& inferred, const NamedTensors& given,
                                           SizeKind kind);
 

@@ -9,9 +9,9 @@
 #include <unordered_set>
 
 #include "base/text.hpp"
-#include "graph/elements.hpp"
-#include "graph/op_traits.hpp"
-#include "graph/schema.hpp"
+#include "ir/elements.hpp"
+#include "ir/op_traits.hpp"
+#include "ir/schema.hpp"
 #include "quant/input_datatype.hpp"
 #include "runtime/session.hpp"
 
@@ -142,7 +142,7 @@ Demands demands_on(const Value& input) {
       tighten(demands.count_bound, count_bound(*node, slot));
       demands.only_gathered &= slot == 1 && node->is_any("Gather GatherElements GatherND");
       demands.divides |= slot == 1 && node->is_any("Div Mod");
-      demands.is_trusted |= !domain_of(node->op).empty() && !newest_schema(node->op);
+      demands.is_trusted |= !node->op.domain().empty() && !newest_schema(node->op);
       demands.is_complemented |= slot == 1 && node->op == "Sub" && node->input(0)->scalar() == 1.0;
       if (const std::optional<int64_t> length = exact_length(*node, slot)) demands.exact_length = length;
       if (slot == 0 && node->is_any("ReduceSum CumSum") && is_integer(input.dtype())) {

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "formats/arrays.hpp"
+#include "io/arrays.hpp"
 #include "verify/reference.hpp"
 #include "verify/sizes.hpp"
 

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "formats/arrays.hpp"
-#include "graph/model.hpp"
-#include "shapes/pins.hpp"
+#include "io/arrays.hpp"
+#include "ir/model.hpp"
+#include "ops/pins.hpp"
 
 namespace onnxfit {
 

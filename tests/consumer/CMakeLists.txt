@@ -1,4 +1,4 @@
-# A separate project, which tests/test_packages.py builds against the installed library.
+# A separate project, which tests/driver/test_packages.py builds against the installed library.
 cmake_minimum_required(VERSION 3.25)
 project(consumer LANGUAGES CXX)
 

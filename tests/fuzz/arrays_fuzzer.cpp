@@ -1,6 +1,6 @@
-#include "formats/arrays.hpp"
-#include "formats/npy.hpp"
 #include "fuzzer.hpp"
+#include "io/arrays.hpp"
+#include "io/npy.hpp"
 
 void onnxfit::fuzz::try_input(const Bytes& input) {
   const bool is_archive = as_text(input).starts_with("PK");

@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <string_view>
 
-#include "formats/files.hpp"
+#include "io/files.hpp"
 #include "onnxfit/error.hpp"
 
 namespace onnxfit::fuzz {

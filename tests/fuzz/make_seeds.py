@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-sys.path.append(str(Path(__file__).parent.parent))
+sys.path.append(str(Path(__file__).parents[1] / "support"))
 from support import ONNXFIT, ROOT, make_model
 
 LONGEST = 4096

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "formats/wire.hpp"
-#include "graph/schema.hpp"
+#include "io/wire.hpp"
+#include "ir/schema.hpp"
 
 namespace onnxfit::fuzz {
 

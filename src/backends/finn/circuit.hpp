@@ -7,8 +7,8 @@
 
 #include "backends/finn/hint.hpp"
 #include "backends/finn/integers.hpp"
-#include "graph/node.hpp"
-#include "shapes/geometry.hpp"
+#include "ir/node.hpp"
+#include "ops/geometry.hpp"
 
 namespace onnxfit::finn {
 

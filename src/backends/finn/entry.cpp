@@ -7,9 +7,9 @@
 
 #include "backends/finn/staircase.hpp"
 #include "backends/finn/thresholds.hpp"
-#include "graph/op_traits.hpp"
+#include "ir/op_traits.hpp"
+#include "ops/qonnx.hpp"
 #include "quant/input_datatype.hpp"
-#include "shapes/qonnx.hpp"
 
 namespace onnxfit::finn {
 namespace {

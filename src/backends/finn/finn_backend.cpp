@@ -13,9 +13,9 @@
 #include "base/fail.hpp"
 #include "base/progress.hpp"
 #include "base/text.hpp"
-#include "formats/onnx_file.hpp"
-#include "opsets/lower.hpp"
-#include "shapes/qonnx.hpp"
+#include "io/onnx_file.hpp"
+#include "ops/opsets/export.hpp"
+#include "ops/qonnx.hpp"
 #include "target/profile.hpp"
 
 namespace onnxfit {
@@ -94,7 +94,7 @@ void add_notes(const std::vector<Stream*>& streams, Strings& notes) {
 void set_opsets(Model& model) {
   const std::vector<Node*> nodes = model.graph->all_nodes();
   std::erase_if(model.opsets, [&](const Opset& opset) {
-    return std::ranges::none_of(nodes, [&](const Node* node) { return domain_of(node->op) == opset.domain; }) &&
+    return std::ranges::none_of(nodes, [&](const Node* node) { return node->op.domain() == opset.domain; }) &&
            !opset.domain.empty();
   });
   const auto is_new_trunc = [](const Node* node) { return qonnx_op(*node) == "Trunc" && node->inputs().size() == 6; };
@@ -116,7 +116,7 @@ Conversion convert(Model& model, const Target& target, bool approximate) {
   const std::vector<Stream*> streams = tidy(design);
   if (std::ranges::all_of(streams, &Stream::on_host)) {
     const std::vector<Node*> nodes = folded.graph->nodes();
-    return {.obstacles = {{nodes.empty() ? "graph" : nodes.front()->op,
+    return {.obstacles = {{nodes.empty() ? "graph" : nodes.front()->op.name(),
                            nodes.empty() ? Strings() : folded.source_names(*nodes.front()),
                            "FINN needs integer work after a quantizer", "this model has none"}}};
   }
@@ -130,7 +130,7 @@ Conversion convert(Model& model, const Target& target, bool approximate) {
 
 /// FINN's container sees one folder, so that holds the model too.
 std::map<std::string, Bytes> build_files(const Model& stage) {
-  std::map<std::string, Bytes> files{{"device.onnx", bytes_of(serialize_model(lower(stage)))}};
+  std::map<std::string, Bytes> files{{"device.onnx", bytes_of(serialize_model(export_model(stage)))}};
   for (const char* name : {"build.py", "config.json", "onnxfit_steps.py"}) {
     files.emplace(name, bytes_of(embedded_text(fmt::format("src/backends/finn/assets/{}", name))));
   }

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "graph/value.hpp"
+#include "ir/value.hpp"
 
 namespace onnxfit::finn {
 

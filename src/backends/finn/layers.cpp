@@ -7,9 +7,9 @@
 #include "backends/finn/thresholds.hpp"
 #include "backends/finn/weights.hpp"
 #include "base/text.hpp"
-#include "graph/op_traits.hpp"
+#include "ir/op_traits.hpp"
+#include "ops/qonnx.hpp"
 #include "rewrite/expressions.hpp"
-#include "shapes/qonnx.hpp"
 
 namespace onnxfit::finn {
 namespace {

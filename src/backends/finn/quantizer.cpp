@@ -10,11 +10,11 @@
 #include "base/fail.hpp"
 #include "base/progress.hpp"
 #include "base/text.hpp"
+#include "ops/infer.hpp"
+#include "ops/qonnx.hpp"
 #include "rewrite/fold.hpp"
 #include "rules/qonnx.hpp"
 #include "runtime/isolated_session.hpp"
-#include "shapes/infer.hpp"
-#include "shapes/qonnx.hpp"
 
 namespace onnxfit::finn {
 namespace {
@@ -242,7 +242,7 @@ bool is_quantizer(const Node& node) { return node.op == "QuantizeLinear" || is_q
 bool is_rounding(const Node& node) { return node.is_any("Round Floor Ceil"); }
 
 Quantizer rounding_quantizer(const Node& node) {
-  return {.rounding = rounding_of(node, node.op), .levels = {-0x1p53, 0x1p53}, .channels = {{}}};
+  return {.rounding = rounding_of(node, node.op.name()), .levels = {-0x1p53, 0x1p53}, .channels = {{}}};
 }
 
 std::optional<Quantizer> read_quantizer(const Node& node) {

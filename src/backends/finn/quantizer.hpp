@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "backends/finn/integers.hpp"
-#include "graph/graph.hpp"
+#include "ir/graph.hpp"
 
 namespace onnxfit::finn {
 

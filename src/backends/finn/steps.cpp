@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "backends/finn/view.hpp"
-#include "shapes/geometry.hpp"
+#include "ops/geometry.hpp"
 
 namespace onnxfit::finn {
 namespace {
@@ -42,7 +42,7 @@ Steps gelu(bool uses_tanh) {
 
 /// The steps of a node whose other operands are constant, for one element `p` of those.
 std::optional<Steps> steps_for(const Node& node, size_t slot, const Numbers& p) {
-  const std::string& op = node.op;
+  const OpId op = node.op;
   if (op == "Add") return Steps{{add, p[0]}};
   if (op == "Sub") return slot == 0 ? Steps{{add, -p[0]}} : Steps{{multiply, -1}, {add, p[0]}};
   if (op == "Mul") return Steps{{multiply, p[0]}};
@@ -174,7 +174,7 @@ std::optional<Parameters> linear_parameters(const Node& node) {
 }
 
 std::optional<Elementwise> elementwise_of(const Node& node) {
-  constexpr std::string_view known_ops =
+  constexpr OpSet known_ops =
       "Add Sub Mul Div Max Min Neg Relu Clip LeakyRelu PRelu Sigmoid Tanh HardSigmoid DequantizeLinear "
       "BatchNormalization Cast Dropout Erf Softplus Abs Pow HardSwish Swish Mish Gelu";
   if (!node.is_any(known_ops) || !node.output() || !is_float(node.output()->dtype())) return std::nullopt;

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "backends/finn/integers.hpp"
-#include "graph/node.hpp"
+#include "ir/node.hpp"
 
 namespace onnxfit::finn {
 

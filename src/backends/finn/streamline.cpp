@@ -12,8 +12,8 @@
 #include "backends/finn/layers.hpp"
 #include "base/progress.hpp"
 #include "base/text.hpp"
-#include "graph/op_traits.hpp"
-#include "shapes/qonnx.hpp"
+#include "ir/op_traits.hpp"
+#include "ops/qonnx.hpp"
 
 namespace onnxfit::finn {
 namespace {
@@ -235,7 +235,8 @@ class Streamliner {
       const Node& culprit = refusal.culprit ? *refusal.culprit : node;
       if (blamed_.insert(&culprit).second) {
         const std::string where = refusal.culprit ? fmt::format("at {}, ", node.label()) : "";
-        design_.obstacles.push_back({culprit.op, model_->source_names(culprit), refusal.need, where + refusal.found});
+        design_.obstacles.push_back(
+            {culprit.op.name(), model_->source_names(culprit), refusal.need, where + refusal.found});
       }
       if (!try_entering(node)) blocked_.insert(&node);
       return;

@@ -4,7 +4,7 @@
 
 #include "backends/finn/circuit.hpp"
 #include "backends/finn/thresholds.hpp"
-#include "graph/model.hpp"
+#include "ir/model.hpp"
 #include "rewrite/obstacle.hpp"
 
 namespace onnxfit::finn {

@@ -16,11 +16,11 @@
 #include "base/fail.hpp"
 #include "base/progress.hpp"
 #include "base/text.hpp"
-#include "opsets/lift.hpp"
+#include "ops/opsets/import.hpp"
+#include "ops/qonnx.hpp"
 #include "quant/input_datatype.hpp"
 #include "rewrite/expressions.hpp"
 #include "rules/qonnx.hpp"
-#include "shapes/qonnx.hpp"
 #include "verify/model_pair.hpp"
 #include "verify/samples.hpp"
 #include "verify/test_data.hpp"
@@ -141,7 +141,7 @@ bool is_exact(const Floats& values) {
 class Comparer {
  public:
   explicit Comparer(const ModelPair& pair) : pair_(&pair) {
-    Model opened = lift(pair.pinned);
+    Model opened = import_model(pair.pinned);
     for (const Value* output : opened.graph->outputs()) result_.outputs.push_back({output->name});
     probes_ = open_quantizers(opened, pair.stages, pair.options.approximate);
     Taps taps;

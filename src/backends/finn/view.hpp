@@ -5,7 +5,7 @@
 #include <span>
 
 #include "backends/finn/integers.hpp"
-#include "graph/node.hpp"
+#include "ir/node.hpp"
 
 namespace onnxfit::finn {
 

@@ -9,7 +9,7 @@
 #include "backends/finn/layers.hpp"
 #include "backends/finn/weights.hpp"
 #include "base/text.hpp"
-#include "shapes/qonnx.hpp"
+#include "ops/qonnx.hpp"
 
 namespace onnxfit::finn {
 namespace {
@@ -93,8 +93,8 @@ Window known_window(const Node& node) {
 Sliding pool_window(Circuit& circuit, const Node& node, Signal x) {
   const Ints dims = x.view.dims;
   const auto rank = std::ssize(dims);
-  if (node.op.starts_with("Global") || node.op.starts_with("Reduce")) {
-    const Ints axes = node.op.starts_with("Global") ? iota(2, rank) : reduced_axes(node).value_or(Ints{});
+  if (node.op.name().starts_with("Global") || node.op.name().starts_with("Reduce")) {
+    const Ints axes = node.op.name().starts_with("Global") ? iota(2, rank) : reduced_axes(node).value_or(Ints{});
     const bool channels_last = axes == iota(1, rank - 1);
     if (!channels_last && axes != iota(2, rank)) throw Refusal{"only all spatial axes may be reduced", "", true};
     const Window whole{spatial_dims(dims, channels_last), {1, 1}, {1, 1}, {0, 0, 0, 0}};

@@ -12,9 +12,9 @@
 #include "base/fail.hpp"
 #include "base/limits.hpp"
 #include "base/progress.hpp"
-#include "graph/copy.hpp"
+#include "ir/copy.hpp"
+#include "ops/qonnx.hpp"
 #include "rewrite/expressions.hpp"
-#include "shapes/qonnx.hpp"
 
 namespace onnxfit::finn {
 namespace {
@@ -70,7 +70,7 @@ class Writer {
   void copy_to_host(const Node& node) {
     Node& copy = copier_.copy(node);
     copy.on_host = true;
-    if (const std::string_view op = qonnx_op(node); !op.empty()) copy.op = qualified_op(qonnx_domain, op);
+    if (const std::string_view op = qonnx_op(node); !op.empty()) copy.op = OpId::intern(qonnx_domain, op);
   }
 
   /// Names and places the new nodes and constants behind a value.
@@ -84,7 +84,7 @@ class Writer {
         value->name = original_->unique_name(stem + "/constant");
         continue;
       }
-      node->name = original_->unique_name(fmt::format("{}/{}", stem, op_type_of(node->op)));
+      node->name = original_->unique_name(fmt::format("{}/{}", stem, node->op.type()));
       node->origin = {origin.nodes, {"finn-streamlining"}};
       node->on_host = on_host;
       value->name = original_->unique_name(node->name + "_out");
@@ -120,12 +120,12 @@ class Writer {
     return rows;
   }
 
-  Expr with_operand(const Stream& stream, std::string_view op, Expr x, const Floats& operand) {
+  Expr with_operand(const Stream& stream, OpId op, Expr x, const Floats& operand) {
     return binary(op, x, parameter(stream, op == "Mul" ? "factors" : "offsets", {std::ssize(operand)}, operand));
   }
 
   Expr custom(std::string_view op, const Exprs& inputs, Attributes attributes) {
-    return builder_.op(qualified_op(qonnx_domain, op), inputs, std::move(attributes));
+    return builder_.op(OpId::intern(qonnx_domain, op), inputs, std::move(attributes));
   }
 
   Expr input(const Stream& stream) {

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "graph/dim.hpp"
+#include "ir/dim.hpp"
 
 // Pieces of generated C++.
 namespace onnxfit::mlpack {

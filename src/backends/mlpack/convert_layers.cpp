@@ -3,7 +3,7 @@
 
 #include "backends/mlpack/code.hpp"
 #include "backends/mlpack/converters.hpp"
-#include "shapes/geometry.hpp"
+#include "ops/geometry.hpp"
 
 namespace onnxfit::mlpack {
 namespace {
@@ -130,7 +130,7 @@ LayerId reduce(NetworkBuilder& net, const Value& x, const Ints& axes, const std:
 }
 
 void convert_reduce(const Node& node, NetworkBuilder& net) {
-  const std::string kind = node.op.substr(std::string_view("Reduce").size());
+  const std::string kind = node.op.name().substr(std::string_view("Reduce").size());
   net.bind(*node.output(), reduce(net, *node.input(0), reduced_axes(node).value(), kind));
 }
 

@@ -14,9 +14,13 @@ LayerId activation(NetworkBuilder& net, const Value& x, const std::string& type,
 }
 
 void convert_activation(const Node& node, NetworkBuilder& net) {
-  const std::map<std::string_view, std::string> types = {
-      {"Relu", "ReLU"},           {"Sigmoid", "Sigmoid"},     {"Tanh", "TanH"}, {"Softplus", "SoftPlus"},
-      {"HardSwish", "HardSwish"}, {"LeakyRelu", "LeakyReLU"}, {"Elu", "ELU"}};
+  const std::map<OpId, std::string> types = {{OpId("Relu"), "ReLU"},
+                                             {OpId("Sigmoid"), "Sigmoid"},
+                                             {OpId("Tanh"), "TanH"},
+                                             {OpId("Softplus"), "SoftPlus"},
+                                             {OpId("HardSwish"), "HardSwish"},
+                                             {OpId("LeakyRelu"), "LeakyReLU"},
+                                             {OpId("Elu"), "ELU"}};
   Strings arguments;
   if (node.is_any("LeakyRelu Elu")) arguments.push_back(number_code(static_cast<float>(node.float_attr("alpha"))));
   net.bind(*node.output(), activation(net, *node.input(0), types.at(node.op), arguments));
@@ -33,7 +37,7 @@ void convert_clip(const Node& node, NetworkBuilder& net) {
 
 void convert_function(const Node& node, NetworkBuilder& net) {
   const LayerId parent = net.read(*node.input(0));
-  net.bind(*node.output(), net.add_own("Pointwise", {parent}, net.dims(parent), {"Function::" + node.op}));
+  net.bind(*node.output(), net.add_own("Pointwise", {parent}, net.dims(parent), {"Function::" + node.op.name()}));
 }
 
 void convert_gelu(const Node& node, NetworkBuilder& net) {
@@ -73,7 +77,7 @@ void convert_arithmetic(const Node& node, NetworkBuilder& net) {
     weights.push_back(*constant);
     return "Weights(" + dims + ")";
   };
-  const Strings arguments{operand(*node.input(0)), "Op::" + node.op, operand(*node.input(1))};
+  const Strings arguments{operand(*node.input(0)), "Op::" + node.op.name(), operand(*node.input(1))};
   net.bind(*node.output(),
            net.add_own("Elementwise", {net.chain(parents)}, layout(net.shape(*node.output())), arguments, weights));
 }

@@ -3,8 +3,8 @@
 #include "backends/mlpack/code.hpp"
 #include "backends/mlpack/converters.hpp"
 #include "base/fail.hpp"
+#include "ops/geometry.hpp"
 #include "rules/layers/resizing.hpp"
-#include "shapes/geometry.hpp"
 
 namespace onnxfit::mlpack {
 namespace {

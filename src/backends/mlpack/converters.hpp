@@ -10,7 +10,7 @@ namespace onnxfit::mlpack {
 /// Adds the layers for a canonical node that targets/mlpack.toml admits, and binds its outputs.
 struct Converter {
   /// Space-separated.
-  std::string_view ops;
+  OpSet ops;
   void (*convert)(const Node& node, NetworkBuilder& net);
 };
 

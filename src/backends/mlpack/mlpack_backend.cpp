@@ -23,7 +23,7 @@ Network convert(const Model& stage) {
                                         [&](const Converter& candidate) { return node->is_any(candidate.ops); });
     if (converter == converters.end()) fail("the profile admits {}, which has no mlpack converter", node->label());
     const Strings names = stage.source_names(*node);
-    net.set_source(names.empty() ? node->op : names.front());
+    net.set_source(names.empty() ? node->op.name() : names.front());
     converter->convert(*node, net);
   }
   return std::move(net).finish(*stage.graph);

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "graph/attribute.hpp"
+#include "ir/attribute.hpp"
 
 namespace onnxfit::mlpack {
 

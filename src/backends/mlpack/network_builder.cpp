@@ -28,7 +28,7 @@ bool fits_a_column(const Value& value) {
 bool keeps_samples_apart(const Graph& graph) {
   const Target target = Target::load("mlpack");
   return std::ranges::all_of(graph.nodes(),
-                             [&](const Node* node) { return target.judge(*node, target.max_opset()).legal(); });
+                             [&](const Node* node) { return target.check(*node, target.max_opset()).legal(); });
 }
 
 std::vector<const Value*> column_inputs(const Graph& graph) {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "backends/mlpack/network.hpp"
-#include "graph/graph.hpp"
+#include "ir/graph.hpp"
 
 namespace onnxfit::mlpack {
 

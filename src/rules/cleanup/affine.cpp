@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/operands.hpp"
 #include "rewrite/expressions.hpp"
 #include "rules/cleanup/families.hpp"
-#include "shapes/operands.hpp"
 
 namespace onnxfit {
 namespace {

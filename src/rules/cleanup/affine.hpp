@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "graph/node.hpp"
+#include "ir/node.hpp"
 
 namespace onnxfit {
 

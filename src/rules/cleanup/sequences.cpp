@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "ops/operands.hpp"
 #include "rewrite/expressions.hpp"
 #include "rules/cleanup/families.hpp"
-#include "shapes/operands.hpp"
 
 namespace onnxfit {
 namespace {

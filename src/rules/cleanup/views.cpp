@@ -1,16 +1,16 @@
 #include <algorithm>
 
-#include "graph/op_traits.hpp"
+#include "ir/op_traits.hpp"
+#include "ops/geometry.hpp"
+#include "ops/operands.hpp"
 #include "rewrite/expressions.hpp"
 #include "rewrite/reshapes.hpp"
 #include "rules/cleanup/families.hpp"
-#include "shapes/geometry.hpp"
-#include "shapes/operands.hpp"
 
 namespace onnxfit {
 namespace {
 
-constexpr std::string_view views = "Flatten Reshape Squeeze Unsqueeze";
+constexpr OpSet views = "Flatten Reshape Squeeze Unsqueeze";
 
 bool keeps_shape(const Node& n, const Value& input) {
   return input.type.shape && input.type.shape == n.output()->type.shape;

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "graph/op_traits.hpp"
+#include "ir/op_traits.hpp"
+#include "ops/geometry.hpp"
+#include "ops/operands.hpp"
 #include "rewrite/expressions.hpp"
 #include "rules/cleanup/affine.hpp"
 #include "rules/cleanup/families.hpp"
-#include "shapes/geometry.hpp"
-#include "shapes/operands.hpp"
 
 namespace onnxfit {
 namespace {
@@ -50,7 +50,7 @@ Outcome fold_into_outputs(const Node& n, Builder& b) {
   const std::optional<Affine> affine = std::ranges::any_of(n.inputs(), is_layer) ? affine_of(n) : std::nullopt;
   if (!affine || !is_layer(affine->x) || !affine->x->rank()) return Declined{};
   const Node& layer = *affine->x->producer();
-  const bool is_conv = layer.op.starts_with("Conv");
+  const bool is_conv = layer.op.name().starts_with("Conv");
   const int64_t channel_axis = is_conv ? 1 - *affine->x->rank() : -1;
   if (!owns_weights(layer, affine->scales()) || affine->axis.value_or(channel_axis) != channel_axis) return Declined{};
   if (layer.op == "MatMul" && (!affine->scales() || layer.input(1)->rank() < 2)) return Declined{};

@@ -68,7 +68,7 @@ Expr activate(const Activation& activation, Expr x) {
   if (activation.name == "ScaledTanh") return unary("Tanh", x * parameters[1]) * parameters[0];
   Attributes attributes;
   for (size_t i = 0; i < parameters.size(); ++i) attributes.set({i == 0 ? "alpha" : "beta", parameters[i]});
-  return unary(activation.name, x, std::move(attributes));
+  return unary(OpId::intern(activation.name), x, std::move(attributes));
 }
 
 }  // namespace onnxfit::layers

@@ -2,7 +2,7 @@
 #include <cctype>
 #include <string>
 
-#include "graph/symbols.hpp"
+#include "ir/symbols.hpp"
 #include "rules/layers/families.hpp"
 #include "rules/layers/parts.hpp"
 

@@ -1,5 +1,5 @@
 // Global pools, reductions and pools whose window is the whole image.
-#include "graph/symbols.hpp"
+#include "ir/symbols.hpp"
 #include "rules/layers/families.hpp"
 #include "rules/layers/sliding.hpp"
 
@@ -7,11 +7,11 @@ namespace onnxfit::layers {
 namespace {
 
 bool takes_largest(const Node& n) { return n.is_any("GlobalMaxPool MaxPool ReduceMax"); }
-std::string_view global_pool_for(const Node& n) { return takes_largest(n) ? "GlobalMaxPool" : "GlobalAveragePool"; }
-std::string_view pool_for(const Node& n) { return takes_largest(n) ? "MaxPool" : "AveragePool"; }
+OpId global_pool_for(const Node& n) { return takes_largest(n) ? OpId("GlobalMaxPool") : "GlobalAveragePool"; }
+OpId pool_for(const Node& n) { return takes_largest(n) ? OpId("MaxPool") : "AveragePool"; }
 
 Outcome global_pool_as_reduction(const Node& n, Builder& b) {
-  return reduce(takes_largest(n) ? "ReduceMax" : "ReduceMean", b.input(0), iota(2, b.input(0).rank()), true);
+  return reduce(takes_largest(n) ? OpId("ReduceMax") : "ReduceMean", b.input(0), iota(2, b.input(0).rank()), true);
 }
 
 Outcome global_pool_as_pool(const Node& n, Builder& b) {

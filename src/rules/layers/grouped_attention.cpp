@@ -2,9 +2,9 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "ops/operands.hpp"
 #include "rules/layers/attention.hpp"
 #include "rules/layers/parts.hpp"
-#include "shapes/operands.hpp"
 
 namespace onnxfit::layers {
 namespace {

@@ -1,9 +1,9 @@
 // One matrix product as others of a simpler form.
 #include <algorithm>
 
+#include "ops/geometry.hpp"
 #include "rules/layers/families.hpp"
 #include "rules/layers/parts.hpp"
-#include "shapes/geometry.hpp"
 
 namespace onnxfit::layers {
 namespace {

@@ -1,7 +1,7 @@
 // A matrix product whose rows are given the axes of an image.
+#include "ops/geometry.hpp"
 #include "rules/layers/families.hpp"
 #include "rules/layers/parts.hpp"
-#include "shapes/geometry.hpp"
 
 namespace onnxfit::layers {
 namespace {

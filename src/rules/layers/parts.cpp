@@ -31,7 +31,7 @@ Shape trailing(const Shape& shape, int64_t begin) {
   return {shape.begin() + begin, shape.end()};
 }
 
-Expr combine(std::string_view op, Exprs terms) {
+Expr combine(OpId op, Exprs terms) {
   require(!terms.empty(), "an operand is empty");
   while (terms.size() > 1) {
     Exprs pairs;

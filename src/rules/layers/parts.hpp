@@ -28,7 +28,7 @@ Shape joined(Shape head, const Shape& tail);
 Shape trailing(const Shape& shape, int64_t begin);
 
 /// Combines terms in pairs, so that the graph stays shallow.
-Expr combine(std::string_view op, Exprs terms);
+Expr combine(OpId op, Exprs terms);
 /// x + term, where the term may be omitted.
 Expr plus(Expr x, Expr term);
 /// Equal pieces along an axis of static size.

@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <limits>
 
+#include "ops/pooling.hpp"
 #include "rules/layers/families.hpp"
 #include "rules/layers/sliding.hpp"
-#include "shapes/pooling.hpp"
 
 namespace onnxfit::layers {
 namespace {
@@ -203,7 +203,7 @@ Outcome pool_as_slices(const Node& n, Builder& b) {
       summed[axis + window.rank()] += window.strides[axis] - 1;
       if (n.has_attr(divides_by_kernel)) wanted[axis + window.rank()] += window.strides[axis] - 1;
     }
-    y = combine(largest ? "Max" : "Add", axis_taps(y, window, axis));
+    y = combine(largest ? OpId("Max") : "Add", axis_taps(y, window, axis));
   }
   if (largest) return cast(y, b.input(0).dtype());
   return recount(y * (share / early), x, window, summed, wanted);

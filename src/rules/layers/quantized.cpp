@@ -1,4 +1,5 @@
 // Operators on quantized integers, as float operators between DequantizeLinear and QuantizeLinear.
+#include "quant/operators.hpp"
 #include "rules/layers/families.hpp"
 #include "rules/layers/parts.hpp"
 
@@ -12,7 +13,7 @@ Expr parameter(Expr x) {
   return is_single(x) ? reshape(x, {}) : x;
 }
 
-Expr convert(std::string_view op, Expr x, Expr scale, Expr zero, int64_t axis) {
+Expr convert(OpId op, Expr x, Expr scale, Expr zero, int64_t axis) {
   scale = parameter(scale);
   zero = parameter(zero);
   if (scale.rank() == 0 && (!zero || zero.rank() == 0)) return x.builder().op(op, {x, scale, zero});
@@ -62,7 +63,7 @@ Outcome qgemm_as_gemm(const Node& n, Builder& b) {
 bool has_channels(Expr x, int64_t axis) { return x.dim(axis).is_static() && x.size(axis) > 0; }
 
 Outcome qlinear_as_float(const Node& n, Builder& b) {
-  const std::string_view op = op_type_of(n.op).substr(std::string_view("QLinear").size());
+  const OpId op = std::ranges::find(qlinear_ops(), n.op, &QLinearOp::op)->float_op;
   if (op == "Concat") {
     Exprs parts;
     for (size_t slot = 2; slot < n.inputs().size(); slot += 3) parts.push_back(dequantized(b, slot));
@@ -93,7 +94,7 @@ Outcome qlinear_softmax_as_softmax(const Node& n, Builder& b) {
 }
 
 Outcome contrib_quantize_as_standard(const Node& n, Builder& b) {
-  return convert(op_type_of(n.op), b.input(0), b.input(1), b.input(2), n.int_attr("axis", 1));
+  return convert(OpId::intern(n.op.type()), b.input(0), b.input(1), b.input(2), n.int_attr("axis", 1));
 }
 
 }  // namespace

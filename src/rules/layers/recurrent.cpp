@@ -2,11 +2,11 @@
 #include <algorithm>
 
 #include "base/limits.hpp"
-#include "graph/symbols.hpp"
+#include "ir/symbols.hpp"
+#include "ops/infer.hpp"
 #include "rules/layers/cell.hpp"
 #include "rules/layers/families.hpp"
 #include "rules/layers/parts.hpp"
-#include "shapes/infer.hpp"
 
 namespace onnxfit::layers {
 namespace {

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <limits>
 
-#include "graph/symbols.hpp"
+#include "ir/symbols.hpp"
 #include "rules/layers/families.hpp"
 #include "rules/layers/resizing.hpp"
 #include "rules/layers/sliding.hpp"

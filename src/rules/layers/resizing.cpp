@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "shapes/geometry.hpp"
+#include "ops/geometry.hpp"
 
 namespace onnxfit::layers {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "graph/node.hpp"
+#include "ir/node.hpp"
 
 // What a Resize computes, one axis at a time.
 namespace onnxfit::layers {

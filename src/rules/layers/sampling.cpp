@@ -2,7 +2,7 @@
 // arithmetic, until one Cast before each Gather.
 #include <algorithm>
 
-#include "graph/symbols.hpp"
+#include "ir/symbols.hpp"
 #include "rules/float16.hpp"
 #include "rules/layers/families.hpp"
 #include "rules/layers/sliding.hpp"
@@ -187,10 +187,11 @@ Outcome roi_align_as_gathers(const Node& n, Builder& b) {
   for (Tap& tap : taps[1]) tap = {unsqueeze(tap.index, {1}), unsqueeze(tap.weight, {1})};
   // ONNX's "max" is the largest of the weighted pixels, not of their sums.
   const bool largest = n.string_attr("mode") == "max";
-  const Expr y = combine(largest ? "Max" : "Add", weighted_pixels(x, along_axis(b.input(2), 0, 3), taps, FloatPixels));
+  const Expr y =
+      combine(largest ? OpId("Max") : "Add", weighted_pixels(x, along_axis(b.input(2), 0, 3), taps, FloatPixels));
   Window bin = plain_window({samples, samples});
   bin.strides = bin.kernel;
-  return unary(largest ? "MaxPool" : "AveragePool", move_axis(y, -1, 1), window_attributes(bin));
+  return unary(largest ? OpId("MaxPool") : "AveragePool", move_axis(y, -1, 1), window_attributes(bin));
 }
 
 /// Where each position of the kernel lies along one axis, for each output position: [kernel * outputs].

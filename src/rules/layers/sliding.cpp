@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "graph/symbols.hpp"
-#include "shapes/pooling.hpp"
-#include "shapes/special_values.hpp"
+#include "ir/symbols.hpp"
+#include "ops/pooling.hpp"
+#include "ops/special_values.hpp"
 
 namespace onnxfit::layers {
 

@@ -22,7 +22,7 @@ Outcome sum_via_matmul(const Node& root, Builder& b) {
   return reshape(matmul(reshape(lanes.x, {lanes.outer, length}), column), b.output_shape());
 }
 
-Expr fold_halves(std::string_view op, Expr x, int64_t axis) {
+Expr fold_halves(OpId op, Expr x, int64_t axis) {
   Expr odd_ones;
   for (int64_t size = x.size(axis); size > 1; size /= 2) {
     if (size % 2 == 1) {
@@ -37,10 +37,10 @@ Expr fold_halves(std::string_view op, Expr x, int64_t axis) {
 Outcome reduction_via_halves(const Node& root, Builder& b) {
   const Reduction r(root, b);
   require(size_of_axes(r.x, r.axes) != 0, "the axes must not be empty");
-  std::string op = root.op == "ReduceSum" ? "Add" : "Mul";
-  if (root.is_any("ReduceMax ReduceMin")) op = root.op.substr(std::string_view("Reduce").size());
+  OpId op = root.op == "ReduceSum" ? OpId("Add") : "Mul";
+  if (root.is_any("ReduceMax ReduceMin")) op = root.op == "ReduceMax" ? OpId("Max") : "Min";
   if (r.x.dtype() == DType::boolean) {
-    op = op == "Max" ? "Or" : "And";
+    op = op == "Max" ? OpId("Or") : "And";
   } else {
     accept(Types::ordered_numbers, r.x);
   }
@@ -87,7 +87,7 @@ Outcome running_via_shifts(const Node& root, Builder& b) {
     y = r.size == 1 ? neutral : r.join(neutral, r.early(y, r.size - 1));
   }
   for (int64_t step = 1; step < r.size; step *= 2) {
-    const Expr combined = b.op(adds ? "Add" : "Mul", {r.late(y, r.size - step), r.early(y, r.size - step)});
+    const Expr combined = b.op(adds ? OpId("Add") : "Mul", {r.late(y, r.size - step), r.early(y, r.size - step)});
     y = r.join(r.early(y, step), combined);
   }
   return y;

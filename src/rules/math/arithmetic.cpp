@@ -25,7 +25,7 @@ Expr inverted(Expr constant) {
   return constant.builder().constant(constant.dtype(), constant.dims(), elements);
 }
 
-Expr fold_pairs(std::string_view op, const Exprs& operands) {
+Expr fold_pairs(OpId op, const Exprs& operands) {
   Expr result = operands.front();
   for (size_t i = 1; i < operands.size(); ++i) result = binary(op, result, operands[i]);
   return result;
@@ -51,14 +51,14 @@ Outcome extremum_via_where(const Node& root, Builder& b) {
   const Expr x = accept(Types::signed_numbers, b.input(kept));
   const Expr other = b.input(1 - kept);
   const Expr unless_beaten = may_be_nan(other) ? where(binary("Equal", other, other), x, other) : x;
-  return where(binary(root.op == "Max" ? "Less" : "Greater", x, other), other, unless_beaten);
+  return where(binary(root.op == "Max" ? OpId("Less") : "Greater", x, other), other, unless_beaten);
 }
 
 /// ONNX Runtime's Max passes NaN on, but its ReduceMax mostly skips it.
 Outcome extremum_via_reduction(const Node& root, Builder& b) {
   Exprs layers = b.inputs();
   for (Expr& layer : layers) layer = unsqueeze(broadcast_to_output(accept(Types::signed_numbers, layer)), {0});
-  return reduce("Reduce" + root.op, concat(layers, 0), {0}, false);
+  return reduce(OpId::intern("Reduce" + root.op.name()), concat(layers, 0), {0}, false);
 }
 
 void add_sums(Rules& rules) {
@@ -265,7 +265,7 @@ void add_extrema(Rules& rules) {
       .build = [](const Node& n, Builder& b) -> Outcome {
         Exprs operands = b.inputs();
         for (Expr& operand : operands) operand = mirrored(accept(Types::ordered_numbers, operand));
-        return mirrored(b.op(n.op == "Max" ? "Min" : "Max", operands));
+        return mirrored(b.op(n.op == "Max" ? OpId("Min") : "Max", operands));
       },
   });
   rules.push_back({

@@ -1,14 +1,14 @@
 // Other spellings of elementwise operators, for targets that broadcast poorly.
 #include <algorithm>
 
-#include "graph/symbols.hpp"
+#include "ir/symbols.hpp"
 #include "rules/math/common.hpp"
 #include "rules/math/families.hpp"
 
 namespace onnxfit::math {
 namespace {
 
-constexpr std::string_view broadcasting = "Add Sub Mul Div Pow Max Min Sum Less Greater Equal Where PRelu";
+constexpr OpSet broadcasting = "Add Sub Mul Div Pow Max Min Sum Less Greater Equal Where PRelu";
 
 /// x k + c, with one k and one c for each channel of a tensor of rank 2 or more.
 struct ChannelAffine {

@@ -1,5 +1,5 @@
 // Normalisations of images: by batch, instance, group and neighbouring channels.
-#include "graph/symbols.hpp"
+#include "ir/symbols.hpp"
 #include "rules/math/common.hpp"
 #include "rules/math/families.hpp"
 #include "rules/math/moments.hpp"

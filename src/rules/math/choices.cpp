@@ -63,7 +63,7 @@ Outcome piecewise_via_sign(const Node& root, Builder& b) {
   const Node* test = root.input(0)->producer();
   if (!test || !test->is_any("Less Greater LessOrEqual GreaterOrEqual"))
     return decline("it does not follow a comparison");
-  const bool looks_down = test->op.starts_with("Less");
+  const bool looks_down = test->op.name().starts_with("Less");
   const Expr larger = b.use(test->input(looks_down ? 1 : 0));
   const Expr smaller = b.use(test->input(looks_down ? 0 : 1));
   if (!may_be_nan(larger) && !may_be_nan(smaller)) return decline("no operand may be NaN");
@@ -75,12 +75,12 @@ Outcome piecewise_via_sign(const Node& root, Builder& b) {
   }
   require(accept(Types::floats, larger).dtype() == b.input(1).dtype(), "the choices must have the operands' type");
   if (root.input(1) == test->input(0) && root.input(2) == test->input(1)) {
-    return binary(looks_down ? "Min" : "Max", b.input(2), b.input(1));
+    return binary(looks_down ? OpId("Min") : "Max", b.input(2), b.input(1));
   }
   if (root.input(1) == test->input(1) && root.input(2) == test->input(0)) {
-    return binary(looks_down ? "Max" : "Min", b.input(2), b.input(1));
+    return binary(looks_down ? OpId("Max") : "Min", b.input(2), b.input(1));
   }
-  if (test->op.ends_with("OrEqual")) {
+  if (test->op.name().ends_with("OrEqual")) {
     return select_by_powers(heaviside(signed_gap(smaller, larger)), b.input(2), b.input(1));
   }
   return select_by_powers(heaviside(signed_gap(larger, smaller)), b.input(1), b.input(2));

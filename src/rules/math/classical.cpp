@@ -66,7 +66,7 @@ Outcome normalizer_via_reduction(const Node& root, Builder& b) {
   require(x.rank() == 1 || x.rank() == 2, "the rank must be 1 or 2");
   const std::string norm = root.string_attr("norm");
   require(norm == "MAX" || norm == "L1" || norm == "L2", "norm must be MAX, L1 or L2");
-  return x / one_if_zero(reduce(norm == "MAX" ? "ReduceMax" : "Reduce" + norm, x, {x.rank() - 1}, true));
+  return x / one_if_zero(reduce(norm == "MAX" ? "ReduceMax" : OpId::intern("Reduce" + norm), x, {x.rank() - 1}, true));
 }
 
 Outcome imputer_via_where(const Node& root, Builder& b) {

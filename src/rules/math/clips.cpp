@@ -308,7 +308,7 @@ void add_rectifiers(Rules& rules) {
         const auto [x, constant] = with_scalar(b);
         const Expr column = reshape(accept(Types::floats, x), {product(x.shape()), 1});
         const Expr pairs = pad(column, {0, 0, 0, 1}, constant.scalar());
-        return reshape(reduce("Reduce" + n.op, pairs, {1}, true), b.output_shape());
+        return reshape(reduce(n.op == "Max" ? OpId("ReduceMax") : "ReduceMin", pairs, {1}, true), b.output_shape());
       },
   });
   rules.push_back({

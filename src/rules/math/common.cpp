@@ -112,7 +112,7 @@ Expr heaviside(Expr x) { return unary("Sign", bounds(x).low >= 0 ? x : relu(x));
 
 Expr one_if_zero(Expr x) {
   if (may_be_nan(x)) return x + (1 - heaviside(abs(x)));
-  return x + indicator(binary(bounds(x).low >= 0 ? "LessOrEqual" : "Equal", x, 0), x.dtype());
+  return x + indicator(binary(bounds(x).low >= 0 ? OpId("LessOrEqual") : "Equal", x, 0), x.dtype());
 }
 
 Expr odd_polynomial(Expr x, std::span<const double> coefficients) {

@@ -5,10 +5,10 @@
 #include <limits>
 #include <span>
 
+#include "ops/ranges.hpp"
+#include "ops/special_values.hpp"
 #include "rewrite/expressions.hpp"
 #include "rewrite/rule.hpp"
-#include "shapes/ranges.hpp"
-#include "shapes/special_values.hpp"
 
 // What the families of mathematical rules share.
 namespace onnxfit::math {

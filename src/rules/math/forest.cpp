@@ -93,7 +93,7 @@ Trees read_by_ids(const Node& n, DType type) {
                            number_of(tree_ids[i], if_false[i])});
   }
 
-  const std::string prefix = n.op.ends_with("Classifier") ? "class_" : "target_";
+  const std::string prefix = n.op.name().ends_with("Classifier") ? "class_" : "target_";
   const std::vector<double> weights = numbers_attr(n, prefix + "weights", type);
   const Ints targets = sized(n.ints_attr(prefix + "ids"), weights.size());
   const Ints voting_trees = sized(n.ints_attr(prefix + "treeids"), weights.size());

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "graph/node.hpp"
+#include "ir/node.hpp"
 
 namespace onnxfit::math {
 

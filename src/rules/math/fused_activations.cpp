@@ -10,7 +10,7 @@ namespace onnxfit::math {
 namespace {
 
 /// The root as one of the `ops`, unless a scaling follows that belongs to it.
-Outcome fuse_gated(const Node& root, Builder& b, std::initializer_list<std::string_view> ops) {
+Outcome fuse_gated(const Node& root, Builder& b, std::initializer_list<OpId> ops) {
   const std::optional<GatedActivation> found = as_gated_activation(root.output());
   const Node* next = root.output()->sole_consumer();
   const bool is_scaled = next && next->is_any("Mul Div") && multiple_of(next->output()).base != next->output();
@@ -32,7 +32,7 @@ Outcome fuse_hard_sigmoid(const Node& root, Builder& b) {
 Outcome fuse_clip(const Node& root, Builder& b) {
   const bool ends_in_min = root.op == "Min";
   for (const auto& [inner, last] : operand_orders(root.output(), root.op)) {
-    for (const auto& [x, first] : operand_orders(inner, ends_in_min ? "Max" : "Min")) {
+    for (const auto& [x, first] : operand_orders(inner, ends_in_min ? OpId("Max") : "Min")) {
       const std::optional<double> low = (ends_in_min ? first : last)->scalar();
       const std::optional<double> high = (ends_in_min ? last : first)->scalar();
       if (low && high && *low <= *high && x->rank() == root.output()->rank()) {

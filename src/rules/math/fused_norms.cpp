@@ -1,5 +1,5 @@
 // Normalisations recovered from their parts.
-#include "graph/symbols.hpp"
+#include "ir/symbols.hpp"
 #include "patterns/norms.hpp"
 #include "rules/math/common.hpp"
 #include "rules/math/families.hpp"

@@ -132,7 +132,7 @@ void add_layer_norm_rules(Rules& rules) {
       .build = [](const Node& n, Builder& b) -> Outcome {
         const Expr x = accept(Types::wide_floats, b.input(0));
         require(n.int_attr("p") == 1 || n.int_attr("p") == 2, "p must be 1 or 2");
-        return x / one_if_zero(reduce(n.int_attr("p") == 1 ? "ReduceL1" : "ReduceL2", x, {axis_of(n, b)}, true));
+        return x / one_if_zero(reduce(n.int_attr("p") == 1 ? OpId("ReduceL1") : "ReduceL2", x, {axis_of(n, b)}, true));
       },
   });
   rules.push_back({

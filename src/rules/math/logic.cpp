@@ -7,10 +7,11 @@
 namespace onnxfit::math {
 namespace {
 
-bool looks_down(const Node& comparison) { return comparison.op.starts_with("Less"); }
-bool is_strict(const Node& comparison) { return !comparison.op.ends_with("OrEqual"); }
-std::string comparison(bool down, bool strict) {
-  return std::string(down ? "Less" : "Greater") + (strict ? "" : "OrEqual");
+bool looks_down(const Node& comparison) { return comparison.op.name().starts_with("Less"); }
+bool is_strict(const Node& comparison) { return !comparison.op.name().ends_with("OrEqual"); }
+OpId comparison(bool down, bool strict) {
+  if (down) return strict ? OpId("Less") : "LessOrEqual";
+  return strict ? OpId("Greater") : "GreaterOrEqual";
 }
 
 Outcome is_inf_via_comparisons(const Node& root, Builder& b) {
@@ -106,7 +107,7 @@ void add_connectives(Rules& rules) {
       .fires = {"(bool[N,8] a, bool[8] b) => (y) { y = And(a, b) }",
                 "(bool[N,8] a, bool[8] b) => (y) { y = Or(a, b) }"},
       .build = [](const Node& n, Builder& b) -> Outcome {
-        return negation(b.op(n.op == "And" ? "Or" : "And", {negation(b.input(0)), negation(b.input(1))}));
+        return negation(b.op(n.op == "And" ? OpId("Or") : "And", {negation(b.input(0)), negation(b.input(1))}));
       },
   });
   rules.push_back({

@@ -66,7 +66,7 @@ Outcome comparison_via_clip(const Node& root, Builder& b) {
 }
 
 void add_comparisons(Rules& rules) {
-  constexpr std::string_view comparisons = "Less Greater LessOrEqual GreaterOrEqual Equal";
+  constexpr OpSet comparisons = "Less Greater LessOrEqual GreaterOrEqual Equal";
   const std::vector<std::string_view> on_reals{
       "(float[N,8] x, float[8,8] W, float[8] B) => (y) { a = MatMul(x, W) y = Less(a, B) }",
       "(float[N,8] x) => (y) <float b = {0}> { n = IsNaN(x) a = Where(n, b, x) y = GreaterOrEqual(a, b) }",

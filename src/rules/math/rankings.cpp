@@ -1,5 +1,5 @@
 // The positions of extremes: ArgMax, ArgMin, TopK and Hardmax.
-#include "graph/symbols.hpp"
+#include "ir/symbols.hpp"
 #include "rules/math/axes.hpp"
 #include "rules/math/common.hpp"
 #include "rules/math/families.hpp"
@@ -12,7 +12,7 @@ namespace {
 constexpr int64_t most_ranked = 64;
 
 Expr arg_extreme(bool largest, Expr x, int64_t axis) {
-  return unary(largest ? "ArgMax" : "ArgMin", x, {{"axis", axis}, {"keepdims", 1}});
+  return unary(largest ? OpId("ArgMax") : "ArgMin", x, {{"axis", axis}, {"keepdims", 1}});
 }
 
 Outcome arg_via_reduction(const Node& root, Builder& b) {
@@ -21,8 +21,8 @@ Outcome arg_via_reduction(const Node& root, Builder& b) {
   const auto last = static_cast<double>(x.size(axis) - 1);
   if (last == 0) return b.fill(DType::int64, b.output_shape(), 0);
   const bool largest = root.op == "ArgMax";
-  const Expr extreme = reduce(largest ? "ReduceMax" : "ReduceMin", x, {axis}, true);
-  const Expr hits = indicator(binary(largest ? "GreaterOrEqual" : "LessOrEqual", x, extreme), DType::float32);
+  const Expr extreme = reduce(largest ? OpId("ReduceMax") : "ReduceMin", x, {axis}, true);
+  const Expr hits = indicator(binary(largest ? OpId("GreaterOrEqual") : "LessOrEqual", x, extreme), DType::float32);
   const bool takes_last = root.int_attr("select_last_index") != 0;
   const Expr places = positions(x, axis, DType::float32);
   const Expr best = reduce("ReduceMax", hits * (takes_last ? places : last - places), {axis}, true);
@@ -52,7 +52,7 @@ Outcome top_k_via_counting(const Node& root, Builder& b) {
   const Expr candidates = unsqueeze(keys, {axis});
   const Expr rival_places = positions(rivals, axis, DType::float32);
   const Expr places = positions(candidates, axis + 1, DType::float32);
-  const Expr better = binary(largest ? "Greater" : "Less", rivals, candidates);
+  const Expr better = binary(largest ? OpId("Greater") : "Less", rivals, candidates);
   const Expr tied = both(binary("Equal", rivals, candidates), binary("Less", rival_places, places));
   const Expr ranks = reduce("ReduceSum", indicator(either(better, tied), DType::float32), {axis}, true);
 
@@ -71,7 +71,7 @@ void add_searches(Rules& rules) {
       .fires = {"(float[N,5] x) => (y) { y = ArgMin<axis = 1, select_last_index = 1>(x) }",
                 "(uint8[N,5] nx) => (y) { y = ArgMax<keepdims = 0>(nx) }"},
       .build = [](const Node& n, Builder& b) -> Outcome {
-        return unary(n.op == "ArgMax" ? "ArgMin" : "ArgMax", mirrored(accept(Types::numbers, b.input(0))),
+        return unary(n.op == "ArgMax" ? OpId("ArgMin") : "ArgMax", mirrored(accept(Types::numbers, b.input(0))),
                      n.attributes);
       },
   });
@@ -130,7 +130,7 @@ void add_selections(Rules& rules) {
         require(b.input(1).scalar() == 1, "k must be 1");
         const Expr x = accept(Types::signed_numbers, b.input(0));
         const bool largest = n.int_attr("largest") != 0;
-        return Exprs{reduce(largest ? "ReduceMax" : "ReduceMin", x, {axis_of(n, b)}, true),
+        return Exprs{reduce(largest ? OpId("ReduceMax") : "ReduceMin", x, {axis_of(n, b)}, true),
                      arg_extreme(largest, x, axis_of(n, b))};
       },
   });

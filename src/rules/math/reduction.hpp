@@ -1,7 +1,7 @@
 #pragma once
 
+#include "ops/geometry.hpp"
 #include "rewrite/expressions.hpp"
-#include "shapes/geometry.hpp"
 
 namespace onnxfit::math {
 
@@ -13,7 +13,7 @@ struct Reduction {
         keeps_dims(root.int_attr("keepdims") != 0) {}
 
   /// Another reduction of the same form.
-  [[nodiscard]] Expr apply(std::string_view op, Expr operand) const { return reduce(op, operand, axes, keeps_dims); }
+  [[nodiscard]] Expr apply(OpId op, Expr operand) const { return reduce(op, operand, axes, keeps_dims); }
 
   Expr x;
   Ints axes;

@@ -105,13 +105,13 @@ void add_composites(Rules& rules) {
       .build = [](const Node& n, Builder& b) -> Outcome {
         Exprs operands = b.inputs();
         operands[0] = mirrored(accept(Types::ordered_numbers, operands[0]));
-        return mirrored(b.op(n.op == "ReduceMax" ? "ReduceMin" : "ReduceMax", operands, n.attributes));
+        return mirrored(b.op(n.op == "ReduceMax" ? OpId("ReduceMin") : "ReduceMax", operands, n.attributes));
       },
   });
 }
 
 void add_forms(Rules& rules) {
-  constexpr std::string_view basic = "ReduceSum ReduceMean ReduceMax ReduceMin ReduceProd ReduceLogSumExp";
+  constexpr OpSet basic = "ReduceSum ReduceMean ReduceMax ReduceMin ReduceProd ReduceLogSumExp";
   rules.push_back({
       .name = "reduction-of-nothing",
       .roots = basic,

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "graph/op_traits.hpp"
+#include "ir/op_traits.hpp"
 #include "patterns/matching.hpp"
 #include "rules/float16.hpp"
 #include "rules/math/axes.hpp"

@@ -164,13 +164,13 @@ Outcome classification(const Node& root, Builder& b, RadialKernel radial) {
 }
 
 Outcome machine_with(const Node& root, Builder& b, RadialKernel radial) {
-  return root.op.ends_with("Classifier") ? classification(root, b, radial) : regression(root, b, radial);
+  return root.op.name().ends_with("Classifier") ? classification(root, b, radial) : regression(root, b, radial);
 }
 
 }  // namespace
 
 void add_support_vector_rules(Rules& rules) {
-  constexpr std::string_view machines = "ai.onnx.ml:SVMClassifier ai.onnx.ml:SVMRegressor";
+  constexpr OpSet machines = "ai.onnx.ml:SVMClassifier ai.onnx.ml:SVMRegressor";
   constexpr std::string_view radial_classifier = R"((float[N,2] x) => (c, y) { c, y = ai.onnx.ml.SVMClassifier<
       kernel_type = "RBF", kernel_params = [0.4, 0.0, 3.0], vectors_per_class = [1, 2, 1], rho = [0.1, -0.2, 0.05],
       support_vectors = [0.5, 0.1, -1.0, 0.0, 0.7, 1.3, -0.8, -1.2], classlabels_ints = [4, 2, 9],

@@ -71,7 +71,7 @@ class Ensemble {
   /// Only for targets with a vote.
   [[nodiscard]] Expr extremes(int64_t targets, bool largest) const {
     const auto [low, high] = std::ranges::minmax(votes_, {}, &Forest::Vote::weight);
-    return over_trees(largest ? "ReduceMax" : "ReduceMin", targets, largest ? low.weight : high.weight,
+    return over_trees(largest ? OpId("ReduceMax") : "ReduceMin", targets, largest ? low.weight : high.weight,
                       [&](double a, double b) { return largest ? std::max(a, b) : std::min(a, b); });
   }
 
@@ -83,7 +83,7 @@ class Ensemble {
 
  private:
   /// Each leaf's weights are merged into a row that starts as `initial`, and the rows that are reached are reduced.
-  Expr over_trees(std::string_view reduction, int64_t targets, double initial,
+  Expr over_trees(OpId reduction, int64_t targets, double initial,
                   const std::function<double(double, double)>& merge) const {
     const int64_t count = std::ssize(forest_.leaves);
     require(targets > 0 && targets <= layers::most_table_elements / count, "the table of leaves would be too large");
@@ -188,8 +188,8 @@ Exprs classification(const Node& root, const Ensemble& ensemble, Expr labels) {
 template <Strategy strategy, bool keeps_nan = true>
 Outcome ensemble_by(const Node& root, Builder& b) {
   const Ensemble ensemble(root, b, strategy, keeps_nan);
-  if (root.op.ends_with("TreeEnsemble")) return regression(root, ensemble);
-  if (root.op.ends_with("Regressor")) return cast(regression(root, ensemble), DType::float32);
+  if (root.op.name().ends_with("TreeEnsemble")) return regression(root, ensemble);
+  if (root.op.name().ends_with("Regressor")) return cast(regression(root, ensemble), DType::float32);
   const Exprs results = classification(root, ensemble, class_labels(root, b));
   return Exprs{results[0], cast(results[1], DType::float32)};
 }

@@ -2,8 +2,8 @@
 // nodes cancel (see casts.cpp), so a model's own inputs and outputs keep their types.
 #include <algorithm>
 
-#include "graph/op_traits.hpp"
-#include "graph/schema.hpp"
+#include "ir/op_traits.hpp"
+#include "ir/schema.hpp"
 #include "rules/math/common.hpp"
 #include "rules/math/families.hpp"
 
@@ -11,13 +11,13 @@ namespace onnxfit::math {
 namespace {
 
 /// Operators that give the same whole numbers in any integer type that holds them.
-constexpr std::string_view width_blind =
+constexpr OpSet width_blind =
     "Div Mod Add Sub Mul Neg Abs Sign Min Max Clip Relu Where Equal Less Greater LessOrEqual GreaterOrEqual MatMul "
     "CumSum "
     "ReduceSum ReduceMax ReduceMin ArgMax ArgMin TopK MaxPool Reshape Flatten Squeeze Unsqueeze Transpose Slice "
     "Split Concat Gather GatherElements GatherND Expand Tile Pad Trilu DepthToSpace SpaceToDepth";
 /// All but division do so in floats too.
-constexpr std::string_view type_blind = width_blind.substr(width_blind.find("Add"));
+constexpr OpSet type_blind = OpSet::parse(width_blind.text().substr(width_blind.text().find("Add")));
 
 /// The root on other operands, with all of its outputs.
 Exprs recomputed(const Node& root, Builder& b, const Exprs& operands) {

@@ -55,7 +55,7 @@ Outcome bit_shift_via_scaling(const Node& root, Builder& b) {
     require(factor < std::min(bit_width(x.dtype()), 63), "the amounts must be below the type's width");
     factor = std::exp2(factor);
   }
-  return binary(root.string_attr("direction") == "LEFT" ? "Mul" : "Div", x,
+  return binary(root.string_attr("direction") == "LEFT" ? OpId("Mul") : "Div", x,
                 b.constant(x.dtype(), b.input(1).dims(), factors));
 }
 
@@ -67,7 +67,7 @@ void add_rounding(Rules& rules) {
       .identity = "Ceil(x) = -Floor(-x), and the reverse",
       .fires = {"(float[N,8] x) => (y) { y = Ceil(x) }", "(float[N,8] x) => (y) { y = Floor(x) }"},
       .build = [](const Node& n, Builder& b) -> Outcome {
-        return -unary(n.op == "Floor" ? "Ceil" : "Floor", -accept(Types::floats, b.input(0)));
+        return -unary(n.op == "Floor" ? OpId("Ceil") : "Floor", -accept(Types::floats, b.input(0)));
       },
   });
   rules.push_back({
@@ -173,7 +173,7 @@ void add_bits(Rules& rules) {
                 "(uint8[N,3] na, uint8[3] nb) => (y) { y = BitwiseOr(na, nb) }",
                 "(int8[N,3] na, int8[3] nb) => (y) { y = BitwiseXor(na, nb) }"},
       .build = [](const Node& n, Builder& b) -> Outcome {
-        const Expr dual = b.op(n.op == "BitwiseOr" ? "BitwiseAnd" : "BitwiseOr", b.inputs());
+        const Expr dual = b.op(n.op == "BitwiseOr" ? OpId("BitwiseAnd") : "BitwiseOr", b.inputs());
         if (n.op == "BitwiseXor") return dual - b.op("BitwiseAnd", b.inputs());
         return (b.input(0) - dual) + b.input(1);
       },

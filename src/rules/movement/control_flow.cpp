@@ -2,11 +2,11 @@
 #include <ranges>
 
 #include "base/limits.hpp"
-#include "graph/op_traits.hpp"
-#include "graph/schema.hpp"
+#include "ir/op_traits.hpp"
+#include "ir/schema.hpp"
+#include "ops/trip_count.hpp"
 #include "rewrite/expressions.hpp"
 #include "rules/movement/families.hpp"
-#include "shapes/trip_count.hpp"
 
 namespace onnxfit {
 namespace {
@@ -122,7 +122,7 @@ bool needs_its_guard(const Node* node) {
   if (!newest_schema(node->op) || node->op == "Loop" || !std::ranges::all_of(node->outputs(), is_fixed)) return true;
   if (draws_from_seed(node) || (!node->is_any("Shape Size") && !std::ranges::all_of(node->inputs(), is_fixed)))
     return true;
-  const bool takes_indices = node->op.starts_with("Gather") || node->op.starts_with("Scatter");
+  const bool takes_indices = node->op.name().starts_with("Gather") || node->op.name().starts_with("Scatter");
   const bool divides_integers = node->is_any("Div Mod") && !is_float(node->output()->dtype());
   return (takes_indices || divides_integers) && !node->input(1)->known;
 }

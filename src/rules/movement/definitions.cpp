@@ -1,7 +1,7 @@
-#include "formats/onnx_library.hpp"
-#include "graph/op_traits.hpp"
-#include "graph/schema.hpp"
-#include "opsets/functions.hpp"
+#include "io/onnx_library.hpp"
+#include "ir/op_traits.hpp"
+#include "ir/schema.hpp"
+#include "ops/opsets/functions.hpp"
 #include "rules/movement/families.hpp"
 
 namespace onnxfit {

@@ -1,9 +1,9 @@
 #include <algorithm>
 
+#include "ops/geometry.hpp"
+#include "ops/strided.hpp"
 #include "rewrite/expressions.hpp"
 #include "rules/movement/families.hpp"
-#include "shapes/geometry.hpp"
-#include "shapes/strided.hpp"
 
 namespace onnxfit {
 namespace {
@@ -147,7 +147,7 @@ Outcome reverse_sequence_as_gather(const Node& n, Builder& b) {
 }
 
 /// Where column - row stands to `offset` as `op` says.
-Expr diagonal_mask(Builder& b, Expr matrix, std::string_view op, int64_t offset) {
+Expr diagonal_mask(Builder& b, Expr matrix, OpId op, int64_t offset) {
   const auto positions = [&](int64_t axis) {
     const Expr size = reshape(b.shape_vector({matrix.dim(axis)}), {});
     return b.op("Range", {b.scalar(DType::int64, 0), size, b.scalar(DType::int64, 1)});
@@ -158,7 +158,7 @@ Expr diagonal_mask(Builder& b, Expr matrix, std::string_view op, int64_t offset)
 Outcome trilu_as_where(const Node& n, Builder& b) {
   const Expr x = b.input(0);
   const int64_t offset = b.input(1) ? std::clamp<int64_t>(b.input(1).ints().at(0), -INT32_MAX, INT32_MAX) : 0;
-  const Expr mask = diagonal_mask(b, x, n.int_attr("upper") != 0 ? "GreaterOrEqual" : "LessOrEqual", offset);
+  const Expr mask = diagonal_mask(b, x, n.int_attr("upper") != 0 ? OpId("GreaterOrEqual") : "LessOrEqual", offset);
   return x.dtype() == DType::boolean ? binary("And", mask, x) : where(mask, x, scalar_like(x, 0));
 }
 

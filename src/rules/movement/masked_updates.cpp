@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <map>
 
-#include "graph/op_traits.hpp"
+#include "ir/op_traits.hpp"
 #include "rewrite/expressions.hpp"
 #include "rules/movement/families.hpp"
 
@@ -127,7 +127,7 @@ Outcome masked_update_as_where(const Node& n, Builder& b) {
   Expr updates = Unmasker(b, *source, x.rank() - mask.rank() + 1).updates(n.input(2));
   if (const std::string reduction = n.string_attr("reduction"); reduction != "none") {
     require(reduction == "add" || reduction == "mul", "it must overwrite, add or multiply");
-    updates = binary(reduction == "add" ? "Add" : "Mul", x, updates);
+    updates = binary(reduction == "add" ? OpId("Add") : "Mul", x, updates);
   }
   return where(mask.rank() == x.rank() ? mask : unsqueeze(mask, iota(mask.rank(), x.rank())), updates, x);
 }

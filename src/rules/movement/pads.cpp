@@ -1,10 +1,10 @@
 #include <algorithm>
 
-#include "graph/symbols.hpp"
+#include "ir/symbols.hpp"
+#include "ops/geometry.hpp"
+#include "ops/operands.hpp"
 #include "rewrite/expressions.hpp"
 #include "rules/movement/families.hpp"
-#include "shapes/geometry.hpp"
-#include "shapes/operands.hpp"
 
 namespace onnxfit {
 namespace {

@@ -3,27 +3,27 @@
 
 #include <algorithm>
 
-#include "graph/op_traits.hpp"
+#include "ir/op_traits.hpp"
+#include "ops/geometry.hpp"
 #include "rewrite/expressions.hpp"
 #include "rules/movement/families.hpp"
-#include "shapes/geometry.hpp"
 
 namespace onnxfit {
 namespace {
 
-constexpr std::string_view elementwise_ops =
+constexpr OpSet elementwise_ops =
     "Abs Acos Acosh Add And Asin Asinh Atan Atanh BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Cast Ceil Celu "
     "Clip Cos Cosh Div Elu Equal Erf Exp Floor Gelu Greater GreaterOrEqual HardSigmoid HardSwish IsInf IsNaN "
     "LeakyRelu Less LessOrEqual Log Max Mean Min Mish Mod Mul Neg Not Or Pow PRelu Reciprocal Relu Round Selu Shrink "
     "Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Sub Sum Swish Tan Tanh ThresholdedRelu Where Xor "
     "QuantizeLinear DequantizeLinear";
 
-constexpr std::string_view axis_ops =
+constexpr OpSet axis_ops =
     "ArgMax ArgMin Concat CumSum Gather Hardmax LogSoftmax LpNormalization Pad Slice Softmax Split Tile TopK";
 
 /// The shapes of an elementwise node's data operands, all at the result's rank.
 std::vector<Shape> aligned_shapes(const Node& n, Builder& b) {
-  const bool quantizes = n.op.ends_with("uantizeLinear");
+  const bool quantizes = n.op.name().ends_with("uantizeLinear");
   require(!quantizes || product(b.input(1).shape()) == 1, "there must be one scale");
   std::vector<Shape> shapes(is_broadcasting(n) ? n.inputs().size() : 1);
   for (size_t slot = 0; slot < shapes.size(); ++slot) {

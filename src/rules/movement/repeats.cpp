@@ -33,7 +33,8 @@ Outcome expand_as_product(const Node& /*n*/, Builder& b) {
   const Expr x = b.input(0);
   const Tensor one = scalar_like(x, 1).tensor().reshaped({1});
   const Expr shape = b.input(1).is_constant() ? b.shape_vector(growth(aligned_input(b), b.output_shape())) : b.input(1);
-  return binary(x.dtype() == DType::boolean ? "And" : "Mul", x, unary("ConstantOfShape", shape, {{"value", one}}));
+  return binary(x.dtype() == DType::boolean ? OpId("And") : "Mul", x,
+                unary("ConstantOfShape", shape, {{"value", one}}));
 }
 
 Outcome tile_by_axis(const Node& /*n*/, Builder& b) {

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <map>
 
+#include "ops/strided.hpp"
 #include "rewrite/expressions.hpp"
 #include "rules/movement/families.hpp"
-#include "shapes/strided.hpp"
 
 namespace onnxfit {
 namespace {
@@ -16,8 +16,8 @@ int64_t checked_index(int64_t index, int64_t size) {
 /// Writes row i of `updates` to row targets[i] of `rows`, by gathering from both. A reduction takes
 /// one round for each time that a row is hit.
 Expr scattered(Expr rows, Expr updates, const Ints& targets, const std::string& reduction) {
-  static const std::map<std::string, std::string_view> ops = {
-      {"add", "Add"}, {"mul", "Mul"}, {"max", "Max"}, {"min", "Min"}};
+  static const std::map<std::string, OpId> ops = {
+      {"add", OpId("Add")}, {"mul", OpId("Mul")}, {"max", OpId("Max")}, {"min", OpId("Min")}};
   const int64_t count = rows.size(0);
   require(count <= most_indices, "the data is too large");
   std::vector<Ints> rounds(1);

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/geometry.hpp"
 #include "rewrite/expressions.hpp"
 #include "rules/movement/families.hpp"
-#include "shapes/geometry.hpp"
 
 namespace onnxfit {
 namespace {

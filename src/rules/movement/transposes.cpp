@@ -1,8 +1,8 @@
 #include <algorithm>
 
+#include "ops/geometry.hpp"
 #include "rewrite/expressions.hpp"
 #include "rules/movement/families.hpp"
-#include "shapes/geometry.hpp"
 
 namespace onnxfit {
 namespace {
@@ -135,7 +135,7 @@ Outcome as_slices(const Node& n, Builder& b) {
 }
 
 /// The six-axis view and the permutation that define DepthToSpace or SpaceToDepth.
-Shuffle block_shuffle(std::string_view op, std::string_view mode, const Shape& input, int64_t block) {
+Shuffle block_shuffle(OpId op, std::string_view mode, const Shape& input, int64_t block) {
   const Dim &n = input[0], &c = input[1], &h = input[2], &w = input[3];
   if (op == "SpaceToDepth") return {{n, c, floor_div(h, block), block, floor_div(w, block), block}, {0, 3, 5, 1, 2, 4}};
   const Dim depth = floor_div(c, block * block);
@@ -168,7 +168,7 @@ Outcome fuse_blocks(const Node& n, Builder& b) {
     const std::optional<Dim> block =
         to_space ? exact_div(b.output_shape()[2], x.dim(2)) : exact_div(x.dim(2), b.output_shape()[2]);
     if (!block || !block->is_static() || block->value() < 2) continue;
-    const char* op = to_space ? "DepthToSpace" : "SpaceToDepth";
+    const OpId op = to_space ? OpId("DepthToSpace") : "SpaceToDepth";
     for (const char* mode : {"DCR", "CRD"}) {
       const Shuffle wanted = essence(block_shuffle(op, mode, x.shape(), block->value()));
       if (wanted.shape != found.shape || wanted.perm != found.perm) continue;

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "formats/arrays.hpp"
+#include "io/arrays.hpp"
 #include "platform/socket.hpp"
 #include "runtime/session.hpp"
 

@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "base/fail.hpp"
-#include "formats/onnx_file.hpp"
+#include "io/onnx_file.hpp"
 #include "platform/process.hpp"
 #include "runtime/session.hpp"
 #include "runtime/worker/allocator.hpp"

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "ir/model.hpp"
+#include "target/device_runtime.hpp"
+#include "verify/compare.hpp"
+
+namespace onnxfit::confirm {
+
+/// The relative error that a device's arithmetic explains in the results of `model`.
+double device_tolerance(const DeviceRuntime& runtime, const Model& model);
+
+/// Compares a device's result with ONNX Runtime's. Quantized numbers may be a step apart, and of labels, indices and
+/// Booleans the tolerance's share may differ. `quantized` says that integers are the first kind.
+verification::Difference compare_device_result(const Tensor& expected, const Tensor& actual,
+                                               verification::Tolerance tolerance, bool quantized);
+
+/// Whether a value holds quantized numbers.
+bool is_quantized(const Value& value);
+
+}  // namespace onnxfit::confirm

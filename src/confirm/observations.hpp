@@ -1,0 +1,35 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "confirm/checker.hpp"
+#include "confirm/condition.hpp"
+
+namespace onnxfit::confirm {
+
+/// What a command has accepted and refused so far, node by node.
+class Observations {
+ public:
+  /// `samples` is the user's data.
+  Observations(Checker& checker, NamedTensors samples) : checker_(&checker), samples_(std::move(samples)) {}
+
+  /// An acceptance speaks for all of the test case's nodes, and a refusal only for a single one.
+  Answer ask(const TestCase& test_case);
+
+  [[nodiscard]] bool has_accepted_form(const Node& node) const;
+  [[nodiscard]] bool has_accepted(const std::function<bool(const Node&)>& test) const;
+  [[nodiscard]] const std::vector<Observation>& on(OpId op) { return seen_[op]; }
+
+ private:
+  Checker* checker_;
+  NamedTensors samples_;
+  std::map<OpId, std::vector<Observation>> seen_;
+  std::set<std::string> recorded_;
+  std::set<std::string> accepted_forms_;
+};
+
+}  // namespace onnxfit::confirm

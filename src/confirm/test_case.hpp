@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "io/arrays.hpp"
+#include "ir/model.hpp"
+
+namespace onnxfit::confirm {
+
+/// A small model that puts one node to the test.
+struct TestCase {
+  std::shared_ptr<const Model> written;
+  /// Canonical. It holds `node`.
+  std::shared_ptr<const Model> imported;
+  const Node* node = nullptr;
+  int opset = 0;
+  /// For the inputs that need particular values, such as a shape.
+  NamedTensors data;
+};
+
+/// Inclusive.
+struct OpsetRange {
+  int least = 0;
+  int most = 0;
+};
+
+/// One of an operator's forms in assets/op_templates.txt, and how to vary it.
+struct Variant {
+  enum class Batch : uint8_t { one, two, dynamic };
+  static constexpr uint32_t all_at_run_time = ~0U;
+
+  size_t form = 0;
+  /// A form that this opset lacks is written at the nearest one that has it.
+  int opset = 0;
+  /// Of the first input, and all that share its type.
+  std::optional<DType> dtype;
+  /// Of the operands whose shape the form leaves open.
+  std::optional<int> rank;
+  Batch batch = Batch::one;
+  /// Bit n makes input n a constant if it is none, and the other way round.
+  uint32_t flipped = 0;
+  bool with_defaults = false;
+};
+
+/// Writes out the attributes that are left to their defaults, as exporters do.
+void spell_defaults(Node& node);
+
+size_t template_count(OpId op);
+/// Nothing if the variant is not valid ONNX in that range, or varies what the form does not have.
+std::optional<TestCase> make_test_case(OpId op, const Variant& variant, OpsetRange opsets);
+/// The newest opset of each of the operator's signatures in that range, newest first.
+std::vector<int> signature_opsets(OpId op, OpsetRange opsets);
+
+}  // namespace onnxfit::confirm

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "confirm/condition.hpp"
+
+namespace onnxfit::confirm {
+
+/// A change that many operators can undergo.
+struct Variation {
+  enum class Axis : uint8_t { types, rank, batch };
+
+  Axis axis = Axis::types;
+  /// An index into `type_families()`, a rank, or a `Variant::Batch`.
+  int value = 0;
+
+  auto operator<=>(const Variation&) const = default;
+};
+
+/// One type of each family is tried, and speaks for the others.
+const std::vector<std::vector<DType>>& type_families();
+
+/// What the first few operators showed about a variation.
+enum class Prospect : uint8_t {
+  /// It is tried together with others.
+  good,
+  mixed,
+  /// It is not tried again.
+  hopeless,
+};
+using Prospects = std::map<Variation, Prospect>;
+
+struct Trials {
+  OpId op;
+  std::vector<Observation> seen;
+  /// Whether each variation that was tried is accepted.
+  std::map<Variation, bool> variations;
+  bool compared = false;
+
+  [[nodiscard]] bool any(Answer::Kind kind) const;
+};
+
+/// Puts an operator to the command in its forms and variations. A missing one takes only a few runs.
+Trials try_operator(Checker& checker, OpId op, OpsetRange opsets, const Prospects& prospects);
+
+}  // namespace onnxfit::confirm

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+
+#include "driver/request.hpp"
+#include "partition/cut.hpp"
+#include "report/report.hpp"
+
+// What the commands do, for every front end; `check` is in check.hpp. Bad input throws `Error`.
+// A sound "no" is a report that did not succeed, and then nothing has been written.
+namespace onnxfit {
+
+Report fit_model(const Source& source, const Request& request, const std::string& folder);
+
+/// A name that is neither a node's nor a tensor's may be a list with commas.
+Report cut_model(const Source& source, const CutPoints& points, const Request& request, const std::string& folder);
+
+/// `fitted` is a model, or a folder from `fit` or `cut`.
+Verification verify_model(const Source& original, const Source& fitted, const Request& request);
+
+}  // namespace onnxfit

@@ -1,0 +1,263 @@
+#include "driver/confirm.hpp"
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+
+#include "base/fail.hpp"
+#include "base/progress.hpp"
+#include "base/text.hpp"
+#include "confirm/baseline.hpp"
+#include "confirm/generalize.hpp"
+#include "confirm/reproducer.hpp"
+#include "confirm/runner.hpp"
+#include "driver/defaults.hpp"
+#include "io/files.hpp"
+#include "io/onnx_file.hpp"
+#include "target/profile_source.hpp"
+
+namespace onnxfit {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace confirm;
+
+constexpr int usual_rounds = 50;
+constexpr std::string_view profile_name = "learned.toml";
+
+std::string reproducer_name(size_t index) { return fmt::format("refused-{}.onnx", index + 1); }
+
+std::string remedy_text(const std::vector<Constraint>& remedy) {
+  Strings parts;
+  for (const Constraint& constraint : remedy) parts.push_back(constraint.text());
+  return join(parts, ", or ");
+}
+
+/// Adds copies of the user's profiles to `files`, since a path to them would name directories and break when the
+/// folder moves. Returns the line that extends the first.
+std::string add_parents(std::map<std::string, std::string>& files, const std::string& spec) {
+  if (spec.empty() || spec == "onnx") return "unlisted = \"allow\"\n";
+  const std::vector<ProfileSource> chain = profile_chain(spec);
+  if (chain.empty()) fail("--confirm cannot extend {}, which is not a regular file", in_quotes(spec));
+  std::string line;
+  for (size_t i = chain.size(); i-- > 0;) {
+    const ProfileSource& parent = chain[i];
+    std::string name = parent.builtin ? parent.stem : fmt::format("learned-parent-{}.toml", i + 1);
+    if (!parent.builtin) files.emplace(name, line + text_without_references(parent));
+    if (!parent.version.empty()) name += "@" + parent.version;
+    line = fmt::format("extends = {}\n", toml_string(name));
+  }
+  return line;
+}
+
+/// A limit on the opset also lowers the IR version to what that opset needs.
+std::vector<Constraint> opset_constraints(OpsetRange accepted, const Target& target) {
+  std::vector<Constraint> constraints;
+  if (accepted.least > target.min_opset())
+    constraints.push_back({{}, {{"opset", "<", std::to_string(accepted.least)}}});
+  constraints.push_back({{}, {{"opset", ">", std::to_string(std::min(accepted.most, target.max_opset()))}}});
+  return constraints;
+}
+
+Strings source_names(const Model& model, const Nodes& nodes) {
+  Strings names;
+  for (const Node* node : nodes) {
+    for (std::string& name : model.source_names(*node)) {
+      if (std::ranges::find(names, name) == names.end()) names.push_back(std::move(name));
+    }
+  }
+  return names;
+}
+
+CheckerOptions checker_options(const Request& request, const Target& target) {
+  CheckerOptions options{request.confirm.value_or(""), request.timeout, request.tolerance};
+  if (options.command != vendor_command) return options;
+  options.runtime = target.profile().runtime;
+  options.python = request.python;
+  if (!options.runtime->runner.empty()) return options;
+  Strings targets = builtin_profile_names();
+  std::erase_if(targets, [](const std::string& name) { return Target::load(name).profile().runtime.runner.empty(); });
+  fail(
+      "--confirm vendor needs a --target with a runner, such as {}, and {} has none; give a command of your own, as in "
+      "--confirm 'my-compiler {{}}'",
+      join(targets, " or "), in_quotes(target.name()));
+}
+
+}  // namespace
+
+struct Confirmer::Attempt {
+  std::vector<Constraint> remedy;
+  LearnedProfile constraints;
+  Target target;
+  Fitting fitting;
+};
+
+Confirmer::Confirmer(const Request& request, const Target& target, const Model& original, const NamedTensors& samples)
+    : request_(&request),
+      original_(&original),
+      defaults_(default_values(original)),
+      samples_(samples),
+      checker_(checker_options(request, target)),
+      observations_(checker_, samples) {}
+
+Fitting Confirmer::fit(const Model& imported, Target& target, const FittingOptions& options) {
+  Fitting fitting = fit_keeping_defaults(imported, defaults_, target, options);
+  const auto give_up = [&](std::string why) {
+    result_.summary = std::move(why);
+    fitting.fits = false;
+    return std::move(fitting);
+  };
+  while (fitting.fits) {
+    ++result_.rounds;
+    const std::optional<Remedies> remedies = examine(fitting, target);
+    if (!remedies) return fitting;
+    std::optional<Attempt> next = best_attempt(*remedies, imported, options, fitting.obstacles.size());
+    if (!next) return give_up(checker_.name() + " refuses a device stage, and no change to the profile avoids that");
+
+    result_.findings.back().form = remedy_text(next->remedy);
+    tried_.insert(result_.findings.back().form);
+    learned_ = std::move(next->constraints);
+    target = next->target;
+    fitting = std::move(next->fitting);
+    if (fitting.fits && std::cmp_greater_equal(result_.rounds, request_->max_rounds.value_or(usual_rounds))) {
+      return give_up(
+          fmt::format("{} still refused in round {}, the last; raise --max-rounds, or go on "
+                      "with the learned profile as --target",
+                      checker_.name(), result_.rounds));
+    }
+  }
+  return give_up(result_.rounds == 0 ? checker_.name() + " was not run"
+                                     : fmt::format("no rewrite avoids what {} refuses", checker_.name()));
+}
+
+/// Nothing if all device stages are accepted.
+std::optional<Confirmer::Remedies> Confirmer::examine(const Fitting& fitting, const Target& target) {
+  const OutputBundle bundle = export_stages(fitting, defaults_, target, *request_);
+  bool compared = true;
+  for (size_t i = 0; i < bundle.stages.size(); ++i) {
+    const Stage& stage = fitting.partition.stages[i];
+    if (stage.place != Place::device) continue;
+    report_progress(
+        fmt::format("round {}: running {} on {}", result_.rounds, checker_.name(), bundle.plan.stages[i].file));
+    const Answer answer = checker_.ask(bundle.stages[i], samples_);
+    if (!answer.accepted()) return investigate(fitting, stage, bundle.stages[i], answer, target);
+    compared = compared && answer.compared;
+  }
+  const size_t stages = fitting.partition.device_stage_count();
+  result_.accepted = true;
+  result_.outputs_match = compared;
+  result_.summary = fmt::format("{} accepts {}{}", checker_.name(),
+                                stages == 1 ? "the device stage" : fmt::format("all {} device stages", stages),
+                                compared ? ", and its outputs match" : "; its results were not compared");
+  return std::nullopt;
+}
+
+Confirmer::Remedies Confirmer::investigate(const Fitting& fitting, const Stage& stage, const Model& written,
+                                           const Answer& refusal, const Target& target) {
+  report_progress(fmt::format("round {}: narrowing the refusal", result_.rounds));
+  const Baseline baseline = find_baseline(checker_, written.opset(), written.ir_version);
+  if (!baseline.as_asked) {
+    Model plain = baseline_model(baseline.op, written.opset());
+    plain.ir_version = written.ir_version;
+    add_finding(plain, checker_.ask(plain), {});
+    return {opset_constraints(accepted_opsets(checker_, baseline), target)};
+  }
+  const std::optional<Culprit> culprit =
+      narrow(observations_, fitting.model, stage.nodes, fitting.device_opset, refusal);
+  if (!culprit) {
+    add_finding(written, refusal, {});
+    return {};
+  }
+  add_finding(*culprit->piece.written, culprit->answer, source_names(fitting.model, culprit->nodes));
+
+  report_progress(fmt::format("round {}: trying other forms of {}", result_.rounds, culprit->nodes.back()->op));
+  if (std::vector<Constraint> general = general_constraints(observations_, *culprit); is_new(general)) return {general};
+  Remedies remedies;
+  for (const Constraint& constraint :
+       operator_constraints(observations_, fitting.model, *culprit, target.min_opset())) {
+    remedies.push_back({constraint});
+  }
+  return remedies;
+}
+
+void Confirmer::add_finding(const Model& refused, const Answer& answer, Strings nodes) {
+  constexpr std::array outcomes = {"accepts", "refuses", "crashes", "hangs", "differs"};
+  const auto still_fails = [&](const Model& model) { return checker_.ask(model, samples_).kind == answer.kind; };
+  Reproducer reproducer = make_reproducer(refused, still_fails);
+  result_.findings.push_back({.outcome = outcomes.at(static_cast<size_t>(answer.kind)),
+                              .message = answer.message,
+                              .nodes = std::move(nodes),
+                              .real_weights = reproducer.real_weights});
+  reproducers_.push_back(std::move(reproducer.model));
+}
+
+bool Confirmer::is_new(const std::vector<Constraint>& remedy) const {
+  return !remedy.empty() && !tried_.contains(remedy_text(remedy));
+}
+
+std::optional<Confirmer::Attempt> Confirmer::best_attempt(const Remedies& remedies, const Model& imported,
+                                                          const FittingOptions& options, size_t obstacles_before) {
+  std::optional<Attempt> best;
+  const std::string path = fmt::format("{}/{}", checker_.scratch(), profile_name);
+  for (const std::vector<Constraint>& remedy : remedies) {
+    if (!is_new(remedy) || (best && best->fitting.obstacles.size() <= obstacles_before)) continue;
+    LearnedProfile constraints = learned_;
+    for (const Constraint& constraint : remedy) constraints.add(constraint);
+    for (const auto& [name, text] : profile_files(constraints)) write_file(checker_.scratch() + "/" + name, text);
+    std::optional<Target> target;
+    try {
+      target = load_target(path, request_->overrides, *original_);
+    } catch (const Error& error) {
+      // It contradicts the user, as with --opset.
+      result_.findings.back().message += fmt::format("; {}", error.what());
+      continue;
+    }
+    Fitting fitting = fit_keeping_defaults(imported, defaults_, *target, options);
+    if (best && fitting.obstacles.size() >= best->fitting.obstacles.size()) continue;
+    best = Attempt{remedy, std::move(constraints), *target, std::move(fitting)};
+  }
+  return best;
+}
+
+std::map<std::string, std::string> Confirmer::profile_files(const LearnedProfile& constraints) const {
+  std::map<std::string, std::string> files;
+  std::string text = "format = 1\ndescription = \"What a command refused during onnxfit fit --confirm\"\n" +
+                     add_parents(files, request_->target);
+  if (const std::optional<bool> host = request_->overrides.host_fallback)
+    text += fmt::format("host_fallback = {}\n", *host);
+  files.emplace(profile_name, text + constraints.toml());
+  return files;
+}
+
+Confirmation Confirmer::located(const std::string& folder) const {
+  Confirmation result = result_;
+  result.runs = checker_.runs();
+  if (folder.empty()) return result;
+  result.profile = fs::path(folder) / profile_name;
+  for (size_t i = 0; i < reproducers_.size(); ++i)
+    result.findings[i].reproducer = fs::path(folder) / reproducer_name(i);
+  return result;
+}
+
+Confirmation Confirmer::keep_in(OutputBundle& bundle, const std::string& folder) const {
+  for (const auto& [name, text] : profile_files(learned_)) bundle.files.emplace(name, as_bytes(text));
+  for (size_t i = 0; i < reproducers_.size(); ++i)
+    bundle.reproducers.emplace(reproducer_name(i), reproducers_[i].clone());
+  return located(folder);
+}
+
+Confirmation Confirmer::keep_beside(const std::string& folder) const {
+  if (reproducers_.empty()) return located("");
+  std::string stem = fs::path(folder).lexically_normal();
+  if (stem.size() > 1 && stem.ends_with('/')) stem.pop_back();
+  if (stem == "." || stem.ends_with("..")) stem += "/onnxfit";
+  const std::string beside = unused_name(stem + ".refused");
+
+  OutputFolder output(beside, {});
+  for (const auto& [name, text] : profile_files(learned_)) write_file(output.file(name), text);
+  for (size_t i = 0; i < reproducers_.size(); ++i) write_model(reproducers_[i], output.file(reproducer_name(i)));
+  output.commit();
+  return located(beside);
+}
+
+}  // namespace onnxfit

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "driver/fitting.hpp"
+#include "report/report.hpp"
+
+namespace onnxfit {
+
+/// What the target runs of a imported model that nothing rewrites, and what blocks the rest.
+/// `file_opset` is that of the user's file.
+Coverage coverage_as_is(const Model& imported, int file_opset, const Target& target);
+
+Coverage coverage_after(const Fitting& fitting, const Target& target);
+
+/// The nodes that are refused for their dynamic shapes.
+size_t count_dynamic_nodes(const Coverage& coverage);
+
+/// Says of each blocker what `fitting` made of its nodes.
+void set_remedies(Coverage& coverage, const Fitting& fitting);
+/// Marks the blockers of `as_is` that are gone from `pinned`.
+void set_pinned_remedies(Coverage& as_is, const Coverage& pinned);
+
+}  // namespace onnxfit

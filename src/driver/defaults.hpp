@@ -1,0 +1,29 @@
+#pragma once
+
+#include "driver/fitting.hpp"
+#include "io/arrays.hpp"
+#include "partition/default_inputs.hpp"
+#include "partition/plan.hpp"
+
+// Inputs with a default value: see docs/commands.md. A model as written holds one as a constant that is
+// `listed_as_input`. While it is fitted, it is an input with that mark, so that nothing relies on its elements.
+namespace onnxfit {
+
+/// `lift`, with the defaults as marked inputs.
+Model import_with_defaults(const Model& written, const NamedTensors& defaults, const Pins& pins);
+
+/// `fit_to_target`, with those of the marked inputs made constants that the target needs as constants.
+/// The fitting's notes name them.
+Fitting fit_keeping_defaults(const Model& imported, const NamedTensors& defaults, const Target& target,
+                             const FittingOptions& options);
+
+/// A copy that can run on the user's samples: the defaults that they do not override are constants.
+Model with_unfed_defaults(const Model& model, NamedTensors defaults, const NamedTensors& samples);
+
+/// Says which of the inputs `--value` has taken away.
+void note_pinned_defaults(Strings& notes, const NamedTensors& defaults, const Pins& pins);
+
+/// Moves the plan's inputs that have a default to its optional ones, and records those that became constants.
+void record_defaults(Plan& plan, const NamedTensors& defaults);
+
+}  // namespace onnxfit

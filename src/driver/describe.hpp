@@ -1,0 +1,34 @@
+#pragma once
+
+#include "driver/request.hpp"
+#include "report/report.hpp"
+
+// From the flow's working data to the report's plain data.
+namespace onnxfit {
+
+ModelSummary summarize(const Source& source, const Model& written);
+TargetSummary summarize(const Target& target, const TargetOverrides& overrides);
+std::vector<StageSummary> summarize(const Plan& plan, const Partition& partition);
+
+/// Adds all that a fitting tells, but for its stages and boundaries.
+void describe_fitting(Report& report, const Fitting& fitting, const Target& target);
+
+/// `options` are those that gave the fitting.
+void describe_cuts(Report& report, const Fitting& fitting, const Target& target, const PartitionOptions& options,
+                   const Measurements& measurements);
+
+/// The inputs that have dynamic sizes.
+std::vector<Port> open_inputs(const Model& model);
+
+/// The `onnxfit fit` command for a request, quoted for a shell. An empty `folder` gets a name.
+std::string fit_command(const Source& source, const Request& request, const Target& target, std::string folder = {});
+/// The `onnxfit check` command that compares all targets.
+std::string overview_command(const Source& source, const Request& request);
+/// What to try after a refusal; empty if nothing comes to mind.
+std::string command_after_refusal(const Source& source, const Request& request, const Target& target,
+                                  const Report& report, const std::string& folder = {});
+
+/// For the page, which people pass on: files go by their names, and the samples and the compiler are left out.
+Request without_directories(Request request);
+
+}  // namespace onnxfit

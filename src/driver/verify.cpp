@@ -1,0 +1,97 @@
+#include <functional>
+
+#include "base/fail.hpp"
+#include "driver/commands.hpp"
+#include "driver/verify_provider.hpp"
+#include "io/files.hpp"
+#include "partition/layout.hpp"
+#include "runtime/isolated_session.hpp"
+
+namespace onnxfit {
+namespace {
+
+using Chain = std::vector<const Model*>;
+
+/// A built-in profile may bring a way to run its own operators.
+Backend backend_of(const Plan& plan) {
+  for (const std::string& name : builtin_profile_names()) {
+    if (name == plan.target) return backend_for(Target::load(name));
+  }
+  return {};
+}
+
+/// The provider goes first, so that a wrong name fails at once. The CPU's closer comparison must find no fault either.
+Verification verify_stages(const Model& original, const Plan& plan, const Chain& chain, const VerifyOptions& options,
+                           const PipelineOptions& runtime, const std::function<Verification()>& on_cpu) {
+  if (runtime.provider.empty() && runtime.provider_library.empty() && runtime.provider_options.empty() &&
+      runtime.ort_library.empty()) {
+    return on_cpu();
+  }
+  Verification on_provider = verify_on_provider(original, plan, chain, options, runtime);
+  Verification exact = on_cpu();
+  if (exact.status == Verification::Status::differs) {
+    exact.summary = "even on the CPU, " + exact.summary;
+    return exact;
+  }
+  on_provider.notes.push_back(fmt::format("On the CPU alone, {}.", exact.summary));
+  return on_provider;
+}
+
+Verification verify_chain_and_whole(const Model& original, const Plan& plan, const Chain& chain, const Model& whole,
+                                    const VerifyOptions& options) {
+  const Backend backend = backend_of(plan);
+  const auto compare = backend.verify ? backend.verify : &verify;
+  Verification staged = compare(original, chain, options);
+  const bool is_whole = plan.stages.size() == 1 && plan.stages.front().file == plan.model;
+  if (is_whole || staged.status == Verification::Status::differs) return staged;
+
+  Verification joined = compare(original, {&whole}, options);
+  if (joined.status == Verification::Status::matches || joined.status == staged.status) return staged;
+  joined.summary = fmt::format("for {}, unlike its stages: {}", plan.model, joined.summary);
+  return joined;
+}
+
+Verification verify_folder(const Model& original, const std::string& folder, VerifyOptions options,
+                           const PipelineOptions& runtime) {
+  const Plan plan = read_plan(folder);
+  std::vector<Model> stages;
+  for (const PlanStage& stage : plan.stages) {
+    stages.push_back(read_stage(folder, stage));
+    restore_layout(stages.back(), stage);
+  }
+  Chain chain;
+  for (const Model& stage : stages) chain.push_back(&stage);
+  const Model whole = Source{stage_path(folder, {.file = plan.model})}.read();
+
+  options.pins.values.insert(plan.pinned_values.begin(), plan.pinned_values.end());
+  options.approximate = plan.approximate;
+  return verify_stages(original, plan, chain, options, runtime,
+                       [&] { return verify_chain_and_whole(original, plan, chain, whole, options); });
+}
+
+}  // namespace
+
+Verification verify_model(const Source& original, const Source& fitted, const Request& request) {
+  validate(request);
+  const auto worker = thread_worker();
+  const Model reference = original.read();
+  Strings notes;
+  VerifyOptions options{.samples = load_samples(request.samples, input_names(reference), notes),
+                        .pins = request.pins,
+                        .tolerance = request.tolerance};
+  Verification verification;
+  if (!fitted.bytes && is_folder(fitted.path)) {
+    verification = verify_folder(reference, fitted.path, std::move(options), request.runtime);
+  } else {
+    const Model model = fitted.read();
+    options.names_correspond = false;
+    const Plan lone{
+        .stages = {{.file = fitted.bytes ? "the model" : file_name_of(fitted.path), .place = Place::device}}};
+    verification = verify_stages(reference, lone, {&model}, options, request.runtime,
+                                 [&] { return verify(reference, {&model}, options); });
+  }
+  verification.notes.insert(verification.notes.end(), notes.begin(), notes.end());
+  return verification;
+}
+
+}  // namespace onnxfit

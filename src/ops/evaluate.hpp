@@ -1,0 +1,20 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "ir/model.hpp"
+
+namespace onnxfit {
+
+/// Computes the outputs of a canonical node whose inputs are all `known` and whose outputs have
+/// static types. Large results are lazy. Covers the operators of shape arithmetic and weight
+/// preparation, and gives nothing for the rest.
+std::optional<std::vector<Tensor>> evaluate_builtin(const Node& node);
+
+/// Runs a canonical model without inputs on a real runtime, for constants that `evaluate_builtin`
+/// does not cover. Gives nothing if the runtime cannot run it.
+using Evaluator = std::function<std::optional<std::vector<Tensor>>(const Model&)>;
+
+}  // namespace onnxfit

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "ir/graph.hpp"
+
+namespace onnxfit {
+
+/// Derives the `Facts` of a canonical node's outputs, and of its bodies, from its operands'.
+/// The outputs of an operator that onnxfit does not know keep the types that their file declares.
+/// Throws `Error`, naming the node, if it cannot work on these operands.
+void infer(Node& node);
+void infer(Graph& graph);
+
+/// Inference only ever adds to what is known. This drops what was derived for a graph's nodes, for
+/// when its inputs change. Element types stay, and so do the declared shapes of custom operators.
+void forget_facts(Graph& graph);
+void forget_facts(Node& node);
+
+}  // namespace onnxfit

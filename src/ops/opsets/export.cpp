@@ -1,0 +1,131 @@
+#include "ops/opsets/export.hpp"
+
+#include <algorithm>
+#include <set>
+#include <unordered_map>
+
+#include "base/fail.hpp"
+#include "ir/schema.hpp"
+#include "ops/opsets/size_names.hpp"
+#include "ops/opsets/spelling.hpp"
+
+namespace onnxfit {
+namespace {
+
+/// Before this version, initializers must be inputs as well, which a body's cannot be.
+constexpr int64_t free_initializers_ir = 4;
+
+void respell(Node& node, int opset) {
+  Spelling spelling = spell(node, opset);
+  if (!spelling.fault.empty()) fail("{} cannot be written at opset {}: {}", node.label(), opset, spelling.fault);
+  std::vector<Value*> inputs;
+  for (Spelling::Operand& operand : spelling.inputs) {
+    if (operand.made) {
+      const std::string name =
+          fmt::format("{}_input{}", node.output() ? node.output()->name : node.name, inputs.size());
+      operand.value = &node.graph().add_constant(node.graph().unique_name(name), *std::move(operand.made));
+    }
+    inputs.push_back(operand.value);
+  }
+  node.op = std::move(spelling.op);
+  node.attributes = std::move(spelling.attributes);
+  node.set_inputs(std::move(inputs));
+}
+
+/// Runtimes want each result of a body to come from a node of its own in that body.
+void produce_outputs(Graph& body) {
+  std::vector<Value*> outputs = body.outputs();
+  std::set<const Value*> seen;
+  for (Value*& output : outputs) {
+    if (seen.insert(output).second && output->producer() && &output->graph() == &body) continue;
+    Node& node = output->constant() ? body.add_node("Constant", {}) : body.add_node("Identity", {output});
+    if (output->constant()) node.attributes.set({"value", *output->constant()});
+    Value& copy = node.add_output(body.unique_name(output->name + "_result"));
+    copy.type = output->type;
+    output = &copy;
+  }
+  body.set_outputs(std::move(outputs));
+}
+
+/// Puts the file's own size names back, and its shape where inference has none.
+void restore_interface(const Model& model) {
+  if (!model.declared_types) return;
+  std::unordered_map<std::string_view, const Type*> declared_by_name;
+  for (const auto& [name, type] : *model.declared_types) declared_by_name.emplace(name, &type);
+  for (const auto* values : {&model.graph->inputs(), &model.graph->outputs()}) {
+    for (Value* value : *values) {
+      const auto found = declared_by_name.find(value->name);
+      if (found == declared_by_name.end() || !found->second->shape) continue;
+      const Shape& declared = *found->second->shape;
+      if (!value->type.shape) value->type.shape = declared;
+      if (value->type.shape->size() != declared.size()) continue;
+      for (size_t axis = 0; axis < declared.size(); ++axis) {
+        Dim& size = (*value->type.shape)[axis];
+        if (!size.is_static() && declared[axis].name()) size = declared[axis];
+      }
+    }
+  }
+}
+
+void import_used_domains(Model& model) {
+  std::set<std::string, std::less<>> used = {""};
+  for (const Node* node : model.graph->all_nodes()) used.emplace(node->op.domain());
+  std::vector<Opset> imports;
+  for (const Opset& opset : model.opsets) {
+    if (used.erase(opset.domain) > 0) imports.push_back(opset);
+  }
+  for (const std::string& domain : used) imports.push_back({domain, 1});
+  model.opsets = std::move(imports);
+}
+
+bool is_writable(const std::vector<Node*>& nodes, int opset) {
+  return std::ranges::all_of(nodes, [&](const Node* node) { return spell(*node, opset).fault.empty(); });
+}
+
+}  // namespace
+
+std::optional<std::string> why_not_at_opset(const Node& node, int opset) {
+  std::string fault = spelling_fault(node, opset);
+  return fault.empty() ? std::nullopt : std::optional(std::move(fault));
+}
+
+OpId op_at_opset(const Node& node, int opset) {
+  if (node.op == "Resize" && opset < 10) return "Upsample";
+  return node.op == "ScatterElements" && opset < 11 ? "Scatter" : node.op;
+}
+
+int writable_opset(const Graph& graph, int preferred) {
+  const std::vector<Node*> nodes = graph.all_nodes();
+  for (int opset = preferred; opset <= newest_opset(); ++opset) {
+    if (is_writable(nodes, opset)) return opset;
+  }
+  for (int opset = preferred - 1; opset >= oldest_opset; --opset) {
+    if (is_writable(nodes, opset)) return opset;
+  }
+  return preferred;
+}
+
+Model export_model(const Model& canonical, int opset) {
+  Model model = canonical.clone();
+  if (opset != canonical.opset() || model.ir_version == 0) model.ir_version = ir_version_for(opset);
+  model.set_opset("", opset);
+  const std::vector<Node*> nodes = model.graph->all_nodes();
+  for (Node* node : nodes) {
+    respell(*node, opset);
+    for (const Body& body : node->bodies()) {
+      produce_outputs(*body.graph);
+      model.ir_version = std::max(model.ir_version, free_initializers_ir);
+    }
+  }
+  name_inner_sizes(*model.graph);
+  restore_interface(model);
+  import_used_domains(model);
+  model.canonical = false;
+  return model;
+}
+
+Model export_model(const Model& canonical) {
+  return export_model(canonical, writable_opset(*canonical.graph, std::max(canonical.opset(), oldest_opset)));
+}
+
+}  // namespace onnxfit
