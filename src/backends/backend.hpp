@@ -33,15 +33,15 @@ struct Conversion {
 struct Backend {
   /// Takes the place of simplifying and legalizing: rewrites a freshly imported model, and marks the
   /// nodes that stay on the host. On a refusal the model is left as it was.
-  Conversion (*convert)(Model& model, const Target& target, bool approximate) = nullptr;
+  Conversion (*convert)(CanonicalModel& model, const Target& target, bool approximate) = nullptr;
 
   /// Takes the place of `verify`.
-  Verification (*verify)(const Model& original, const std::vector<const Model*>& stages,
+  Verification (*verify)(const FileModel& original, const std::vector<const FileModel*>& stages,
                          const VerifyOptions& options) = nullptr;
 
   /// Files to write for a canonical device stage, by name. They go to a folder named after the
   /// back end: "mlpack", or "mlpack-<stage index>" when there are several device stages.
-  std::map<std::string, Bytes> (*generate)(const Model& stage) = nullptr;
+  std::map<std::string, Bytes> (*generate)(const CanonicalModel& stage) = nullptr;
 
   /// Why `generate` cannot give an output that is a constant or an input, or "" if it can. A profile sees only nodes.
   std::string (*output_fault)(const Graph& graph, const Value& output) = nullptr;

@@ -6,7 +6,7 @@
 
 namespace onnxfit::confirm {
 
-Model baseline_model(OpId op, int opset) {
+FileModel baseline_model(OpId op, int opset) {
   return make_test_case(op, {.opset = opset}, {opset, opset}).value().written->clone();
 }
 
@@ -19,7 +19,7 @@ Baseline find_baseline(Checker& checker, int opset, int64_t ir_version) {
   std::string first_message;
   int hangs = 0;
   for (const Baseline& baseline : candidates) {
-    Model model = baseline_model(baseline.op, baseline.opset);
+    FileModel model = baseline_model(baseline.op, baseline.opset);
     if (baseline.as_asked) model.ir_version = ir_version;
     const Answer answer = checker.ask(model);
     if (answer.accepted()) {

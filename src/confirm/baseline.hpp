@@ -17,7 +17,7 @@ struct Baseline {
 };
 
 /// As written.
-Model baseline_model(OpId op, int opset);
+FileModel baseline_model(OpId op, int opset);
 /// Throws `Error` for a command that refuses everything.
 Baseline find_baseline(Checker& checker, int opset, int64_t ir_version);
 /// The opsets at which the baseline is accepted, each with the oldest IR version that holds it.

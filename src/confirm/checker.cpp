@@ -132,7 +132,7 @@ void Checker::keep_journal(const std::string& path) {
   journal_.open(path, std::ios::app);
 }
 
-Answer Checker::ask(const Model& written, const NamedTensors& data) {
+Answer Checker::ask(const FileModel& written, const NamedTensors& data) {
   checkpoint();
   const RunFolder folder(fmt::format("{}/{}", scratch(), questions_++));
   const Command::Files files = folder.files();
@@ -160,7 +160,7 @@ Answer Checker::ask(const Model& written, const NamedTensors& data) {
   return answer;
 }
 
-Answer Checker::run(const Model& written, const NamedTensors& data, const Command::Files& files) const {
+Answer Checker::run(const FileModel& written, const NamedTensors& data, const Command::Files& files) const {
   std::optional<Exchange> exchange;
   if (command_.takes_inputs()) exchange.emplace(written, data).write_inputs(files.inputs);
   const double timeout = options_.timeout.value_or(usual_timeout);

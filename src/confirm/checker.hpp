@@ -54,7 +54,7 @@ class Checker {
   void keep_journal(const std::string& path);
 
   /// `data` is for those of the model's inputs that it suits.
-  Answer ask(const Model& written, const NamedTensors& data = {});
+  Answer ask(const FileModel& written, const NamedTensors& data = {});
 
   [[nodiscard]] const Command& command() const { return command_; }
   /// For messages: "the command", or a runner's software.
@@ -76,7 +76,7 @@ class Checker {
   };
 
   Command prepare_command();
-  [[nodiscard]] Answer run(const Model& written, const NamedTensors& data, const Command::Files& files) const;
+  [[nodiscard]] Answer run(const FileModel& written, const NamedTensors& data, const Command::Files& files) const;
 
   CheckerOptions options_;
   Scratch scratch_;

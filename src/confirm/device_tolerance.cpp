@@ -13,7 +13,7 @@ bool quantizes(const Node& node) {
 }
 
 /// A model of 16 bits has a few quantizers of 8, for the operands of its matrix products.
-bool is_mostly_8_bit(const Model& model) {
+bool is_mostly_8_bit(const FileModel& model) {
   int balance = 0;
   for (const Node* node : model.graph->all_nodes()) {
     if (!quantizes(*node) || !node->output()) continue;
@@ -36,7 +36,7 @@ Ints without_short_channels(Ints dims) {
 
 }  // namespace
 
-double device_tolerance(const DeviceRuntime& runtime, const Model& model) {
+double device_tolerance(const DeviceRuntime& runtime, const FileModel& model) {
   return is_mostly_8_bit(model) ? std::max(runtime.tolerance, runtime.quantized_tolerance) : runtime.tolerance;
 }
 

@@ -7,7 +7,7 @@
 namespace onnxfit::confirm {
 
 /// The relative error that a device's arithmetic explains in the results of `model`.
-double device_tolerance(const DeviceRuntime& runtime, const Model& model);
+double device_tolerance(const DeviceRuntime& runtime, const FileModel& model);
 
 /// Compares a device's result with ONNX Runtime's. Quantized numbers may be a step apart, and of labels, indices and
 /// Booleans the tolerance's share may differ. `quantized` says that integers are the first kind.

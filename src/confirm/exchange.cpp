@@ -44,7 +44,7 @@ Tensor in_form_of(const Tensor& expected, const Tensor& actual) {
 
 }  // namespace
 
-Exchange::Exchange(const Model& written, const NamedTensors& given)
+Exchange::Exchange(const FileModel& written, const NamedTensors& given)
     : model_(&written), reference_(Reference::of(written).value_or(Reference())) {
   const Graph& graph = *written.graph;
   for (const Value* input : graph.inputs()) {

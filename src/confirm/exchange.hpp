@@ -15,7 +15,7 @@ class Exchange {
  public:
   /// `given` may hold data for some inputs, and more. The rest is seeded.
   /// An input that NumPy has no type for is left out, and then nothing is compared.
-  Exchange(const Model& written, const NamedTensors& given);
+  Exchange(const FileModel& written, const NamedTensors& given);
 
   void write_inputs(const std::string& path) const;
   /// How `outputs` depart from ONNX Runtime's: empty if they match, and nothing if it cannot tell.
@@ -24,7 +24,7 @@ class Exchange {
                                                       const std::optional<DeviceRuntime>& runtime) const;
 
  private:
-  const Model* model_;
+  const FileModel* model_;
   verification::Reference reference_;
   NamedTensors inputs_;
 };

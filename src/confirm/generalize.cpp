@@ -70,7 +70,7 @@ std::vector<TestCase> made(OpId op, const std::vector<Variant>& variants) {
 }
 
 /// Tries the model's other nodes that would be lost, each with as many ancestors as the culprit has.
-void challenge_with_siblings(Hypothesis& hypothesis, const Model& model, const Culprit& culprit) {
+void challenge_with_siblings(Hypothesis& hypothesis, const CanonicalModel& model, const Culprit& culprit) {
   constexpr int most_refusals = 2;
   constexpr int most_tries = 8;
   const Node& subject = *culprit.nodes.back();
@@ -86,7 +86,7 @@ void challenge_with_siblings(Hypothesis& hypothesis, const Model& model, const C
   }
 }
 
-void challenge_lone_node(Hypothesis& hypothesis, const Model& model, const Culprit& culprit, int oldest) {
+void challenge_lone_node(Hypothesis& hypothesis, const CanonicalModel& model, const Culprit& culprit, int oldest) {
   const Node& node = *culprit.piece.node;
   const int opset = culprit.piece.opset;
   const OpId op = op_at_opset(node, opset);
@@ -173,8 +173,8 @@ std::vector<Constraint> general_constraints(Observations& observations, const Cu
   return constraints;
 }
 
-std::vector<Constraint> operator_constraints(Observations& observations, const Model& model, const Culprit& culprit,
-                                             int oldest) {
+std::vector<Constraint> operator_constraints(Observations& observations, const CanonicalModel& model,
+                                             const Culprit& culprit, int oldest) {
   constexpr size_t most_constraints = 3;
   const int opset = culprit.piece.opset;
   std::vector<Constraint> constraints;

@@ -13,7 +13,7 @@ std::vector<Constraint> general_constraints(Observations& observations, const Cu
 
 /// What to avoid, after trying like forms. Where several nodes are refused only together, avoiding any
 /// one of the constraints will do. `model` holds the culprit's nodes, and `oldest` is the target's first opset.
-std::vector<Constraint> operator_constraints(Observations& observations, const Model& model, const Culprit& culprit,
-                                             int oldest);
+std::vector<Constraint> operator_constraints(Observations& observations, const CanonicalModel& model,
+                                             const Culprit& culprit, int oldest);
 
 }  // namespace onnxfit::confirm

@@ -36,7 +36,7 @@ void defer_constant_work(Nodes& nodes) {
 
 class Search {
  public:
-  Search(Observations& observations, const Model& model, Nodes nodes, int opset)
+  Search(Observations& observations, const CanonicalModel& model, Nodes nodes, int opset)
       : observations_(&observations),
         model_(&model),
         nodes_(std::move(nodes)),
@@ -120,7 +120,7 @@ class Search {
   }
 
   Observations* observations_;
-  const Model* model_;
+  const CanonicalModel* model_;
   Nodes nodes_;
   int opset_;
   /// The lengths of the longest beginning that was accepted, and of the shortest that was refused.
@@ -131,7 +131,7 @@ class Search {
 
 }  // namespace
 
-std::optional<Culprit> narrow(Observations& observations, const Model& model, Nodes nodes, int opset,
+std::optional<Culprit> narrow(Observations& observations, const CanonicalModel& model, Nodes nodes, int opset,
                               const Answer& refusal) {
   if (nodes.empty()) return std::nullopt;
   defer_constant_work(nodes);

@@ -18,7 +18,7 @@ struct Culprit {
 };
 
 /// Narrows the refusal of some nodes of a canonical model. Nothing if no piece of them is refused.
-std::optional<Culprit> narrow(Observations& observations, const Model& model, Nodes nodes, int opset,
+std::optional<Culprit> narrow(Observations& observations, const CanonicalModel& model, Nodes nodes, int opset,
                               const Answer& refusal);
 
 }  // namespace onnxfit::confirm

@@ -16,9 +16,9 @@
 namespace onnxfit::confirm {
 namespace {
 
-TestCase test_case_of(Model canonical, int opset) {
-  const auto imported = std::make_shared<const Model>(std::move(canonical));
-  return {std::make_shared<const Model>(export_model(*imported, opset)), imported, imported->graph->nodes().back(),
+TestCase test_case_of(CanonicalModel canonical, int opset) {
+  const auto imported = std::make_shared<const CanonicalModel>(std::move(canonical));
+  return {std::make_shared<const FileModel>(export_model(*imported, opset)), imported, imported->graph->nodes().back(),
           opset};
 }
 
@@ -56,7 +56,7 @@ bool is_worth_flipping(const Node& node, size_t slot) {
 
 }  // namespace
 
-TestCase cut_piece(const Model& model, const Nodes& nodes, int opset) {
+TestCase cut_piece(const CanonicalModel& model, const Nodes& nodes, int opset) {
   const std::unordered_set<const Node*> members(nodes.begin(), nodes.end());
   Stage stage{.nodes = nodes};
   for (Node* node : nodes) {
@@ -102,7 +102,7 @@ std::vector<TestCase> near_misses(const TestCase& single, int oldest) {
   std::vector<TestCase> misses;
   const auto add = [&](int opset, const std::function<void(Node&)>& change) {
     try {
-      Model model = single.imported->clone();
+      CanonicalModel model = single.imported->clone();
       Node& node = *model.graph->nodes().back();
       change(node);
       forget_facts(node);

@@ -13,7 +13,7 @@ using Nodes = std::vector<Node*>;
 
 /// Some nodes of a canonical model, or of one of its bodies, as a model of their own.
 /// The test case's node is the last of them.
-TestCase cut_piece(const Model& model, const Nodes& nodes, int opset);
+TestCase cut_piece(const CanonicalModel& model, const Nodes& nodes, int opset);
 
 /// `node`, after those of its ancestors in `among` that are at most `depth` steps away.
 Nodes with_ancestors(Node& node, const Nodes& among, int depth);

@@ -44,7 +44,7 @@ bool is_form(const Tensor& elements, std::span<const Use> uses) {
 }
 
 /// For each weight of the model, a function that replaces it. The order is the same for every copy of a model.
-std::vector<std::function<void()>> replacers(const Model& model) {
+std::vector<std::function<void()>> replacers(const FileModel& model) {
   std::vector<std::function<void()>> found;
   const auto add_constants = [&](const Graph& graph) {
     for (Value* constant : graph.constants()) {
@@ -73,8 +73,8 @@ std::vector<std::function<void()>> replacers(const Model& model) {
 }
 
 /// Exporters put stack traces, with the user's paths, into doc strings and metadata.
-Model without_metadata(const Model& written) {
-  Model model = written.clone();
+FileModel without_metadata(const FileModel& written) {
+  FileModel model = written.clone();
   const auto strip = [](const std::vector<Value*>& values) {
     for (Value* value : values) {
       if (value) value->extra.clear();
@@ -88,7 +88,7 @@ Model without_metadata(const Model& written) {
   model.extra.clear();
   strip_graph(*model.graph);
   for (Node* node : model.graph->all_nodes()) {
-    node->extra.clear();
+    node->extra.reset();
     strip(node->outputs());
     for (const Body& body : node->bodies()) strip_graph(*body.graph);
   }
@@ -98,12 +98,12 @@ Model without_metadata(const Model& written) {
 /// Replaces all weights at once, and halves a range in which that cures the fault.
 struct Search {
   Reproducer result;
-  const std::function<bool(const Model&)>& still_fails;
+  const std::function<bool(const FileModel&)>& still_fails;
   int tries = 0;
 
   void replace(size_t first, size_t count) {
     if (tries++ < most_tries) {
-      Model changed = result.model.clone();
+      FileModel changed = result.model.clone();
       const std::vector<std::function<void()>> all = replacers(changed);
       for (const auto& replacer : std::span(all).subspan(first, count)) replacer();
       if (still_fails(changed)) {
@@ -122,7 +122,7 @@ struct Search {
 
 }  // namespace
 
-Reproducer make_reproducer(const Model& written, const std::function<bool(const Model&)>& still_fails) {
+Reproducer make_reproducer(const FileModel& written, const std::function<bool(const FileModel&)>& still_fails) {
   Search search{{without_metadata(written)}, still_fails};
   if (const size_t count = replacers(search.result.model).size(); count > 0) search.replace(0, count);
   return std::move(search.result);

@@ -88,7 +88,7 @@ Tensor elements_of(const Operand& operand, size_t slot) {
 std::string input_name(size_t slot) { return fmt::format("x{}", slot); }
 
 /// Every operand is an input, and tensors have no types yet.
-Model parse_node(const OpTemplate& form, const Schema& schema) {
+FileModel parse_node(const OpTemplate& form, const Schema& schema) {
   Strings declared;
   Strings operands;
   for (const Operand& operand : form.operands) {
@@ -116,9 +116,9 @@ Type type_of(const Operand& operand) {
 }
 
 /// Operands with values are constants at first, so that the outputs' shapes can be inferred.
-Model canonical_model(const OpTemplate& form, const Schema& schema, uint32_t flipped, NamedTensors& data) {
-  Model model = parse_node(form, schema);
-  const Node& node = *model.graph->nodes().front();
+CanonicalModel canonical_model(const OpTemplate& form, const Schema& schema, uint32_t flipped, NamedTensors& data) {
+  FileModel written = parse_node(form, schema);
+  const Node& node = *written.graph->nodes().front();
   for (size_t slot = 0; slot < form.operands.size(); ++slot) {
     const Operand& operand = form.operands[slot];
     if (!operand.dims) continue;
@@ -128,10 +128,10 @@ Model canonical_model(const OpTemplate& form, const Schema& schema, uint32_t fli
       if (is_float(operand.dtype) && node.input(slot)->dims()) data.emplace(input_name(slot), spread_of(operand, slot));
       continue;
     }
-    model.graph->bind_input(*node.input(slot), elements_of(operand, slot));
+    written.graph->bind_input(*node.input(slot), elements_of(operand, slot));
     if (!constant) data.emplace(input_name(slot), *node.input(slot)->constant());
   }
-  model = import_model(model);
+  CanonicalModel model = import_model(written);
   // ONNX's checker wants every output to have a type and a rank, even where inference finds none.
   for (Value* output : model.graph->outputs()) {
     if (output->dtype() == DType::undefined && output->type.opaque.empty() && !model.graph->inputs().empty()) {
@@ -193,7 +193,7 @@ std::optional<TestCase> make_test_case(OpId op, const Variant& variant, OpsetRan
   if (!vary(form, schema, variant)) return std::nullopt;
   try {
     TestCase test_case;
-    const Model canonical = canonical_model(form, schema, variant.flipped, test_case.data);
+    const CanonicalModel canonical = canonical_model(form, schema, variant.flipped, test_case.data);
     if (canonical.graph->node_count() != 1) return std::nullopt;
     if (variant.with_defaults) spell_defaults(*canonical.graph->nodes().front());
     // A model without inputs would test the runtime's constant folding.
@@ -201,10 +201,10 @@ std::optional<TestCase> make_test_case(OpId op, const Variant& variant, OpsetRan
     const std::optional<int> opset = nearest_opset_for(*canonical.graph, op, variant.opset, opsets);
     if (!opset) return std::nullopt;
     test_case.opset = *opset;
-    test_case.written = std::make_shared<const Model>(export_model(canonical, *opset));
+    test_case.written = std::make_shared<const FileModel>(export_model(canonical, *opset));
     libonnx::check(*test_case.written);
     // A profile will see the node as it is read back.
-    test_case.imported = std::make_shared<const Model>(import_model(*test_case.written));
+    test_case.imported = std::make_shared<const CanonicalModel>(import_model(*test_case.written));
     test_case.node = test_case.imported->graph->nodes().front();
     return test_case;
   } catch (const Error&) {

@@ -12,9 +12,9 @@ namespace onnxfit::confirm {
 
 /// A small model that puts one node to the test.
 struct TestCase {
-  std::shared_ptr<const Model> written;
+  std::shared_ptr<const FileModel> written;
   /// Canonical. It holds `node`.
-  std::shared_ptr<const Model> imported;
+  std::shared_ptr<const CanonicalModel> imported;
   const Node* node = nullptr;
   int opset = 0;
   /// For the inputs that need particular values, such as a shape.

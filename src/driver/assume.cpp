@@ -43,7 +43,7 @@ std::map<std::string, Ints> plausible_shapes(const std::vector<Port>& inputs, co
 
 }  // namespace
 
-std::optional<Assumption> assume_shapes(const Model& written, const Model& imported, const Pins& pins) {
+std::optional<Assumption> assume_shapes(const FileModel& written, const CanonicalModel& imported, const Pins& pins) {
   const std::vector<Port> inputs = open_inputs(imported);
   for (const Port& input : inputs) {
     if (!input.type.shape) return std::nullopt;

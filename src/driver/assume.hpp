@@ -14,10 +14,10 @@ struct Assumption {
   std::map<std::string, Ints> shapes;
   /// The user's pins and those shapes.
   Pins pins;
-  Model imported;
+  CanonicalModel imported;
 };
 
 /// The first of a few common sizes that the model accepts. `imported` is `lift(written, pins)`.
-std::optional<Assumption> assume_shapes(const Model& written, const Model& imported, const Pins& pins);
+std::optional<Assumption> assume_shapes(const FileModel& written, const CanonicalModel& imported, const Pins& pins);
 
 }  // namespace onnxfit

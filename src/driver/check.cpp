@@ -57,7 +57,8 @@ const Assumption* Checker::assumption() {
   return assumption_ ? &*assumption_ : nullptr;
 }
 
-std::optional<Fitting> Checker::try_fitting(const Model& imported, const Target& target, Strings& notes) const {
+std::optional<Fitting> Checker::try_fitting(const CanonicalModel& imported, const Target& target,
+                                            Strings& notes) const {
   try {
     return fit_keeping_defaults(imported, defaults_, target, fitting_options(request_));
   } catch (const Error& error) {
@@ -144,7 +145,7 @@ Report Checker::check_target(const std::string& spec, std::string* html) {
 
   if (html) {
     if (fits) describe_cuts(report, *fitting, target, fitting_options(request_).partition, {});
-    const Model& before = report.assumed_shapes.empty() ? requested() : assumption_->imported;
+    const CanonicalModel& before = report.assumed_shapes.empty() ? requested() : assumption_->imported;
     Report page = report;
     request = without_directories(std::move(request));
     page.target.label = summarize(target, request.overrides).label;

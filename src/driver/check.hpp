@@ -26,18 +26,18 @@ class Checker {
   const Assumption* assumption();
   /// Fits the model as `fit` would, under assumed sizes if dynamic ones stand in the way.
   std::optional<Fitting> forecast(Report& report, const Target& target);
-  std::optional<Fitting> try_fitting(const Model& imported, const Target& target, Strings& notes) const;
+  std::optional<Fitting> try_fitting(const CanonicalModel& imported, const Target& target, Strings& notes) const;
   [[nodiscard]] std::string next_command(const Report& report, const Source& source, Request request,
                                          const Target& target) const;
-  [[nodiscard]] const Model& requested() const { return pinned_ ? *pinned_ : imported_; }
+  [[nodiscard]] const CanonicalModel& requested() const { return pinned_ ? *pinned_ : imported_; }
 
   Source source_;
   Request request_;
   Strings data_files_;
-  Model written_;
+  FileModel written_;
   NamedTensors defaults_;
-  Model imported_;
-  std::optional<Model> pinned_;
+  CanonicalModel imported_;
+  std::optional<CanonicalModel> pinned_;
   std::once_flag assuming_;
   std::optional<Assumption> assumption_;
 };

@@ -92,7 +92,8 @@ struct Confirmer::Attempt {
   Fitting fitting;
 };
 
-Confirmer::Confirmer(const Request& request, const Target& target, const Model& original, const NamedTensors& samples)
+Confirmer::Confirmer(const Request& request, const Target& target, const FileModel& original,
+                     const NamedTensors& samples)
     : request_(&request),
       original_(&original),
       defaults_(default_values(original)),
@@ -100,7 +101,7 @@ Confirmer::Confirmer(const Request& request, const Target& target, const Model& 
       checker_(checker_options(request, target)),
       observations_(checker_, samples) {}
 
-Fitting Confirmer::fit(const Model& imported, Target& target, const FittingOptions& options) {
+Fitting Confirmer::fit(const CanonicalModel& imported, Target& target, const FittingOptions& options) {
   Fitting fitting = fit_keeping_defaults(imported, defaults_, target, options);
   const auto give_up = [&](std::string why) {
     result_.summary = std::move(why);
@@ -152,12 +153,12 @@ std::optional<Confirmer::Remedies> Confirmer::examine(const Fitting& fitting, co
   return std::nullopt;
 }
 
-Confirmer::Remedies Confirmer::investigate(const Fitting& fitting, const Stage& stage, const Model& written,
+Confirmer::Remedies Confirmer::investigate(const Fitting& fitting, const Stage& stage, const FileModel& written,
                                            const Answer& refusal, const Target& target) {
   report_progress(fmt::format("round {}: narrowing the refusal", result_.rounds));
   const Baseline baseline = find_baseline(checker_, written.opset(), written.ir_version);
   if (!baseline.as_asked) {
-    Model plain = baseline_model(baseline.op, written.opset());
+    FileModel plain = baseline_model(baseline.op, written.opset());
     plain.ir_version = written.ir_version;
     add_finding(plain, checker_.ask(plain), {});
     return {opset_constraints(accepted_opsets(checker_, baseline), target)};
@@ -180,9 +181,9 @@ Confirmer::Remedies Confirmer::investigate(const Fitting& fitting, const Stage& 
   return remedies;
 }
 
-void Confirmer::add_finding(const Model& refused, const Answer& answer, Strings nodes) {
+void Confirmer::add_finding(const FileModel& refused, const Answer& answer, Strings nodes) {
   constexpr std::array outcomes = {"accepts", "refuses", "crashes", "hangs", "differs"};
-  const auto still_fails = [&](const Model& model) { return checker_.ask(model, samples_).kind == answer.kind; };
+  const auto still_fails = [&](const FileModel& model) { return checker_.ask(model, samples_).kind == answer.kind; };
   Reproducer reproducer = make_reproducer(refused, still_fails);
   result_.findings.push_back({.outcome = outcomes.at(static_cast<size_t>(answer.kind)),
                               .message = answer.message,
@@ -195,7 +196,7 @@ bool Confirmer::is_new(const std::vector<Constraint>& remedy) const {
   return !remedy.empty() && !tried_.contains(remedy_text(remedy));
 }
 
-std::optional<Confirmer::Attempt> Confirmer::best_attempt(const Remedies& remedies, const Model& imported,
+std::optional<Confirmer::Attempt> Confirmer::best_attempt(const Remedies& remedies, const CanonicalModel& imported,
                                                           const FittingOptions& options, size_t obstacles_before) {
   std::optional<Attempt> best;
   const std::string path = fmt::format("{}/{}", checker_.scratch(), profile_name);

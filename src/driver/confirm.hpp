@@ -17,10 +17,10 @@ namespace onnxfit {
 class Confirmer {
  public:
   /// Throws `Error` for a command that cannot work. `request` must outlive this.
-  Confirmer(const Request& request, const Target& target, const Model& original, const NamedTensors& samples);
+  Confirmer(const Request& request, const Target& target, const FileModel& original, const NamedTensors& samples);
 
   /// The last fitting, whose target replaces `target`. It `fits` only if the command accepts its device stages.
-  Fitting fit(const Model& imported, Target& target, const FittingOptions& options);
+  Fitting fit(const CanonicalModel& imported, Target& target, const FittingOptions& options);
 
   /// Adds the reproducers and the learned profile to a bundle that goes to `folder`.
   [[nodiscard]] Confirmation keep_in(OutputBundle& bundle, const std::string& folder) const;
@@ -33,18 +33,18 @@ class Confirmer {
   using Remedies = std::vector<std::vector<confirm::Constraint>>;
 
   std::optional<Remedies> examine(const Fitting& fitting, const Target& target);
-  Remedies investigate(const Fitting& fitting, const Stage& stage, const Model& written, const confirm::Answer& refusal,
-                       const Target& target);
-  void add_finding(const Model& refused, const confirm::Answer& answer, Strings nodes);
+  Remedies investigate(const Fitting& fitting, const Stage& stage, const FileModel& written,
+                       const confirm::Answer& refusal, const Target& target);
+  void add_finding(const FileModel& refused, const confirm::Answer& answer, Strings nodes);
   [[nodiscard]] bool is_new(const std::vector<confirm::Constraint>& remedy) const;
-  std::optional<Attempt> best_attempt(const Remedies& remedies, const Model& imported, const FittingOptions& options,
-                                      size_t obstacles_before);
+  std::optional<Attempt> best_attempt(const Remedies& remedies, const CanonicalModel& imported,
+                                      const FittingOptions& options, size_t obstacles_before);
   /// learned.toml and the copies of the user's profiles that it extends, by file name.
   [[nodiscard]] std::map<std::string, std::string> profile_files(const confirm::LearnedProfile& constraints) const;
   [[nodiscard]] Confirmation located(const std::string& folder) const;
 
   const Request* request_;
-  const Model* original_;
+  const FileModel* original_;
   NamedTensors defaults_;
   NamedTensors samples_;
   confirm::Checker checker_;
@@ -52,7 +52,7 @@ class Confirmer {
   confirm::LearnedProfile learned_;
   std::set<std::string> tried_;
   /// One for each finding, as written.
-  std::vector<Model> reproducers_;
+  std::vector<FileModel> reproducers_;
   Confirmation result_;
 };
 

@@ -33,7 +33,7 @@ struct Judgement {
   NodeSet refused;
 };
 
-Judgement judge_all(const Model& model, const Target& target, int opset) {
+Judgement judge_all(const CanonicalModel& model, const Target& target, int opset) {
   Judgement judgement;
   std::map<std::tuple<Cause, std::string, std::string>, size_t> group_of;
   // The bodies of a refused node would only repeat its fault.
@@ -72,7 +72,7 @@ Strings ops_by_frequency(const Blocker& blocker) {
   return ops;
 }
 
-Coverage count_work(const Model& model, const RunsOnDevice& on_device) {
+Coverage count_work(const CanonicalModel& model, const RunsOnDevice& on_device) {
   Coverage coverage;
   for (const Node* node : model.graph->nodes()) {
     const double work = multiply_adds(*node);
@@ -85,7 +85,7 @@ Coverage count_work(const Model& model, const RunsOnDevice& on_device) {
   return coverage;
 }
 
-Coverage judged_coverage(const Model& model, const Target& target, int opset) {
+Coverage judged_coverage(const CanonicalModel& model, const Target& target, int opset) {
   Judgement judgement = judge_all(model, target, opset);
   const RunsOnDevice on_device = [&](const Node& node) { return !judgement.refused.contains(&node); };
   const Fragmentation fragmentation = blocker_costs(model, on_device, judgement.groups);
@@ -118,13 +118,13 @@ std::string opset_need(int opset, const Target& target) {
 
 }  // namespace
 
-Coverage coverage_as_is(const Model& imported, int file_opset, const Target& target) {
-  std::optional<Model> folded;
+Coverage coverage_as_is(const CanonicalModel& imported, int file_opset, const Target& target) {
+  std::optional<CanonicalModel> folded;
   if (target.profile().folds_constants) {
     folded = imported.clone();
     fold_known_values(*folded->graph);
   }
-  const Model& model = folded ? *folded : imported;
+  const CanonicalModel& model = folded ? *folded : imported;
   Coverage coverage = judged_coverage(model, target, model.opset() == 0 ? nearest_opset(model, target) : model.opset());
   if (coverage.blockers.empty()) {
     for (Obstacle& obstacle : edge_obstacles(model, target)) {

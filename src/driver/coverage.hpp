@@ -7,7 +7,7 @@ namespace onnxfit {
 
 /// What the target runs of a imported model that nothing rewrites, and what blocks the rest.
 /// `file_opset` is that of the user's file.
-Coverage coverage_as_is(const Model& imported, int file_opset, const Target& target);
+Coverage coverage_as_is(const CanonicalModel& imported, int file_opset, const Target& target);
 
 Coverage coverage_after(const Fitting& fitting, const Target& target);
 

@@ -37,7 +37,7 @@ Strings split_lists(const Strings& typed, const Model& model) {
 }
 
 /// The model as written has too few shapes to count its work, so the imported one's nodes stand in.
-void count_work(Report& report, const Partition& parts, const Model& imported) {
+void count_work(Report& report, const Partition& parts, const CanonicalModel& imported) {
   std::unordered_map<std::string_view, double> work_by_output;
   for (const Node* node : imported.graph->nodes()) {
     if (node->origin.nodes.empty()) continue;
@@ -59,15 +59,15 @@ Report cut_model(const Source& source, const CutPoints& points, const Request& r
   if (points.start.empty() && points.end.empty()) fail("say where to cut, with --start-nodes, --end-nodes or both");
   report_progress("reading the model");
   Strings data_files;
-  const Model original = source.read(&data_files);
+  const FileModel original = source.read(&data_files);
   OutputFolder output(folder, input_files(source, data_files, request));
   const NamedTensors defaults = default_values(original);
-  const Model imported = import_with_defaults(original, defaults, request.pins);
+  const CanonicalModel imported = import_with_defaults(original, defaults, request.pins);
   Report report{.command = Report::Command::cut, .model = summarize(source, original)};
   note_pinned_defaults(report.notes, defaults, request.pins);
   const Samples samples = read_samples(request, original, imported, report.notes);
 
-  Model model = with_defaults_as_inputs(original, defaults);
+  FileModel model = with_defaults_as_inputs(original, defaults);
   pin(model, request.pins);
   const Partition parts = cut(model, imported, {split_lists(points.start, model), split_lists(points.end, model)});
   const OutputBundle bundle = copy_stages(model, defaults, parts, request);
@@ -79,7 +79,7 @@ Report cut_model(const Source& source, const CutPoints& points, const Request& r
   report.notes.insert(report.notes.end(), parts.notes.begin(), parts.notes.end());
   report.stages = summarize(bundle.plan, parts);
   count_work(report, parts, imported);
-  const Model measured = with_unfed_defaults(imported, defaults, samples.arrays);
+  const CanonicalModel measured = with_unfed_defaults(imported, defaults, samples.arrays);
   report.boundaries =
       describe_boundaries(model, parts, target, {}, measure_boundaries(report, measured, parts, target, samples));
   for (Boundary& boundary : report.boundaries) boundary.reason = "the cut was asked for";

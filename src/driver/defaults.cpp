@@ -14,8 +14,8 @@
 namespace onnxfit {
 namespace {
 
-Model with_constants(const Model& imported, const NamedTensors& constants) {
-  Model model = imported.clone();
+CanonicalModel with_constants(const CanonicalModel& imported, const NamedTensors& constants) {
+  CanonicalModel model = imported.clone();
   for (Value* input : std::vector(model.graph->inputs())) {
     if (!constants.contains(input->name)) continue;
     model.graph->bind_input(*input, constants.at(input->name));
@@ -37,7 +37,7 @@ bool is_worse(const Fitting& a, const Fitting& b) {
 
 /// Starts with all defaults as constants, and gives back the inputs that cost nothing.
 struct Search {
-  const Model& imported;
+  const CanonicalModel& imported;
   const Target& target;
   const FittingOptions& options;
   NamedTensors constants;
@@ -65,19 +65,19 @@ void move_optional(std::vector<Port>& inputs, std::vector<Port>& optional, const
 
 }  // namespace
 
-Model import_with_defaults(const Model& written, const NamedTensors& defaults, const Pins& pins) {
+CanonicalModel import_with_defaults(const FileModel& written, const NamedTensors& defaults, const Pins& pins) {
   return defaults.empty() ? import_model(written, pins)
                           : import_model(with_defaults_as_inputs(written, defaults), pins);
 }
 
-Model with_unfed_defaults(const Model& model, NamedTensors defaults, const NamedTensors& samples) {
+CanonicalModel with_unfed_defaults(const CanonicalModel& model, NamedTensors defaults, const NamedTensors& samples) {
   std::erase_if(defaults, [&](const auto& entry) { return samples.contains(entry.first); });
-  Model copy = model.clone();
+  CanonicalModel copy = model.clone();
   restore_defaults(copy, defaults);
   return copy;
 }
 
-Fitting fit_keeping_defaults(const Model& imported, const NamedTensors& defaults, const Target& target,
+Fitting fit_keeping_defaults(const CanonicalModel& imported, const NamedTensors& defaults, const Target& target,
                              const FittingOptions& options) {
   Strings names;
   NamedTensors open;

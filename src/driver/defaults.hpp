@@ -10,15 +10,15 @@
 namespace onnxfit {
 
 /// `lift`, with the defaults as marked inputs.
-Model import_with_defaults(const Model& written, const NamedTensors& defaults, const Pins& pins);
+CanonicalModel import_with_defaults(const FileModel& written, const NamedTensors& defaults, const Pins& pins);
 
 /// `fit_to_target`, with those of the marked inputs made constants that the target needs as constants.
 /// The fitting's notes name them.
-Fitting fit_keeping_defaults(const Model& imported, const NamedTensors& defaults, const Target& target,
+Fitting fit_keeping_defaults(const CanonicalModel& imported, const NamedTensors& defaults, const Target& target,
                              const FittingOptions& options);
 
 /// A copy that can run on the user's samples: the defaults that they do not override are constants.
-Model with_unfed_defaults(const Model& model, NamedTensors defaults, const NamedTensors& samples);
+CanonicalModel with_unfed_defaults(const CanonicalModel& model, NamedTensors defaults, const NamedTensors& samples);
 
 /// Says which of the inputs `--value` has taken away.
 void note_pinned_defaults(Strings& notes, const NamedTensors& defaults, const Pins& pins);

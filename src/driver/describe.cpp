@@ -78,7 +78,7 @@ void suggest_values(Report& report, const Graph& graph) {
 
 }  // namespace
 
-ModelSummary summarize(const Source& source, const Model& written) {
+ModelSummary summarize(const Source& source, const FileModel& written) {
   return {source.path, written.graph->all_nodes().size(), written.opset(), ports(written.graph->inputs()),
           ports(written.graph->outputs())};
 }

@@ -6,7 +6,7 @@
 // From the flow's working data to the report's plain data.
 namespace onnxfit {
 
-ModelSummary summarize(const Source& source, const Model& written);
+ModelSummary summarize(const Source& source, const FileModel& written);
 TargetSummary summarize(const Target& target, const TargetOverrides& overrides);
 std::vector<StageSummary> summarize(const Plan& plan, const Partition& partition);
 

@@ -16,7 +16,7 @@ std::string edge_fault(const Graph& graph, const Value& value, const Target& tar
   return output_fault && value.is_output() && !value.producer() ? output_fault(graph, value) : "";
 }
 
-std::vector<Obstacle> edge_obstacles(const Model& model, const Target& target) {
+std::vector<Obstacle> edge_obstacles(const CanonicalModel& model, const Target& target) {
   std::vector<Obstacle> obstacles;
   const auto examine = [&](const Value& value) {
     const std::string fault = edge_fault(*model.graph, value, target);

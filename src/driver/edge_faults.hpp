@@ -14,6 +14,6 @@ namespace onnxfit {
 std::string edge_fault(const Graph& graph, const Value& value, const Target& target);
 
 /// For the model as one device stage.
-std::vector<Obstacle> edge_obstacles(const Model& model, const Target& target);
+std::vector<Obstacle> edge_obstacles(const CanonicalModel& model, const Target& target);
 
 }  // namespace onnxfit

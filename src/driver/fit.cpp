@@ -19,11 +19,11 @@ namespace {
 Report fit_and_write(const Source& source, const Request& request, const std::string& folder, bool& repairs) {
   report_progress("reading the model");
   Strings data_files;
-  const Model original = source.read(&data_files);
+  const FileModel original = source.read(&data_files);
   OutputFolder output(folder, input_files(source, data_files, request));
   Target target = load_target(request.target, request.overrides, original);
   const NamedTensors defaults = default_values(original);
-  const Model imported = import_with_defaults(original, defaults, request.pins);
+  const CanonicalModel imported = import_with_defaults(original, defaults, request.pins);
   Report report = start_report(source, request, target, original, imported);
   const std::string page_label = summarize(target, without_directories(request).overrides).label;
   note_pinned_defaults(report.notes, defaults, request.pins);
@@ -63,7 +63,7 @@ Report fit_and_write(const Source& source, const Request& request, const std::st
   }
 
   if (in_float16 && request.verify) {
-    const Model fed = with_unfed_defaults(fitting.model, defaults, samples.arrays);
+    const CanonicalModel fed = with_unfed_defaults(fitting.model, defaults, samples.arrays);
     const NamedTensors given = samples.feeds.empty() ? NamedTensors() : samples.feeds.front();
     report.verification->summary += float16_summary(fitting, [&]() -> NamedTensors {
       NamedTensors feed = completed_feed(fed, given);

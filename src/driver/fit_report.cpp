@@ -10,8 +10,8 @@
 
 namespace onnxfit {
 
-Report start_report(const Source& source, const Request& request, const Target& target, const Model& original,
-                    const Model& imported) {
+Report start_report(const Source& source, const Request& request, const Target& target, const FileModel& original,
+                    const CanonicalModel& imported) {
   Report report{.command = Report::Command::fit,
                 .model = summarize(source, original),
                 .target = summarize(target, request.overrides)};
@@ -19,8 +19,8 @@ Report start_report(const Source& source, const Request& request, const Target& 
   return report;
 }
 
-void suggest_shapes(Report& report, const Request& request, const Target& target, const Model& original,
-                    const Model& imported) {
+void suggest_shapes(Report& report, const Request& request, const Target& target, const FileModel& original,
+                    const CanonicalModel& imported) {
   std::vector<Port> open = open_inputs(imported);
   if (open.empty()) return;
   bool helps = count_dynamic_nodes(report.pinned ? *report.pinned : *report.as_is) > 0;

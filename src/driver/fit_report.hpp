@@ -7,12 +7,12 @@
 namespace onnxfit {
 
 /// With the verdict on the model before any rewrite.
-Report start_report(const Source& source, const Request& request, const Target& target, const Model& original,
-                    const Model& imported);
+Report start_report(const Source& source, const Request& request, const Target& target, const FileModel& original,
+                    const CanonicalModel& imported);
 
 /// Sets `needs_shapes` if static sizes would put more of the model on the device.
-void suggest_shapes(Report& report, const Request& request, const Target& target, const Model& original,
-                    const Model& imported);
+void suggest_shapes(Report& report, const Request& request, const Target& target, const FileModel& original,
+                    const CanonicalModel& imported);
 
 /// Also gives the report's stages their compile commands, which name files in the folder.
 void set_folder(Report& report, const std::string& folder, const Partition& partition, const Target& target);

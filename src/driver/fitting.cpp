@@ -35,7 +35,7 @@ size_t count_misfits(const Graph& graph, size_t at_most, const Fits& fits) {
 using OpsetChoice = std::pair<int, std::unique_ptr<Legalizer>>;
 
 /// The model's own opset, unless another that the target reads lets more of it fit.
-OpsetChoice opset_that_fits_most(const Model& model, const Target& target, const Rulebook& rules, int own) {
+OpsetChoice opset_that_fits_most(const CanonicalModel& model, const Target& target, const Rulebook& rules, int own) {
   std::pair best = {own, std::make_unique<Legalizer>(rules, target, own, *model.graph, evaluate_on_runtime)};
   std::unordered_set<const Node*> hopeless;
   size_t fewest = count_misfits(*model.graph, SIZE_MAX, [&](const Node& node) {
@@ -64,7 +64,7 @@ OpsetChoice opset_that_fits_most(const Model& model, const Target& target, const
 }
 
 /// Goes on to a newer opset for a fused operator, unless some node fares worse there.
-OpsetChoice choose_opset(const Model& model, const Target& target, const Rulebook& rules, int own) {
+OpsetChoice choose_opset(const CanonicalModel& model, const Target& target, const Rulebook& rules, int own) {
   OpsetChoice best = opset_that_fits_most(model, target, rules, own);
   // Only a list of operators says that the target has the fused one.
   if (target.profile().allows_unlisted()) return best;
@@ -165,7 +165,7 @@ void convert(Fitting& fitting, const Target& target, const Backend& backend, boo
 }
 
 void settle_edges(Fitting& fitting, const Target& target) {
-  Model& model = fitting.model;
+  CanonicalModel& model = fitting.model;
   if (target.host_fallback()) {
     const auto device_gives = [&](const Value& output) { return edge_fault(*model.graph, output, target).empty(); };
     adapt_stage_edges(model, target, fitting.device_opset, device_gives, fitting.partition);
@@ -175,7 +175,7 @@ void settle_edges(Fitting& fitting, const Target& target) {
 }
 
 void settle_opset(Fitting& fitting, const Target& target) {
-  Model& model = fitting.model;
+  CanonicalModel& model = fitting.model;
   const int own = model.opset();
   const int whole = fitting.obstacles.empty() && fitting.partition.stages.size() == 1
                         ? fitting.device_opset
@@ -188,7 +188,7 @@ void settle_opset(Fitting& fitting, const Target& target) {
   }
 }
 
-Fitting fit_once(const Model& imported, const Target& target, const FittingOptions& given,
+Fitting fit_once(const CanonicalModel& imported, const Target& target, const FittingOptions& given,
                  const Float16Fitter* float16) {
   FittingOptions options = given;
   options.partition.host_fallback = target.host_fallback();
@@ -219,14 +219,14 @@ Fitting fit_once(const Model& imported, const Target& target, const FittingOptio
 
 }  // namespace
 
-Fitting fit_to_target(const Model& imported, const Target& target, const FittingOptions& options) {
+Fitting fit_to_target(const CanonicalModel& imported, const Target& target, const FittingOptions& options) {
   const auto worker = thread_worker();
   if (!computes_in_float16(target, options)) return fit_once(imported, target, options, nullptr);
   return fit_in_float16(target, options,
                         [&](const Float16Fitter& float16) { return fit_once(imported, target, options, &float16); });
 }
 
-int nearest_opset(const Model& model, const Target& target) {
+int nearest_opset(const CanonicalModel& model, const Target& target) {
   return std::clamp(model.opset(), target.min_opset(), target.max_opset());
 }
 

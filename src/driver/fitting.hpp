@@ -33,7 +33,7 @@ struct FittingOptions {
 /// A model rewritten for a target and cut into stages, in memory.
 struct Fitting {
   /// Canonical. Its `opset()` is the one for the whole model and for host stages.
-  Model model;
+  CanonicalModel model;
   int device_opset = 0;
   /// Points into `model`.
   Partition partition;
@@ -56,9 +56,9 @@ struct Fitting {
 };
 
 /// simplify → legalize → partition, for a imported model.
-Fitting fit_to_target(const Model& imported, const Target& target, const FittingOptions& options);
+Fitting fit_to_target(const CanonicalModel& imported, const Target& target, const FittingOptions& options);
 
 /// The opset at which a target sees a model that is not rewritten: its own, within the target's range.
-int nearest_opset(const Model& model, const Target& target);
+int nearest_opset(const CanonicalModel& model, const Target& target);
 
 }  // namespace onnxfit

@@ -95,7 +95,7 @@ bool is_fused_by_compiler(const Node& node, const Target& target) {
   });
 }
 
-bool quantizes_activations(const Model& model) {
+bool quantizes_activations(const CanonicalModel& model) {
   return model.source_nodes && std::ranges::any_of(*model.source_nodes, [](const SourceNode& node) {
            return node.op.type() == "QuantizeLinear" || node.op.type().starts_with("DynamicQuantize");
          });
@@ -119,7 +119,7 @@ float16::Ranges measure(Fitting& fitting, const FittingOptions& options) {
 
 /// Sets `Fitting::float16_error` if the samples run.
 std::vector<float16::Fault> find_faults(Fitting& fitting, const FittingOptions& options) {
-  const Model& model = fitting.model;
+  const CanonicalModel& model = fitting.model;
   const float16::NodeSet nodes = float16::float16_nodes(fitting.partition);
   if (options.samples.empty() || nodes.empty()) return float16::range_faults(*model.graph, nodes, {});
   report_progress("simulating float16");
@@ -137,7 +137,8 @@ std::vector<float16::Fault> find_faults(Fitting& fitting, const FittingOptions& 
 }
 
 /// Faults of one kind make one obstacle, which names the first tensor.
-void add_obstacles(std::vector<Obstacle>& obstacles, const std::vector<float16::Fault>& faults, const Model& model) {
+void add_obstacles(std::vector<Obstacle>& obstacles, const std::vector<float16::Fault>& faults,
+                   const CanonicalModel& model) {
   for (const float16::Fault& fault : faults) {
     auto like = std::ranges::find(obstacles, fault.need, &Obstacle::need);
     if (like == obstacles.end()) {

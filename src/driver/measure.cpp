@@ -12,7 +12,7 @@
 namespace onnxfit {
 namespace {
 
-bool covers_inputs(const Samples& samples, const Model& model) {
+bool covers_inputs(const Samples& samples, const CanonicalModel& model) {
   const auto is_given = [&](const Value* input) { return samples.feeds.front().contains(input->name); };
   return !samples.feeds.empty() && std::ranges::all_of(model.graph->inputs(), is_given);
 }
@@ -24,7 +24,7 @@ void note_failure(Strings& notes, const Error& error) {
 
 }  // namespace
 
-NamedTensors completed_feed(const Model& model, const NamedTensors& given) {
+NamedTensors completed_feed(const CanonicalModel& model, const NamedTensors& given) {
   using namespace verification;
   const Reference reference = Reference::of(export_model(model)).value_or(Reference());
   const std::vector<InputShapes> shapes = candidate_shapes(*model.graph, *model.graph, given, SizeKind::usual);
@@ -32,13 +32,15 @@ NamedTensors completed_feed(const Model& model, const NamedTensors& given) {
   return make_sample(*model.graph, reference, shapes.front(), given, {Distribution::positive});
 }
 
-std::vector<NamedTensors> complete_feeds(const Samples& samples, const NamedTensors& defaults, const Model& imported) {
+std::vector<NamedTensors> complete_feeds(const Samples& samples, const NamedTensors& defaults,
+                                         const CanonicalModel& imported) {
   Samples all = samples;
   for (NamedTensors& feed : all.feeds) feed.insert(defaults.begin(), defaults.end());
   return covers_inputs(all, imported) ? all.feeds : std::vector<NamedTensors>();
 }
 
-Samples read_samples(const Request& request, const Model& original, const Model& imported, Strings& notes) {
+Samples read_samples(const Request& request, const FileModel& original, const CanonicalModel& imported,
+                     Strings& notes) {
   Samples samples{.arrays = load_samples(request.samples, input_names(original), notes)};
   NamedTensors fed = samples.arrays;
   for (const auto& [name, numbers] : request.pins.values) fed.erase(name);
@@ -46,7 +48,7 @@ Samples read_samples(const Request& request, const Model& original, const Model&
   return samples;
 }
 
-std::map<std::string, Range> ranges_for(const Target& target, const Model& imported, const Samples& samples,
+std::map<std::string, Range> ranges_for(const Target& target, const CanonicalModel& imported, const Samples& samples,
                                         Strings& notes) {
   if (!target.profile().quantizes || !covers_inputs(samples, imported)) return {};
   report_progress("measuring ranges");
@@ -58,8 +60,8 @@ std::map<std::string, Range> ranges_for(const Target& target, const Model& impor
   }
 }
 
-Measurements measure_boundaries(Report& report, const Model& model, const Partition& partition, const Target& target,
-                                const Samples& samples) {
+Measurements measure_boundaries(Report& report, const CanonicalModel& model, const Partition& partition,
+                                const Target& target, const Samples& samples) {
   const bool quantizes = target.profile().quantizes;
   const bool given = covers_inputs(samples, model);
   // Verification has shown that the model runs, and the user did not ask to spare it.

@@ -17,20 +17,21 @@ struct Samples {
 };
 
 /// Throws `Error` for data that does not suit the model.
-Samples read_samples(const Request& request, const Model& original, const Model& imported, Strings& notes);
+Samples read_samples(const Request& request, const FileModel& original, const CanonicalModel& imported, Strings& notes);
 
 /// One run's data: what is given, and seeded data for the rest.
-NamedTensors completed_feed(const Model& model, const NamedTensors& given);
+NamedTensors completed_feed(const CanonicalModel& model, const NamedTensors& given);
 /// The user's feeds with the inputs' defaults, or none if they leave an input out.
-std::vector<NamedTensors> complete_feeds(const Samples& samples, const NamedTensors& defaults, const Model& imported);
+std::vector<NamedTensors> complete_feeds(const Samples& samples, const NamedTensors& defaults,
+                                         const CanonicalModel& imported);
 
 /// `PartitionOptions::observed_ranges`. Only the user's own data may move a cut.
-std::map<std::string, Range> ranges_for(const Target& target, const Model& imported, const Samples& samples,
+std::map<std::string, Range> ranges_for(const Target& target, const CanonicalModel& imported, const Samples& samples,
                                         Strings& notes);
 
 /// Measures the tensors at the cuts of a canonical model: on the user's samples, else for a target that
 /// quantizes on seeded data. Sets `report.measured_on`.
-Measurements measure_boundaries(Report& report, const Model& model, const Partition& partition, const Target& target,
-                                const Samples& samples);
+Measurements measure_boundaries(Report& report, const CanonicalModel& model, const Partition& partition,
+                                const Target& target, const Samples& samples);
 
 }  // namespace onnxfit

@@ -24,21 +24,22 @@ Plan plan_for(const Model& model, const Partition& partition, const std::string&
 
 bool is_lone(const Plan& plan) { return plan.stages.size() == 1 && plan.stages.front().file == plan.model; }
 
-/// In the form of `model`.
-Model stage_model(const Model& model, const Partition& partition, const Plan& plan, size_t index) {
+template <typename AnyModel>
+AnyModel stage_model(const AnyModel& model, const Partition& partition, const Plan& plan, size_t index) {
   if (is_lone(plan)) return model.clone();
-  Model stage = extract_stage(model, partition.stages[index]);
+  AnyModel stage = extract_stage(model, partition.stages[index]);
   apply_layout(stage, plan.stages[index]);
   return stage;
 }
 
-void add_generated_files(OutputBundle& bundle, const Model& stage, const Backend& backend, const std::string& folder) {
+void add_generated_files(OutputBundle& bundle, const CanonicalModel& stage, const Backend& backend,
+                         const std::string& folder) {
   for (auto& [name, bytes] : backend.generate(stage)) bundle.files.emplace(folder + "/" + name, std::move(bytes));
 }
 
 void give_defaults(OutputBundle& bundle, const NamedTensors& defaults) {
   if (bundle.whole) restore_defaults(*bundle.whole, defaults);
-  for (Model& stage : bundle.stages) restore_defaults(stage, defaults);
+  for (FileModel& stage : bundle.stages) restore_defaults(stage, defaults);
   record_defaults(bundle.plan, defaults);
 }
 
@@ -54,8 +55,8 @@ OutputBundle export_stages(const Fitting& fitting, const NamedTensors& defaults,
   if (!is_lone(bundle.plan)) bundle.whole = export_model(fitting.model);
 
   for (size_t i = 0; i < partition.stages.size(); ++i) {
-    std::optional<Model> part;
-    const Model& stage =
+    std::optional<CanonicalModel> part;
+    const CanonicalModel& stage =
         is_lone(bundle.plan) ? fitting.model : part.emplace(stage_model(fitting.model, partition, bundle.plan, i));
     const bool on_device = partition.stages[i].place == Place::device;
     bundle.stages.push_back(on_device ? export_model(stage, fitting.device_opset) : export_model(stage));
@@ -67,7 +68,7 @@ OutputBundle export_stages(const Fitting& fitting, const NamedTensors& defaults,
   return bundle;
 }
 
-OutputBundle copy_stages(const Model& written, const NamedTensors& defaults, const Partition& partition,
+OutputBundle copy_stages(const FileModel& written, const NamedTensors& defaults, const Partition& partition,
                          const Request& request) {
   OutputBundle bundle{.plan = plan_for(written, partition, "onnx", request)};
   if (!is_lone(bundle.plan)) bundle.whole = written.clone();
@@ -78,17 +79,17 @@ OutputBundle copy_stages(const Model& written, const NamedTensors& defaults, con
   return bundle;
 }
 
-Verification verify_bundle(const Model& original, const OutputBundle& bundle, const Backend& backend,
+Verification verify_bundle(const FileModel& original, const OutputBundle& bundle, const Backend& backend,
                            const Request& request, const NamedTensors& samples) {
   if (!request.verify) return {.summary = "verification was turned off"};
   report_progress("verifying");
-  std::vector<Model> restored;
+  std::vector<FileModel> restored;
   for (size_t i = 0; i < bundle.stages.size() && request.boundary_layout != Layout::onnx; ++i) {
     restored.push_back(bundle.stages[i].clone());
     restore_layout(restored.back(), bundle.plan.stages[i]);
   }
-  std::vector<const Model*> chain;
-  for (const Model& stage : restored.empty() ? bundle.stages : restored) chain.push_back(&stage);
+  std::vector<const FileModel*> chain;
+  for (const FileModel& stage : restored.empty() ? bundle.stages : restored) chain.push_back(&stage);
   VerifyOptions options{
       .samples = samples, .pins = request.pins, .tolerance = request.tolerance, .approximate = bundle.plan.approximate};
   for (const std::string& name : bundle.plan.pinned_defaults) options.samples.erase(name);

@@ -14,11 +14,11 @@ namespace onnxfit {
 struct OutputBundle {
   Plan plan;
   /// One for each of the plan's. A lone stage is the whole model.
-  std::vector<Model> stages;
+  std::vector<FileModel> stages;
   /// Absent beside a lone stage.
-  std::optional<Model> whole;
+  std::optional<FileModel> whole;
   /// What the user's command refused, by file name.
-  std::map<std::string, Model> reproducers;
+  std::map<std::string, FileModel> reproducers;
   /// Other files, by their path in the folder.
   std::map<std::string, Bytes> files;
 };
@@ -27,11 +27,11 @@ struct OutputBundle {
 OutputBundle export_stages(const Fitting& fitting, const NamedTensors& defaults, const Target& target,
                            const Request& request);
 /// The same for a model that was cut as written.
-OutputBundle copy_stages(const Model& written, const NamedTensors& defaults, const Partition& partition,
+OutputBundle copy_stages(const FileModel& written, const NamedTensors& defaults, const Partition& partition,
                          const Request& request);
 
 /// Runs the chain of stages beside the original, unless the request says not to.
-Verification verify_bundle(const Model& original, const OutputBundle& bundle, const Backend& backend,
+Verification verify_bundle(const FileModel& original, const OutputBundle& bundle, const Backend& backend,
                            const Request& request, const NamedTensors& samples);
 
 /// The user's files, which no output may replace.

@@ -89,7 +89,7 @@ class SampleSet {
 
 }  // namespace
 
-Model Source::read(Strings* data_files) const { return bytes ? parse_model(*bytes) : read_model(path, data_files); }
+FileModel Source::read(Strings* data_files) const { return bytes ? parse_model(*bytes) : read_model(path, data_files); }
 
 void validate(const Request& request) {
   if (request.tolerance && !(std::isfinite(*request.tolerance) && *request.tolerance >= 0)) {
@@ -142,7 +142,7 @@ Strings files_read(const Request& request) {
   return files;
 }
 
-InputNames input_names(const Model& model) {
+InputNames input_names(const FileModel& model) {
   InputNames names;
   for (const Value* input : model.graph->inputs()) names.required.push_back(input->name);
   for (const auto& [name, elements] : default_values(model)) names.optional.push_back(name);

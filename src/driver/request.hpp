@@ -18,7 +18,7 @@ struct Source {
   std::optional<Bytes> bytes;
 
   /// As in `read_model`.
-  [[nodiscard]] Model read(Strings* data_files = nullptr) const;
+  [[nodiscard]] FileModel read(Strings* data_files = nullptr) const;
 };
 
 /// The user's data. The name "" means the only input.
@@ -76,7 +76,7 @@ struct InputNames {
   Strings optional;
 };
 
-InputNames input_names(const Model& model);
+InputNames input_names(const FileModel& model);
 /// The data by input name. Throws `Error` for a name that is no input's; an archive may hold
 /// other arrays as well, which `notes` then mentions.
 NamedTensors load_samples(const SampleSources& sources, const InputNames& inputs, Strings& notes);

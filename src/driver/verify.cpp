@@ -10,7 +10,7 @@
 namespace onnxfit {
 namespace {
 
-using Chain = std::vector<const Model*>;
+using Chain = std::vector<const FileModel*>;
 
 /// A built-in profile may bring a way to run its own operators.
 Backend backend_of(const Plan& plan) {
@@ -21,8 +21,9 @@ Backend backend_of(const Plan& plan) {
 }
 
 /// The provider goes first, so that a wrong name fails at once. The CPU's closer comparison must find no fault either.
-Verification verify_stages(const Model& original, const Plan& plan, const Chain& chain, const VerifyOptions& options,
-                           const PipelineOptions& runtime, const std::function<Verification()>& on_cpu) {
+Verification verify_stages(const FileModel& original, const Plan& plan, const Chain& chain,
+                           const VerifyOptions& options, const PipelineOptions& runtime,
+                           const std::function<Verification()>& on_cpu) {
   if (runtime.provider.empty() && runtime.provider_library.empty() && runtime.provider_options.empty() &&
       runtime.ort_library.empty()) {
     return on_cpu();
@@ -37,8 +38,8 @@ Verification verify_stages(const Model& original, const Plan& plan, const Chain&
   return on_provider;
 }
 
-Verification verify_chain_and_whole(const Model& original, const Plan& plan, const Chain& chain, const Model& whole,
-                                    const VerifyOptions& options) {
+Verification verify_chain_and_whole(const FileModel& original, const Plan& plan, const Chain& chain,
+                                    const FileModel& whole, const VerifyOptions& options) {
   const Backend backend = backend_of(plan);
   const auto compare = backend.verify ? backend.verify : &verify;
   Verification staged = compare(original, chain, options);
@@ -51,17 +52,17 @@ Verification verify_chain_and_whole(const Model& original, const Plan& plan, con
   return joined;
 }
 
-Verification verify_folder(const Model& original, const std::string& folder, VerifyOptions options,
+Verification verify_folder(const FileModel& original, const std::string& folder, VerifyOptions options,
                            const PipelineOptions& runtime) {
   const Plan plan = read_plan(folder);
-  std::vector<Model> stages;
+  std::vector<FileModel> stages;
   for (const PlanStage& stage : plan.stages) {
     stages.push_back(read_stage(folder, stage));
     restore_layout(stages.back(), stage);
   }
   Chain chain;
-  for (const Model& stage : stages) chain.push_back(&stage);
-  const Model whole = Source{stage_path(folder, {.file = plan.model})}.read();
+  for (const FileModel& stage : stages) chain.push_back(&stage);
+  const FileModel whole = Source{stage_path(folder, {.file = plan.model})}.read();
 
   options.pins.values.insert(plan.pinned_values.begin(), plan.pinned_values.end());
   options.approximate = plan.approximate;
@@ -74,7 +75,7 @@ Verification verify_folder(const Model& original, const std::string& folder, Ver
 Verification verify_model(const Source& original, const Source& fitted, const Request& request) {
   validate(request);
   const auto worker = thread_worker();
-  const Model reference = original.read();
+  const FileModel reference = original.read();
   Strings notes;
   VerifyOptions options{.samples = load_samples(request.samples, input_names(reference), notes),
                         .pins = request.pins,
@@ -83,7 +84,7 @@ Verification verify_model(const Source& original, const Source& fitted, const Re
   if (!fitted.bytes && is_folder(fitted.path)) {
     verification = verify_folder(reference, fitted.path, std::move(options), request.runtime);
   } else {
-    const Model model = fitted.read();
+    const FileModel model = fitted.read();
     options.names_correspond = false;
     const Plan lone{
         .stages = {{.file = fitted.bytes ? "the model" : file_name_of(fitted.path), .place = Place::device}}};

@@ -27,7 +27,7 @@ struct Trial {
 /// The user's samples, or else two seeded ones, with the original's results. Extreme data would only overflow float16.
 std::vector<Trial> make_trials(const ModelPair& pair, const Reference& reference, std::string& obstacle) {
   const Graph& graph = *pair.pinned.graph;
-  const Model runnable = pair.runnable(reference);
+  const FileModel runnable = pair.runnable(reference);
   const Chain original = pair.chain({&runnable}, {}, 1);
   std::vector<NamedTensors> given = split_samples(graph, pair.options.samples);
   const bool is_seeded = given.empty();
@@ -127,7 +127,7 @@ bool has_finite_element(const Tensor& tensor) {
 
 }  // namespace
 
-Verification verify_on_provider(const Model& original, const Plan& plan, const Models& stages,
+Verification verify_on_provider(const FileModel& original, const Plan& plan, const Models& stages,
                                 const VerifyOptions& options, const PipelineOptions& chosen) {
   const DeviceRuntime runtime = runtime_for(plan, chosen);
   SessionOptions device = device_session_options(runtime, chosen);
@@ -143,7 +143,7 @@ Verification verify_on_provider(const Model& original, const Plan& plan, const M
   if (trials.empty()) return {.summary = "the original cannot be run: " + obstacle};
 
   double allowed = 0;
-  for (const Model* stage : stages) allowed = std::max(allowed, confirm::device_tolerance(runtime, *stage));
+  for (const FileModel* stage : stages) allowed = std::max(allowed, confirm::device_tolerance(runtime, *stage));
   std::vector<NamedTensors> results;
   for (const Trial& trial : trials) {
     report_progress(fmt::format("running sample {} of {}", results.size() + 1, trials.size()));

@@ -11,7 +11,8 @@ namespace onnxfit {
 /// Runs the device stages on an execution provider, and the host stages and `original` on the CPU, and compares the
 /// outputs. `stages` are the plan's, in the model's layout. A node that the provider leaves to the CPU rules out a
 /// match. Throws `Error` if the provider cannot be loaded, or fails on a stage.
-Verification verify_on_provider(const Model& original, const Plan& plan, const std::vector<const Model*>& stages,
-                                const VerifyOptions& options, const PipelineOptions& chosen);
+Verification verify_on_provider(const FileModel& original, const Plan& plan,
+                                const std::vector<const FileModel*>& stages, const VerifyOptions& options,
+                                const PipelineOptions& chosen);
 
 }  // namespace onnxfit

@@ -222,18 +222,18 @@ Node& GraphReader::declare_node(std::string_view message, Scope& scope, size_t p
         node.name = field.bytes();
         break;
       case proto::Node::overload:
-        node.overload = field.bytes();
+        node.overload = std::string(field.bytes());
         break;
       case proto::Node::domain:
         // Protobuf tells an empty field from an absent one.
-        if (field.bytes().empty()) node.extra += field.raw;
+        if (field.bytes().empty()) node.extra = node.extra.value_or("").append(field.raw);
         break;
       case proto::Node::input:
       case proto::Node::attribute:
       case proto::Node::op_type:
         break;
       default:
-        node.extra += field.raw;
+        node.extra = node.extra.value_or("").append(field.raw);
     }
   }
   return node;

@@ -45,7 +45,7 @@ void rename_repeats(const std::vector<Node*>& nodes, std::unordered_map<const No
 
 class ModelEncoder {
  public:
-  ModelEncoder(const Model& model, const WeightPlacement& placement)
+  ModelEncoder(const FileModel& model, const WeightPlacement& placement)
       : model_(model),
         placement_(placement),
         ir_version_(model.ir_version > 0 ? model.ir_version : ir_version_for(std::max(model.opset(), oldest_opset))) {}
@@ -171,9 +171,9 @@ class ModelEncoder {
         held_in(proto::Attribute::g);
       });
     }
-    out_.raw(node.extra);
+    out_.raw(node.extra.value_or(""));
     out_.bytes_unless_empty(proto::Node::domain, node.op.domain());
-    out_.bytes_unless_empty(proto::Node::overload, node.overload);
+    out_.bytes_unless_empty(proto::Node::overload, node.overload.value_or(""));
   }
 
   void attribute(const Attribute& attribute) {
@@ -240,7 +240,7 @@ class ModelEncoder {
     }
   }
 
-  const Model& model_;
+  const FileModel& model_;
   const WeightPlacement& placement_;
   int64_t ir_version_;
   std::unordered_map<const Node*, std::string> renamed_;
@@ -249,7 +249,7 @@ class ModelEncoder {
 
 }  // namespace
 
-wire::Encoder encode_model(const Model& model, const WeightPlacement& placement, int64_t newest_ir) {
+wire::Encoder encode_model(const FileModel& model, const WeightPlacement& placement, int64_t newest_ir) {
   return ModelEncoder(model, placement).encode(newest_ir);
 }
 

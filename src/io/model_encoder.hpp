@@ -25,6 +25,7 @@ struct WeightPlacement {
 };
 
 /// The ModelProto of a model as written. It claims no IR version above `newest_ir`.
-wire::Encoder encode_model(const Model& model, const WeightPlacement& placement = {}, int64_t newest_ir = INT64_MAX);
+wire::Encoder encode_model(const FileModel& model, const WeightPlacement& placement = {},
+                           int64_t newest_ir = INT64_MAX);
 
 }  // namespace onnxfit

@@ -44,7 +44,7 @@ std::string other_format(std::string_view file) {
 }
 
 struct Outline {
-  Model model;
+  FileModel model;
   std::optional<std::string_view> graph;
   std::vector<std::string_view> functions;
 };
@@ -91,7 +91,7 @@ Outline read_outline(std::string_view file, const std::string& subject) {
   fail("{} is truncated or corrupt: its {} bytes are not a whole ONNX model", subject, file.size());
 }
 
-Model decode_model(const Bytes& file, const std::optional<std::string>& path, Strings* data_files = nullptr) {
+FileModel decode_model(const Bytes& file, const std::optional<std::string>& path, Strings* data_files = nullptr) {
   const std::string subject = path ? in_quotes(*path) : "the model";
   Outline outline = read_outline(as_text(file), subject);
   try {
@@ -139,19 +139,19 @@ uint64_t append_aligned(NewFile& data, const Tensor& tensor) {
 
 }  // namespace
 
-Model read_model(const std::string& path, Strings* data_files) {
+FileModel read_model(const std::string& path, Strings* data_files) {
   const Bytes file = map_file(path);
   refuse_lfs_pointer(file, path);
   return decode_model(file, path, data_files);
 }
 
-Model parse_model(Bytes bytes) {  // NOLINT(performance-unnecessary-value-param)
+FileModel parse_model(Bytes bytes) {  // NOLINT(performance-unnecessary-value-param)
   return decode_model(bytes, std::nullopt);
 }
 
-Model parse_model(std::string bytes) { return parse_model(as_bytes(std::move(bytes))); }
+FileModel parse_model(std::string bytes) { return parse_model(as_bytes(std::move(bytes))); }
 
-void write_model(const Model& model, const std::string& path, ExternalData external) {
+void write_model(const FileModel& model, const std::string& path, ExternalData external) {
   NewFile file(path);
   const wire::Encoder whole = encode_model(model);
   if (whole.holes().empty() || (external == ExternalData::when_needed && whole.size() <= largest_message)) {
@@ -165,7 +165,7 @@ void write_model(const Model& model, const std::string& path, ExternalData exter
   file.commit();
 }
 
-std::string serialize_model(const Model& model) {
+std::string serialize_model(const FileModel& model) {
   const wire::Encoder message = encode_model(model);
   require_one_message(message);
   return message.filled();

@@ -11,17 +11,17 @@ namespace onnxfit {
 /// Maps a model file and its external data; no weight is read. The result is *as written*:
 /// sorted, with nothing lost. Throws `Error` naming the cause for anything but a sound model.
 /// `data_files` receives the paths of the external data.
-Model read_model(const std::string& path, Strings* data_files = nullptr);
+FileModel read_model(const std::string& path, Strings* data_files = nullptr);
 /// The same from memory. External data is an error.
-Model parse_model(Bytes bytes);
-Model parse_model(std::string bytes);
+FileModel parse_model(Bytes bytes);
+FileModel parse_model(std::string bytes);
 
 enum class ExternalData : uint8_t { when_needed, always };
 
 /// Streams a model *as written* to a file, computing lazy weights one at a time. Large weights go
 /// to "<path>.data" when asked, or when the file would pass protobuf's 2 GB.
-void write_model(const Model& model, const std::string& path, ExternalData external = ExternalData::when_needed);
+void write_model(const FileModel& model, const std::string& path, ExternalData external = ExternalData::when_needed);
 /// The same in memory. Throws `Error` above 2 GB.
-std::string serialize_model(const Model& model);
+std::string serialize_model(const FileModel& model);
 
 }  // namespace onnxfit

@@ -46,7 +46,7 @@ std::string call(Service service, std::string_view request, int opset = 0) {
   return answer;
 }
 
-void import_newest_opset(Model& model, std::string_view domain) {
+void import_newest_opset(FileModel& model, std::string_view domain) {
   if (model.opset(domain) != 0) return;
   int newest = 1;
   for (const Schema& schema : all_schemas()) {
@@ -107,7 +107,7 @@ class SingleNode {
     return input;
   }
 
-  Model model_;
+  FileModel model_;
   /// By `Dim::key()`, and by made-up name.
   std::map<std::string, size_t> numbers_;
   std::map<std::string, Dim> dims_;
@@ -134,7 +134,7 @@ void check_shape_operands(const Node& node) {
 
 }  // namespace
 
-Model parse_text(std::string_view text) { return parse_model(call(Service::parse_text, text)); }
+FileModel parse_text(std::string_view text) { return parse_model(call(Service::parse_text, text)); }
 
 std::vector<Type> infer_types(const Node& node) {
   check_shape_operands(node);
@@ -157,7 +157,7 @@ std::optional<Function> function_body(const Node& node) {
   const Schema* schema = newest_schema(node.op);
   if (!schema || !schema->has_function_body) return std::nullopt;
   try {
-    Model answer = parse_model(call(Service::function_body, SingleNode(node).serialized()));
+    FileModel answer = parse_model(call(Service::function_body, SingleNode(node).serialized()));
     if (!answer.functions.empty()) return std::move(answer.functions.front());
     return std::nullopt;
   } catch (const Refusal&) {
@@ -165,12 +165,12 @@ std::optional<Function> function_body(const Node& node) {
   }
 }
 
-void check(const Model& model) {
+void check(const FileModel& model) {
   const auto as_input = [](const std::string&, const Tensor&) { return true; };
   call(Service::check, encode_model(model, {.feed = as_input}).filled());
 }
 
-Model convert_version(const Model& model, int opset) {
+FileModel convert_version(const FileModel& model, int opset) {
   try {
     return parse_model(call(Service::convert_version, serialize_model(model), opset));
   } catch (const Refusal& refusal) {

@@ -10,7 +10,7 @@
 namespace onnxfit::libonnx {
 
 /// Parses ONNX's text format into a model as written. Throws `Error`.
-Model parse_text(std::string_view text);
+FileModel parse_text(std::string_view text);
 
 /// ONNX's own inference for one node in canonical form, from its operands' types and small known
 /// values: one type per output slot. Sizes that it cannot derive are `Dim::unknown()`, and
@@ -22,9 +22,9 @@ std::vector<Type> infer_types(const Node& node);
 std::optional<Function> function_body(const Node& node);
 
 /// ONNX's checker with full shape inference, for a model as written. Throws `Error`.
-void check(const Model& model);
+void check(const FileModel& model);
 
 /// ONNX's version converter, for models older than `oldest_opset`. Throws `Error`.
-Model convert_version(const Model& model, int opset);
+FileModel convert_version(const FileModel& model, int opset);
 
 }  // namespace onnxfit::libonnx

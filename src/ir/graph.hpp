@@ -60,6 +60,7 @@ class Graph {
   std::string unique_name(std::string_view wanted);
 
  private:
+  friend class Node;
   struct Names;
   void link(Node& node, Node* position);
   void unlink(Node& node);
@@ -71,6 +72,7 @@ class Graph {
   size_t node_count_ = 0;
   std::vector<Value*> inputs_;
   std::vector<std::unique_ptr<Value>> owned_values_;
+  std::vector<std::unique_ptr<Value>> owned_outputs_;
   std::vector<std::unique_ptr<Node>> owned_nodes_;
   std::unique_ptr<Names> names_;
 };

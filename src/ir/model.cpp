@@ -24,23 +24,22 @@ void Model::set_opset(std::string_view domain, int version) {
   }
 }
 
-Model Model::clone() const {
-  Model copy = clone_header();
-  Copier(*copy.graph).copy_graph(*graph);
-  return copy;
+Model Model::copy() const {
+  Model whole = copy_header();
+  Copier(*whole.graph).copy_graph(*graph);
+  return whole;
 }
 
-Model Model::clone_header() const {
-  Model copy{.ir_version = ir_version,
-             .opsets = opsets,
-             .functions = functions,
-             .extra = extra,
-             .canonical = canonical,
-             .source_nodes = source_nodes,
-             .declared_types = declared_types};
-  copy.graph->name = graph->name;
-  copy.graph->extra = graph->extra;
-  return copy;
+Model Model::copy_header() const {
+  Model header{.ir_version = ir_version,
+               .opsets = opsets,
+               .functions = functions,
+               .extra = extra,
+               .source_nodes = source_nodes,
+               .declared_types = declared_types};
+  header.graph->name = graph->name;
+  header.graph->extra = graph->extra;
+  return header;
 }
 
 Strings Model::source_names(const Node& node) const {

@@ -37,8 +37,7 @@ struct SourceNode {
   [[nodiscard]] const std::string& display_name() const;
 };
 
-/// A model is in one of two forms. *As written*, it mirrors a file. *Canonical* (see
-/// ops/opsets/import.hpp), every standard node has its operator's newest signature, whatever `opsets` says.
+/// What a `FileModel` and a `CanonicalModel` have in common.
 struct Model {
   std::unique_ptr<Graph> graph = std::make_unique<Graph>();
   int64_t ir_version = 0;
@@ -46,10 +45,9 @@ struct Model {
   std::vector<Function> functions;
   /// ModelProto fields that onnxfit only passes through: producer, metadata and so on.
   std::string extra;
-  bool canonical = false;
-  /// Filled by lifting, in the order of `Graph::all_nodes()` on the model as written.
+  /// Filled by import, in the order of `Graph::all_nodes()` on the model as written.
   std::shared_ptr<const std::vector<SourceNode>> source_nodes;
-  /// Filled by lifting: the file's own types for its inputs and outputs, which keep their size names.
+  /// Filled by import: the file's own types for its inputs and outputs, which keep their size names.
   std::shared_ptr<const std::vector<std::pair<std::string, Type>>> declared_types;
 
   /// The version imported for a domain, or 0.
@@ -57,12 +55,22 @@ struct Model {
   void set_opset(std::string_view domain, int version);
 
   /// A deep copy that shares the weights.
-  [[nodiscard]] Model clone() const;
+  [[nodiscard]] Model copy() const;
   /// The same with an empty graph.
-  [[nodiscard]] Model clone_header() const;
+  [[nodiscard]] Model copy_header() const;
 
   /// The names of the user's nodes that `node` stands for; its own if it stands for none.
   [[nodiscard]] Strings source_names(const Node& node) const;
+};
+
+/// A model as a file has it: each node has the signature of the model's opset. Only these can be written or run.
+struct FileModel : Model {
+  [[nodiscard]] FileModel clone() const { return {copy()}; }
+};
+
+/// A model after `import_model`: every standard node has its operator's newest signature, whatever `opsets` says.
+struct CanonicalModel : Model {
+  [[nodiscard]] CanonicalModel clone() const { return {copy()}; }
 };
 
 }  // namespace onnxfit

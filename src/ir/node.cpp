@@ -82,7 +82,7 @@ void Node::set_inputs(std::vector<Value*> values) {  // NOLINT(performance-unnec
 bool Node::is_output_used(size_t slot) const { return output(slot) && !output(slot)->uses().empty(); }
 
 Value& Node::add_output(std::string value_name) {
-  Value& value = *owned_outputs_.emplace_back(std::make_unique<Value>());
+  Value& value = *graph_->owned_outputs_.emplace_back(std::make_unique<Value>());
   value.name = std::move(value_name);
   value.graph_ = graph_;
   value.producer_ = this;

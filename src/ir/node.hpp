@@ -29,7 +29,7 @@ struct Body {
   std::unique_ptr<Graph> graph;
 };
 
-/// One operator application. Its graph owns it, and it owns its outputs.
+/// One operator application. Its graph owns it and its outputs.
 class Node {
  public:
   Node();
@@ -44,9 +44,9 @@ class Node {
   Attributes attributes;
   Origin origin;
   /// Which of several same-named local functions this calls.
-  std::string overload;
+  Boxed<std::string> overload;
   /// NodeProto fields that onnxfit only passes through.
-  std::string extra;
+  Boxed<std::string> extra;
 
   [[nodiscard]] Graph& graph() const { return *graph_; }
   /// The pseudo-node whose inputs are a graph's outputs. It is not among `Graph::nodes()`.
@@ -108,7 +108,6 @@ class Node {
   /// Where each input's use stands in its value's list, so that removing it takes constant time.
   std::vector<uint32_t> use_positions_;
   std::vector<Value*> outputs_;
-  std::vector<std::unique_ptr<Value>> owned_outputs_;
   std::vector<Body> bodies_;
 };
 

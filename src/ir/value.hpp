@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/boxed.hpp"
 #include "ir/op_id.hpp"
 #include "ir/tensor.hpp"
 
@@ -60,9 +61,9 @@ struct SpecialValues {
 struct Facts {
   Type type;
   /// The elements: a constant's own, or those that follow from constants and static shapes.
-  std::optional<Tensor> known;
+  Boxed<Tensor> known;
   /// The elements of a short integer tensor that depend on dynamic sizes, such as a Shape's.
-  std::optional<std::vector<Dim>> contents;
+  Boxed<std::vector<Dim>> contents;
   Range range;
   /// Read it through `special_values_of`, which also knows constants and integers.
   SpecialValues special_values;
@@ -84,13 +85,13 @@ class Value : public Facts {
   Value(const Value&) = delete;
   Value& operator=(const Value&) = delete;
 
+  /// A constant that its file also lists among the graph's inputs.
+  bool listed_as_input = false;
   std::string name;
   /// The graph's quantization_annotation entries for this tensor.
   StringPairs annotations;
   /// ValueInfoProto fields that onnxfit only passes through.
   std::string extra;
-  /// A constant that its file also lists among the graph's inputs.
-  bool listed_as_input = false;
 
   [[nodiscard]] Graph& graph() const { return *graph_; }
   /// Null for inputs and constants.
@@ -126,7 +127,7 @@ class Value : public Facts {
   Graph* graph_ = nullptr;
   Node* producer_ = nullptr;
   std::vector<Use> uses_;
-  size_t output_uses_ = 0;
+  uint32_t output_uses_ = 0;
   bool is_input_ = false;
   SpecialValues inherited_;
 };

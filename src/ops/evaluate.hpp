@@ -15,6 +15,6 @@ std::optional<std::vector<Tensor>> evaluate_builtin(const Node& node);
 
 /// Runs a canonical model without inputs on a real runtime, for constants that `evaluate_builtin`
 /// does not cover. Gives nothing if the runtime cannot run it.
-using Evaluator = std::function<std::optional<std::vector<Tensor>>(const Model&)>;
+using Evaluator = std::function<std::optional<std::vector<Tensor>>(const CanonicalModel&)>;
 
 }  // namespace onnxfit

@@ -23,7 +23,7 @@ std::optional<Ints> known_ints(const Value* value) {
 
 std::optional<std::vector<Dim>> known_dims(const Value* value) {
   if (const std::optional<Ints> ints = known_ints(value)) return to_shape(*ints);
-  return value ? value->contents : std::nullopt;
+  return value ? value->contents.optional() : std::nullopt;
 }
 
 std::optional<size_t> list_length(const Value* value) {

@@ -146,7 +146,7 @@ void order_interface(Stage& middle, Values starts, const Values& ends) {
   middle.outputs = led_by(ends, middle.outputs);
 }
 
-void type_boundaries(const Model& imported, Partition& partition) {
+void type_boundaries(const CanonicalModel& imported, Partition& partition) {
   std::unordered_map<std::string_view, const Value*> inferred;
   for (const Stage& stage : partition.stages) {
     for (const Value* value : stage.outputs) inferred.emplace(value->name, value);
@@ -189,7 +189,7 @@ void note_split_groups(const Stage& middle, Strings& notes) {
 
 }  // namespace
 
-Partition cut(Model& written, const Model& imported, const CutPoints& points) {
+Partition cut(FileModel& written, const CanonicalModel& imported, const CutPoints& points) {
   if (points.start.empty() && points.end.empty()) fail("a cut needs start nodes, end nodes or both");
   const NodeTable table(*written.graph);
   const Points starts = find_cut_points(written, table, points.start);

@@ -15,6 +15,6 @@ struct CutPoints {
 /// written. Nodes are untouched, but tensors between the parts get the types that they have in
 /// `imported`, which is `lift(written)`. Continue with `make_plan` and `extract_stage` on `written`.
 /// Throws `Error` for a name that cannot be cut at, and for a cut that misses a branch.
-Partition cut(Model& written, const Model& imported, const CutPoints& points);
+Partition cut(FileModel& written, const CanonicalModel& imported, const CutPoints& points);
 
 }  // namespace onnxfit

@@ -48,7 +48,7 @@ bool lists_its_weights(const Graph& graph) {
 
 }  // namespace
 
-NamedTensors default_values(const Model& written) {
+NamedTensors default_values(const FileModel& written) {
   NamedTensors defaults;
   if (written.ir_version < first_ir_with_defaults) return defaults;
   for (const Value* constant : written.graph->constants()) {
@@ -57,8 +57,8 @@ NamedTensors default_values(const Model& written) {
   return defaults.empty() || lists_its_weights(*written.graph) ? NamedTensors() : defaults;
 }
 
-Model with_defaults_as_inputs(const Model& model, const NamedTensors& defaults) {
-  Model copy = model.clone();
+FileModel with_defaults_as_inputs(const FileModel& model, const NamedTensors& defaults) {
+  FileModel copy = model.clone();
   for (Value* constant : copy.graph->constants()) {
     if (!constant->listed_as_input || !defaults.contains(constant->name)) continue;
     Value& input = copy.graph->add_input(constant->name, constant->type);

@@ -10,10 +10,10 @@ namespace onnxfit {
 inline constexpr int64_t first_ir_with_defaults = 4;
 
 /// The default values of a model as written, by input. None if the initializers that it lists are its weights.
-NamedTensors default_values(const Model& written);
+NamedTensors default_values(const FileModel& written);
 
 /// A copy in which the listed constants that `defaults` names are inputs.
-Model with_defaults_as_inputs(const Model& model, const NamedTensors& defaults);
+FileModel with_defaults_as_inputs(const FileModel& model, const NamedTensors& defaults);
 
 /// The other way, in place.
 void restore_defaults(Model& model, const NamedTensors& defaults);

@@ -153,7 +153,7 @@ void pass_inputs_through_host(Partition& partition, const std::function<bool(con
 
 }  // namespace
 
-void adapt_stage_edges(Model& model, const Target& target, int opset,
+void adapt_stage_edges(CanonicalModel& model, const Target& target, int opset,
                        const std::function<bool(const Value&)>& device_gives, Partition& partition) {
   Edges(*model.graph, target, opset).adapt(partition, device_gives);
   if (partition.stages.size() == 1) pass_inputs_through_host(partition, device_gives);

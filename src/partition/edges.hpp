@@ -10,7 +10,7 @@ namespace onnxfit {
 /// - an input in one of `denied_input_ranks` gets leading axes on the host, and loses them on the device;
 /// - a node that is miscomputed when it reads an input directly reads a Reshape of it;
 /// - the host gives those constants and inputs among the outputs that the device cannot.
-void adapt_stage_edges(Model& model, const Target& target, int opset,
+void adapt_stage_edges(CanonicalModel& model, const Target& target, int opset,
                        const std::function<bool(const Value&)>& device_gives, Partition& partition);
 
 }  // namespace onnxfit

@@ -58,6 +58,10 @@ Partition partition(const Model& model, const Target& target, const RunsOnDevice
 std::vector<Node*> tail_entries(const Model& model, const Target& target, const PartitionOptions& options);
 
 /// One stage as a model of its own, in the form of `model`, with only its own constants.
-Model extract_stage(const Model& model, const Stage& stage);
+Model copy_stage(const Model& model, const Stage& stage);
+template <std::derived_from<Model> AnyModel>
+AnyModel extract_stage(const AnyModel& model, const Stage& stage) {
+  return {copy_stage(model, stage)};
+}
 
 }  // namespace onnxfit

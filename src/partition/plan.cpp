@@ -125,8 +125,8 @@ std::string stage_path(const std::string& folder, const PlanStage& stage) {
   }
 }
 
-Model read_stage(const std::string& folder, const PlanStage& stage, Strings* data_files) {
-  Model model = read_model(stage_path(folder, stage), data_files);
+FileModel read_stage(const std::string& folder, const PlanStage& stage, Strings* data_files) {
+  FileModel model = read_model(stage_path(folder, stage), data_files);
   check_ports(stage, "input", stage.inputs, model.graph->inputs());
   check_ports(stage, "output", stage.outputs, model.graph->outputs());
   const std::vector<Value*> constants = model.graph->constants();

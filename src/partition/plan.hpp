@@ -93,6 +93,6 @@ Plan read_plan(const std::string& folder);
 /// The path of a stage's file, which exists and is inside the folder. Throws `Error`.
 std::string stage_path(const std::string& folder, const PlanStage& stage);
 /// A stage's model as written. Throws `Error` unless its interface is the one that the plan promises.
-Model read_stage(const std::string& folder, const PlanStage& stage, Strings* data_files = nullptr);
+FileModel read_stage(const std::string& folder, const PlanStage& stage, Strings* data_files = nullptr);
 
 }  // namespace onnxfit

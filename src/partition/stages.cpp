@@ -151,8 +151,8 @@ std::string user_label(const Model& model, const Node& node) {
   return printable(source.op.name()) + " " + in_quotes(source.display_name());
 }
 
-Model extract_stage(const Model& model, const Stage& stage) {
-  Model part = model.clone_header();
+Model copy_stage(const Model& model, const Stage& stage) {
+  Model part = model.copy_header();
   Copier copier(*part.graph);
   for (const Value* input : stage.inputs) copier.map(*input);
   for (const Node* node : stage.nodes) {

@@ -138,7 +138,7 @@ std::vector<Fault> range_faults(const Graph& graph, const NodeSet& nodes, const 
   return faults;
 }
 
-std::vector<Fault> nan_faults(const Model& model, const NodeSet& nodes, std::span<const NamedTensors> feeds,
+std::vector<Fault> nan_faults(const CanonicalModel& model, const NodeSet& nodes, std::span<const NamedTensors> feeds,
                               const Ranges& ranges) {
   const auto expected = observe(model, {}, feeds, Detail::nan).with_nan;
   const auto actual = observe(model, nodes, feeds, Detail::nan).with_nan;

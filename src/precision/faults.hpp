@@ -22,7 +22,7 @@ struct Fault {
 std::vector<Fault> range_faults(const Graph& graph, const NodeSet& nodes, const Ranges& ranges);
 
 /// The first of `nodes` that gives NaN or infinity only in float16. Runs the model.
-std::vector<Fault> nan_faults(const Model& model, const NodeSet& nodes, std::span<const NamedTensors> feeds,
+std::vector<Fault> nan_faults(const CanonicalModel& model, const NodeSet& nodes, std::span<const NamedTensors> feeds,
                               const Ranges& ranges);
 
 }  // namespace onnxfit::float16

@@ -5,6 +5,7 @@
 
 #include "base/progress.hpp"
 #include "ops/infer.hpp"
+#include "ops/opsets/export.hpp"
 #include "rewrite/builder.hpp"
 #include "runtime/deviation.hpp"
 #include "runtime/isolated_session.hpp"
@@ -99,8 +100,9 @@ NodeSet float16_nodes(const Partition& partition) {
   return nodes;
 }
 
-Observation observe(const Model& model, const NodeSet& rounded, std::span<const NamedTensors> feeds, Detail detail) {
-  const Model probe = model.clone();
+Observation observe(const CanonicalModel& model, const NodeSet& rounded, std::span<const NamedTensors> feeds,
+                    Detail detail) {
+  const CanonicalModel probe = model.clone();
   Graph& graph = *probe.graph;
   std::vector<Value*> tensors = graph.inputs();
   for (const Node* node : graph.nodes()) tensors.insert(tensors.end(), node->outputs().begin(), node->outputs().end());
@@ -113,7 +115,7 @@ Observation observe(const Model& model, const NodeSet& rounded, std::span<const 
   }
   name_values(graph);
 
-  const IsolatedSession session(probe);
+  const IsolatedSession session(export_model(probe));
   Observation seen;
   for (const NamedTensors& feed : feeds) {
     checkpoint();

@@ -28,7 +28,8 @@ struct Observation {
 enum class Detail : uint8_t { outputs, ranges, nan };
 
 /// Runs the model with the operands and results of `rounded` rounded to float16. The sums inside a node are not.
-Observation observe(const Model& model, const NodeSet& rounded, std::span<const NamedTensors> feeds, Detail detail);
+Observation observe(const CanonicalModel& model, const NodeSet& rounded, std::span<const NamedTensors> feeds,
+                    Detail detail);
 
 /// The largest relative L2 error of a float output. Infinite if the two differ in a NaN, or in an infinity.
 double output_error(const Observation& exact, const Observation& rounded);

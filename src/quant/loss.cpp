@@ -42,7 +42,7 @@ struct WeightSizes {
   size_t floats = 0;
 };
 
-WeightSizes weight_sizes(const Model& model) {
+WeightSizes weight_sizes(const CanonicalModel& model) {
   WeightSizes sizes;
   std::unordered_set<const Value*> seen;
   for (Node* node : model.graph->all_nodes()) {
@@ -61,11 +61,11 @@ WeightSizes weight_sizes(const Model& model) {
   return sizes;
 }
 
-uint64_t file_size(const Model& model) { return encode_model(export_model(model)).size(); }
+uint64_t file_size(const CanonicalModel& model) { return encode_model(export_model(model)).size(); }
 
 }  // namespace
 
-std::optional<QuantizationLoss> quantization_loss(const Model& original, const Model& fitted) {
+std::optional<QuantizationLoss> quantization_loss(const CanonicalModel& original, const CanonicalModel& fitted) {
   std::set<uint32_t> quantized;
   for (Node* node : original.graph->all_nodes()) {
     if (works_on_codes(*node)) add_origins(quantized, *node);

@@ -19,6 +19,6 @@ struct QuantizationLoss {
 
 /// Both models are canonical. Nothing if all that was quantized still is. Biases do not count as weights: they are as
 /// large in int32 as in float32, and targets that want them as floats quantize them again.
-std::optional<QuantizationLoss> quantization_loss(const Model& original, const Model& fitted);
+std::optional<QuantizationLoss> quantization_loss(const CanonicalModel& original, const CanonicalModel& fitted);
 
 }  // namespace onnxfit

@@ -42,10 +42,10 @@ bool may_saturate(Node& node) {
   return !tensors.empty() && code_type(tensors[0]) == DType::uint8 && code_type(tensors[1]) == DType::int8;
 }
 
-std::optional<Model> without_saturation(const Model& written) {
+std::optional<FileModel> without_saturation(const FileModel& written) {
   if (std::ranges::none_of(written.graph->all_nodes(), [](Node* node) { return may_saturate(*node); }))
     return std::nullopt;
-  Model model = written.clone();
+  FileModel model = written.clone();
   for (Node* node : model.graph->all_nodes()) {
     if (may_saturate(*node)) make_weights_unsigned(*node);
   }

@@ -12,6 +12,6 @@ namespace onnxfit {
 bool may_saturate(Node& node);
 
 /// A model as written, with uint8 for both factors of such products. Nothing if it has none.
-std::optional<Model> without_saturation(const Model& written);
+std::optional<FileModel> without_saturation(const FileModel& written);
 
 }  // namespace onnxfit

@@ -30,11 +30,11 @@ std::optional<Tensor> dequantized(const Node& node) {
   const Expr codes = cast(x, DType::float32);
   const Expr result =
       scale_steps(b.input(2) ? codes - per_channel(b.input(2)) : codes, per_channel(b.input(1)), x.dtype());
-  return cast(result, node.output()->dtype()).value().known;
+  return cast(result, node.output()->dtype()).value().known.optional();
 }
 
 std::optional<std::vector<Tensor>> evaluate_alone(const Node& node, const Evaluator& evaluator) {
-  Model model{.opsets = {{"", newest_opset()}}, .canonical = true};
+  CanonicalModel model{{.opsets = {{"", newest_opset()}}}};
   Copier copier(*model.graph,
                 [&](const Value& operand) -> Value& { return model.graph->add_constant({}, *operand.known); });
   for (Value* output : copier.copy(node).outputs()) {

@@ -43,7 +43,7 @@ void append_exact_facts(std::string& key, const Value& value) {
     key += value.known->is_small() || !is_float(value.dtype()) ? value.known->key() : "weights";
     return;
   }
-  append_sizes(key, value.contents);
+  append_sizes(key, value.contents.optional());
   append_bound(key, value.range.low, value.range.whole);
   append_bound(key, value.range.high, value.range.whole);
 }

@@ -189,8 +189,7 @@ bool holds_qonnx(const Model& model) {
 
 void add_qonnx_rules(Rules& rules) { rules.push_back(standard_form()); }
 
-Model without_qonnx(const Model& model) {
-  Model standard = model.canonical ? model.clone() : import_model(model);
+CanonicalModel without_qonnx(CanonicalModel standard) {
   const Rule rule = standard_form();
   for (Node* node : standard.graph->all_nodes()) {
     if (node->is_erased() || qonnx_op(*node).empty()) continue;

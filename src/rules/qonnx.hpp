@@ -10,7 +10,7 @@ namespace onnxfit {
 bool holds_qonnx(const Model& model);
 /// The canonical form of a model in either form, with its QONNX operators spelt out.
 /// Throws `Error` naming a node that is malformed.
-Model without_qonnx(const Model& model);
+CanonicalModel without_qonnx(CanonicalModel standard);
 /// The same as a rule, for targets that lack these operators.
 void add_qonnx_rules(Rules& rules);
 

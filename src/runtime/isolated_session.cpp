@@ -9,6 +9,7 @@
 #include "base/text.hpp"
 #include "io/model_encoder.hpp"
 #include "ops/opsets/export.hpp"
+#include "ops/opsets/import.hpp"
 #include "platform/library.hpp"
 #include "platform/process.hpp"
 #include "rules/qonnx.hpp"
@@ -115,13 +116,11 @@ std::shared_ptr<Worker> thread_worker() {
 }
 
 struct IsolatedSession::State {
-  State(const Model& model, SessionOptions settings) : options(std::move(settings)) {
+  State(const FileModel& model, SessionOptions settings) : options(std::move(settings)) {
     for (const Value* input : model.graph->inputs()) input_names.push_back(input->name);
     // The worker gets no weights in the model, so what needs their elements is done here.
     if (holds_qonnx(model)) {
-      encode(export_model(without_qonnx(model)));
-    } else if (model.canonical) {
-      encode(export_model(model));
+      encode(export_model(without_qonnx(import_model(model))));
     } else {
       encode(model);
     }
@@ -134,7 +133,7 @@ struct IsolatedSession::State {
   State(const State&) = delete;
   State& operator=(const State&) = delete;
 
-  void encode(const Model& written) {
+  void encode(const FileModel& written) {
     const auto feed = [&](const std::string& name, const Tensor& elements) {
       weights.emplace_back(name, elements);
       return true;
@@ -186,10 +185,10 @@ struct IsolatedSession::State {
   std::vector<std::pair<std::string, Tensor>> weights;
 };
 
-IsolatedSession::IsolatedSession(const Model& model, int threads)
+IsolatedSession::IsolatedSession(const FileModel& model, int threads)
     : IsolatedSession(model, SessionOptions{.threads = threads}) {}
 
-IsolatedSession::IsolatedSession(const Model& model, const SessionOptions& options)
+IsolatedSession::IsolatedSession(const FileModel& model, const SessionOptions& options)
     : state_(std::make_unique<State>(model, options)) {
   state_->load();
 }
@@ -228,11 +227,11 @@ NamedTensors IsolatedSession::run(const NamedTensors& tensors, const RunLimits& 
   return outputs;
 }
 
-std::optional<std::vector<Tensor>> evaluate_on_runtime(const Model& model) {
+std::optional<std::vector<Tensor>> evaluate_on_runtime(const CanonicalModel& model) {
   const auto is_tensor = [](const Value* value) { return value->type.opaque.empty(); };
   if (!std::ranges::all_of(model.graph->outputs(), is_tensor)) return std::nullopt;
   try {
-    const NamedTensors results = IsolatedSession(model).run({}, {.bytes = 2 * limits::folded_bytes});
+    const NamedTensors results = IsolatedSession(export_model(model)).run({}, {.bytes = 2 * limits::folded_bytes});
     std::vector<Tensor> outputs;
     for (const Value* output : model.graph->outputs()) outputs.push_back(results.at(output->name));
     return outputs;

@@ -47,8 +47,8 @@ struct MemoryUse {
 class IsolatedSession {
  public:
   /// A model in either form, on the CPU and without the optimiser.
-  explicit IsolatedSession(const Model& model, int threads = 1);
-  IsolatedSession(const Model& model, const SessionOptions& options);
+  explicit IsolatedSession(const FileModel& model, int threads = 1);
+  IsolatedSession(const FileModel& model, const SessionOptions& options);
   IsolatedSession(IsolatedSession&& other) noexcept;
   IsolatedSession& operator=(IsolatedSession&& other) noexcept;
   ~IsolatedSession();
@@ -66,6 +66,6 @@ class IsolatedSession {
 };
 
 /// An `Evaluator` on ONNX Runtime.
-std::optional<std::vector<Tensor>> evaluate_on_runtime(const Model& model);
+std::optional<std::vector<Tensor>> evaluate_on_runtime(const CanonicalModel& model);
 
 }  // namespace onnxfit

@@ -57,7 +57,7 @@ class StageRunner {
 
   std::mutex loading_;
   /// Until it is loaded. Its mappings keep the files' contents, even once they are replaced or deleted.
-  std::optional<Model> model_;
+  std::optional<FileModel> model_;
   std::optional<Session> session_;
 
   /// Guards the two members below.

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/progress.hpp"
+#include "ops/opsets/export.hpp"
 #include "partition/tail.hpp"
 #include "runtime/deviation.hpp"
 #include "runtime/isolated_session.hpp"
@@ -13,11 +14,11 @@ namespace onnxfit {
 namespace {
 
 /// Each named float tensor, once for every feed.
-std::map<std::string, std::vector<Tensor>> record(const Model& model, const Strings& names,
+std::map<std::string, std::vector<Tensor>> record(const CanonicalModel& model, const Strings& names,
                                                   std::span<const NamedTensors> feeds) {
   if (names.empty() || feeds.empty()) return {};
   const std::set<std::string_view> wanted(names.begin(), names.end());
-  const Model probe = model.clone();
+  const CanonicalModel probe = model.clone();
   std::vector<Value*> outputs;
   for (const Node* node : probe.graph->nodes()) {
     std::ranges::copy_if(node->outputs(), std::back_inserter(outputs),
@@ -28,7 +29,7 @@ std::map<std::string, std::vector<Tensor>> record(const Model& model, const Stri
   probe.graph->erase_dead_nodes();
 
   report_progress("measuring ranges");
-  const IsolatedSession session(probe, 0);
+  const IsolatedSession session(export_model(probe), 0);
   std::map<std::string, std::vector<Tensor>> recorded;
   for (const NamedTensors& feed : feeds) {
     checkpoint();
@@ -66,7 +67,7 @@ std::vector<double> through_int8(std::vector<double> elements, const Range& rang
 
 }  // namespace
 
-Measurements measure_tensors(const Model& model, const Strings& names, std::span<const NamedTensors> feeds) {
+Measurements measure_tensors(const CanonicalModel& model, const Strings& names, std::span<const NamedTensors> feeds) {
   Measurements measurements;
   for (const auto& [name, tensors] : record(model, names, feeds)) {
     Measurement& measurement = measurements[name] = {range_of(tensors)};
@@ -80,7 +81,7 @@ Measurements measure_tensors(const Model& model, const Strings& names, std::span
   return measurements;
 }
 
-std::map<std::string, Range> observe_ranges(const Model& model, std::span<const NamedTensors> feeds) {
+std::map<std::string, Range> observe_ranges(const CanonicalModel& model, std::span<const NamedTensors> feeds) {
   std::map<std::string, Range> ranges;
   for (const auto& [name, tensors] : record(model, merged_tensors(NodeTable(*model.graph)), feeds)) {
     ranges[name] = range_of(tensors);

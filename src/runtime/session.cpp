@@ -45,7 +45,7 @@ ort::Owned<OrtSessionOptions> make_settings(const ort::Runtime& runtime, const S
 }  // namespace
 
 struct Session::State {
-  State(const Model& model, const SessionOptions& options)
+  State(const FileModel& model, const SessionOptions& options)
       : runtime(ort::Runtime::load(options.library)),
         optimize(options.optimize),
         settings(make_settings(runtime, options)),
@@ -59,20 +59,20 @@ struct Session::State {
     }
   }
 
-  void load(const Model& model) {
+  void load(const FileModel& model) {
     if (holds_qonnx(model)) {
-      load_standard(without_qonnx(model));
+      load_standard(export_model(without_qonnx(import_model(model))));
     } else {
-      const std::optional<Model> exact = optimize ? std::nullopt : without_saturation(model);
+      const std::optional<FileModel> exact = optimize ? std::nullopt : without_saturation(model);
       load_standard(exact ? *exact : model);
     }
     if (converted_opset == model.opset()) converted_opset = 0;
   }
 
   /// Tries the model's own opset, then others that the runtime may have the kernels for.
-  void load_standard(const Model& model) {
+  void load_standard(const FileModel& model) {
     std::exception_ptr refusal;
-    const auto loads = [&](const Model& written) {
+    const auto loads = [&](const FileModel& written) {
       try {
         load_written(written);
       } catch (const Unsupported&) {
@@ -82,12 +82,11 @@ struct Session::State {
     };
     const int own = model.opset();
     const bool readable = own <= runtime.newest_opset && (own >= oldest_opset || own == 0);
-    if (!model.canonical && readable && loads(model)) return;
+    if (readable && loads(model)) return;
 
-    std::optional<Model> imported;
-    std::set<int> tried{model.canonical ? 0 : own};
+    std::set<int> tried{own};
     try {
-      const Model& canonical = model.canonical ? model : imported.emplace(import_model(model));
+      const CanonicalModel canonical = import_model(model);
       for (const int preferred : {std::max(own, oldest_opset), settled_opsets[0], settled_opsets[1]}) {
         converted_opset = writable_opset(*canonical.graph, std::min(preferred, runtime.newest_opset));
         if (converted_opset > runtime.newest_opset || !tried.insert(converted_opset).second) continue;
@@ -103,7 +102,7 @@ struct Session::State {
 
   /// Weights that are fed as inputs are neither copied nor bound by protobuf's 2 GB. But the
   /// optimiser cannot see them, so a session that optimises gets them inside the model if it can.
-  void load_written(const Model& model) {
+  void load_written(const FileModel& model) {
     weights.clear();
     weight_names.clear();
     wire::Encoder message;
@@ -137,13 +136,14 @@ struct Session::State {
   std::vector<ort::Feed> weights;
 };
 
-Session::Session(const Model& model, const SessionOptions& options) : state_(std::make_unique<State>(model, options)) {
+Session::Session(const FileModel& model, const SessionOptions& options)
+    : state_(std::make_unique<State>(model, options)) {
   state_->load(model);
 }
 
 Session::Session(const std::string& path, const SessionOptions& options) {
   // Reading it first also confines its external data to its folder.
-  const Model model = read_model(path);
+  const FileModel model = read_model(path);
   state_ = std::make_unique<State>(model, options);
   const ort::Runtime& runtime = state_->runtime;
   try {

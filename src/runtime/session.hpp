@@ -58,7 +58,7 @@ class OutOfMemory : public LimitError {
 class Session {
  public:
   /// A model in either form. A canonical one is lowered to an opset that the runtime reads.
-  explicit Session(const Model& model, const SessionOptions& options = {});
+  explicit Session(const FileModel& model, const SessionOptions& options = {});
   explicit Session(const std::string& path, const SessionOptions& options = {});
   Session(Session&& other) noexcept;
   Session& operator=(Session&& other) noexcept;

@@ -12,7 +12,7 @@ namespace {
 using Match = std::optional<FusedNode>;
 using Operand = FusedNode::Operand;
 
-Operand operand(const Value& value) { return {value.type, value.constant() ? value.known : std::nullopt}; }
+Operand operand(const Value& value) { return {value.type, value.constant() ? value.known.optional() : std::nullopt}; }
 
 /// A node whose result nothing reads is gone before the runtime fuses, as is a Reshape that is only on trial.
 bool is_live(const Use& use) {

@@ -63,8 +63,8 @@ std::string_view fault_of(const Node& node, Sizes sizes) {
 }
 
 /// The original, giving only the shapes of the named values. `shapes` gets those outputs' names.
-Model giving_shapes(const ModelPair& pair, const Reference& reference, std::map<std::string, std::string>& shapes) {
-  Model model = pair.runnable(reference);
+FileModel giving_shapes(const ModelPair& pair, const Reference& reference, std::map<std::string, std::string>& shapes) {
+  FileModel model = pair.runnable(reference);
   Graph& graph = *model.graph;
   std::vector<Value*> values = graph.inputs();
   std::ranges::copy(graph.constants(), std::back_inserter(values));
@@ -93,7 +93,7 @@ std::string arbitrary_step(const ModelPair& pair, const Sample& sample) {
       if (value) shapes.emplace(value->name, "");
     }
   }
-  const Model model = giving_shapes(pair, *sample.reference, shapes);
+  const FileModel model = giving_shapes(pair, *sample.reference, shapes);
   if (model.graph->outputs().empty()) return "";
   NamedTensors results;
   try {

@@ -25,7 +25,7 @@ void collect_reachable(const Graph& graph, Branches& branches) {
     for (const Body& body : node->bodies()) {
       if (is_if(*node)) {
         const Branch branch = branch_of(*node, *body.graph);
-        const std::optional<Tensor>& condition = node->input(0)->known;
+        const Boxed<Tensor>& condition = node->input(0)->known;
         if (condition && condition->size() == 1 && (condition->ints()[0] != 0) != branch.is_then) continue;
         branches.insert(branch);
       }
@@ -99,7 +99,7 @@ class Marker {
   std::unordered_map<const Node*, size_t> positions_;
 };
 
-void replace_condition(Model& model, Value& condition, const Ints& dims, bool value) {
+void replace_condition(FileModel& model, Value& condition, const Ints& dims, bool value) {
   Value& constant = model.graph->add_constant(model.graph->unique_name("forced_condition"),
                                               Tensor::scalar(DType::boolean, value ? 1 : 0).reshaped(dims));
   const std::vector<Use> uses(condition.uses().begin(), condition.uses().end());
@@ -108,7 +108,7 @@ void replace_condition(Model& model, Value& condition, const Ints& dims, bool va
   }
 }
 
-std::set<Value*> operands_named(const Model& model, const std::string& name) {
+std::set<Value*> operands_named(const FileModel& model, const std::string& name) {
   std::set<Value*> values;
   for (const Node* node : model.graph->all_nodes()) {
     for (Value* input : node->inputs()) {
@@ -119,9 +119,9 @@ std::set<Value*> operands_named(const Model& model, const std::string& name) {
 }
 
 /// Whether a stage reads the condition, and none has two values of that name.
-bool force_in_stages(std::vector<Model>& stages, const Value& condition, const Ints& dims, bool value) {
+bool force_in_stages(std::vector<FileModel>& stages, const Value& condition, const Ints& dims, bool value) {
   bool found = false;
-  for (Model& stage : stages) {
+  for (FileModel& stage : stages) {
     const std::set<Value*> same = operands_named(stage, condition.name);
     if (same.empty()) continue;
     const DType dtype = (*same.begin())->dtype();
@@ -134,7 +134,7 @@ bool force_in_stages(std::vector<Model>& stages, const Value& condition, const I
 
 }  // namespace
 
-std::optional<Model> with_branches_inlined(const Model& written) {
+std::optional<FileModel> with_branches_inlined(const FileModel& written) {
   const auto holds_if = [](const Function& function) {
     return std::ranges::any_of(function.body->all_nodes(), [](const Node* node) { return is_if(*node); });
   };
@@ -149,7 +149,7 @@ Branches reachable_branches(const Reference& reference) {
   return branches;
 }
 
-std::map<Branch, std::string> mark_branches(Model& model) {
+std::map<Branch, std::string> mark_branches(FileModel& model) {
   std::map<Branch, std::string> names;
   for (const auto& [branch, count] : Marker(*model.graph).count_in(*model.graph)) {
     model.graph->add_output(*count);
@@ -165,7 +165,7 @@ std::optional<ForcedBranch> force_branch(const ModelPair& pair, const Reference&
   if (found == imported.end()) return std::nullopt;
 
   ForcedBranch forced{pair.original.clone(), {}};
-  for (const Model* stage : pair.given_stages) forced.stages.push_back(stage->clone());
+  for (const FileModel* stage : pair.given_stages) forced.stages.push_back(stage->clone());
   const std::vector<Node*> written = forced.original.graph->all_nodes();
   for (const Graph* body = (*found)->body(body_name(branch.is_then)); body->owner(); body = &body->owner()->graph()) {
     const Node& owner = *body->owner();
@@ -179,7 +179,7 @@ std::optional<ForcedBranch> force_branch(const ModelPair& pair, const Reference&
   return forced;
 }
 
-std::string branch_text(const Model& written, Branch branch) {
+std::string branch_text(const FileModel& written, Branch branch) {
   return fmt::format("the {} branch of {}", branch.is_then ? "then" : "else",
                      written.graph->all_nodes().at(branch.node)->label());
 }

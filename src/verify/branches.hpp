@@ -22,23 +22,23 @@ struct Branch {
 using Branches = std::set<Branch>;
 
 /// A copy without local functions, if those hold an If. Each call has branches of its own.
-std::optional<Model> with_branches_inlined(const Model& written);
+std::optional<FileModel> with_branches_inlined(const FileModel& written);
 
 /// All but those that a known condition rules out.
 Branches reachable_branches(const Reference& reference);
 
 /// Gives a model as written one more output for each branch, which is positive if a run takes it. Returns their names.
-std::map<Branch, std::string> mark_branches(Model& model);
+std::map<Branch, std::string> mark_branches(FileModel& model);
 
 /// Copies of the two sides, in which constant conditions lead into one branch.
 struct ForcedBranch {
-  Model original;
-  std::vector<Model> stages;
+  FileModel original;
+  std::vector<FileModel> stages;
 };
 /// Nothing unless the fitted model still has those conditions, by name.
 std::optional<ForcedBranch> force_branch(const ModelPair& pair, const Reference& reference, Branch branch);
 
 /// "the else branch of If 'gate'".
-std::string branch_text(const Model& written, Branch branch);
+std::string branch_text(const FileModel& written, Branch branch);
 
 }  // namespace onnxfit::verification

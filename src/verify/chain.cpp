@@ -104,8 +104,8 @@ std::vector<Value*> tappable_values(const Graph& graph) {
 }
 
 Chain::Chain(const Models& models, Taps taps, int threads, bool seed_by_name) {
-  for (const Model* model : models) {
-    Model opened = model->clone();
+  for (const FileModel* model : models) {
+    FileModel opened = model->clone();
     for (Node* node : opened.graph->all_nodes()) fix_seed(*node, seed_by_name);
     apply_taps(*opened.graph, taps);
     sessions_.emplace_back(opened, threads);

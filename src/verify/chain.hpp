@@ -7,7 +7,7 @@
 
 namespace onnxfit::verification {
 
-using Models = std::vector<const Model*>;
+using Models = std::vector<const FileModel*>;
 
 /// Where a chain is opened up.
 struct Taps {

@@ -198,7 +198,7 @@ bool Comparison::search_sizes(const Order& order, SizeKind kind) {
 /// Null if inference shows that the original cannot work at these sizes.
 const Reference* Comparison::reference_at(const InputShapes& shapes) {
   const auto is_static = [](const Value* input) { return input->dims().has_value(); };
-  if (!general_.imported().canonical || std::ranges::all_of(graph_.inputs(), is_static)) return &general_;
+  if (!general_.is_inferred() || std::ranges::all_of(graph_.inputs(), is_static)) return &general_;
   const auto is_usual = [&](const auto& entry) {
     return std::ranges::any_of(accepted_, [&](const auto& accepted) { return accepted.second == entry.first; });
   };

@@ -171,7 +171,7 @@ class Diagnoser {
     std::erase_if(shared_, [&](const std::string& name) { return !sample_.counts(name); });
     Strings watched = shared_;
     watched.insert(watched.end(), outputs_.begin(), outputs_.end());
-    const Model original = pair_.runnable(reference_);
+    const FileModel original = pair_.runnable(reference_);
     expected_ = run_with({&original}, {with_selected_data(watched)}, {}, {});
     // Among these are the tensors of branches that were not taken.
     std::erase_if(shared_, [&](const std::string& name) { return expected_.at(name).size() == 0; });
@@ -232,7 +232,7 @@ class Diagnoser {
     }
     std::erase_if(actual, [&](const auto& entry) { return !is_among(entry.first, mismatches); });
     // A tolerance that the user chose is the whole allowance.
-    if (!pair_.options.tolerance && reference_.imported().canonical) drop_explained(mismatches, actual, forced, scope);
+    if (!pair_.options.tolerance && reference_.is_inferred()) drop_explained(mismatches, actual, forced, scope);
     return mismatches;
   }
 
@@ -263,7 +263,7 @@ class Diagnoser {
   }
 
   /// Nothing if the noise makes it fail.
-  NamedTensors run_perturbed(const Model& model, const Strings& names, const Strings& forced) {
+  NamedTensors run_perturbed(const FileModel& model, const Strings& names, const Strings& forced) {
     try {
       return run_with({&model}, {.watched = names, .nothing_else = true}, forced, {.seconds = sample_.limits.seconds});
     } catch (const LimitError&) {

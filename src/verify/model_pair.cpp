@@ -23,7 +23,7 @@ constexpr double approximate_tolerance = 2e-2;
 
 std::multiset<std::string> random_draws(const Models& models, bool by_name) {
   std::multiset<std::string> draws;
-  for (const Model* model : models) {
+  for (const FileModel* model : models) {
     for (const Node* node : model->graph->all_nodes()) {
       if (node->bodies().empty() && is_random(*node) && node->output())
         draws.insert(node->op.name() + (by_name ? node->output()->name : ""));
@@ -54,7 +54,7 @@ void take_evenly(std::vector<const Value*> values, const SizeOf& size_of, double
 }
 
 /// Before opset 11, the branches of an If must give equal shapes.
-bool is_reachable(const Value& value, const Model& model) { return !value.graph().owner() || model.opset() >= 11; }
+bool is_reachable(const Value& value, const FileModel& model) { return !value.graph().owner() || model.opset() >= 11; }
 
 void add_once(Strings& list, std::string_view text) {
   if (!text.empty() && std::ranges::find(list, text) == list.end()) list.emplace_back(text);
@@ -81,7 +81,7 @@ double bytes_of(const Strings& names, const Reference& reference) {
   return bytes;
 }
 
-ModelPair::ModelPair(const Model& written, Models fitted, const VerifyOptions& settings)
+ModelPair::ModelPair(const FileModel& written, Models fitted, const VerifyOptions& settings)
     : original(written),
       given_stages(std::move(fitted)),
       stages(given_stages),
@@ -96,7 +96,7 @@ ModelPair::ModelPair(const Model& written, Models fitted, const VerifyOptions& s
     if (input->constant()) pinned_values.emplace(input->name, *input->constant());
   }
   open_defaults();
-  for (const Model* stage : stages) {
+  for (const FileModel* stage : stages) {
     for (const Value* value : tappable_values(*stage->graph)) {
       if (!value->uses().empty() && is_reachable(*value, *stage))
         computed_.emplace(value->name, Computed{stage, value});
@@ -108,7 +108,7 @@ ModelPair::ModelPair(const Model& written, Models fitted, const VerifyOptions& s
 void ModelPair::open_defaults() {
   NamedTensors own = default_values(original);
   std::erase_if(own, [&](const auto& entry) { return options.pins.values.contains(entry.first); });
-  for (const Model* stage : own.empty() ? Models() : stages) {
+  for (const FileModel* stage : own.empty() ? Models() : stages) {
     if (stage->ir_version < first_ir_with_defaults) continue;
     for (const Value* theirs : stage->graph->constants()) {
       const auto found = theirs->listed_as_input ? own.find(theirs->name) : own.end();
@@ -119,7 +119,7 @@ void ModelPair::open_defaults() {
   pinned = with_defaults_as_inputs(pinned, defaults);
   for (Value* input : pinned.graph->inputs()) input->listed_as_input = false;
   own_stages_.reserve(stages.size());
-  for (const Model*& stage : stages) stage = &own_stages_.emplace_back(with_defaults_as_inputs(*stage, defaults));
+  for (const FileModel*& stage : stages) stage = &own_stages_.emplace_back(with_defaults_as_inputs(*stage, defaults));
 }
 
 bool ModelPair::is_complete(const NamedTensors& feeds) const {
@@ -132,7 +132,7 @@ void ModelPair::match_inputs() {
   std::unordered_map<std::string, Value*> inputs;
   for (Value* input : pinned.graph->inputs()) inputs.emplace(input->name, input);
   std::set<std::string> delivered;
-  for (const Model* stage : stages) {
+  for (const FileModel* stage : stages) {
     for (const Value* input : stage->graph->inputs()) {
       if (const auto own = inputs.find(input->name); own != inputs.end()) {
         match_input(*input, *own->second);
@@ -172,8 +172,8 @@ void ModelPair::match_input(const Value& theirs, Value& own) {
   }
 }
 
-Model ModelPair::runnable(const Reference& reference) const {
-  Model model = pinned.clone();
+FileModel ModelPair::runnable(const Reference& reference) const {
+  FileModel model = pinned.clone();
   // With sizes fixed, ONNX Runtime refuses a branch that does not suit them, even if it is never taken.
   for (Value* input : model.graph->inputs()) {
     if (defaults.contains(input->name)) continue;
@@ -275,7 +275,7 @@ Verification::Blame ModelPair::blame(const std::string& tensor, const Strings& t
   std::vector<Computed> pending;
   if (const auto found = computed_.find(tensor); found != computed_.end()) pending.push_back(found->second);
   for (size_t i = 0; i < std::min(pending.size(), most_nodes); ++i) {
-    const Model& stage = *pending[i].stage;
+    const FileModel& stage = *pending[i].stage;
     const Node& producer = *pending[i].value->producer();
     std::vector<const Node*> nodes{&producer};
     for (const Body& body : producer.bodies()) {

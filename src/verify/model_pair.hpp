@@ -13,15 +13,15 @@ namespace onnxfit::verification {
 /// The original and the fitted stages, matched up by name.
 class ModelPair {
  public:
-  ModelPair(const Model& written, Models fitted, const VerifyOptions& settings);
+  ModelPair(const FileModel& written, Models fitted, const VerifyOptions& settings);
 
-  const Model& original;
+  const FileModel& original;
   /// The fitted model as it was given, and as it runs.
   const Models given_stages;
   Models stages;
   const VerifyOptions& options;
   /// The original, with the pins and with the sizes that the fitted model fixes.
-  Model pinned;
+  FileModel pinned;
   /// The pinned inputs' values.
   NamedTensors pinned_values;
   /// The defaults of the inputs that have one on both sides. `pinned` and `stages` take them as plain inputs.
@@ -35,7 +35,7 @@ class ModelPair {
   [[nodiscard]] bool is_random() const { return is_random_; }
 
   /// The original for the runtime: without the sizes that its file claims for inner tensors.
-  [[nodiscard]] Model runnable(const Reference& reference) const;
+  [[nodiscard]] FileModel runnable(const Reference& reference) const;
   [[nodiscard]] Chain chain(const Models& models, Taps taps, int threads) const;
 
   /// Whether a difference in an inner tensor is a fault by itself.
@@ -55,7 +55,7 @@ class ModelPair {
 
  private:
   struct Computed {
-    const Model* stage;
+    const FileModel* stage;
     const Value* value;
   };
   void open_defaults();
@@ -63,7 +63,7 @@ class ModelPair {
   void match_input(const Value& theirs, Value& own);
 
   /// Copies of the stages, if they had to change.
-  std::vector<Model> own_stages_;
+  std::vector<FileModel> own_stages_;
   std::unordered_map<std::string, Computed> computed_;
   bool same_random_numbers_;
   bool is_random_;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ir/op_traits.hpp"
+#include "ops/opsets/export.hpp"
 
 namespace onnxfit::verification {
 namespace {
@@ -114,10 +115,10 @@ class Perturber {
 
 }  // namespace
 
-Model perturbed(const Reference& reference, const Noise& noise) {
-  Model model = reference.imported().clone();
+FileModel perturbed(const Reference& reference, const Noise& noise) {
+  CanonicalModel model = reference.imported().clone();
   Perturber(reference, noise).perturb(*model.graph);
-  return model;
+  return export_model(model);
 }
 
 }  // namespace onnxfit::verification

@@ -15,6 +15,6 @@ struct Noise {
 
 /// The original, with seeded noise of a few roundings around each operator that rounds.
 /// Its results show how much of a difference the original's own conditioning explains.
-Model perturbed(const Reference& reference, const Noise& noise);
+FileModel perturbed(const Reference& reference, const Noise& noise);
 
 }  // namespace onnxfit::verification

@@ -50,7 +50,7 @@ bool is_coarse_near_zero(const Node& node) {
       "HannWindow");
 }
 
-std::optional<Reference> Reference::of(const Model& written, const Pins& pins) {
+std::optional<Reference> Reference::of(const FileModel& written, const Pins& pins) {
   Reference reference;
   try {
     reference.imported_ = import_model(written, pins);
@@ -59,6 +59,7 @@ std::optional<Reference> Reference::of(const Model& written, const Pins& pins) {
   } catch (const Error&) {
     return std::nullopt;
   }
+  reference.is_inferred_ = true;
   reference.derive_traits(*reference.imported_.graph);
   reference.measure();
   return reference;
@@ -71,7 +72,7 @@ const Value* Reference::find(const std::string& name) const {
 
 Traits Reference::traits(const std::string& name) const {
   const auto found = traits_.find(name);
-  return found == traits_.end() ? Traits{.varies = !imported_.canonical} : found->second;
+  return found == traits_.end() ? Traits{.varies = !is_inferred_} : found->second;
 }
 
 bool Reference::has_guards() const {

@@ -32,9 +32,9 @@ class Reference {
   /// Knows nothing: for a model that ONNX Runtime may run although onnxfit cannot read its meaning.
   Reference() = default;
   /// Nothing if inference refuses the model or the pins.
-  static std::optional<Reference> of(const Model& written, const Pins& pins = {});
+  static std::optional<Reference> of(const FileModel& written, const Pins& pins = {});
 
-  [[nodiscard]] const Model& imported() const { return imported_; }
+  [[nodiscard]] const CanonicalModel& imported() const { return imported_; }
   /// An input of the main graph or any node's result, or null.
   [[nodiscard]] const Value* find(const std::string& name) const;
   [[nodiscard]] Traits traits(const std::string& name) const;
@@ -46,7 +46,9 @@ class Reference {
   /// The most that one run's tensors take at a time, weights apart.
   [[nodiscard]] double peak_bytes() const { return peak_bytes_; }
   [[nodiscard]] double weight_bytes() const { return weight_bytes_; }
-  [[nodiscard]] bool has_unknown_sizes() const { return unknown_sizes_ > 0 || !imported_.canonical; }
+  [[nodiscard]] bool has_unknown_sizes() const { return unknown_sizes_ > 0 || !is_inferred_; }
+  /// False if it knows nothing.
+  [[nodiscard]] bool is_inferred() const { return is_inferred_; }
   /// The mean size of the tensors that inference has no size for, in a run that `allocated` this much.
   [[nodiscard]] double mean_unknown_bytes(size_t allocated) const;
 
@@ -54,7 +56,8 @@ class Reference {
   void derive_traits(const Graph& graph);
   void measure();
 
-  Model imported_;
+  CanonicalModel imported_;
+  bool is_inferred_ = false;
   std::unordered_map<std::string, const Value*> values_;
   std::unordered_map<std::string, Traits> traits_;
   double work_ = 0;

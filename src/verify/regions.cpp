@@ -61,10 +61,10 @@ std::optional<Reference> at_usual_sizes(const ModelPair& pair) {
 }
 
 /// The stages as one canonical model. Only names that the original has are kept.
-std::optional<Model> joined(const Models& stages, const Reference& original) {
-  Model whole{.canonical = true};
+std::optional<CanonicalModel> joined(const Models& stages, const Reference& original) {
+  CanonicalModel whole;
   std::unordered_map<std::string, Value*> passed;
-  for (const Model* stage : stages) {
+  for (const FileModel* stage : stages) {
     const std::optional<Reference> imported = Reference::of(*stage);
     if (!imported) return std::nullopt;
     for (const Opset& opset : imported->imported().opsets) {
@@ -100,8 +100,8 @@ struct Cone {
 
 class RegionFinder {
  public:
-  RegionFinder(const Reference& original, const Model& fitted) : original_(original), fitted_(fitted) {
-    for (const Model* model : {&original.imported(), &fitted}) {
+  RegionFinder(const Reference& original, const CanonicalModel& fitted) : original_(original), fitted_(fitted) {
+    for (const CanonicalModel* model : {&original.imported(), &fitted}) {
       for (const Node* node : model->graph->nodes()) positions_.emplace(node, positions_.size());
     }
     for (const Value* input : fitted.graph->inputs()) theirs_.emplace(input->name, input);
@@ -238,9 +238,9 @@ class RegionFinder {
   }
 
   /// As written. The results get the names of `namesakes`.
-  [[nodiscard]] Model extract(const Model& source, const std::unordered_set<const Node*>& cone, const Names& inputs,
-                              const Values& results, const Values& namesakes) const {
-    Model model{.opsets = source.opsets, .canonical = true};
+  [[nodiscard]] FileModel extract(const Model& source, const std::unordered_set<const Node*>& cone, const Names& inputs,
+                                  const Values& results, const Values& namesakes) const {
+    CanonicalModel model{{.opsets = source.opsets}};
     Graph& graph = *model.graph;
     std::map<std::string, Value*> fed;
     for (const std::string& name : inputs) fed[name] = &graph.add_input(name, input_type(name));
@@ -262,7 +262,7 @@ class RegionFinder {
       graph.add_output(output);
     }
     name_values(graph);
-    Model written = export_model(model);
+    FileModel written = export_model(model);
     for (Value* input : written.graph->inputs()) {
       if (const Value* own = main_value(original_, input->name)) input->range = own->range;
     }
@@ -280,7 +280,7 @@ class RegionFinder {
   }
 
   const Reference& original_;
-  const Model& fitted_;
+  const CanonicalModel& fitted_;
   std::unordered_map<const Node*, size_t> positions_;
   std::unordered_map<std::string, const Value*> theirs_;
   /// The results of each region, on each side.
@@ -292,7 +292,7 @@ class RegionFinder {
 
 std::optional<std::vector<Region>> rewritten_regions(const ModelPair& pair) {
   const std::optional<Reference> original = at_usual_sizes(pair);
-  const std::optional<Model> fitted = original ? joined(pair.stages, *original) : std::nullopt;
+  const std::optional<CanonicalModel> fitted = original ? joined(pair.stages, *original) : std::nullopt;
   if (!fitted) return std::nullopt;
   return RegionFinder(*original, *fitted).find();
 }

@@ -11,8 +11,8 @@ namespace onnxfit::verification {
 /// What the two sides compute in different ways, as two models with the same interface. The original's inputs carry
 /// the ranges that inference gives them, since a rewrite may rest on those.
 struct Region {
-  Model original;
-  Model fitted;
+  FileModel original;
+  FileModel fitted;
   /// What it gives is an output, or is read by a node that did not change. So its name must have kept its meaning.
   bool is_binding = false;
 };

@@ -20,7 +20,7 @@ constexpr double watched_bytes = 48 << 20;
 /// For a tensor whose size depends on data, before any run.
 constexpr double guessed_tensor_bytes = 1 << 20;
 
-std::string checker_complaint(const Model& model) {
+std::string checker_complaint(const FileModel& model) {
   try {
     libonnx::check(model);
     return "";
@@ -55,7 +55,7 @@ void SampleRunner::load(const Reference& reference) {
   const bool is_light = reference.work() < work_budget / 20 && !reference.has_unknown_sizes();
   threads_ = is_light ? 1 : std::clamp(static_cast<int>(std::thread::hardware_concurrency()), 1, 8);
   watched_ = pair_.shared_tensors(reference, watched_bytes, guessed_tensor_bytes);
-  Model runnable = pair_.runnable(reference);
+  FileModel runnable = pair_.runnable(reference);
   branch_counts_.clear();
   if (!missed_.empty()) branch_counts_ = mark_branches(runnable);
   try {
@@ -85,7 +85,7 @@ void SampleRunner::load(const Reference& reference) {
 
 /// The checker can still tell whether a valid model became an invalid one.
 void SampleRunner::refuse_if_invalid() {
-  for (const Model* stage : checks_validity_ ? pair_.stages : Models()) {
+  for (const FileModel* stage : checks_validity_ ? pair_.stages : Models()) {
     const std::string complaint = checker_complaint(*stage);
     if (complaint.empty() || !checker_complaint(pair_.original).empty()) continue;
     return evidence_.close(Status::differs, "the fitted model is invalid: " + complaint);

@@ -19,7 +19,7 @@ using Status = Verification::Status;
 constexpr size_t most_forced_branches = 16;
 constexpr size_t most_named_branches = 3;
 
-std::string branches_text(const Model& model, const Branches& branches) {
+std::string branches_text(const FileModel& model, const Branches& branches) {
   Strings texts;
   for (const Branch& branch : branches) {
     if (texts.size() < most_named_branches) texts.push_back(branch_text(model, branch));
@@ -41,7 +41,7 @@ Verification with_all_branches(const ModelPair& pair, Comparison& whole, Branche
     const std::optional<ForcedBranch> forced = force_branch(pair, whole.reference(), branch);
     if (!forced) continue;
     Models stages;
-    for (const Model& stage : forced->stages) stages.push_back(&stage);
+    for (const FileModel& stage : forced->stages) stages.push_back(&stage);
     const ModelPair forced_pair(forced->original, stages, options);
     Comparison part(forced_pair, Comparison::Extent::part);
     Verification found = part.verdict();
@@ -117,10 +117,11 @@ Verification by_regions(const ModelPair& pair, const Comparison& whole, Verifica
 }  // namespace
 }  // namespace verification
 
-Verification verify(const Model& original, const std::vector<const Model*>& stages, const VerifyOptions& options) {
+Verification verify(const FileModel& original, const std::vector<const FileModel*>& stages,
+                    const VerifyOptions& options) {
   using namespace verification;
   const auto worker = thread_worker();
-  const std::optional<Model> inlined = with_branches_inlined(original);
+  const std::optional<FileModel> inlined = with_branches_inlined(original);
   const ModelPair pair(inlined ? *inlined : original, stages, options);
   Comparison whole(pair, Comparison::Extent::whole);
   if (!whole.obstacle().empty()) return by_regions(pair, whole, whole.verdict());

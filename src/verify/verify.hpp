@@ -58,6 +58,7 @@ struct Verification {
 /// Stages are as written too, and `lower` leaves them the origins that blame needs.
 /// Throws `Error` for samples or pins that do not suit the original, and `LimitError` if a sample
 /// would take too much memory.
-Verification verify(const Model& original, const std::vector<const Model*>& stages, const VerifyOptions& options);
+Verification verify(const FileModel& original, const std::vector<const FileModel*>& stages,
+                    const VerifyOptions& options);
 
 }  // namespace onnxfit

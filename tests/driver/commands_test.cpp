@@ -18,7 +18,7 @@ namespace onnxfit {
 namespace {
 
 Source negation() {
-  const Model model = test::written("(float[2,8] x) => (float[2,8] y) { a = Exp(x) b = Neg(a) y = Tanh(b) }");
+  const FileModel model = test::written("(float[2,8] x) => (float[2,8] y) { a = Exp(x) b = Neg(a) y = Tanh(b) }");
   return {"", as_bytes(serialize_model(model))};
 }
 

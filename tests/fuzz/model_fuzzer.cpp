@@ -6,8 +6,8 @@
 void onnxfit::fuzz::try_input(const Bytes& input) {
   // Larger results are right, but slow.
   constexpr size_t most_bytes = size_t{1} << 16U;
-  const Model model = parse_model(input);
-  const Model imported = import_model(model);
+  const FileModel model = parse_model(input);
+  const CanonicalModel imported = import_model(model);
   for (const Node* node : imported.graph->all_nodes()) {
     for (const Value* output : node->outputs()) {
       if (!output || !output->known || output->known->dtype() == DType::string) continue;

@@ -13,17 +13,17 @@ using test::written;
 const Node& last_node(const Model& model) { return *model.graph->nodes().back(); }
 
 TEST(Library, SymbolicSizesComeBackUnchanged) {
-  const Model model = written("(float[n,?,4] x) => (y) { y = Transpose<perm=[1,2,0]>(x) }");
+  const FileModel model = written("(float[n,?,4] x) => (y) { y = Transpose<perm=[1,2,0]>(x) }");
   Shape& shape = *model.graph->inputs()[0]->type.shape;
   shape[0] = (shape[0] * 2) + 1;
   EXPECT_TRUE(libonnx::infer_types(last_node(model))[0].shape == (Shape{shape[1], 4, shape[0]}));
 }
 
 TEST(Library, InferenceReadsSmallConstantsAndKeepsOmittedSlots) {
-  const Model top = written("(float[n,9] x) => (v, i) <int64[1] k = {3}> { v, i = TopK(x, k) }");
+  const FileModel top = written("(float[n,9] x) => (v, i) <int64[1] k = {3}> { v, i = TopK(x, k) }");
   EXPECT_EQ(libonnx::infer_types(last_node(top))[1].text(), "int64[n,3]");
 
-  const Model unique = written(R"((float[9] x) => (y, c) { y, "", "", c = Unique(x) })");
+  const FileModel unique = written(R"((float[9] x) => (y, c) { y, "", "", c = Unique(x) })");
   const std::vector<Type> types = libonnx::infer_types(last_node(unique));
   ASSERT_EQ(types.size(), 4);
   EXPECT_EQ(types[1].dtype, DType::undefined);
@@ -33,14 +33,14 @@ TEST(Library, InferenceReadsSmallConstantsAndKeepsOmittedSlots) {
 TEST(Library, InferenceRefusesAnInvalidNodeButNotAnUnknownOperand) {
   EXPECT_THROW(libonnx::infer_types(last_node(written("(float[2,3] a, float[4,5] b) => (y) { y = MatMul(a, b) }"))),
                Error);
-  const Model custom = written("(float[2] a) => (y) { t = com.microsoft.Gelu(a) y = Relu(t) }");
+  const FileModel custom = written("(float[2] a) => (y) { t = com.microsoft.Gelu(a) y = Relu(t) }");
   EXPECT_EQ(libonnx::infer_types(last_node(custom))[0].dtype, DType::undefined);
 }
 
 TEST(Library, InfersOperatorsThatAreDeprecatedOrGiveNoTensor) {
-  const Model trees = written("(float[n,2] x) => (y) { y = ai.onnx.ml.TreeEnsembleRegressor<n_targets=3>(x) }");
+  const FileModel trees = written("(float[n,2] x) => (y) { y = ai.onnx.ml.TreeEnsembleRegressor<n_targets=3>(x) }");
   EXPECT_EQ(libonnx::infer_types(last_node(trees))[0].text(), "float32[n,3]");
-  const Model zip = written("(float[n,2] x) => (y) { y = ai.onnx.ml.ZipMap<classlabels_int64s=[0,1]>(x) }");
+  const FileModel zip = written("(float[n,2] x) => (y) { y = ai.onnx.ml.ZipMap<classlabels_int64s=[0,1]>(x) }");
   EXPECT_FALSE(libonnx::infer_types(last_node(zip))[0].opaque.empty());
 }
 

@@ -32,7 +32,7 @@ constexpr std::string_view everything = R"(
 
 TEST_F(OnnxFile, EverythingSurvivesARoundTrip) {
   const std::string bytes = serialize_model(written(everything));
-  const Model model = parse_model(bytes);
+  const FileModel model = parse_model(bytes);
   EXPECT_EQ(serialize_model(model), bytes);
   libonnx::check(model);
 
@@ -49,9 +49,9 @@ TEST_F(OnnxFile, EverythingSurvivesARoundTrip) {
 }
 
 TEST_F(OnnxFile, CompoundSizesAreNamedOnlyInTheInterface) {
-  const Model model = written("(float[n] x) => (float[n] y) <float[n] t> { t = Relu(x) y = Relu(t) }");
+  const FileModel model = written("(float[n] x) => (float[n] y) <float[n] t> { t = Relu(x) y = Relu(t) }");
   for (const char* name : {"t", "y"}) value(model, name).type.shape = Shape{Dim::named("n") * 2};
-  const Model again = parse_model(serialize_model(model));
+  const FileModel again = parse_model(serialize_model(model));
   EXPECT_EQ(value(again, "t").type.text(), "float32[?]");
   EXPECT_EQ(value(again, "y").type.text(), "float32[2*n]");
 }
@@ -62,7 +62,7 @@ TEST_F(OnnxFile, WeightsStayMappedInsideTheFileOrBesideIt) {
   for (const ExternalData external : {ExternalData::when_needed, ExternalData::always}) {
     write_model(model, at("m.onnx"), external);
     EXPECT_EQ(std::filesystem::exists(at("m.onnx.data")), external == ExternalData::always);
-    const Model again = read_model(at("m.onnx"));
+    const FileModel again = read_model(at("m.onnx"));
     EXPECT_TRUE(value(again, "V").constant()->bytes().mapped);
     EXPECT_EQ(serialize_model(again), serialize_model(model));
   }

@@ -15,7 +15,7 @@ constexpr std::string_view branching = R"((float[2] x, bool c) => (y) {
 })";
 
 TEST(Graph, CapturesAreOperandsAndKeepTheirProducersAlive) {
-  const Model model = imported(branching);
+  const CanonicalModel model = imported(branching);
   model.graph->erase_dead_nodes();
   EXPECT_EQ(ops(model), "Relu If");
   const Node& branch = *model.graph->nodes().back();
@@ -28,7 +28,7 @@ TEST(Graph, CapturesAreOperandsAndKeepTheirProducersAlive) {
 }
 
 TEST(Graph, ACloneSharesNothingThatCanChange) {
-  const Model model = imported(branching);
+  const CanonicalModel model = imported(branching);
   const Model copy = model.clone();
   value(copy, "a").replace_uses_with(value(copy, "x"));
   copy.graph->erase_dead_nodes();
@@ -37,7 +37,7 @@ TEST(Graph, ACloneSharesNothingThatCanChange) {
 }
 
 TEST(Graph, RefusesToEraseANodeInUse) {
-  const Model model = imported(branching);
+  const CanonicalModel model = imported(branching);
   EXPECT_THROW(model.graph->erase(*model.graph->nodes().front()), std::logic_error);
 }
 
@@ -55,7 +55,7 @@ TEST(Tensor, IsComputedOnlyWhenRead) {
 }
 
 TEST(Patch, LeavesTheGraphAloneUntilCommitted) {
-  const Model model = imported("(float[2] x) => (y) { [twice] y = Add(x, x) }");
+  const CanonicalModel model = imported("(float[2] x) => (y) { [twice] y = Add(x, x) }");
   Node& root = *model.graph->nodes().front();
   const Rule rule{.name = "doubling", .build = [](const Node&, Builder& b) -> Outcome { return -(b.input(0) * -2); }};
   const Attempt result = attempt(rule, root);
@@ -69,7 +69,7 @@ TEST(Patch, LeavesTheGraphAloneUntilCommitted) {
 }
 
 TEST(Patch, OfAnotherShapeIsAFaultOfItsRule) {
-  const Model model = imported("(float[2,3] x) => (y) { y = Relu(x) }");
+  const CanonicalModel model = imported("(float[2,3] x) => (y) { y = Relu(x) }");
   const Rule rule{.build = [](const Node&, Builder& b) -> Outcome { return transpose(b.input(0), {1, 0}); }};
   const Attempt result = attempt(rule, *model.graph->nodes().front());
   EXPECT_FALSE(result.patch);

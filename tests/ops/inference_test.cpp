@@ -38,12 +38,12 @@ TEST(Inference, IgnoresStaleDeclaredShapes) {
 }
 
 TEST(Inference, DoesNotTakeOneVagueNameForOneSize) {
-  const Model model = imported(R"((float["?","?"] x) => (y) { y = Transpose(x) })");
+  const CanonicalModel model = imported(R"((float["?","?"] x) => (y) { y = Transpose(x) })");
   EXPECT_NE(value(model, "x").type.shape, value(model, "y").type.shape);
 }
 
 TEST(Inference, TakesNoSharedNameForProof) {
-  const Model model = imported("(float[T] x, float[T] z) => (y) { sum = Add(x, z)  y = Mul(z, sum) }");
+  const CanonicalModel model = imported("(float[T] x, float[T] z) => (y) { sum = Add(x, z)  y = Mul(z, sum) }");
   for (const char* name : {"x", "z"}) EXPECT_NE(value(model, name).type.shape, value(model, "sum").type.shape);
   EXPECT_NE(value(model, "x").type.shape, value(model, "z").type.shape);
   EXPECT_EQ(value(model, "y").type.shape, value(model, "sum").type.shape);
@@ -58,7 +58,7 @@ TEST(Inference, GivesNoLengthThatMayBeNegative) {
 }
 
 TEST(Inference, KnowsThatAComputedZeroCopiesASize) {
-  const Model model = imported(R"((float[N,4,T] x) => (y) <int64[1] rest = {-1}> {
+  const CanonicalModel model = imported(R"((float[N,4,T] x) => (y) <int64[1] rest = {-1}> {
       t = Shape<start = 2>(x)  s = Concat<axis = 0>(t, rest)  y = Reshape(x, s) })");
   EXPECT_NE(value(model, "y").type.shape.value_or(Shape{0})[0], Dim::named("T"));
 }

@@ -30,7 +30,7 @@ bool runs(const Node& node) { return !node.is_any("Erf Sin If SequenceAt"); }
 
 /// "device: MatMul Relu | host: Erf". Every stage must be a valid model.
 std::string layout(std::string_view text, const std::string& rules = "", const PartitionOptions& options = {}) {
-  const Model model = imported(text);
+  const CanonicalModel model = imported(text);
   Strings stages;
   for (const Stage& stage : partition(model, target_with("[partition]\n" + rules), runs, options).stages) {
     const Model part = extract_stage(model, stage);
@@ -92,7 +92,7 @@ TEST(Placement, QuantizedGroupsStayWholeAndDequantizersAreCopied) {
 }
 
 TEST(Placement, AnOperatorFollowsQuantizersThatTheDeviceCannotRun) {
-  const Model model = imported(R"((int8[4,4] x) => (float[4,4] y) <float s = {0.5}> {
+  const CanonicalModel model = imported(R"((int8[4,4] x) => (float[4,4] y) <float s = {0.5}> {
       a = DequantizeLinear(x, s)  b = MatMul(a, a)  c = QuantizeLinear(b, s)  d = DequantizeLinear(c, s)  y = MatMul(d, d) })");
   const auto on_device = [&](const std::string& rules) {
     const auto is_float_op = [](const Node& node) { return node.op == "MatMul"; };
@@ -155,7 +155,7 @@ TEST(Placement, TheProfilesOperatorRulesHold) {
 TEST(Placement, AGraphWithoutNodesIsOneStage) { EXPECT_EQ(layout("(float[4] x) => (float[4] x) {}"), "device: "); }
 
 TEST(Blockers, AreRankedByThePartitionsThatTheyCost) {
-  const Model model = imported(R"((float[4] x) => (float[4] y) {
+  const CanonicalModel model = imported(R"((float[4] x) => (float[4] y) {
       a = Relu(x)  b = Erf(a)  c = Relu(b)  d = Erf(c)  e = Relu(d)  f = Sin(e)  g = Relu(f)  y = Cos(g) })");
   const auto node = [&](const char* name) { return test::value(model, name).producer(); };
   const Fragmentation result = blocker_costs(model, [](const Node& n) { return n.op == "Relu"; },
@@ -169,7 +169,7 @@ TEST(Latency, SaysWhenOffloadingWillNotPay) {
       "[costs]\ndevice_multiply_adds_per_second = 1e9\nhost_multiply_adds_per_second = 1e6\n"
       "transfer_bytes_per_second = 8e7\nseconds_per_stage = 0.01");
   const auto estimate = [&](const std::string& size) {
-    const Model model = imported("(float[" + size + "," + size + "] x) => (float[] y) { y = MatMul(x, x) }");
+    const CanonicalModel model = imported("(float[" + size + "," + size + "] x) => (float[] y) { y = MatMul(x, x) }");
     return estimate_latency(model, partition(model, target, runs, {}), target).value();
   };
   EXPECT_DOUBLE_EQ(estimate("100").host_alone, 1000);
@@ -181,7 +181,7 @@ TEST(Latency, SaysWhenOffloadingWillNotPay) {
 TEST(CompileCommand, QuotesNamesAndNeverPassesOneAsAnOption) {
   const Target target =
       target_with("[compile_command]\nwords = ['cc', '{}']\nstart_nodes_flag = '-s'\nend_nodes_flag = '-e'");
-  const Model model = imported("(float[4,4] x) => (float[4,4] y) { a = Erf(x)  y = MatMul(a, a) }");
+  const CanonicalModel model = imported("(float[4,4] x) => (float[4,4] y) { a = Erf(x)  y = MatMul(a, a) }");
   const Stage stage = partition(model, target, runs, {}).stages.at(1);
   stage.nodes[0]->name = "a $b";
   EXPECT_EQ(compile_command(target, stage, "my dir/1.onnx"), "cc 'my dir/1.onnx' -s 'a $b' -e 'a $b'");

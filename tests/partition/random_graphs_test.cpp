@@ -44,11 +44,11 @@ class Sketch {
     return model;
   }
 
-  Model model;
+  CanonicalModel model;
   Value* input;
 };
 
-Model random_model(std::mt19937& random, const std::vector<OpId>& ops) {
+CanonicalModel random_model(std::mt19937& random, const std::vector<OpId>& ops) {
   Sketch sketch;
   std::vector<Value*> values{sketch.input};
   for (auto count = 1 + (random() % 10); count > 0; --count) {
@@ -178,7 +178,7 @@ TEST(RandomGraphs, HaveTheFewestStagesAndTheCheapestSingleCut) {
 TEST(RandomGraphs, KeepToALimitOnDeviceStages) {
   std::mt19937 random(2);
   for (int seed = 0; seed < 1000; ++seed) {
-    const Model model = random_model(random, {heavy, refused, light});
+    const CanonicalModel model = random_model(random, {heavy, refused, light});
     const size_t most = seed % 3;
     const size_t devices = std::get<0>(score_of(model, split(model, {.max_device_stages = most})));
     ASSERT_EQ(devices, std::min(most, split(model).device_stage_count())) << seed;
@@ -188,7 +188,7 @@ TEST(RandomGraphs, KeepToALimitOnDeviceStages) {
 TEST(RandomGraphs, KeepOneIslandWhenNothingIsHeavy) {
   std::mt19937 random(3);
   for (int seed = 0; seed < 500; ++seed) {
-    const Model model = random_model(random, {light, refused});
+    const CanonicalModel model = random_model(random, {light, refused});
     const bool any = std::ranges::any_of(model.graph->nodes(), [](const Node* node) { return runs(*node); });
     ASSERT_EQ(std::get<0>(score_of(model, split(model))), any ? 1 : 0) << seed;
   }

@@ -150,7 +150,7 @@ TEST(Legalizer, AWrongRuleIsCaughtByVerificationAndNamed) {
       {.name = "forgets-the-half", .roots = "Sigmoid", .build = [](const Node&, Builder& b) -> Outcome {
          return (unary("Tanh", b.input(0)) * 0.5) + 0.5;
        }}};
-  const Model fitted = export_model(fit(sigmoid, {"Sigmoid"}, rules).model);
+  const FileModel fitted = export_model(fit(sigmoid, {"Sigmoid"}, rules).model);
   const Verification verification = verify(export_model(imported(sigmoid)), {&fitted}, {});
   EXPECT_EQ(verification.status, Verification::Status::differs);
   ASSERT_TRUE(verification.blame);

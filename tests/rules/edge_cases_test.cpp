@@ -109,14 +109,14 @@ NamedTensors sprinkled(const Model& model, const std::vector<double>& values, un
 }
 
 Strings faults_on_special_values(const Rule& rule, std::string_view example) {
-  const Model original = imported(example);
+  const CanonicalModel original = imported(example);
   const Node& root = last_root(rule, original);
   const auto is_behind_layer = [](const Value* input) {
     return input && !input->known && special_values_of(*input).nan == Presence::assumed_absent;
   };
   if (root.is_any(layers) || std::ranges::any_of(root.inputs(), is_behind_layer)) return {};
   if (std::ranges::any_of(original.graph->nodes(), makes_integers_of_floats)) return {};
-  const Model rewritten = imported(example);
+  const CanonicalModel rewritten = imported(example);
   apply(rule, rewritten);
   struct Case {
     std::vector<double> values;
@@ -137,7 +137,7 @@ Strings faults_on_special_values(const Rule& rule, std::string_view example) {
 
 /// The example with another size in place of one of its inputs'.
 Model resized(std::string_view example, const Dim& size, const Dim& other) {
-  Model model = written(example);
+  FileModel model = written(example);
   for (Value* input : model.graph->inputs()) {
     if (input->type.shape) std::ranges::replace(*input->type.shape, size, other);
   }
@@ -200,7 +200,7 @@ void compare_when_empty(const Rule& rule, std::string_view example, const Dim& s
 
 /// Makes each size 0 in turn: in the model's text, and only when it runs.
 Strings faults_when_empty(const Rule& rule, std::string_view example) {
-  const Model model = written(example);
+  const FileModel model = written(example);
   Shape sizes;
   for (const Value* input : model.graph->inputs()) {
     for (const Dim& size : input->type.shape.value_or(Shape())) {

@@ -43,18 +43,18 @@ TEST_P(RuleExamples, KeepResults) {
   ASSERT_FALSE(rule.identity.empty());
   for (const std::string_view example : rule.fires) {
     SCOPED_TRACE(example);
-    const Model before = written(example);
-    const Model after = import_model(before);
+    const FileModel before = written(example);
+    const CanonicalModel after = import_model(before);
     const Attempt result = apply(rule, after);
     ASSERT_TRUE(result.patch) << "declined: " << result.reason;
-    const Model original = export_model(import_model(before));
+    const FileModel original = export_model(import_model(before));
     if (!runtime_has_kernels(original))
       GTEST_SKIP() << "ONNX Runtime cannot run it; the Python tests use ONNX's reference";
     expect_same_results(rule, original, after);
   }
   for (const std::string_view example : rule.declines) {
     SCOPED_TRACE(example);
-    const Model model = imported(example);
+    const CanonicalModel model = imported(example);
     const Attempt result = attempt(rule, last_root(rule, model));
     EXPECT_FALSE(result.patch);
     EXPECT_FALSE(result.faulty) << result.reason;

@@ -35,14 +35,14 @@ NamedTensors run(const Model& model, const NamedTensors& feeds) { return Session
 /// Returns how many rules accepted the form.
 int check_form(const Rules& rules, const std::string& text, const NamedTensors& feeds) {
   SCOPED_TRACE(text);
-  const Model original = written(text);
+  const FileModel original = written(text);
   const NamedTensors expected = run(original, feeds);
-  const Model canonical = import_model(original);
+  const CanonicalModel canonical = import_model(original);
   int accepted = 0;
   for (const Rule& rule : rules) {
     if (!canonical.graph->nodes().back()->is_any(rule.roots)) continue;
     SCOPED_TRACE(std::string(rule.name));
-    const Model model = canonical.clone();
+    const CanonicalModel model = canonical.clone();
     Node& root = *model.graph->nodes().back();
     const Attempt tried = attempt(rule, root);
     EXPECT_FALSE(tried.faulty) << tried.reason;

@@ -56,7 +56,7 @@ Numbers evaluate(const Model& model, Numbers x, double factor = 1) {
 
 /// The largest error beyond a small relative one; nothing if the example is not a function of one float32 tensor.
 std::optional<double> absolute_error(const Rule& rule, std::string_view example) {
-  const Model rewritten = imported(example);
+  const CanonicalModel rewritten = imported(example);
   Node& root = *rewritten.graph->nodes().back();
   const std::vector<Value*>& inputs = rewritten.graph->inputs();
   if (!root.is_any(functions) || !root.is_any(rule.roots)) return std::nullopt;
@@ -67,7 +67,7 @@ std::optional<double> absolute_error(const Rule& rule, std::string_view example)
   const double own_error = root.op == "Elu" ? root.float_attr("alpha") * 0x1p-24 : 0;
   commit(*attempt(rule, root).patch, root, rule.name);
 
-  const Model original = export_model(imported(example));
+  const FileModel original = export_model(imported(example));
   const Numbers x = operands();
   Numbers want = evaluate(original, x);
   const Numbers below = evaluate(original, x, 1 - operand_error);

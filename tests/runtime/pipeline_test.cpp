@@ -56,7 +56,7 @@ class Pipelines : public testing::Test {
     const Partition parts = cut(model, import_model(model), {{"a"}, {"b"}});
     const Plan plan = make_plan(model, parts, "onnx", layout);
     for (size_t i = 0; i < parts.stages.size(); ++i) {
-      Model stage = extract_stage(model, parts.stages[i]);
+      FileModel stage = extract_stage(model, parts.stages[i]);
       apply_layout(stage, plan.stages[i]);
       write_model(stage, files_.emplace_back(folder_ + "/" + plan.stages[i].file));
     }

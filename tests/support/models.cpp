@@ -23,14 +23,14 @@ Tensor seeded_weights(const Value& input, std::mt19937& random) {
 
 }  // namespace
 
-Model written(std::string_view text) {
+FileModel written(std::string_view text) {
   std::string full(text.substr(text.find_first_not_of(" \n")));
   if (full.front() != '<') {
     full.insert(0, R"(<opset_import: ["" : 21, "ai.onnx.ml" : 3, "com.microsoft" : 1]>)");
   }
   if (full.find("ir_version") == std::string::npos) full.insert(1, "ir_version: 10, ");
   full.insert(full.find('>') + 1, " example ");
-  Model model = libonnx::parse_text(full);
+  FileModel model = libonnx::parse_text(full);
 
   std::mt19937 random(1);
   for (Value* input : std::vector(model.graph->inputs())) {
@@ -41,7 +41,7 @@ Model written(std::string_view text) {
   return model;
 }
 
-Model imported(std::string_view text) { return import_model(written(text)); }
+CanonicalModel imported(std::string_view text) { return import_model(written(text)); }
 
 std::string ops(const Model& model) {
   Strings names;

@@ -8,9 +8,9 @@
 namespace onnxfit::test {
 
 /// A model as written, from the short text form of `Rule::fires`.
-Model written(std::string_view text);
+FileModel written(std::string_view text);
 /// The same, imported.
-Model imported(std::string_view text);
+CanonicalModel imported(std::string_view text);
 
 /// The main graph's operators in order: "Conv Relu".
 std::string ops(const Model& model);

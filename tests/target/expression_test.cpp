@@ -22,7 +22,7 @@ std::string value_on(const Model& model, const std::string& source) {
 }
 
 void expect_values(std::string_view graph, const Pairs& pairs) {
-  const Model model = imported(graph);
+  const CanonicalModel model = imported(graph);
   for (const auto& [source, expected] : pairs) EXPECT_EQ(value_on(model, source), expected) << source;
 }
 
@@ -78,7 +78,7 @@ TEST(Expression, SeesQuantizers) {
 }
 
 TEST(Expression, NamesItsMistakes) {
-  const Model model = imported(conv);
+  const CanonicalModel model = imported(conv);
   for (const auto& [source, message] : Pairs{{"grop == 1", "Conv has no 'grop'; did you mean 'group'?"},
                                              {"X.rnak == 4", "did you mean 'rank'?"},
                                              {"mx(kernel) < 3", "did you mean 'max'?"},
@@ -109,7 +109,7 @@ TEST(Expression, EndlessLoopsEndAsUnknown) {
 TEST(Expression, RandomTextIsEvaluatedOrRefused) {
   const Strings tokens = {"X",  "B", "pads", ".shape", ".producer", "[",   "]",    "(",    ")", ":",
                           "-1", "2", "==",   "<",      "in",        "not", "none", "max(", "+", "%"};
-  const Model model = imported(conv);
+  const CanonicalModel model = imported(conv);
   std::mt19937 random(1);
   int evaluated = 0;
   for (int trial = 0; trial < 5000; ++trial) {

@@ -142,7 +142,7 @@ TEST(TargetOverrides, DeniesAndAllows) {
 }
 
 TEST(TargetOverrides, NamesTheModelsCustomOperators) {
-  const Model model = written(custom);
+  const FileModel model = written(custom);
   EXPECT_EQ(verdict_on(Target::load("", {.deny = {"Mystery"}}, &model), custom).cause, Cause::op);
   EXPECT_TRUE(mentions(error_from([&] { Target::load("", {.deny = {"com.microsoft:Mistery"}}, &model); }),
                        "did you mean 'Mystery'?"));

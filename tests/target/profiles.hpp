@@ -36,7 +36,7 @@ inline Target target_of(const std::string& text) { return Target::load(ProfileFi
 
 /// The legality on the graph's node that gives `y`.
 inline Legality verdict_on(const Target& target, std::string_view graph, int opset = 21) {
-  const Model model = imported(graph);
+  const CanonicalModel model = imported(graph);
   return target.check_with_bodies(*value(model, "y").producer(), opset);
 }
 

@@ -13,19 +13,19 @@ using test::written;
 using Status = Verification::Status;
 
 Verification compare(std::string_view original, std::string_view fitted, const VerifyOptions& options = {}) {
-  const Model stage = written(fitted);
+  const FileModel stage = written(fitted);
   return verify(written(original), {&stage}, options);
 }
 
 TEST(Blame, NamesTheFirstTensorWithItsNodeAndRule) {
-  const Model original =
+  const FileModel original =
       written("(float[4,8] x) => (float[4,8] y) { a = Exp(x) [guilty] b = Sin(a) c = Abs(b) y = Sqrt(c) }");
-  const Model fitted = import_model(original);
+  const CanonicalModel fitted = import_model(original);
   Node& wrong = *test::value(fitted, "b").producer();
   wrong.op = "Cos";
   wrong.origin.rules = {"sin-as-cos"};
   test::value(fitted, "y").producer()->origin.rules = {"innocent"};
-  const Model stage = export_model(fitted);
+  const FileModel stage = export_model(fitted);
 
   const Verification result = verify(original, {&stage}, {});
   ASSERT_EQ(result.status, Status::differs);
@@ -80,9 +80,9 @@ TEST(Blame, AnAbsoluteErrorCountsOnceItIsAllOfAnOutput) {
 }
 
 TEST(Blame, StagesPassTensorsByName) {
-  const Model original = written("(float[n,3] x) => (float[n,3] y) { t = Exp(x) y = Mul(t, x) }");
-  const Model first = written("(float[n,3] x) => (float[n,3] t) { t = Exp(x) }");
-  const Model second = written("(float[n,3] t, float[n,3] x) => (float[n,3] y) { y = Mul(x, t) }");
+  const FileModel original = written("(float[n,3] x) => (float[n,3] y) { t = Exp(x) y = Mul(t, x) }");
+  const FileModel first = written("(float[n,3] x) => (float[n,3] t) { t = Exp(x) }");
+  const FileModel second = written("(float[n,3] t, float[n,3] x) => (float[n,3] y) { y = Mul(x, t) }");
   EXPECT_EQ(verify(original, {&first, &second}, {}).status, Status::matches);
   EXPECT_EQ(verify(original, {&second, &first}, {}).status, Status::differs);
 }

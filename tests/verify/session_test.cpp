@@ -14,7 +14,7 @@ using test::written;
 Tensor floats(const Ints& dims, const std::vector<float>& values) { return Tensor::from_floats(dims, values); }
 
 TEST(Session, FedWeightsGiveTheSameResultsAsEmbeddedOnes) {
-  const Model model = written("(float[1,2] x, float[2,400] W) => (y) { y = MatMul(x, W) }");
+  const FileModel model = written("(float[1,2] x, float[2,400] W) => (y) { y = MatMul(x, W) }");
   const std::vector<float> weights = test::value(model, "W").constant()->floats();
   for (const bool optimize : {false, true}) {
     const Session session(model, {.optimize = optimize, .threads = 1});
@@ -33,14 +33,14 @@ TEST(Session, ResultsOutliveTheSessionAndMisalignedInputs) {
 }
 
 TEST(Session, RunsAnOpsetNewerThanTheRuntime) {
-  Model model = written("(float[2] x) => (float[2] y) { y = Relu(x) }");
+  FileModel model = written("(float[2] x) => (float[2] y) { y = Relu(x) }");
   model.set_opset("", newest_opset());
   model.ir_version = ir_version_for(newest_opset());
   EXPECT_EQ(Session(model).run({{"x", floats({2}, {1, -2})}}).at("y").floats(), (Floats{1, 0}));
 }
 
 TEST(Session, SequencesAndMapsComeInParts) {
-  const Model model = written(R"((float[2,2] x) => (seq(map(string, float)) m, seq(float) s) {
+  const FileModel model = written(R"((float[2,2] x) => (seq(map(string, float)) m, seq(float) s) {
     m = ai.onnx.ml.ZipMap<classlabels_strings=["no", "yes"]>(x)
     s = SplitToSequence(x) })");
   const NamedTensors results = Session(model).run({{"x", floats({2, 2}, {1, 2, 3, 4})}});
@@ -52,7 +52,7 @@ TEST(Session, SequencesAndMapsComeInParts) {
 
 TEST(Session, TellsWhatTheRuntimeLacksFromWhatIsWrong) {
   EXPECT_THROW(Session(written("(float[2] x) => (float[2] y) { y = com.microsoft.Unheard(x) }")), Unsupported);
-  const Model relu = written("(float[2] x) => (y) { y = Relu(x) }");
+  const FileModel relu = written("(float[2] x) => (y) { y = Relu(x) }");
   EXPECT_THROW(Session(relu, {.provider = "abacus"}), Error);
   EXPECT_THROW(Session(relu, {.library = "libabacus.so"}), Error);
   EXPECT_THROW(std::ignore = Session(relu).run({}), Error);

@@ -91,7 +91,7 @@ void add_notes(const std::vector<Stream*>& streams, Strings& notes) {
   }
 }
 
-void set_opsets(Model& model) {
+void set_opsets(CanonicalModel& model) {
   const std::vector<Node*> nodes = model.graph->all_nodes();
   std::erase_if(model.opsets, [&](const Opset& opset) {
     return std::ranges::none_of(nodes, [&](const Node* node) { return node->op.domain() == opset.domain; }) &&
@@ -102,10 +102,10 @@ void set_opsets(Model& model) {
   model.set_opset("", writable_opset(*model.graph, std::clamp(model.opset(), usual_opset, 13)));
 }
 
-Conversion convert(Model& model, const Target& target, bool approximate) {
+Conversion convert(CanonicalModel& model, const Target& target, bool approximate) {
   Conversion conversion;
   const JoinBudget budget = budget_of(target, approximate);
-  const Model folded = model.clone();
+  const CanonicalModel folded = model.clone();
   pin_batch(*folded.graph, conversion);
   if (!conversion.obstacles.empty()) return conversion;
   report_progress("streamlining");
@@ -129,7 +129,7 @@ Conversion convert(Model& model, const Target& target, bool approximate) {
 }
 
 /// FINN's container sees one folder, so that holds the model too.
-std::map<std::string, Bytes> build_files(const Model& stage) {
+std::map<std::string, Bytes> build_files(const CanonicalModel& stage) {
   std::map<std::string, Bytes> files{{"device.onnx", bytes_of(serialize_model(export_model(stage)))}};
   for (const char* name : {"build.py", "config.json", "onnxfit_steps.py"}) {
     files.emplace(name, bytes_of(embedded_text(fmt::format("src/backends/finn/assets/{}", name))));

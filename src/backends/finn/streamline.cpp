@@ -53,7 +53,7 @@ Origin origin_of(const std::vector<const Node*>& nodes) {
 
 class Streamliner {
  public:
-  Streamliner(const Model& model, JoinBudget budget, Abilities abilities)
+  Streamliner(const CanonicalModel& model, JoinBudget budget, Abilities abilities)
       : model_(&model),
         budget_(budget),
         nodes_(model.graph->nodes()),
@@ -288,7 +288,7 @@ class Streamliner {
     }
   }
 
-  const Model* model_;
+  const CanonicalModel* model_;
   JoinBudget budget_;
   std::vector<Node*> nodes_;
   std::unordered_set<const Node*> before_weights_;
@@ -307,7 +307,7 @@ class Streamliner {
 
 }  // namespace
 
-Design streamline(const Model& model, JoinBudget budget, Abilities abilities) {
+Design streamline(const CanonicalModel& model, JoinBudget budget, Abilities abilities) {
   return Streamliner(model, budget, abilities).run();
 }
 

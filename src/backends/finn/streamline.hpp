@@ -31,6 +31,6 @@ struct Design {
 
 /// Walks a model with static shapes and folded parameters once, describing each tensor as a `Signal`.
 /// The result points into the model.
-Design streamline(const Model& model, JoinBudget budget, Abilities abilities);
+Design streamline(const CanonicalModel& model, JoinBudget budget, Abilities abilities);
 
 }  // namespace onnxfit::finn

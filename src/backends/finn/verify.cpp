@@ -16,6 +16,7 @@
 #include "base/fail.hpp"
 #include "base/progress.hpp"
 #include "base/text.hpp"
+#include "ops/opsets/export.hpp"
 #include "ops/opsets/import.hpp"
 #include "ops/qonnx.hpp"
 #include "quant/input_datatype.hpp"
@@ -91,7 +92,7 @@ void open_up(Builder& b, const Node& node, Probe& probe, bool approximate) {
 /// Opens the quantizers for which the stages have a stream.
 std::vector<Probe> open_quantizers(Model& model, const Models& stages, bool approximate) {
   std::map<std::string, Probe> offered;
-  for (const Model* stage : stages) {
+  for (const FileModel* stage : stages) {
     for (const Node* node : stage->graph->nodes()) {
       const std::optional<Hint> hint = node->output() ? Hint::of(*node->output()) : std::nullopt;
       if (hint) offered[hint->tensor] = {.hint = *hint, .stream = node->output()->name};
@@ -141,12 +142,12 @@ bool is_exact(const Floats& values) {
 class Comparer {
  public:
   explicit Comparer(const ModelPair& pair) : pair_(&pair) {
-    Model opened = import_model(pair.pinned);
+    CanonicalModel opened = import_model(pair.pinned);
     for (const Value* output : opened.graph->outputs()) result_.outputs.push_back({output->name});
     probes_ = open_quantizers(opened, pair.stages, pair.options.approximate);
     Taps taps;
     for (const Probe& probe : probes_) taps.watched.push_back(probe.stream);
-    original_.emplace(opened);
+    original_.emplace(export_model(opened));
     stages_ = pair.chain(pair.stages, taps, 1);
   }
 
@@ -240,7 +241,7 @@ class Comparer {
 
 }  // namespace
 
-Verification verify_streamlined(const Model& original, const Models& stages, const VerifyOptions& options) {
+Verification verify_streamlined(const FileModel& original, const Models& stages, const VerifyOptions& options) {
   const auto worker = thread_worker();
   const ModelPair pair(original, stages, options);
   const Graph& graph = *pair.pinned.graph;

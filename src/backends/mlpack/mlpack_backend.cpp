@@ -10,7 +10,7 @@ namespace onnxfit {
 namespace mlpack {
 namespace {
 
-Network convert(const Model& stage) {
+Network convert(const CanonicalModel& stage) {
   Converters converters;
   add_layer_converters(converters);
   add_math_converters(converters);
@@ -29,7 +29,7 @@ Network convert(const Model& stage) {
   return std::move(net).finish(*stage.graph);
 }
 
-std::map<std::string, Bytes> generate(const Model& stage) {
+std::map<std::string, Bytes> generate(const CanonicalModel& stage) {
   const Network network = convert(stage);
   return {{"network.hpp", bytes_of(header_of(network))},
           {"weights.bin", weights_of(network)},

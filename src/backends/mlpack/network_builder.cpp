@@ -136,7 +136,7 @@ LayerId NetworkBuilder::read(const Value& value) {
   const Ints size = layout(shape(value));
   const LayerId id =
       add_own("Elementwise", {source_layer}, size,
-              {"Weights(" + list_code(size) + ")", "Op::Add", "Fixed({1}, {0.0f})"}, {value.known.value()});
+              {"Weights(" + list_code(size) + ")", "Op::Add", "Fixed({1}, {0.0f})"}, {value.known.optional().value()});
   bind(value, id);
   return id;
 }

@@ -105,8 +105,8 @@ int writable_opset(const Graph& graph, int preferred) {
   return preferred;
 }
 
-Model export_model(const Model& canonical, int opset) {
-  Model model = canonical.clone();
+FileModel export_model(const CanonicalModel& canonical, int opset) {
+  FileModel model{canonical.copy()};
   if (opset != canonical.opset() || model.ir_version == 0) model.ir_version = ir_version_for(opset);
   model.set_opset("", opset);
   const std::vector<Node*> nodes = model.graph->all_nodes();
@@ -120,11 +120,10 @@ Model export_model(const Model& canonical, int opset) {
   name_inner_sizes(*model.graph);
   restore_interface(model);
   import_used_domains(model);
-  model.canonical = false;
   return model;
 }
 
-Model export_model(const Model& canonical) {
+FileModel export_model(const CanonicalModel& canonical) {
   return export_model(canonical, writable_opset(*canonical.graph, std::max(canonical.opset(), oldest_opset)));
 }
 

@@ -19,8 +19,8 @@ int writable_opset(const Graph& graph, int preferred);
 
 /// A canonical model as written at `opset`, with the IR version to match. Origins and inferred
 /// types are kept. Throws `Error` if a node cannot be written there.
-Model export_model(const Model& canonical, int opset);
+FileModel export_model(const CanonicalModel& canonical, int opset);
 /// The same at `writable_opset(graph, canonical.opset())`.
-Model export_model(const Model& canonical);
+FileModel export_model(const CanonicalModel& canonical);
 
 }  // namespace onnxfit

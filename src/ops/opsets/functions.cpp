@@ -65,7 +65,7 @@ class Inliner {
 
  private:
   [[nodiscard]] const Function* callee(const Node& node) const {
-    const auto found = functions_.find({node.op, node.overload});
+    const auto found = functions_.find({node.op, node.overload.value_or("")});
     return found == functions_.end() || node.is_erased() ? nullptr : found->second;
   }
 

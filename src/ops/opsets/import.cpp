@@ -107,12 +107,12 @@ void drop_input_listings(const Graph& graph) {
 
 }  // namespace
 
-Model import_model(const Model& written, const Pins& pins) {
+CanonicalModel import_model(const FileModel& written, const Pins& pins) {
   if (written.opset() > newest_opset()) {
-    Model known = written.clone();
+    FileModel known = written.clone();
     read_at_newest_opset(known);
     try {
-      Model imported = import_model(known, pins);
+      CanonicalModel imported = import_model(known, pins);
       refuse_newer_types(*imported.graph);
       return imported;
     } catch (const LimitError&) {
@@ -122,7 +122,7 @@ Model import_model(const Model& written, const Pins& pins) {
     }
   }
   const bool too_old = written.opset() > 0 && written.opset() < oldest_opset;
-  Model model = too_old ? libonnx::convert_version(written, oldest_opset) : written.clone();
+  CanonicalModel model{too_old ? Model(libonnx::convert_version(written, oldest_opset)) : written.copy()};
   if (model.opset() == 0) model.set_opset("", opset_when_unstated);
   Graph& graph = *model.graph;
 
@@ -141,7 +141,6 @@ Model import_model(const Model& written, const Pins& pins) {
   check_forms_in_bodies(graph);
   infer_afresh(graph, pinned_sizes(model));
   finish_upgrade(graph);
-  model.canonical = true;
   return model;
 }
 

@@ -10,6 +10,6 @@ namespace onnxfit {
 /// - Constant nodes are constants, and local functions are inlined;
 /// - value names are unique across bodies, and each node's `Origin` is its source node.
 /// Nothing is folded or simplified. Throws `Error` for an invalid node or an impossible size.
-Model import_model(const Model& written, const Pins& pins = {});
+CanonicalModel import_model(const FileModel& written, const Pins& pins = {});
 
 }  // namespace onnxfit

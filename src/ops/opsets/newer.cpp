@@ -66,7 +66,7 @@ void read_node(Node& node, int opset) {
 
 }  // namespace
 
-void read_at_newest_opset(Model& written) {
+void read_at_newest_opset(FileModel& written) {
   const auto read_graph = [&](const Graph& graph) {
     for (Node* node : graph.all_nodes()) {
       const bool is_call = std::ranges::count(written.functions, node->op, &Function::op) > 0;
