@@ -1,7 +1,7 @@
 #include "ops/evaluate.hpp"
 
-#include "ops/evaluators.hpp"
 #include "ops/fold_limits.hpp"
+#include "ops/op_info.hpp"
 
 namespace onnxfit {
 
@@ -12,9 +12,8 @@ std::optional<std::vector<Tensor>> evaluate_builtin(const Node& node) {
   for (const Value* output : node.outputs()) {
     if (!output || !output->dims()) return std::nullopt;
   }
-  if (node.outputs().empty() || !passed_fold_limit(node).empty()) return std::nullopt;
-  if (std::optional<Tensor> result = evaluate_arithmetic(node)) return std::vector{*std::move(result)};
-  return evaluate_movement(node);
+  const auto evaluate = info_of(node).evaluate;
+  return evaluate && !node.outputs().empty() && passed_fold_limit(node).empty() ? evaluate(node) : std::nullopt;
 }
 
 }  // namespace onnxfit

@@ -13,6 +13,10 @@ namespace onnxfit {
 /// preparation, and gives nothing for the rest.
 std::optional<std::vector<Tensor>> evaluate_builtin(const Node& node);
 
+/// Follows dynamic sizes through Shape, Gather, Concat and arithmetic: sets `Facts::contents`,
+/// or `Facts::known` when the result does not depend on them.
+void infer_contents(Node& node);
+
 /// Runs a canonical model without inputs on a real runtime, for constants that `evaluate_builtin`
 /// does not cover. Gives nothing if the runtime cannot run it.
 using Evaluator = std::function<std::optional<std::vector<Tensor>>(const CanonicalModel&)>;

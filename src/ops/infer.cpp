@@ -8,16 +8,11 @@
 #include "base/progress.hpp"
 #include "base/text.hpp"
 #include "io/onnx_library.hpp"
-#include "ir/op_traits.hpp"
 #include "ir/schema.hpp"
-#include "ops/classical_types.hpp"
-#include "ops/contrib.hpp"
-#include "ops/einsum_sizes.hpp"
 #include "ops/evaluate.hpp"
-#include "ops/qonnx.hpp"
+#include "ops/op_info.hpp"
 #include "ops/ranges.hpp"
 #include "ops/signature.hpp"
-#include "ops/type_rules.hpp"
 #include "ops/work.hpp"
 
 namespace onnxfit {
@@ -34,45 +29,15 @@ constexpr double largest_expansion = 16 << 20U;
 /// From 4-bit integers to float32.
 constexpr double widest_conversion = 8;
 
-TypeRule type_rule_for(const Node& node) {
-  static const TypeRules rules = [] {
-    TypeRules table;
-    add_arithmetic_types(table);
-    add_layer_types(table);
-    add_movement_types(table);
-    add_control_flow_types(table);
-    add_classical_types(table);
-    return table;
-  }();
-  if (const TypeRule rule = rules.find(node.op)) return rule;
-  if (is_unary_elementwise(node)) return infer_unary_type;
-  if (is_broadcasting(node)) return infer_broadcast_type;
-  return is_reduction(node) ? infer_reduction_type : nullptr;
-}
-
 bool is_typed(const Value* value) {
   return !value || value->dtype() != DType::undefined || !value->type.opaque.empty();
 }
 
 void derive_types(Node& node) {
   const Schema* schema = newest_schema(node.op);
-  if (!schema) {
-    if (!infer_contrib(node)) infer_qonnx(node);
-    return;
-  }
-  check_operands(node, *schema);
-  if (const TypeRule rule = type_rule_for(node)) return rule(node);
-  if (!node.bodies().empty() || !std::ranges::all_of(node.inputs(), is_typed)) return;
-  try {
-    const std::vector<Type> types = libonnx::infer_types(node);
-    for (size_t slot = 0; slot < types.size(); ++slot) {
-      if (node.output(slot)) node.output(slot)->type = types[slot];
-    }
-    if (node.op == "Einsum") broadcast_einsum_sizes(node);
-  } catch (const Error&) {
-    // Only the default domain is imported, so the newest schema may not suit an older ai.onnx.ml node.
-    if (node.op.domain().empty()) throw;
-  }
+  if (schema) check_operands(node, *schema);
+  if (const auto rule = info_of(node).type) return rule(node);
+  if (schema) ask_libonnx(node);
 }
 
 void check_sizes(const Type& type) {
@@ -127,6 +92,21 @@ std::string describe_failure(const Node& node, const char* cause) {
 }
 
 }  // namespace
+
+bool ask_libonnx(Node& node) {
+  if (!node.bodies().empty() || !std::ranges::all_of(node.inputs(), is_typed)) return false;
+  try {
+    const std::vector<Type> types = libonnx::infer_types(node);
+    for (size_t slot = 0; slot < types.size(); ++slot) {
+      if (node.output(slot)) node.output(slot)->type = types[slot];
+    }
+    return true;
+  } catch (const Error&) {
+    // Only the default domain is imported, so the newest schema may not suit an older ai.onnx.ml node.
+    if (node.op.domain().empty()) throw;
+    return false;
+  }
+}
 
 void infer(Node& node) {
   std::vector<Type> earlier(node.outputs().size());

@@ -10,6 +10,9 @@ namespace onnxfit {
 void infer(Node& node);
 void infer(Graph& graph);
 
+/// Sets the types of the outputs by ONNX's own inference. False if that cannot take the node.
+bool ask_libonnx(Node& node);
+
 /// Inference only ever adds to what is known. This drops what was derived for a graph's nodes, for
 /// when its inputs change. Element types stay, and so do the declared shapes of custom operators.
 void forget_facts(Graph& graph);

@@ -26,8 +26,4 @@ int qonnx_pool_shift(const Node& node);
 /// The axis that holds the channels of a QONNX node's first input, whose rank is given.
 int64_t qonnx_channel_axis(const Node& node, int64_t rank);
 
-/// Sets the output's type and returns true, if this is a QONNX operator.
-/// Throws `Error` if it cannot work on its operands.
-bool infer_qonnx(Node& node);
-
 }  // namespace onnxfit

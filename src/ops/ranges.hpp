@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ir/node.hpp"
+#include "ir/range.hpp"
 
 namespace onnxfit {
 

@@ -1,55 +1,23 @@
 #include "ops/work.hpp"
 
 #include <algorithm>
-#include <cctype>
-#include <map>
+#include <cmath>
 
-#include "base/text.hpp"
-#include "ir/op_traits.hpp"
-#include "ops/operands.hpp"
+#include "ops/op_info.hpp"
 
 namespace onnxfit {
 namespace {
 
-double estimate(const Dim& size) { return size.is_static() ? static_cast<double>(size.value()) : 1; }
-
-double elements(const Value* value) { return value ? element_estimate(*value) : 0; }
-
-double size_at(const Value* value, int64_t axis) {
-  const Shape* shape = shape_of(value);
-  if (!shape || axis < -std::ssize(*shape) || axis >= std::ssize(*shape)) return 1;
-  return std::max(1.0, estimate((*shape)[normal_axis(axis, std::ssize(*shape))]));
-}
-
-/// One multiply-add per combination of all letters.
-double einsum_work(const Node& node) {
-  const std::string equation = node.string_attr("equation");
-  const Strings terms = split_text(equation.substr(0, equation.find("->")), ",");
-  std::map<char, double> sizes;
-  double batch = 1;
-  for (size_t slot = 0; slot < terms.size() && node.input(slot); ++slot) {
-    std::string term = terms[slot];
-    std::erase(term, ' ');
-    const size_t ellipsis = term.find('.');
-    double lettered = 1;
-    for (size_t i = 0; i < term.size(); ++i) {
-      if (term[i] == '.') continue;
-      const auto axis = static_cast<int64_t>(i) - (i > ellipsis ? std::ssize(term) : 0);
-      lettered *= size_at(node.input(slot), axis);
-      sizes[term[i]] = std::max(sizes[term[i]], size_at(node.input(slot), axis));
-    }
-    batch = std::max(batch, elements(node.input(slot)) / lettered);
-  }
-  for (const auto& [letter, size] : sizes) batch *= size;
-  return terms.size() > 1 ? batch : 0;
-}
+/// Large enough for a feature map of unknown size to outweigh a pooled one.
+constexpr double typical_dynamic_size = 16;
+constexpr double most_typical_elements = 0x1p34;
 
 }  // namespace
 
 double element_estimate(const Value& value) {
   double count = 1;
   if (value.type.shape) {
-    for (const Dim& size : *value.type.shape) count *= estimate(size);
+    for (const Dim& size : *value.type.shape) count *= size.is_static() ? static_cast<double>(size.value()) : 1;
   }
   return count;
 }
@@ -62,26 +30,8 @@ double byte_estimate(const Value& value) {
 double multiply_adds(const Node& node) {
   double total = 0;
   for (const Body& body : node.bodies()) total += multiply_adds(*body.graph);
-  if (!node.bodies().empty() || !is_heavy(node)) return total;
-
-  const std::string_view op = node.op.type();
-  const Value* x = node.input(0);
-  const Value* weights = node.input(op == "QLinearConv" ? 3 : 1);
-  const double outputs = elements(node.output());
-  if (op == "ConvTranspose") return elements(x) * elements(weights) / size_at(weights, 0);
-  if (op.find("Conv") != std::string_view::npos) return outputs * elements(weights) / size_at(weights, 0);
-  if (op == "Einsum") return einsum_work(node);
-  if (op == "LSTM" || op == "GRU" || op == "RNN") {
-    return elements(x) / size_at(x, -1) * (elements(weights) + elements(node.input(2)));
-  }
-  if (node.op.domain() == "ai.onnx.ml") {
-    // For each sample, one for each coefficient, element of a support vector and node of a tree.
-    const size_t count = node.floats_attr("coefficients").size() + node.floats_attr("support_vectors").size() +
-                         node.ints_attr("nodes_featureids").size();
-    return elements(x) / size_at(x, -1) * static_cast<double>(count);
-  }
-  if (op.ends_with("Attention")) return (elements(x) + outputs) * size_at(weights, -2);
-  return outputs * size_at(x, node.int_attr("transA", 0) != 0 ? -2 : -1);
+  const auto own = info_of(node).multiply_adds;
+  return own && node.bodies().empty() ? own(node) : total;
 }
 
 double multiply_adds(const Graph& graph) {
@@ -89,5 +39,26 @@ double multiply_adds(const Graph& graph) {
   for (const Node* node : graph.nodes()) total += multiply_adds(*node);
   return total;
 }
+
+double typical_elements(const Value& value) {
+  if (!value.type.shape) return 1;
+  double elements = 1;
+  for (const Dim& dim : *value.type.shape) {
+    double size = dim.is_static() ? static_cast<double>(dim.value()) : 0;
+    for (const Dim::Term& term : dim.is_static() ? std::vector<Dim::Term>() : dim.terms()) {
+      size += static_cast<double>(term.coefficient) * std::pow(typical_dynamic_size, term.symbols.size());
+    }
+    elements = std::min(elements * std::max(size, 1.0), most_typical_elements);
+  }
+  return elements;
+}
+
+double typical_multiply_adds(const Node& node) {
+  const Value* result = node.output() ? node.output() : node.output(1);
+  const double work = multiply_adds(node);
+  return work > 0 && result ? work * typical_elements(*result) / std::max(element_estimate(*result), 1.0) : work;
+}
+
+double effort_of(const Node& node) { return info_of(node).effort; }
 
 }  // namespace onnxfit

@@ -6,6 +6,7 @@
 
 #include "base/fail.hpp"
 #include "base/text.hpp"
+#include "ops/traits.hpp"
 #include "partition/cut_points.hpp"
 #include "partition/stages.hpp"
 #include "partition/units.hpp"
@@ -171,12 +172,12 @@ void type_boundaries(const CanonicalModel& imported, Partition& partition) {
 }
 
 void note_split_groups(const Stage& middle, Strings& notes) {
-  const auto quantizes = [](const Use& use) { return use.node->op == "QuantizeLinear"; };
+  const auto quantizes = [](const Use& use) { return has(use.node, Trait::quantize); };
   Strings names;
   for (const auto* values : {&middle.inputs, &middle.outputs}) {
     for (const Value* value : *values) {
       if (!value->producer() || value->is_output()) continue;
-      if (value->produced_by("DequantizeLinear") || std::ranges::any_of(value->uses(), quantizes)) {
+      if (has(value->producer(), Trait::dequantize) || std::ranges::any_of(value->uses(), quantizes)) {
         names.push_back(value->name);
       }
     }

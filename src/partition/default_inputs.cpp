@@ -5,27 +5,24 @@
 #include <utility>
 
 #include "ir/schema.hpp"
+#include "ops/traits.hpp"
 
 namespace onnxfit {
 namespace {
 
 /// Where layers take what training sets.
 bool takes_weights(const Node& node, size_t slot) {
-  if (node.op == "Gather") return slot == 0 && node.input(0)->rank().value_or(2) == 2;
-  if (node.is_any("MatMul Gemm MatMulInteger Einsum")) return true;
-  if (node.is_any("QLinearConv QLinearMatMul")) return slot == 3;
-  if (node.is_any("RNN GRU LSTM")) return slot == 1 || slot == 2;
-  const bool layer =
-      node.is_any("Conv ConvTranspose ConvInteger DeformConv PRelu") || node.op.name().ends_with("Normalization");
-  return layer && slot == 1;
+  const Role role = role_of(node, slot);
+  if (role == Role::table) return node.input(slot)->rank().value_or(2) == 2;
+  return role == Role::weights || (role == Role::data && has(node, Trait::matrix_product));
 }
 
 /// The constant that a value is a transposed, converted or quantized form of, if any.
 const Value* stored_form(const Value* value) {
   while (value && value->producer()) {
     const Node& node = *value->producer();
-    const bool quantizes = node.op.type().ends_with("Quant") || node.is_any("QuantizeLinear DequantizeLinear");
-    if (!quantizes && !node.is_any("Transpose Reshape Squeeze Unsqueeze Cast Identity Slice Concat")) return nullptr;
+    const Trait converts = Trait::cast | Trait::quantize | Trait::dequantize | Trait::fake_quantize;
+    if (!has(node, Trait::movement | converts) || has(node, Trait::gather)) return nullptr;
     value = node.input(0);
   }
   return value && value->constant() ? value : nullptr;

@@ -8,6 +8,8 @@
 
 #include "base/text.hpp"
 #include "ir/copy.hpp"
+#include "ops/insert.hpp"
+#include "ops/traits.hpp"
 #include "partition/node_table.hpp"
 #include "partition/stages.hpp"
 #include "rewrite/separate.hpp"
@@ -17,7 +19,7 @@ namespace onnxfit {
 namespace {
 
 bool ignores_shape(const Use& use) {
-  const Tensor* sizes = use.node->op == "Reshape" ? use.node->constant_input(1) : nullptr;
+  const Tensor* sizes = is_reshape(*use.node) ? use.node->constant_input(1) : nullptr;
   return sizes && std::ranges::count(sizes->ints(), 0) == 0;
 }
 
@@ -45,21 +47,18 @@ class Edges {
  private:
   [[nodiscard]] int last_slot() const { return static_cast<int>(places_.size()) - 1; }
 
-  Value& add_node(OpId op, std::vector<Value*> inputs, const std::string& name, int slot) {
-    Node& node = graph_.add_node(op, std::move(inputs));
-    node.name = graph_.unique_name(fmt::format("{}_{}", name, node.op));
+  Value& place(Value& added, int slot) {
+    Node& node = *added.producer();
+    node.name = graph_.unique_name(fmt::format("{}_{}", added.name, node.op));
     node.on_host = places_[slot] == Place::host;
     slots_[&node] = slot;
     changed_ = true;
-    return node.add_output(name);
+    return added;
   }
 
   Value& add_view(Value& x, const Ints& dims, const std::string& name, int slot, const Node& reader) {
-    Value& shape = graph_.add_constant(graph_.unique_name(name + "_shape"), Tensor::vector(dims));
-    Value& view = add_node("Reshape", {&x, &shape}, graph_.unique_name(name), slot);
+    Value& view = place(add_reshape(graph_, x, dims, graph_.unique_name(name)), slot);
     view.producer()->origin.nodes = reader.origin.nodes;
-    view.type = {.dtype = x.dtype(), .shape = Shape(dims.begin(), dims.end())};
-    view.range = x.range;
     return view;
   }
 
@@ -104,8 +103,7 @@ class Edges {
       Value* constant = outputs[i];
       if (!constant->constant() || device_gives(*constant)) continue;
       const std::string name = std::exchange(constant->name, graph_.unique_name(constant->name + "_value"));
-      Value& copy = add_node("Identity", {constant}, name, 0);
-      copy.type = constant->type;
+      Value& copy = place(add_identity(graph_, *constant, name), 0);
       std::ranges::replace(outputs, constant, &copy);
     }
     graph_.set_outputs(std::move(outputs));

@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "base/fail.hpp"
+#include "ops/traits.hpp"
 
 namespace onnxfit {
 namespace {
@@ -20,7 +21,7 @@ std::vector<Size> permuted(const std::vector<Size>& sizes, Layout to) {
 }
 
 bool transposes_to(const Node* node, Layout layout) {
-  return node && node->op == "Transpose" && node->ints_attr("perm") == permutation_to(layout);
+  return has(node, Trait::permutation) && node->ints_attr("perm") == permutation_to(layout);
 }
 
 bool is_channels_first_map(const Value& value) {

@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ir/op_traits.hpp"
+#include "ir/range.hpp"
+#include "ops/op_info.hpp"
 
 namespace onnxfit {
 namespace {
@@ -12,10 +13,8 @@ namespace {
 constexpr int64_t largest_constant_read = 1 << 22;
 constexpr double largest_size = 1e30;
 
-bool is_unit_bounded(const Node& node) { return node.is_any("Sigmoid HardSigmoid Softmax Tanh Softsign Sin Cos"); }
-
 bool gives_map(const Node& node) {
-  if (!node.is_any("Conv ConvTranspose") || !node.output()) return false;
+  if (!has_all(node, Trait::convolution | Trait::bilinear) || !node.output()) return false;
   const auto& shape = node.output()->type.shape;
   return !shape || product(*shape, 2, std::ssize(*shape)) != Dim(1);
 }
@@ -40,8 +39,6 @@ Magnitudes::Magnitudes(const NodeTable& table, const std::vector<bool>& followed
     const Node& node = table.node(i);
     if (gives_map(node)) {
       results_[&node] = {.raw_map_of = &node};
-    } else if (is_unit_bounded(node)) {
-      results_[&node] = {.size = 1};
     } else if (followed[i] && node.input(0)) {
       results_.emplace(&node, derive(node));
     }
@@ -52,12 +49,12 @@ Magnitude Magnitudes::of(const Value& value) const {
   if (value.known) return {extreme_sizes(*value.known).second};
   const auto found = results_.find(value.producer());
   Magnitude magnitude = found == results_.end() ? Magnitude{} : found->second;
-  magnitude.size = std::min({magnitude.size, std::max(-value.range.low, value.range.high), largest_size});
+  magnitude.size = std::min({magnitude.size, onnxfit::magnitude(value.range), largest_size});
   return magnitude;
 }
 
 Magnitude Magnitudes::derive(const Node& node) const {
-  if (node.is_any("Concat ScatterND ScatterElements")) {
+  if (has(node, Trait::join)) {
     Magnitude widest{.size = 0};
     for (const Value* part : node.inputs()) {
       if (part && is_float(part->dtype())) widest.size = std::max(widest.size, of(*part).size);
@@ -65,23 +62,25 @@ Magnitude Magnitudes::derive(const Node& node) const {
     return widest;
   }
   const Magnitude first = of(*node.input(0));
-  if (is_data_movement(node) || node.is_any("Cast QuantizeLinear DequantizeLinear BatchNormalization")) return first;
-  if (node.is_any("Relu LeakyRelu Clip Abs Neg MaxPool AveragePool GlobalMaxPool GlobalAveragePool Resize ReduceMax "
-                  "ReduceMin ReduceMean TopK")) {
+  if (has(node, Trait::movement | Trait::cast | Trait::quantize | Trait::dequantize | Trait::affine)) return first;
+  if (is_broadcasting(node)) return {node.input(1) ? derive_binary(node) : Magnitude::typical};
+  if (has(node, Trait::homogeneous | Trait::selection) && !has_all(node, Trait::additive | Trait::reduction)) {
     return {first.size};
   }
-  if (node.op == "Exp") return {std::exp(std::min(first.size, 4.0))};
-  return {node.input(1) ? derive_arithmetic(node) : Magnitude::typical};
+  // `of` caps the others by their ranges.
+  const auto function = has(node, Trait::exponential) ? info_of(node).kernels.real : nullptr;
+  const bool grows = function && !has(node, Trait::saturates_above);
+  return {grows ? function(std::min(first.size, 4.0), 0) : Magnitude::typical};
 }
 
-double Magnitudes::derive_arithmetic(const Node& node) const {
-  if (!node.is_any("Add Sub Max Min Mul Div Pow")) return Magnitude::typical;
+double Magnitudes::derive_binary(const Node& node) const {
   const double a = of(*node.input(0)).size;
   const double b = of(*node.input(1)).size;
-  if (node.op == "Mul") return a * b;
-  if (node.op == "Div") return node.input(1)->known && b > 0 ? a / b : a;
-  if (node.op == "Pow") return node.input(1)->known ? std::pow(a, b) : a;
-  return std::max(a, b);
+  if (has(node, Trait::additive | Trait::extremum)) return std::max(a, b);
+  if (has(node, Trait::bilinear)) return a * b;
+  if (has(node, Trait::multiplicative)) return node.input(1)->known && b > 0 ? a / b : a;
+  if (role_of(node, 1) == Role::exponent) return node.input(1)->known ? std::pow(a, b) : a;
+  return Magnitude::typical;
 }
 
 }  // namespace onnxfit

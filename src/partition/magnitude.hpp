@@ -32,7 +32,7 @@ class Magnitudes {
 
  private:
   [[nodiscard]] Magnitude derive(const Node& node) const;
-  [[nodiscard]] double derive_arithmetic(const Node& node) const;
+  [[nodiscard]] double derive_binary(const Node& node) const;
 
   std::unordered_map<const Node*, Magnitude> results_;
 };

@@ -6,6 +6,7 @@
 
 #include "base/progress.hpp"
 #include "base/text.hpp"
+#include "ops/traits.hpp"
 #include "ops/work.hpp"
 #include "partition/schedule.hpp"
 #include "partition/stages.hpp"
@@ -274,7 +275,10 @@ std::vector<Node*> tail_entries(const Model& model, const Target& target, const 
   const auto is_outside = [&](int source) { return tail.merge_of[source] == none && !table.is_fixed(source); };
   std::vector<Node*> entries;
   for (int i = 0; i < table.size(); ++i) {
-    if (tail.merge_of[i] == none || !table.node(i).is_any("Add Sub Mul Div Neg")) continue;
+    const Node& node = table.node(i);
+    const bool is_arithmetic =
+        has(node, Trait::additive | Trait::multiplicative) && has(node, Trait::unary | Trait::broadcasting);
+    if (tail.merge_of[i] == none || !is_arithmetic) continue;
     if (std::ranges::any_of(table.sources(i), is_outside)) entries.push_back(&table.node(i));
   }
   return entries;

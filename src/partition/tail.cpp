@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "base/text.hpp"
-#include "ir/op_traits.hpp"
+#include "ops/traits.hpp"
 #include "partition/magnitude.hpp"
 #include "partition/stages.hpp"
 
@@ -20,10 +20,12 @@ constexpr double harmful_ratio = 4;
 
 using Merge = DecodingTail::Merge;
 
+bool is_product(const Node& node) { return has_all(node, Trait::bilinear | Trait::broadcasting); }
+
 /// The mean of a predicted distribution: a Softmax, times one constant vector. It is written as a
 /// convolution or a matrix product, but it is decoding.
 bool is_expectation(const NodeTable& table, const Node& node) {
-  if (!node.is_any("Conv MatMul Gemm") || !node.input(0) || !node.input(1)) return false;
+  if (!has(node, Trait::bilinear) || !node.input(0) || !node.input(1)) return false;
   const auto weights = node.input(1)->dims();
   if (!weights || weights->empty() || !table.is_fixed(*node.input(1))) return false;
   if (std::ranges::max(*weights) != element_count(*weights)) return false;
@@ -31,19 +33,19 @@ bool is_expectation(const NodeTable& table, const Node& node) {
   constexpr int most_steps = 8;
   const Node* source = node.input(0)->producer();
   for (int step = 0; source && source->input(0) && step < most_steps; ++step) {
-    if (!is_data_movement(*source) && !source->is_any("Cast QuantizeLinear DequantizeLinear")) break;
+    if (!has(source, Trait::movement | Trait::cast | Trait::quantize | Trait::dequantize)) break;
     source = source->input(0)->producer();
   }
-  return source && source->op == "Softmax";
+  return has(source, Trait::softmax);
 }
 
-/// x * Sigmoid(x) and its kin.
+/// x * Sigmoid(x) and its like.
 bool is_self_gated(const Node& node) {
   const auto gates = [&](size_t gate, size_t data) {
     const Node* source = node.input(gate)->producer();
-    return source && source->is_any("Sigmoid HardSigmoid") && source->input(0) == node.input(data);
+    return has(source, Trait::unary) && node.input(gate)->range.within(0, 1) && source->input(0) == node.input(data);
   };
-  return node.op == "Mul" && node.input(0) && node.input(1) && (gates(0, 1) || gates(1, 0));
+  return is_product(node) && node.input(0) && node.input(1) && (gates(0, 1) || gates(1, 0));
 }
 
 /// Unlike a grid of anchors, a bias varies along one axis at most.
@@ -79,15 +81,12 @@ struct Anatomy {
     };
     const auto& operands = table.operands(index);
     if (std::ranges::none_of(operands, from_layer)) return false;
-    if (node.op == "Add") {
+    if (has_all(node, Trait::additive | Trait::commutative)) {
       return std::ranges::all_of(operands,
                                  [&](const Value* v) { return table.is_fixed(*v) ? is_bias(*v) : from_layer(v); });
     }
-    return is_self_gated(node) ||
-           node.is_any(
-               "BatchNormalization InstanceNormalization LayerNormalization GroupNormalization Relu LeakyRelu "
-               "PRelu Elu Selu Gelu Mish HardSwish Swish Clip MaxPool AveragePool GlobalMaxPool "
-               "GlobalAveragePool QuantizeLinear DequantizeLinear Identity Dropout");
+    return is_self_gated(node) || has(node, Trait::normalization | Trait::activation | Trait::pool | Trait::quantize |
+                                                Trait::dequantize | Trait::identity);
   }
 
   std::vector<bool> layer;
@@ -99,7 +98,7 @@ struct Anatomy {
 /// The float tensors that a node puts side by side after the last learned layers, if two or more.
 std::vector<const Value*> joined_values(const NodeTable& table, const Anatomy& anatomy, int index) {
   if (!anatomy.last[index] || !anatomy.after_layer[index]) return {};
-  if (!table.node(index).is_any("Concat ScatterND ScatterElements")) return {};
+  if (!has(table.node(index), Trait::join)) return {};
   std::vector<const Value*> parts;
   for (const Value* part : table.operands(index)) {
     if (is_float(part->dtype()) && !table.is_fixed(*part)) parts.push_back(part);
@@ -159,7 +158,7 @@ std::optional<Merge> judge_by_structure(int node, const std::vector<const Value*
 /// Returns the constant factors of a Mul that may be one.
 const Value* decoding_factors(const NodeTable& table, const Anatomy& anatomy, int index) {
   const auto& operands = table.operands(index);
-  if (!anatomy.last[index] || !anatomy.after_layer[index] || table.node(index).op != "Mul") return nullptr;
+  if (!anatomy.last[index] || !anatomy.after_layer[index] || !is_product(table.node(index))) return nullptr;
   const auto found = std::ranges::find_if(operands, [](const Value* v) { return v->known && v->known->size() > 1; });
   return operands.size() == 2 && found != operands.end() && is_float((*found)->dtype()) ? *found : nullptr;
 }

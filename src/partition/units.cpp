@@ -16,9 +16,6 @@ constexpr int64_t largest_size = int64_t{1} << 34U;
 constexpr int64_t unknown_rank_price = int64_t{1} << 37U;
 constexpr int64_t sealed_price = int64_t{1} << 39U;
 
-/// Dynamic sizes count as this, so that a feature map of unknown size outweighs a pooled one.
-constexpr double typical_size = 32;
-
 class UnitMaker {
  public:
   UnitMaker(const NodeTable& table, std::vector<bool> runnable, const PartitionRules& rules)
@@ -161,22 +158,6 @@ class UnitMaker {
 };
 
 }  // namespace
-
-double typical_elements(const Value& value) {
-  double elements = 1;
-  for (const Dim& dim : value.type.shape.value_or(Shape())) {
-    double size = 0;
-    if (dim.is_static()) {
-      size = static_cast<double>(dim.value());
-    } else {
-      for (const Dim::Term& term : dim.terms()) {
-        size += static_cast<double>(term.coefficient) * std::pow(typical_size, term.symbols.size());
-      }
-    }
-    elements = std::min(elements * std::max(size, 1.0), static_cast<double>(largest_size));
-  }
-  return elements;
-}
 
 double typical_bytes(const Value& value) { return typical_elements(value) * std::max(bit_width(value.dtype()), 8) / 8; }
 

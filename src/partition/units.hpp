@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "ops/work.hpp"
 #include "partition/node_table.hpp"
 #include "target/profile.hpp"
 
@@ -44,8 +45,6 @@ struct UnitGraph {
 
 UnitGraph make_units(const NodeTable& table, std::vector<bool> runnable, const PartitionRules& rules);
 
-/// Each dynamic size counts as 32.
-double typical_elements(const Value& value);
 double typical_bytes(const Value& value);
 
 /// What one device stage takes, with its launch and the bytes that cross.

@@ -7,8 +7,6 @@
 
 namespace onnxfit::float16 {
 
-double magnitude(const Range& range) { return std::max(-range.low, range.high); }
-
 std::optional<Range> measured(const Ranges& ranges, const Value& value) {
   const auto found = ranges.find(value.name);
   return found == ranges.end() ? std::nullopt : std::optional(found->second);

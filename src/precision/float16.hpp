@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "ir/node.hpp"
+#include "ir/range.hpp"
 
 // What float16 can hold, and where a device uses it. See docs/float16.md.
 namespace onnxfit::float16 {
@@ -20,7 +21,6 @@ inline constexpr double headroom = 4;
 /// Measured ranges, by tensor name.
 using Ranges = std::unordered_map<std::string, Range>;
 
-double magnitude(const Range& range);
 std::optional<Range> measured(const Ranges& ranges, const Value& value);
 
 /// It is not bound for the host, and is no part of a QDQ group, which the device computes in integers.

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "ir/copy.hpp"
+#include "ops/insert.hpp"
 #include "rewrite/builder.hpp"
 
 namespace onnxfit {
@@ -72,8 +73,8 @@ class Commit {
     Value* heir = &result;
     const bool is_fresh = fresh_.erase(&result) > 0;
     if (!is_fresh && is_model_output(old) && !can_be_renamed(result)) {
-      added_.push_back(&graph_.add_node("Identity", {&result}, &root_));
-      heir = &added_.back()->add_output();
+      heir = &add_identity(graph_, result, {}, &root_);
+      added_.push_back(heir->producer());
     }
     if (is_fresh || is_model_output(old)) {
       heir->name = old.name;

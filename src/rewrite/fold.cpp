@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "ir/copy.hpp"
-#include "ir/op_traits.hpp"
 #include "ir/schema.hpp"
 #include "ops/fold_limits.hpp"
+#include "ops/traits.hpp"
 #include "ops/work.hpp"
 #include "rewrite/dequantize.hpp"
 #include "rewrite/expressions.hpp"
@@ -48,14 +48,15 @@ std::optional<std::vector<Tensor>> evaluate_alone(const Node& node, const Evalua
 }  // namespace
 
 bool worth_folding(const Node& node) {
-  if (node.op.type().ends_with("uantizeLinear")) return false;
+  if (has(node, Trait::quantize | Trait::dequantize | Trait::dynamic_quantize)) return false;
   double growth = 0;
   for (const Value* output : node.outputs()) {
     if (output && !output->uses().empty()) growth += byte_estimate(*output);
   }
   for (const Value* input : node.inputs()) {
     if (!input || !input->constant()) continue;
-    const bool widens_weights = node.op == "Cast" && growth > byte_estimate(*input) && input->constant()->rank() > 1;
+    const bool widens_weights =
+        has(node, Trait::cast) && growth > byte_estimate(*input) && input->constant()->rank() > 1;
     if (widens_weights && !input->constant()->is_small() && is_float(node.output()->dtype())) return false;
     growth -= byte_estimate(*input) / static_cast<double>(input->uses().size());
   }
@@ -74,7 +75,7 @@ std::optional<std::vector<Tensor>> constant_outputs(const Node& node, const Eval
   }
   if (!passed_fold_limit(node).empty()) return std::nullopt;
   if (std::optional<std::vector<Tensor>> outputs = evaluate_builtin(node)) return outputs;
-  if (node.op == "DequantizeLinear") {
+  if (has(node, Trait::dequantize)) {
     if (std::optional<Tensor> weights = dequantized(node)) return std::vector{*std::move(weights)};
   }
   return evaluator ? evaluate_alone(node, evaluator) : std::nullopt;

@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "ir/copy.hpp"
-#include "ir/op_traits.hpp"
 #include "ir/schema.hpp"
+#include "ops/traits.hpp"
 #include "rewrite/cost.hpp"
 #include "rewrite/node_key.hpp"
 #include "rewrite/separate.hpp"
@@ -92,7 +92,7 @@ void merge_alike(std::vector<Part>& parts) {
 
 bool is_adapter(const Node& node, const Legality& legality) {
   using Cause = Legality::Cause;
-  if (node.op == "Cast") return !legality.legal();
+  if (has_all(node, Trait::cast | Trait::unary)) return !legality.legal();
   return is_view(node) && (legality.cause == Cause::rank || legality.cause == Cause::size);
 }
 

@@ -4,8 +4,8 @@
 
 #include "base/limits.hpp"
 #include "base/progress.hpp"
-#include "ir/op_traits.hpp"
 #include "ops/fold_limits.hpp"
+#include "ops/traits.hpp"
 #include "rewrite/commit.hpp"
 #include "rewrite/cost.hpp"
 #include "rewrite/fold.hpp"
@@ -43,7 +43,7 @@ std::optional<int> first_legal_opset(const std::vector<Node*>& nodes, const Targ
 bool faces_outward(const Node& adapter) {
   const Value& input = *adapter.input(0);
   const Value& output = *adapter.output();
-  if (adapter.op != "Cast") return input.is_input() || output.is_output();
+  if (is_view(adapter)) return input.is_input() || output.is_output();
   return (input.is_input() && input.dtype() != DType::float32) ||
          (output.is_output() && output.dtype() != DType::float32);
 }
@@ -113,7 +113,7 @@ void Legalizer::prepare(Graph& graph, bool has_host) {
     any_illegal = true;
     if (planner_.check(*node).legal()) continue;
     if (const std::optional<std::vector<Tensor>> outputs = constant_outputs(*node, evaluator_)) {
-      if (node->op == "DequantizeLinear") dequantized_.push_back(node->output()->name);
+      if (has(node, Trait::dequantize)) dequantized_.push_back(node->output()->name);
       replace_with_constants(*node, *outputs);
     } else {
       fold_operands(*node);
@@ -144,7 +144,7 @@ void Legalizer::fold_operands(Node& node) {
     }
     return folded;
   };
-  const auto is_dequantized = [](const Value& input) { return input.produced_by("DequantizeLinear") != nullptr; };
+  const auto is_dequantized = [](const Value& input) { return has(input.producer(), Trait::dequantize); };
   const bool folded = fold_if([&](const Value& input) { return !is_dequantized(input); });
   if (!folded && std::ranges::none_of(before, [&](const Value* input) { return input && is_dequantized(*input); }))
     return;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ir/graph.hpp"
+#include "ops/insert.hpp"
 
 namespace onnxfit {
 namespace {
@@ -14,8 +15,7 @@ Value* stand_in_for(Value& operand, Node& reader) {
   if (operand.constant()) return operand.uses().size() > 1 ? &graph.add_constant({}, *operand.constant()) : nullptr;
   const std::optional<Ints> dims = operand.dims();
   if (!operand.rank() || (dims && std::ranges::count(*dims, 0) > 0)) return nullptr;
-  Value& shape = graph.add_constant({}, Tensor::vector(dims.value_or(Ints(*operand.rank(), 0))));
-  Value& view = graph.add_node("Reshape", {&operand, &shape}, &reader).add_output();
+  Value& view = add_reshape(graph, operand, dims.value_or(Ints(*operand.rank(), 0)), {}, &reader);
   static_cast<Facts&>(view) = operand;
   return &view;
 }

@@ -5,10 +5,11 @@
 #include "base/fail.hpp"
 #include "base/progress.hpp"
 #include "ir/copy.hpp"
-#include "ir/op_traits.hpp"
 #include "ir/schema.hpp"
 #include "ops/infer.hpp"
+#include "ops/insert.hpp"
 #include "ops/operands.hpp"
+#include "ops/traits.hpp"
 #include "rewrite/fold.hpp"
 
 namespace onnxfit {
@@ -93,7 +94,7 @@ class Sweep {
   }
 
   bool inline_taken_branch(Node& node) {
-    const std::optional<Ints> condition = node.op == "If" ? known_ints(node.input(0)) : std::nullopt;
+    const std::optional<Ints> condition = has(node, Trait::branch) ? known_ints(node.input(0)) : std::nullopt;
     if (!condition || condition->size() != 1) return false;
     const Graph& branch = *node.body(condition->front() != 0 ? "then_branch" : "else_branch");
     Copier copier(graph_, [&](const Value& value) -> Value& {
@@ -103,10 +104,10 @@ class Sweep {
     for (const Node* inner : branch.nodes()) added.push_back(&copier.copy(*inner, &node));
     for (size_t slot = 0; slot < node.outputs().size(); ++slot) {
       if (!node.is_output_used(slot)) continue;
-      Node& identity = *added.emplace_back(&graph_.add_node("Identity", {&copier.map(*branch.outputs()[slot])}, &node));
-      identity.origin = node.origin;
-      copy_description(*node.output(slot), identity.add_output());
-      node.output(slot)->replace_uses_with(*identity.output());
+      Value& result = add_identity(graph_, copier.map(*branch.outputs()[slot]), {}, &node);
+      added.emplace_back(result.producer())->origin = node.origin;
+      copy_description(*node.output(slot), result);
+      node.output(slot)->replace_uses_with(result);
     }
     graph_.erase(node);
     schedule(added);
@@ -124,8 +125,8 @@ class Sweep {
 
   bool merge_with_twin(Node& node) {
     // Runtimes want a DequantizeLinear per consumer, and a custom operator may have state.
-    if (!node.bodies().empty() || node.op.name().ends_with("uantizeLinear") || !newest_schema(node.op) ||
-        is_random(node))
+    if (!node.bodies().empty() || has(node, Trait::quantize | Trait::dequantize | Trait::dynamic_quantize) ||
+        !newest_schema(node.op) || is_random(node))
       return false;
     Node*& twin = seen_[computation_key(node)];
     if (!twin || twin->is_erased() || twin == &node) {

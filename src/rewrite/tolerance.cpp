@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "ir/graph.hpp"
-#include "ir/op_traits.hpp"
 #include "ops/ranges.hpp"
+#include "ops/traits.hpp"
 
 namespace onnxfit {
 namespace {
@@ -24,38 +24,30 @@ double least_magnitude(const Value& value) {
   return std::max({range.low, -range.high, 0.0});
 }
 
-double greatest_magnitude(const Value& value) {
-  const Range range = range_of(value);
-  return std::max(-range.low, range.high);
-}
-
 double of_value(const Value& value, double at_outputs, int distance);
 
 double of_use(const Use& use, double at_outputs, int distance) {
   const Node& reader = *use.node;
   if (reader.is_return()) return reader.graph().owner() ? 0 : at_outputs;
   const auto of_result = [&] { return reader.output() ? of_value(*reader.output(), at_outputs, distance + 1) : 0; };
-  const Value* other = reader.inputs().size() == 2 ? reader.input(1 - use.slot) : nullptr;
+  const Value* other = is_broadcasting(reader) && reader.inputs().size() == 2 ? reader.input(1 - use.slot) : nullptr;
 
   // Of x and x + c, one is at least |c| / 2 in size, so the error is a relative one of that.
-  if (other && reader.is_any("Add Sub Sum")) return std::max(relative * least_magnitude(*other) / 2, of_result());
-  if (other && reader.op == "Mul") {
-    const double factor = greatest_magnitude(*other);
+  if (other && has(reader, Trait::additive)) return std::max(relative * least_magnitude(*other) / 2, of_result());
+  if (other && has(reader, Trait::bilinear)) {
+    const double factor = magnitude(range_of(*other));
     return factor > 0 && std::isfinite(factor) ? of_result() / factor : 0;
   }
-  if (reader.is_any("Concat Max Min")) return of_result();
+  const bool keeps_elements = has(reader, Trait::unary | Trait::broadcasting | Trait::movement) && !reader.output(1);
+  if (keeps_elements && has(reader, Trait::non_expansive) && !has(reader, Trait::cast)) return of_result();
   if (use.slot != 0) return 0;
-  if (other && reader.op == "Div") return std::min(least_magnitude(*other), 1 / relative) * of_result();
-  // These turn an absolute error into a relative one.
-  if (reader.is_any("Exp Cosh Sigmoid Softplus Softmax")) return relative / 2;
+  if (other && has(reader, Trait::multiplicative)) return std::min(least_magnitude(*other), 1 / relative) * of_result();
+  if (has(reader, Trait::exponential)) return relative / 2;
   // A relative error is as large as this halfway along the 256 steps.
-  if (reader.op == "QuantizeLinear" && reader.input(0)->dtype() == DType::float32) {
+  if (has(reader, Trait::quantize) && reader.input(0)->dtype() == DType::float32) {
     return relative * 128 * least_magnitude(*reader.input(1));
   }
-  // These enlarge no error.
-  const bool keeps_errors =
-      is_view(reader) || reader.is_any("Transpose Slice Gather Expand Tile Neg Abs Relu Clip Tanh");
-  return keeps_errors ? of_result() : 0;
+  return 0;
 }
 
 double of_value(const Value& value, double at_outputs, int distance) {
@@ -72,9 +64,9 @@ double of_value(const Value& value, double at_outputs, int distance) {
 
 double absolute_tolerance(const Node& node, double at_outputs) {
   const Value* result = node.output();
-  if (!result || !is_float(result->dtype()) || node.op == "Cast") return 0;
+  if (!result || !is_float(result->dtype()) || has(node, Trait::cast)) return 0;
   // Only these have absolute rules, or become nodes that have.
-  if (!is_unary_elementwise(node) && !node.is_any("Max Min")) return 0;
+  if (!is_unary_elementwise(node) && !has_all(node, Trait::extremum | Trait::broadcasting)) return 0;
   const double tolerance = std::min(of_value(*result, at_outputs, 0), largest_tolerance);
   return tolerance < smallest_tolerance ? 0 : std::ldexp(1.0, std::ilogb(tolerance));
 }

@@ -7,6 +7,7 @@
 
 #include "base/fail.hpp"
 #include "base/text.hpp"
+#include "ops/op_info.hpp"
 #include "ops/opsets/export.hpp"
 #include "target/operands.hpp"
 
@@ -198,10 +199,10 @@ void compile_all(const OpRules& rules, const language::Parameters& parameters) {
   }
 }
 
-/// Requirements see canonical nodes, in which these older operators have their successors' form.
+/// Requirements see canonical nodes, in which a deprecated operator has become its successor.
 std::string_view canonical_op(std::string_view op) {
-  if (op == "Upsample") return "Resize";
-  return op == "Scatter" ? "ScatterElements" : op;
+  const OpId successor = op_table()[OpId::known(op).value_or(OpId())].history.successor;
+  return successor ? std::string_view(successor.name()) : op;
 }
 
 }  // namespace

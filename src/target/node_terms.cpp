@@ -21,15 +21,6 @@ constexpr Sort numbers{Base::number, 1};
 constexpr Sort tensor{Base::tensor};
 constexpr Sort tensors{Base::tensor, 1};
 
-constexpr OpSet windowed =
-    "Conv ConvTranspose ConvInteger QLinearConv AveragePool MaxPool LpPool com.microsoft:FusedConv";
-constexpr OpSet reductions =
-    "ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum "
-    "ReduceSumSquare";
-constexpr OpSet with_axis =
-    "ArgMax ArgMin Concat DequantizeLinear Flatten Gather GatherElements Hardmax LayerNormalization LogSoftmax "
-    "LpNormalization QuantizeLinear RMSNormalization ScatterElements Softmax Split TopK";
-
 template <typename Numbers>
 Datum if_known(const std::optional<Numbers>& known) {
   return known ? from_numbers(*known) : Datum{};
@@ -155,16 +146,16 @@ constexpr std::array terms = std::to_array<NodeTerm>({
      {Base::text},
      "*",
      [](const Node& node, int) { return spelling(node, Pattern::Order::sorted); }},
-    {"kernel", numbers, windowed, kernel},
-    {"strides", numbers, windowed, [](const Node& node, int) { return per_spatial_axis(node, "strides", 1); }},
-    {"dilations", numbers, windowed, [](const Node& node, int) { return per_spatial_axis(node, "dilations", 1); }},
-    {"pads", numbers, windowed, [](const Node& node, int) { return window_part(node, &Window::pads); }},
-    {"output_padding", numbers, "ConvTranspose",
+    {"kernel", numbers, Trait::window, kernel},
+    {"strides", numbers, Trait::window, [](const Node& node, int) { return per_spatial_axis(node, "strides", 1); }},
+    {"dilations", numbers, Trait::window, [](const Node& node, int) { return per_spatial_axis(node, "dilations", 1); }},
+    {"pads", numbers, Trait::window, [](const Node& node, int) { return window_part(node, &Window::pads); }},
+    {"output_padding", numbers, Trait::transposed,
      [](const Node& node, int) { return per_spatial_axis(node, "output_padding", 0); }},
-    {"axis", number, with_axis, normal_axis_of},
-    {"written_axis", number, with_axis, [](const Node& node, int) { return read_attribute(node, "axis"); }},
+    {"axis", number, Trait::along_axis, normal_axis_of},
+    {"written_axis", number, Trait::along_axis, [](const Node& node, int) { return read_attribute(node, "axis"); }},
     {"perm", numbers, "Transpose", [](const Node& node, int) { return if_known(permutation_of(node)); }},
-    {"reduced_axes", numbers, reductions, [](const Node& node, int) { return if_known(reduced_axes(node)); }},
+    {"reduced_axes", numbers, Trait::reduction, [](const Node& node, int) { return if_known(reduced_axes(node)); }},
     {"amounts", numbers, "Pad", [](const Node& node, int) { return if_known(pad_amounts(node)); }},
     {"factors", numbers, "Resize", [](const Node& node, int) { return if_known(resize_scales(node)); }},
     {"sliced_axes", numbers, "Slice", [](const Node& node, int) { return slice_part(node, &SliceAxis::axis); }},

@@ -4,6 +4,7 @@
 #include <span>
 #include <string_view>
 
+#include "ops/traits.hpp"
 #include "target/datum.hpp"
 
 // The built-in names of the profile language. docs/profiles.md lists them all.
@@ -20,12 +21,21 @@ struct Sort {
   bool operator==(const Sort&) const = default;
 };
 
+/// Those that are listed, or have a trait.
+struct Operators {
+  consteval Operators(const char* names) : listed(names) {}  // NOLINT(google-explicit-constructor)
+  constexpr Operators(Trait any) : traits(any) {}            // NOLINT(google-explicit-constructor)
+  [[nodiscard]] bool contains(OpId op) const { return listed.contains(op) || has(op, traits); }
+
+  OpSet listed;
+  Trait traits = Trait::none;
+};
+
 /// A fact about a node, such as `kernel`. It hides an attribute of the same name.
 struct NodeTerm {
   std::string_view name;
   Sort sort;
-  /// The operators that have it.
-  OpSet ops;
+  Operators ops;
   Datum (*read)(const Node& node, int opset);
 };
 

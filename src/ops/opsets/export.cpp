@@ -6,6 +6,7 @@
 
 #include "base/fail.hpp"
 #include "ir/schema.hpp"
+#include "ops/op_info.hpp"
 #include "ops/opsets/size_names.hpp"
 #include "ops/opsets/spelling.hpp"
 
@@ -90,8 +91,8 @@ std::optional<std::string> why_not_at_opset(const Node& node, int opset) {
 }
 
 OpId op_at_opset(const Node& node, int opset) {
-  if (node.op == "Resize" && opset < 10) return "Upsample";
-  return node.op == "ScatterElements" && opset < 11 ? "Scatter" : node.op;
+  const History& history = info_of(node).history;
+  return opset < history.succeeded_in ? history.predecessor : node.op;
 }
 
 int writable_opset(const Graph& graph, int preferred) {

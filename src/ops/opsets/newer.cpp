@@ -1,42 +1,16 @@
 #include "ops/opsets/newer.hpp"
 
 #include <algorithm>
-#include <array>
 #include <string_view>
 
 #include "base/fail.hpp"
 #include "base/text.hpp"
 #include "ir/copy.hpp"
 #include "ir/schema.hpp"
+#include "ops/op_info.hpp"
 
 namespace onnxfit {
 namespace {
-
-/// An attribute of opset 28 or 29, and the value with which its operator computes what it did before.
-struct AddedAttribute {
-  OpId op;
-  std::string_view name;
-  AttributeValue as_before;
-};
-
-std::span<const AddedAttribute> added_attributes() {
-  static const std::array<AddedAttribute, 5> table{{{"CausalConvWithState", "dilation", int64_t{1}},
-                                                    {"HammingWindow", "alpha", 25.0F / 46},
-                                                    {"HammingWindow", "beta", 21.0F / 46},
-                                                    {"MeanVarianceNormalization", "epsilon", 1e-9F},
-                                                    {"SpaceToDepth", "mode", std::string("DCR")}}};
-  return table;
-}
-
-/// What is new in opset 28 or 29 about a node that has no new attribute; empty if nothing is.
-std::string_view new_meaning(const Node& node, int opset) {
-  if (node.is_any("ScatterElements ScatterND") && node.string_attr("reduction", "") == "mean") return "takes a mean";
-  if (node.op == "MeanVarianceNormalization" && node.attributes.find("axes") && node.ints_attr("axes").empty()) {
-    return "has an empty list of axes";
-  }
-  const bool has_coefficients = node.attributes.find("alpha") && node.attributes.find("beta");
-  return node.op == "HammingWindow" && opset >= 29 && !has_coefficients ? "has new coefficients" : "";
-}
 
 void read_node(Node& node, int opset) {
   const auto refuse = [&](std::string_view what) {
@@ -50,15 +24,15 @@ void read_node(Node& node, int opset) {
   const auto is_reference = [](const Attribute& each) {
     return std::holds_alternative<AttributeReference>(each.value);
   };
-  if (std::ranges::none_of(node.attributes, is_reference)) {
-    if (const std::string_view what = new_meaning(node, opset); !what.empty()) refuse(what);
+  const History& history = info_of(node).history;
+  if (history.newer_meaning && std::ranges::none_of(node.attributes, is_reference)) {
+    if (const std::string_view what = history.newer_meaning(node, opset); !what.empty()) refuse(what);
   }
+  const Attributes neutral = history.newer_attributes ? history.newer_attributes() : Attributes();
   for (const Attribute& attribute : Attributes(node.attributes)) {
     if (schema->attribute(attribute.name)) continue;
-    const bool is_as_before = std::ranges::any_of(added_attributes(), [&](const AddedAttribute& added) {
-      return added.op == node.op && added.name == attribute.name &&
-             attribute_text(added.as_before) == attribute_text(attribute.value);
-    });
+    const AttributeValue* as_before = neutral.find(attribute.name);
+    const bool is_as_before = as_before && attribute_text(*as_before) == attribute_text(attribute.value);
     if (!is_as_before) refuse("has the newer attribute " + in_quotes(attribute.name));
     node.attributes.erase(attribute.name);
   }

@@ -1,9 +1,7 @@
-// The operators of ai.onnx.ml whose shapes libonnx does not infer.
-#include "ops/classical_types.hpp"
+// The operators of ai.onnx.ml, with the shapes that ONNX Runtime gives them, and those for text.
+#include "ops/families/family.hpp"
 
-#include <algorithm>
-
-namespace onnxfit {
+namespace onnxfit::families {
 namespace {
 
 /// A vector of features is one sample.
@@ -57,18 +55,39 @@ void infer_feature_vectorizer(Node& node) {
   infer_scores(node, width);
 }
 
-}  // namespace
-
-void add_classical_types(TypeRules& rules) {
-  rules.add("ai.onnx.ml:Scaler ai.onnx.ml:Normalizer",
-            [](Node& node) { set_output(node, 0, DType::float32, node.input(0)->type.shape); });
-  rules.add("ai.onnx.ml:Imputer ai.onnx.ml:Binarizer", [](Node& node) { set_output(node, node.input(0)->type.shape); });
-  rules.add("ai.onnx.ml:LinearRegressor", [](Node& node) { infer_scores(node, node.int_attr("targets")); });
-  rules.add("ai.onnx.ml:SVMRegressor", [](Node& node) { infer_scores(node, 1); });
-  rules.add("ai.onnx.ml:LinearClassifier", infer_linear_classifier);
-  rules.add("ai.onnx.ml:SVMClassifier", infer_svm_classifier);
-  rules.add("ai.onnx.ml:ArrayFeatureExtractor", infer_feature_extractor);
-  rules.add("ai.onnx.ml:FeatureVectorizer", infer_feature_vectorizer);
+/// For each sample, one for each coefficient, element of a support vector and node of a tree.
+double estimator_work(const Node& node) {
+  const size_t count = node.floats_attr("coefficients").size() + node.floats_attr("support_vectors").size() +
+                       node.ints_attr("nodes_featureids").size();
+  return elements(node.input(0)) / size_at(node.input(0), -1) * static_cast<double>(count);
 }
 
-}  // namespace onnxfit
+}  // namespace
+
+void add_classical(OpTable& ops) {
+  using enum Trait;
+  // clang-format off
+  ops.add({.traits = estimator, .multiply_adds = estimator_work}, {
+    {.ops = "ai.onnx.ml:LinearClassifier", .type = infer_linear_classifier, .special_values = of_layer},
+    {.ops = "ai.onnx.ml:LinearRegressor", .type = [](Node& n) { infer_scores(n, n.int_attr("targets")); },
+     .special_values = of_layer},
+    {.ops = "ai.onnx.ml:SVMClassifier", .type = infer_svm_classifier},
+    {.ops = "ai.onnx.ml:SVMRegressor", .type = [](Node& n) { infer_scores(n, 1); }},
+    {.ops = "ai.onnx.ml:TreeEnsemble ai.onnx.ml:TreeEnsembleClassifier ai.onnx.ml:TreeEnsembleRegressor"},
+  });
+  ops.add({.special_values = defined_everywhere}, {
+    {.ops = "ai.onnx.ml:Normalizer ai.onnx.ml:Scaler",
+     .type = [](Node& n) { set_output(n, 0, DType::float32, n.input(0)->type.shape); }},
+    {.ops = "ai.onnx.ml:Binarizer ai.onnx.ml:Imputer", .type = same_type},
+    {.ops = "ai.onnx.ml:ArrayFeatureExtractor", .type = infer_feature_extractor},
+    {.ops = "ai.onnx.ml:FeatureVectorizer", .type = infer_feature_vectorizer},
+    {.ops = "ai.onnx.ml:OneHotEncoder"},
+  });
+  ops.add({}, {
+    {.ops = "ai.onnx.ml:CastMap ai.onnx.ml:CategoryMapper ai.onnx.ml:DictVectorizer ai.onnx.ml:LabelEncoder "
+            "ai.onnx.ml:ZipMap StringNormalizer StringSplit TfIdfVectorizer"},
+  });
+  // clang-format on
+}
+
+}  // namespace onnxfit::families

@@ -1,13 +1,9 @@
-#include <algorithm>
-
-#include "base/fail.hpp"
-#include "base/text.hpp"
+// Operators with bodies, and the sequences and optionals that they carry.
+#include "ops/families/family.hpp"
 #include "ops/infer.hpp"
-#include "ops/operands.hpp"
 #include "ops/trip_count.hpp"
-#include "ops/type_rules.hpp"
 
-namespace onnxfit {
+namespace onnxfit::families {
 namespace {
 
 /// Each round widens a carried type; after these the sizes are given up.
@@ -44,7 +40,7 @@ Type either(Type a, const Type& b) {
   return a;
 }
 
-void branch(Node& node) {
+void if_type(Node& node) {
   Graph& then_branch = required_body(node, "then_branch", 0, node.outputs().size());
   Graph& else_branch = required_body(node, "else_branch", 0, node.outputs().size());
   const std::optional<Ints> condition = known_ints(node.input(0));
@@ -125,7 +121,7 @@ void set_loop_outputs(Node& node, const Graph& body, const Carried& carried, con
   }
 }
 
-void loop(Node& node) {
+void loop_type(Node& node) {
   const size_t inputs = std::max<size_t>(node.inputs().size(), 2);
   const Carried carried{.count = inputs - 2, .first_input = 2, .first_body_output = 1};
   Graph& body = required_body(node, "body", inputs, node.outputs().size() + 1);
@@ -138,7 +134,7 @@ void loop(Node& node) {
   set_loop_outputs(node, body, carried, trip_count(node).value_or(Dim::unknown()), {});
 }
 
-void scan(Node& node) {
+void scan_type(Node& node) {
   Graph& body = required_body(node, "body", node.inputs().size(), node.outputs().size());
   const int64_t scanned = node.int_attr("num_scan_inputs");
   if (scanned < 1 || scanned > std::ssize(node.inputs())) fail("num_scan_inputs is {}", scanned);
@@ -157,12 +153,38 @@ void scan(Node& node) {
   set_loop_outputs(node, body, carried, steps, node.ints_attr("scan_output_axes"));
 }
 
-}  // namespace
-
-void add_control_flow_types(TypeRules& rules) {
-  rules.add("If", branch);
-  rules.add("Loop", loop);
-  rules.add("Scan", scan);
+/// Before opset 11, a size that one branch gives is taken for the other's too.
+void restate_if(Speller& s) {
+  if (s.node.bodies().size() != 2) return;
+  const std::vector<Value*>& firsts = s.node.bodies()[0].graph->outputs();
+  const std::vector<Value*>& seconds = s.node.bodies()[1].graph->outputs();
+  for (size_t slot = 0; slot < std::min(firsts.size(), seconds.size()); ++slot) {
+    const Shape* first = shape_of(firsts[slot]);
+    const Shape* second = shape_of(seconds[slot]);
+    const auto agree = [](const Dim& a, const Dim& b) { return a == b || (!a.is_static() && !b.is_static()); };
+    if (first && second && !std::ranges::equal(*first, *second, agree))
+      s.needs(11, "If with branches of different shapes");
+  }
 }
 
-}  // namespace onnxfit
+void restate_scan(Speller& s) { s.needs(9, "Scan without a batch axis"); }
+
+}  // namespace
+
+void add_control_flow(OpTable& ops) {
+  using enum Trait;
+  // clang-format off
+  ops.add({}, {
+    {.ops = "If", .traits = branch, .roles = {Role::condition}, .type = if_type,
+     .history = {.restate = restate_if, .restate_before = 11}},
+    {.ops = "Loop", .traits = loop, .roles = {Role::count, Role::condition}, .type = loop_type},
+    {.ops = "Scan", .traits = loop, .type = scan_type, .history = {.restate = restate_scan, .restate_before = 9}},
+    {.ops = "ConcatFromSequence SequenceAt SequenceConstruct SequenceEmpty SequenceErase SequenceInsert SequenceLength "
+            "SequenceMap SplitToSequence Optional OptionalGetElement OptionalHasElement"},
+    {.ops = "ai.onnx.preview.training:Adagrad ai.onnx.preview.training:Adam ai.onnx.preview.training:Gradient "
+            "ai.onnx.preview.training:Momentum"},
+  });
+  // clang-format on
+}
+
+}  // namespace onnxfit::families

@@ -1,11 +1,6 @@
 #include "ops/qonnx.hpp"
 
-#include <algorithm>
-#include <array>
-#include <cmath>
-
-#include "base/fail.hpp"
-#include "base/text.hpp"
+#include "ops/families/family.hpp"
 
 namespace onnxfit {
 namespace {
@@ -80,6 +75,19 @@ std::optional<Shape> result_shape(const Node& node, std::string_view op) {
   return shape;
 }
 
+void qonnx_type(Node& node) {
+  const Signature* signature = signature_of(node);
+  const size_t count = node.inputs().size();
+  if (count < signature->least_inputs || count > signature->most_inputs || std::ranges::count(node.inputs(), nullptr)) {
+    fail("{} needs {} inputs, none of them omitted", node.label(), signature->least_inputs);
+  }
+  if (node.outputs().size() != 1 || !node.output()) fail("{} needs exactly one output", node.label());
+
+  Type& type = node.output()->type;
+  type.dtype = is_float(node.input(0)->dtype()) ? node.input(0)->dtype() : DType::float32;
+  if (auto shape = result_shape(node, signature->op)) type.shape = std::move(shape);
+}
+
 }  // namespace
 
 std::string_view qonnx_op(const Node& node) {
@@ -123,19 +131,11 @@ int64_t qonnx_channel_axis(const Node& node, int64_t rank) {
   return is_last || rank < 2 ? rank - 1 : 1;
 }
 
-bool infer_qonnx(Node& node) {
-  const Signature* signature = signature_of(node);
-  if (!signature) return false;
-  const size_t count = node.inputs().size();
-  if (count < signature->least_inputs || count > signature->most_inputs || std::ranges::count(node.inputs(), nullptr)) {
-    fail("{} needs {} inputs, none of them omitted", node.label(), signature->least_inputs);
+void families::add_qonnx(OpTable& ops) {
+  for (const std::string& name : qonnx_op_names()) {
+    const Trait traits = name.ends_with("Quant") ? Trait::fake_quantize : Trait::none;
+    ops.add(OpId::intern(name), {.traits = traits, .type = qonnx_type, .special_values = defined_everywhere});
   }
-  if (node.outputs().size() != 1 || !node.output()) fail("{} needs exactly one output", node.label());
-
-  Type& type = node.output()->type;
-  type.dtype = is_float(node.input(0)->dtype()) ? node.input(0)->dtype() : DType::float32;
-  if (auto shape = result_shape(node, signature->op)) type.shape = std::move(shape);
-  return true;
 }
 
 }  // namespace onnxfit
