@@ -13,7 +13,7 @@ void OpTable::add(const OpInfo& shared, std::initializer_list<OpInfo> entries) {
             &OpInfo::contents, &OpInfo::multiply_adds);
     info.traits = info.traits | shared.traits;
     if (info.roles == OpInfo().roles) info.roles = shared.roles;
-    if (info.history.empty()) info.history = shared.history;
+    if (shared.history.restate && !info.history.restate) info.history = shared.history;
     for (const OpId op : info.ops.ops()) add(op, info);
   }
 }
