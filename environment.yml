@@ -20,6 +20,7 @@ dependencies:
   - mimalloc=3
   - nlohmann_json
   - tomlplusplus
+  - utfcpp
   - zlib
   # Python bindings and packages
   - python=3.11

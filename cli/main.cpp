@@ -44,8 +44,8 @@ int main(int count, char** words) {
   } catch (const onnxfit::Interrupted&) {
     std::fputs("onnxfit: interrupted\n", stderr);
     // Dying of the signal lets a calling script stop too.
-    std::raise(stop_signal());
-    return 128 + stop_signal();
+    std::raise(onnxfit::stop_signal());
+    return 128 + onnxfit::stop_signal();
   } catch (const onnxfit::Error& error) {
     return complain(error.what());
   } catch (const std::bad_alloc&) {

@@ -5,6 +5,7 @@
 
 #include "arguments.hpp"
 #include "base/progress.hpp"
+#include "platform/terminal.hpp"
 #include "report/style.hpp"
 
 namespace onnxfit::cli {
@@ -41,21 +42,7 @@ class Terminal {
   Watcher watcher_;
 };
 
-/// While it lives, what is printed to standard output goes to standard error. Vendors' libraries print as they work.
-class DivertedOutput {
- public:
-  DivertedOutput();
-  ~DivertedOutput();
-  DivertedOutput(const DivertedOutput&) = delete;
-  DivertedOutput& operator=(const DivertedOutput&) = delete;
-
- private:
-  int saved_;
-};
-
 /// "onnxfit: error: ...", with a newline.
 std::string error_text(std::string_view message);
-/// The signal that asked to stop, or 0.
-int stop_signal();
 
 }  // namespace onnxfit::cli

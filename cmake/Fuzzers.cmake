@@ -12,7 +12,7 @@ if(NOT ONNXFIT_FUZZ)
 endif()
 
 set(reader_sources ${sources})
-list(FILTER reader_sources INCLUDE REGEX "/src/((base|ir|io|ops|target)/|partition/(plan|layout))")
+list(FILTER reader_sources INCLUDE REGEX "/src/((base|platform|ir|io|ops|target)/|partition/(plan|layout))")
 add_library(readers STATIC ${reader_sources} ${schema_table} ${embedded_source})
 add_dependencies(readers schemas)
 target_include_directories(readers PUBLIC include src)

@@ -9,20 +9,22 @@ else()
 endif()
 get_target_property(fmt_library fmt::fmt LOCATION)
 cmake_path(GET fmt_library PARENT_PATH dependencies)
-set_target_properties(onnxfit onnxfit_onnx onnxfit_worker PROPERTIES INSTALL_RPATH "${origin};${dependencies}")
+set_target_properties(onnxfit onnxfit_runtime onnxfit_onnx onnxfit_worker PROPERTIES INSTALL_RPATH "${origin};${dependencies}")
 set_target_properties(onnxfit_command PROPERTIES INSTALL_RPATH "${origin}/../lib;${dependencies}")
 if(TARGET onnxfit_python)
   set_target_properties(onnxfit_python PROPERTIES INSTALL_RPATH "${origin}/lib;${dependencies}")
 endif()
 
-target_compile_features(onnxfit PUBLIC cxx_std_20)
-if(CMAKE_SYSTEM_NAME STREQUAL Linux)
-  # The user's compiler may be older than ours, and their program must load the newer libstdc++.
-  target_link_options(onnxfit INTERFACE
-    $<INSTALL_INTERFACE:LINKER:-rpath,${dependencies}> $<INSTALL_INTERFACE:LINKER:--allow-shlib-undefined>)
-endif()
+foreach(library onnxfit onnxfit_runtime)
+  target_compile_features(${library} PUBLIC cxx_std_20)
+  if(CMAKE_SYSTEM_NAME STREQUAL Linux)
+    # The user's compiler may be older than ours, and their program must load the newer libstdc++.
+    target_link_options(${library} INTERFACE
+      $<INSTALL_INTERFACE:LINKER:-rpath,${dependencies}> $<INSTALL_INTERFACE:LINKER:--allow-shlib-undefined>)
+  endif()
+endforeach()
 
-install(TARGETS onnxfit EXPORT onnxfit LIBRARY DESTINATION lib INCLUDES DESTINATION include)
+install(TARGETS onnxfit onnxfit_runtime EXPORT onnxfit LIBRARY DESTINATION lib INCLUDES DESTINATION include)
 install(TARGETS onnxfit_onnx LIBRARY DESTINATION lib)
 install(TARGETS onnxfit_worker RUNTIME DESTINATION lib)
 install(TARGETS onnxfit_command RUNTIME DESTINATION bin)

@@ -18,7 +18,7 @@ SYSTEM_LIBRARY = re.compile(r"(lib(c|m|dl|rt|pthread|gcc_s)|ld-linux.*)\.so\.\d+
 # Loaded on first use, by this name, from beside libonnxfit.so.
 ONNX_RUNTIME = "libonnxruntime.so.1"
 # Packages whose code is compiled into ours.
-COMPILED_IN = {"cli11", "nanobind", "nlohmann_json", "tomlplusplus"}
+COMPILED_IN = {"cli11", "nanobind", "nlohmann_json", "tomlplusplus", "utfcpp"}
 # Where cmake/Report.cmake leaves it.
 DAGRE_LICENCE = Path("generated/report/package/LICENSE")
 

@@ -1,6 +1,8 @@
 #include "base/text.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <utf8.h>
 
 #include <algorithm>
 #include <cctype>
@@ -11,22 +13,13 @@ namespace {
 
 /// The length of the printable UTF-8 character that starts `text`, or 0.
 size_t printable_length(std::string_view text) {
-  const auto byte = [&](size_t i) { return static_cast<unsigned char>(text[i]); };
-  const unsigned char lead = byte(0);
-  if (lead < 0x80) return lead >= 0x20 && lead != 0x7f ? 1 : 0;
-  if (lead < 0xc2 || lead > 0xf4) return 0;
-  const size_t length = lead < 0xe0 ? 2 : lead < 0xf0 ? 3 : 4;
-  if (text.size() < length) return 0;
-  uint32_t code = lead & (0xffU >> (length + 1));
-  for (size_t i = 1; i < length; ++i) {
-    if ((byte(i) & 0xc0U) != 0x80) return 0;
-    code = (code << 6U) | (byte(i) & 0x3fU);
-  }
-  // Below these are C1 controls and overlong encodings.
-  const uint32_t least = length == 2 ? 0xa0 : length == 3 ? 0x800 : 0x10000;
-  const bool surrogate = code >= 0xd800 && code <= 0xdfff;
+  // No character has more than four bytes.
+  if (utf8::find_invalid(text.substr(0, 4)) == 0) return 0;
+  auto end = text.begin();
+  const char32_t code = utf8::next(end, text.end());
+  const bool is_control = code < 0x20 || (code >= 0x7f && code < 0xa0);
   const bool reorders_text = (code >= 0x202a && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
-  return code >= least && code <= 0x10ffff && !surrogate && !reorders_text ? length : 0;
+  return is_control || reorders_text ? 0 : end - text.begin();
 }
 
 /// Insertions, deletions, substitutions and swaps of neighbours.
@@ -107,12 +100,7 @@ std::string did_you_mean(std::string_view typed, std::span<const std::string> ca
 }
 
 std::string join(std::span<const std::string> parts, std::string_view separator) {
-  std::string result;
-  for (size_t i = 0; i < parts.size(); ++i) {
-    if (i > 0) result += separator;
-    result += parts[i];
-  }
-  return result;
+  return fmt::to_string(fmt::join(parts, separator));
 }
 
 std::string quoted_list(std::span<const std::string> names, size_t most) {
@@ -130,14 +118,7 @@ std::string count_of(size_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
-std::string list_text(std::span<const int64_t> values) {
-  std::string result = "[";
-  for (const int64_t value : values) {
-    if (result.size() > 1) result += ',';
-    result += std::to_string(value);
-  }
-  return result + "]";
-}
+std::string list_text(std::span<const int64_t> values) { return fmt::format("[{}]", fmt::join(values, ",")); }
 
 std::vector<std::string> split_text(std::string_view text, std::string_view separators) {
   std::vector<std::string> pieces;

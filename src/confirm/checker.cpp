@@ -1,11 +1,7 @@
 #include "confirm/checker.hpp"
 
 #include <algorithm>
-#include <cerrno>
 #include <cmath>
-#include <cstdlib>
-#include <cstring>
-#include <filesystem>
 #include <sstream>
 
 #include "base/fail.hpp"
@@ -20,32 +16,7 @@
 namespace onnxfit::confirm {
 namespace {
 
-namespace fs = std::filesystem;
-
 constexpr double usual_timeout = 300;
-
-/// Whatever a compiler writes beside the model goes away with it.
-class RunFolder {
- public:
-  explicit RunFolder(std::string path) : path_(std::move(path)) {
-    std::error_code error;
-    fs::create_directory(path_, error);
-    if (error) fail("cannot make the folder {}: {}", in_quotes(path_), error.message());
-  }
-  ~RunFolder() {
-    std::error_code ignored;
-    fs::remove_all(path_, ignored);
-  }
-  RunFolder(const RunFolder&) = delete;
-  RunFolder& operator=(const RunFolder&) = delete;
-
-  [[nodiscard]] Command::Files files() const {
-    return {path_ + "/model.onnx", path_ + "/inputs.npz", path_ + "/outputs.npz"};
-  }
-
- private:
-  std::string path_;
-};
 
 /// The last line that speaks of an error, or else the last of all.
 std::string telling_line(const std::string& output) {
@@ -91,26 +62,12 @@ Command Checker::prepare_command() {
   return Command(runner.command);
 }
 
-Checker::Scratch::Scratch() {
-  // An absolute path cannot pass for an option.
-  std::error_code error;
-  path = fs::absolute(fs::temp_directory_path(error) / "onnxfit-XXXXXX");
-  if (error || !mkdtemp(path.data())) {
-    fail("cannot make a temporary folder: {}; set TMPDIR", error ? error.message() : std::strerror(errno));
-  }
-}
-
-Checker::Scratch::~Scratch() {
-  std::error_code ignored;
-  fs::remove_all(path, ignored);
-}
-
 void Checker::keep_journal(const std::string& path) {
   // The command line may hold a secret, such as a licence key.
   const std::string heading = fmt::format("onnxfit probe: {:x} {} {}", std::hash<std::string>()(options_.command),
                                           options_.timeout.value_or(0), options_.tolerance.value_or(-1));
   std::string kept = heading + "\n";
-  std::ifstream earlier(path);
+  std::ifstream earlier{Path(path)};
   std::string line;
   if (std::getline(earlier, line) && !line.starts_with("onnxfit probe: ")) {
     fail("{} is in the way of the probe's journal; move it", in_quotes(path));
@@ -129,13 +86,14 @@ void Checker::keep_journal(const std::string& path) {
   }
   recalled_ = answers_.size();
   write_file(path, kept);
-  journal_.open(path, std::ios::app);
+  journal_.open(Path(path), std::ios::app);
 }
 
 Answer Checker::ask(const FileModel& written, const NamedTensors& data) {
   checkpoint();
-  const RunFolder folder(fmt::format("{}/{}", scratch(), questions_++));
-  const Command::Files files = folder.files();
+  // Whatever a compiler writes beside the model goes away with it.
+  const TemporaryFolder folder;
+  const Command::Files files{folder.path() / "model.onnx", folder.path() / "inputs.npz", folder.path() / "outputs.npz"};
   write_model(written, files.model);
   size_t key = std::hash<std::string_view>()(as_text(map_file(files.model)));
   for (const auto& [name, tensor] : data) {

@@ -11,6 +11,7 @@
 #include "confirm/command.hpp"
 #include "io/arrays.hpp"
 #include "ir/model.hpp"
+#include "platform/files.hpp"
 #include "target/device_runtime.hpp"
 
 // The user's own compiler or runtime as the judge of what a target takes.
@@ -63,26 +64,16 @@ class Checker {
   [[nodiscard]] size_t runs() const { return runs_; }
   [[nodiscard]] size_t recalled() const { return recalled_; }
   /// A private folder that goes away with this object.
-  [[nodiscard]] const std::string& scratch() const { return scratch_.path; }
+  [[nodiscard]] std::string scratch() const { return scratch_.path(); }
 
  private:
-  struct Scratch {
-    Scratch();
-    ~Scratch();
-    Scratch(const Scratch&) = delete;
-    Scratch& operator=(const Scratch&) = delete;
-
-    std::string path;
-  };
-
   Command prepare_command();
   [[nodiscard]] Answer run(const FileModel& written, const NamedTensors& data, const Command::Files& files) const;
 
   CheckerOptions options_;
-  Scratch scratch_;
+  TemporaryFolder scratch_;
   std::string name_ = "the command";
   Command command_;
-  std::atomic<size_t> questions_ = 0;
   std::atomic<size_t> runs_ = 0;
   size_t recalled_ = 0;
   std::mutex mutex_;

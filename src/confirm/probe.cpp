@@ -1,7 +1,5 @@
 #include "confirm/probe.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstdio>
 #include <set>
@@ -39,7 +37,7 @@ std::vector<Trials> planned_trials(const Strings& typed) {
 
 void check_profile_name(const std::string& path) {
   if (is_folder(path)) fail("{} is a folder; name a file, as in -o mine.toml", in_quotes(path));
-  if (access(path.c_str(), F_OK) == 0) {
+  if (path_exists(path)) {
     fail("the profile would take the place of {}; name a new .toml file, or move that one away", in_quotes(path));
   }
 }

@@ -1,7 +1,5 @@
 #include "confirm/runner.hpp"
 
-#include <cstdlib>
-
 #include "base/embedded.hpp"
 #include "base/fail.hpp"
 #include "base/text.hpp"
@@ -12,10 +10,8 @@
 namespace onnxfit::confirm {
 
 Runner prepare_runner(const DeviceRuntime& runtime, std::string python, const std::string& folder) {
-  if (python.empty()) {
-    const char* named = std::getenv("ONNXFIT_PYTHON");
-    python = named && *named != '\0' ? named : "python3";
-  }
+  if (python.empty()) python = environment_variable("ONNXFIT_PYTHON");
+  if (python.empty()) python = "python3";
   check_program(python);
   const std::string script = folder + "/onnxfit_runners.py";
   write_file(script, embedded_text("python/onnxfit_runners.py"));

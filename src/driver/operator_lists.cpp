@@ -1,8 +1,4 @@
 #include <algorithm>
-#include <cerrno>
-#include <cstdio>
-#include <memory>
-#include <system_error>
 
 #include "base/fail.hpp"
 #include "base/text.hpp"
@@ -18,12 +14,7 @@ constexpr std::string_view separators = " \t\r\n,;|[]\"'`";
 
 /// Reads pipes too, as in --deny <(grep ...).
 std::string read_list(const std::string& path) {
-  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "rb"), std::fclose);
-  std::string text(longest_list + 1, '\0');
-  if (file) text.resize(std::fread(text.data(), 1, text.size(), file.get()));
-  if (!file || std::ferror(file.get()) != 0) {
-    fail("cannot read the operator list {}: {}", in_quotes(path), std::generic_category().message(errno));
-  }
+  std::string text = read_text(path, longest_list + 1, "the operator list");
   if (text.size() > longest_list) fail("{} is too long for a list of operators", in_quotes(path));
   return text;
 }

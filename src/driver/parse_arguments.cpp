@@ -1,12 +1,10 @@
 #include "driver/parse_arguments.hpp"
 
-#include <sys/stat.h>
-
-#include <charconv>
 #include <cmath>
 #include <optional>
 
 #include "base/fail.hpp"
+#include "base/numbers.hpp"
 #include "base/text.hpp"
 
 namespace onnxfit {
@@ -26,14 +24,6 @@ std::string_view unwrapped(std::string_view text, std::string_view pairs) {
     if (text.front() == pairs[i] && text.back() == pairs[i + 1]) return trimmed(text.substr(1, text.size() - 2));
   }
   return text;
-}
-
-template <typename Number>
-std::optional<Number> parse_number(std::string_view text) {
-  if (text.starts_with('+')) text.remove_prefix(1);
-  Number number{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  return error == std::errc() && end == text.data() + text.size() ? std::optional(number) : std::nullopt;
 }
 
 std::optional<int64_t> parse_size(std::string_view text) {
@@ -164,18 +154,6 @@ NamedFile parse_named_file(const std::string& typed) {
 std::string file_stem(std::string_view path) {
   const std::string_view name = path.substr(path.rfind('/') + 1);
   return std::string(name.substr(0, name.rfind('.')));
-}
-
-bool path_exists(const std::string& path) {
-  struct stat status{};
-  return stat(path.c_str(), &status) == 0;
-}
-
-bool same_file(const std::string& a, const std::string& b) {
-  struct stat first{};
-  struct stat second{};
-  return stat(a.c_str(), &first) == 0 && stat(b.c_str(), &second) == 0 && first.st_dev == second.st_dev &&
-         first.st_ino == second.st_ino;
 }
 
 }  // namespace onnxfit

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "ops/pins.hpp"
+#include "platform/path.hpp"
 
 // The forms in which people type arguments. All throw `Error` for what they cannot read.
 namespace onnxfit {
@@ -32,8 +33,5 @@ NamedFile parse_named_file(const std::string& typed);
 
 /// "model" for "a/model.onnx".
 std::string file_stem(std::string_view path);
-bool path_exists(const std::string& path);
-/// Whether both exist and are one file, by whatever names.
-bool same_file(const std::string& a, const std::string& b);
 
 }  // namespace onnxfit

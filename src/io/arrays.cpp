@@ -13,17 +13,6 @@
 namespace onnxfit {
 namespace {
 
-template <typename Read>
-auto naming_errors(const std::string& subject, const Read& read) {
-  try {
-    return read();
-  } catch (const LimitError& error) {
-    throw LimitError(fmt::format("{}: {}", subject, error.what()));
-  } catch (const Error& error) {
-    fail("{}: {}", subject, error.what());
-  }
-}
-
 Tensor decode_member(const ZipMember& member) {
   const uint64_t size = npy_size(as_text(member.beginning(longest_npy_header)));
   if (size != member.size) fail("its header describes {} bytes, but the archive has {}", size, member.size);

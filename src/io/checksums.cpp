@@ -1,11 +1,9 @@
 #include "io/checksums.hpp"
 
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/stat.h>
 #include <zlib.h>
 
-#include <array>
+#include <chrono>
 #include <cstdlib>
 
 #include "base/progress.hpp"
@@ -14,9 +12,8 @@
 namespace onnxfit {
 namespace {
 
-constexpr int64_t large_bytes = int64_t{16} << 20U;
+constexpr uintmax_t large_bytes = uintmax_t{16} << 20U;
 constexpr size_t chunk_bytes = size_t{4} << 20U;
-constexpr int64_t second_ns = 1'000'000'000;
 
 uLong extended(uLong crc, std::string_view bytes) {
   return crc32_z(crc, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
@@ -34,9 +31,12 @@ std::string file_checksum(const std::string& path) {
   return fmt::format("{:08x}", crc);
 }
 
-/// Never 0, which archives and coarse file systems give every file.
-int64_t nanoseconds_for(const std::string& checksum) {
-  return 1 + static_cast<int64_t>(std::strtoull(checksum.c_str(), nullptr, 16) % (second_ns - 1));
+/// The moment within the second of `time` that stands for a checksum. Never the second's start, which archives and
+/// coarse file systems give every file.
+fs::file_time_type time_for(const std::string& checksum, fs::file_time_type time) {
+  using Ticks = fs::file_time_type::duration;
+  const auto ticks = static_cast<int64_t>(std::strtoull(checksum.c_str(), nullptr, 16) % (Ticks::period::den - 1));
+  return std::chrono::floor<std::chrono::seconds>(time) + Ticks(1 + ticks);
 }
 
 }  // namespace
@@ -48,16 +48,15 @@ std::string checksum(std::string_view bytes) { return fmt::format("{:08x}", exte
 std::string record_checksum(const std::string& path) {
   std::string sum = file_checksum(path);
   if (const FileStamp stamp = stamp_of(path); stamp.size >= large_bytes) {
-    const std::array<timespec, 2> times = {
-        {{0, UTIME_OMIT}, {(stamp.modified_ns / second_ns) - 1, nanoseconds_for(sum)}}};
-    utimensat(AT_FDCWD, path.c_str(), times.data(), 0);
+    std::error_code ignored;
+    fs::last_write_time(Path(path), time_for(sum, stamp.modified - std::chrono::seconds(1)), ignored);
   }
   return sum;
 }
 
 bool has_checksum(const std::string& path, const std::string& expected) {
   const FileStamp stamp = stamp_of(path);
-  if (stamp.size >= large_bytes && stamp.modified_ns % second_ns == nanoseconds_for(expected)) return true;
+  if (stamp.size >= large_bytes && stamp.modified == time_for(expected, stamp.modified)) return true;
   return file_checksum(path) == expected;
 }
 

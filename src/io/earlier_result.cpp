@@ -1,6 +1,5 @@
 #include "io/earlier_result.hpp"
 
-#include <filesystem>
 #include <nlohmann/json.hpp>
 
 #include "io/checksums.hpp"
@@ -9,12 +8,11 @@
 namespace onnxfit {
 namespace {
 
-namespace fs = std::filesystem;
 using Json = nlohmann::ordered_json;
 using Names = std::set<std::string>;
 
 /// Null unless the folder has a plan of ours.
-Json plan_in(const fs::path& folder) {
+Json plan_in(const Path& folder) {
   if (!fs::is_regular_file(folder / "plan.json")) return nullptr;
   const auto shallow = [](int depth, Json::parse_event_t, Json&) { return depth < 16; };
   Json plan = Json::parse(as_text(map_file(folder / "plan.json")), shallow, false);
@@ -36,7 +34,7 @@ Names files_named_by(const Json& plan) {
 }
 
 /// Sorts what is below `root / prefix`. A subfolder is entered only if something in it is named.
-void list_files(const fs::path& root, const std::string& prefix, const Names& named, std::vector<std::string>& ours,
+void list_files(const Path& root, const std::string& prefix, const Names& named, std::vector<std::string>& ours,
                 std::vector<std::string>& foreign) {
   for (const std::string& entry : entries_of(root / prefix)) {
     const std::string name = prefix + entry;
@@ -58,17 +56,16 @@ std::string plan_checksum(Json plan) {
 
 }  // namespace
 
-Names entries_of(const std::string& folder) {
+Names entries_of(const Path& folder) {
   Names names;
   for (const auto& entry : fs::directory_iterator(folder)) {
-    std::string name = entry.path().filename().string();
+    std::string name = file_name_of(entry.path());
     if (name != ".DS_Store" && !name.starts_with(staging_prefix)) names.insert(std::move(name));
   }
   return names;
 }
 
-EarlierResult inspect_folder(const std::string& folder) {
-  const fs::path root = folder;
+EarlierResult inspect_folder(const Path& root) {
   const Json plan = plan_in(root);
   EarlierResult result;
   std::vector<std::string> ours;
@@ -87,8 +84,7 @@ EarlierResult inspect_folder(const std::string& folder) {
   return result;
 }
 
-void record_checksums(const std::string& folder) {
-  const fs::path root = folder;
+void record_checksums(const Path& root) {
   Json plan = plan_in(root);
   if (plan.is_null()) return;
   Json checksums = Json::object();

@@ -12,6 +12,7 @@
 #include "io/onnx_fields.hpp"
 #include "io/onnx_types.hpp"
 #include "io/wire.hpp"
+#include "ir/schema.hpp"
 
 namespace onnxfit {
 namespace {
@@ -261,7 +262,8 @@ void GraphReader::add_attribute(std::string_view message, Node& node, Scope& sco
   if (!body.empty()) {
     Scope inner{node.add_body(name), &scope, scope.depth + 1};
     read_graph(body, inner);
-  } else if (!sparse.empty() && node.op == "Constant") {
+  } else if (!sparse.empty() && newest_schema(node.op)) {
+    // The only sparse attribute in the standard is another way to give a constant its value.
     node.attributes.set({"value", AttributeValue(tensors_.read_sparse(sparse).elements)});
   } else {
     node.attributes.set({name, attribute_value(message)});

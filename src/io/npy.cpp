@@ -1,12 +1,14 @@
 #include "io/npy.hpp"
 
+#include <utf8.h>
+
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cstring>
 #include <vector>
 
 #include "base/fail.hpp"
+#include "base/numbers.hpp"
 #include "base/text.hpp"
 #include "io/files.hpp"
 #include "io/tensor_reader.hpp"
@@ -49,9 +51,8 @@ struct Header {
 
 int64_t parse_size(std::string_view text) {
   if (text.ends_with('L')) text.remove_suffix(1);
-  int64_t size = 0;
-  const auto [stop, error] = std::from_chars(text.begin(), text.end(), size);
-  if (error != std::errc() || stop != text.end() || size < 0) fail("its header has the size {}", in_quotes(text));
+  const int64_t size = parse_number<int64_t>(text).value_or(-1);
+  if (size < 0) fail("its header has the size {}", in_quotes(text));
   return size;
 }
 
@@ -143,30 +144,15 @@ std::vector<std::byte> in_little_endian(const Bytes& data, const Header& header)
   return result;
 }
 
-std::string utf8_of(std::string_view utf32) {
-  std::string text;
-  for (size_t at = 0; at < utf32.size(); at += 4) {
-    uint32_t point = 0;
-    std::memcpy(&point, &utf32[at], 4);
-    const unsigned trailing = (point > 0x7F ? 1 : 0) + (point > 0x7FF ? 1 : 0) + (point > 0xFFFF ? 1 : 0);
-    text += static_cast<char>(trailing == 0 ? point : (0xFF80U >> trailing) | (point >> (6 * trailing)));
-    for (unsigned i = trailing; i-- > 0;) text += static_cast<char>(0x80U | ((point >> (6 * i)) & 0x3FU));
-  }
-  return text;
+std::string utf8_of(std::string_view utf32) try {
+  std::u32string points(utf32.size() / 4, 0);
+  std::memcpy(points.data(), utf32.data(), utf32.size());
+  return utf8::utf32to8(points);
+} catch (const utf8::exception&) {
+  fail("one of its strings is not Unicode");
 }
 
-std::u32string utf32_of(std::string_view utf8) {
-  std::u32string points;
-  for (const char character : utf8) {
-    const auto byte = static_cast<uint8_t>(character);
-    if ((byte & 0xC0U) == 0x80 && !points.empty()) {
-      points.back() = (points.back() << 6U) | (byte & 0x3FU);
-    } else {
-      points.push_back(byte < 0x80 ? byte : byte & (byte < 0xE0 ? 0x1FU : byte < 0xF0 ? 0x0FU : 0x07U));
-    }
-  }
-  return points;
-}
+std::u32string utf32_of(const std::string& text) { return utf8::utf8to32(utf8::replace_invalid(text)); }
 
 Tensor strings_of(const Bytes& data, const Header& header) {
   std::vector<std::string> strings;

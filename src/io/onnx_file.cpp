@@ -151,10 +151,10 @@ FileModel parse_model(Bytes bytes) {  // NOLINT(performance-unnecessary-value-pa
 
 FileModel parse_model(std::string bytes) { return parse_model(as_bytes(std::move(bytes))); }
 
-void write_model(const FileModel& model, const std::string& path, ExternalData external) {
+void write_model(const FileModel& model, const std::string& path) {
   NewFile file(path);
   const wire::Encoder whole = encode_model(model);
-  if (whole.holes().empty() || (external == ExternalData::when_needed && whole.size() <= largest_message)) {
+  if (whole.holes().empty() || whole.size() <= largest_message) {
     stream(whole, file);
   } else {
     NewFile data(path + ".data");

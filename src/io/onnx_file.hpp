@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -16,11 +15,9 @@ FileModel read_model(const std::string& path, Strings* data_files = nullptr);
 FileModel parse_model(Bytes bytes);
 FileModel parse_model(std::string bytes);
 
-enum class ExternalData : uint8_t { when_needed, always };
-
 /// Streams a model *as written* to a file, computing lazy weights one at a time. Large weights go
-/// to "<path>.data" when asked, or when the file would pass protobuf's 2 GB.
-void write_model(const FileModel& model, const std::string& path, ExternalData external = ExternalData::when_needed);
+/// to "<path>.data" when the file would pass protobuf's 2 GB.
+void write_model(const FileModel& model, const std::string& path);
 /// The same in memory. Throws `Error` above 2 GB.
 std::string serialize_model(const FileModel& model);
 

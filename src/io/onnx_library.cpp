@@ -36,8 +36,8 @@ std::string tidy(std::string_view message) {
 }
 
 std::string call(Service service, std::string_view request, int opset = 0) {
-  static const auto entry =
-      reinterpret_cast<decltype(&onnxfit_onnx_call)>(load_symbol("libonnxfit_onnx.so", "onnxfit_onnx_call"));
+  static const auto entry = reinterpret_cast<decltype(&onnxfit_onnx_call)>(
+      load_symbol(library_file_name("onnxfit_onnx"), "onnxfit_onnx_call"));
   std::string answer;
   const auto keep = [](void* context, const char* data, size_t size) {
     static_cast<std::string*>(context)->assign(data, size);
@@ -138,12 +138,12 @@ FileModel parse_text(std::string_view text) { return parse_model(call(Service::p
 
 std::vector<Type> infer_types(const Node& node) {
   check_shape_operands(node);
-  const SingleNode lone(node);
+  const SingleNode single(node);
   std::vector<Type> types;
   try {
-    const std::string answer = call(Service::infer_types, lone.serialized());
+    const std::string answer = call(Service::infer_types, single.serialized());
     for (const wire::Field& output : wire::Fields(wire::find_bytes(answer, proto::Model::graph))) {
-      types.push_back(lone.with_real_dims(decode_value_info(output.bytes()).type));
+      types.push_back(single.with_real_dims(decode_value_info(output.bytes()).type));
     }
   } catch (const Refusal&) {
     // What follows a custom operator is unknown, not invalid.

@@ -1,12 +1,5 @@
 #include "io/output_folder.hpp"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include <cstdio>
-#include <filesystem>
 #include <utility>
 
 #include "base/fail.hpp"
@@ -18,53 +11,22 @@
 namespace onnxfit {
 namespace {
 
-namespace fs = std::filesystem;
-
-bool is_mount_point(const fs::path& folder) {
-#ifdef STATX_ATTR_MOUNT_ROOT
-  struct statx extended{};
-  if (statx(AT_FDCWD, folder.c_str(), 0, 0, &extended) == 0 && (extended.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0) {
-    return true;
-  }
-#endif
-  struct stat own{};
-  struct stat parent{};
-  return stat(folder.c_str(), &own) == 0 && stat(folder.parent_path().c_str(), &parent) == 0 &&
-         own.st_dev != parent.st_dev;
-}
-
 /// Beside the destination if that can be renamed, else inside it.
-fs::path staging_parent(const fs::path& destination) {
-  fs::path parent = destination.parent_path();
-  if (fs::exists(destination)) {
-    const bool fixed =
-        is_mount_point(destination) || access(parent.c_str(), W_OK) != 0 || fs::equivalent(destination, ".");
-    return fixed ? destination : parent;
-  }
-  while (!fs::exists(parent)) parent = parent.parent_path();
+Path staging_parent(const Path& destination) {
+  Path parent = destination.parent_path();
+  if (fs::exists(destination)) return can_rename(destination) && !same_file(destination, ".") ? parent : destination;
+  while (!fs::exists(parent) && parent.has_relative_path()) parent = parent.parent_path();
   return parent;
 }
 
-/// A descriptor that holds the folder's lock, or -1.
-int try_lock(const fs::path& folder) {
-  const int descriptor = open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-  if (descriptor < 0 || flock(descriptor, LOCK_EX | LOCK_NB) == 0) return descriptor;
-  close(descriptor);
-  return -1;
-}
-
-void remove_abandoned(const fs::path& parent, const std::string& prefix) {
+void remove_abandoned(const Path& parent, const std::string& prefix) {
   std::error_code ignored;
   for (const auto& entry : fs::directory_iterator(parent, ignored)) {
-    if (!entry.path().filename().string().starts_with(prefix)) continue;
-    if (const int lock = try_lock(entry.path()); lock >= 0) {
-      fs::remove_all(entry.path(), ignored);
-      close(lock);
-    }
+    if (file_name_of(entry.path()).starts_with(prefix) && try_lock(entry.path())) fs::remove_all(entry.path(), ignored);
   }
 }
 
-void replace_folder(const fs::path& staging, const fs::path& destination, const fs::path& aside) {
+void replace_folder(const Path& staging, const Path& destination, const Path& aside) {
   fs::rename(destination, aside);
   try {
     fs::rename(staging, destination);
@@ -75,19 +37,15 @@ void replace_folder(const fs::path& staging, const fs::path& destination, const 
 }
 
 /// Afterwards `staging` holds the earlier result.
-void swap_folders(const fs::path& staging, const fs::path& destination) {
-#ifdef RENAME_EXCHANGE
-  if (renameat2(AT_FDCWD, staging.c_str(), AT_FDCWD, destination.c_str(), RENAME_EXCHANGE) == 0) return;
-#elif defined(RENAME_SWAP)
-  if (renamex_np(staging.c_str(), destination.c_str(), RENAME_SWAP) == 0) return;
-#endif
-  const fs::path aside = fmt::format("{}.earlier-{}", destination.string(), getpid());
+void swap_folders(const Path& staging, const Path& destination) {
+  if (exchange_folders(staging, destination)) return;
+  const Path aside = random_name(destination.text() + ".earlier-");
   replace_folder(staging, destination, aside);
   fs::rename(aside, staging);
 }
 
 /// For a folder that cannot be swapped. The plan comes last, so no plan describes a mixture.
-void move_files(const fs::path& staging, const fs::path& destination) {
+void move_files(const Path& staging, const Path& destination) {
   fs::remove(destination / "plan.json");
   for (const std::string& name : entries_of(destination)) fs::remove_all(destination / name);
   for (const std::string& name : entries_of(staging)) {
@@ -105,7 +63,7 @@ void move_files(const fs::path& staging, const fs::path& destination) {
 std::string unused_name(const std::string& wanted) {
   std::string path = wanted;
   std::error_code ignored;
-  for (int number = 2; fs::exists(fs::symlink_status(path, ignored)); ++number)
+  for (int number = 2; fs::exists(fs::symlink_status(Path(path), ignored)); ++number)
     path = fmt::format("{}-{}", wanted, number);
   return path;
 }
@@ -125,18 +83,15 @@ OutputFolder::OutputFolder(std::string path, std::vector<std::string> inputs)
          in_quotes(*folder + "/model.onnx"));
   }
   try {
-    fs::path destination = fs::weakly_canonical(fs::absolute(shown_));
-    if (!destination.has_filename()) destination = destination.parent_path();
-    destination_ = destination;
+    destination_ = fs::weakly_canonical(fs::absolute(Path(shown_)));
+    if (!destination_.has_filename()) destination_ = destination_.parent_path();
     static_cast<void>(check_replaceable());
 
-    const fs::path parent = staging_parent(destination);
+    const Path parent = staging_parent(destination_);
     const std::string prefix = fmt::format("{}{:x}-", staging_prefix, std::hash<std::string>()(destination_));
     remove_abandoned(parent, prefix);
-    int attempt = 0;
-    do {
-      staging_ = parent / fmt::format("{}{}-{}", prefix, getpid(), attempt++);
-    } while (!fs::create_directory(staging_));
+    staging_ = parent / random_name(prefix);
+    fs::create_directory(staging_);
     lock_ = try_lock(staging_);
   } catch (const fs::filesystem_error& error) {
     fail_to_write(shown_, error);
@@ -146,14 +101,13 @@ OutputFolder::OutputFolder(std::string path, std::vector<std::string> inputs)
 OutputFolder::~OutputFolder() {
   std::error_code ignored;
   fs::remove_all(staging_, ignored);
-  if (lock_ >= 0) close(lock_);
 }
 
 std::string OutputFolder::file(std::string_view name) const {
-  if (name.empty() || name.starts_with('/') || fmt::format("/{}/", name).find("/../") != std::string::npos) {
+  if (name.empty() || leaves_folder(name)) {
     fail("{} is not the name of a file in the output folder", in_quotes(name));
   }
-  const fs::path path = fs::path(staging_) / name;
+  const Path path = staging_ / name;
   try {
     fs::create_directories(path.parent_path());
   } catch (const fs::filesystem_error& error) {
@@ -165,14 +119,13 @@ std::string OutputFolder::file(std::string_view name) const {
 std::vector<std::string> OutputFolder::check_replaceable() const {
   if (!fs::exists(destination_)) return {};
   if (!fs::is_directory(destination_)) fail("{} exists and is not a folder", in_quotes(shown_));
-  for (const std::string& input : inputs_) {
+  for (const Path input : inputs_) {
     // A pipe, as in --deny <(grep ...), has no path to resolve.
     if (input.empty() || fs::is_fifo(input)) continue;
-    const fs::path own_folder = fs::weakly_canonical(fs::absolute(input).parent_path());
-    const auto is_inside = [&](const fs::path& path) { return (path.string() + '/').starts_with(destination_ + '/'); };
-    if (is_inside(own_folder) || is_inside(fs::weakly_canonical(fs::absolute(input)))) {
+    const Path own_folder = fs::weakly_canonical(fs::absolute(input).parent_path());
+    if (is_inside(own_folder, destination_) || is_inside(fs::weakly_canonical(fs::absolute(input)), destination_)) {
       fail("the folder {} holds the input {}, so it is not replaced; choose another", in_quotes(shown_),
-           in_quotes(input));
+           in_quotes(input.text()));
     }
   }
   EarlierResult earlier = inspect_folder(destination_);
@@ -192,14 +145,14 @@ std::vector<std::string> OutputFolder::check_replaceable() const {
 /// Without checksums, nothing shows what was edited. Models are set aside with their folder. But text is there to be
 /// edited and then built or read where it lies, so it must stay as it is.
 void OutputFolder::check_unrecorded(const std::vector<std::string>& names) const {
-  const auto contents = [](const fs::path& path) { return std::string(as_text(map_file(path))); };
-  const bool in_place = fs::path(staging_).parent_path() == destination_;
+  const auto contents = [](const Path& path) { return std::string(as_text(map_file(path))); };
+  const bool in_place = staging_.parent_path() == destination_;
   std::vector<std::string> at_risk;
   for (const std::string& name : names) {
-    const fs::path fresh = fs::path(staging_) / name;
+    const Path fresh = staging_ / name;
     const bool is_text =
         name.ends_with(".cpp") || name.ends_with(".hpp") || name.ends_with(".txt") || name.ends_with(".toml");
-    if (in_place || (is_text && !(fs::exists(fresh) && contents(fresh) == contents(fs::path(destination_) / name)))) {
+    if (in_place || (is_text && !(fs::exists(fresh) && contents(fresh) == contents(destination_ / name)))) {
       at_risk.push_back(name);
     }
   }
@@ -217,21 +170,20 @@ std::optional<std::string> OutputFolder::commit() {
     check_unrecorded(unrecorded);
     checkpoint();
     std::optional<std::string> aside;
-    const fs::path destination = destination_;
-    if (fs::path(staging_).parent_path() == destination) {
-      move_files(staging_, destination);
-    } else if (fs::exists(destination)) {
+    if (staging_.parent_path() == destination_) {
+      move_files(staging_, destination_);
+    } else if (fs::exists(destination_)) {
       std::error_code ignored;
-      fs::permissions(staging_, fs::status(destination).permissions(), ignored);
+      fs::permissions(staging_, fs::status(destination_).permissions(), ignored);
       if (unrecorded.empty()) {
-        swap_folders(staging_, destination);
+        swap_folders(staging_, destination_);
       } else {
-        aside = unused_name(destination_ + ".earlier");
-        replace_folder(staging_, destination, *aside);
+        aside = unused_name(destination_.text() + ".earlier");
+        replace_folder(staging_, destination_, *aside);
       }
     } else {
-      fs::create_directories(destination.parent_path());
-      fs::rename(staging_, destination);
+      fs::create_directories(destination_.parent_path());
+      fs::rename(staging_, destination_);
     }
     std::error_code ignored;
     fs::remove_all(std::exchange(staging_, {}), ignored);

@@ -1,9 +1,12 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "platform/path.hpp"
 
 namespace onnxfit {
 
@@ -36,10 +39,10 @@ class OutputFolder {
 
   std::string shown_;
   std::vector<std::string> inputs_;
-  std::string destination_;
-  std::string staging_;
+  Path destination_;
+  Path staging_;
   /// Held on `staging_`, so that a later run can tell what a killed one left behind.
-  int lock_ = -1;
+  std::shared_ptr<const void> lock_;
 };
 
 }  // namespace onnxfit

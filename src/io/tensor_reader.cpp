@@ -1,13 +1,13 @@
 #include "io/tensor_reader.hpp"
 
 #include <algorithm>
-#include <charconv>
 #include <cstdlib>
 #include <cstring>
 #include <utility>
 
 #include "base/fail.hpp"
 #include "base/limits.hpp"
+#include "base/numbers.hpp"
 #include "base/text.hpp"
 #include "io/files.hpp"
 #include "io/onnx_fields.hpp"
@@ -88,7 +88,7 @@ Tensor densified(const Tensor& values, const Tensor& indices, const Ints& dims) 
 }
 
 template <typename Read>
-Tensor naming_errors(std::string_view name, const Read& read) {
+Tensor naming_tensor(std::string_view name, const Read& read) {
   try {
     return read();
   } catch (const LimitError&) {
@@ -145,12 +145,9 @@ TensorReader::Parts::Parts(std::string_view message) {
 uint64_t TensorReader::Parts::placement_number(std::string_view key) const {
   const auto entry = placement.find(key);
   if (entry == placement.end() || entry->second.empty()) return 0;
-  const char* first = entry->second.data();
-  const char* last = first + entry->second.size();
-  uint64_t number = 0;
-  const auto [stop, error] = std::from_chars(first, last, number);
-  if (error != std::errc() || stop != last) fail("its {} {} is not a size", key, in_quotes(entry->second));
-  return number;
+  const std::optional<uint64_t> number = parse_number<uint64_t>(entry->second);
+  if (!number) fail("its {} {} is not a size", key, in_quotes(entry->second));
+  return *number;
 }
 
 TensorReader::TensorReader(Bytes file, std::optional<std::string> path)
@@ -158,7 +155,7 @@ TensorReader::TensorReader(Bytes file, std::optional<std::string> path)
 
 TensorReader::Initializer TensorReader::read(std::string_view message) {
   Parts parts(message);
-  Tensor elements = naming_errors(parts.name, [&] { return elements_of(parts); });
+  Tensor elements = naming_tensor(parts.name, [&] { return elements_of(parts); });
   return {parts.name, std::move(elements), std::move(parts.extra)};
 }
 
@@ -170,7 +167,7 @@ TensorReader::Initializer TensorReader::read_sparse(std::string_view message) {
     if (field.number == proto::SparseTensor::indices) indices = read(field.bytes()).elements;
     if (field.number == proto::SparseTensor::dims) field.append_integers(dims);
   }
-  values.elements = naming_errors(values.name, [&] { return densified(values.elements, indices, dims); });
+  values.elements = naming_tensor(values.name, [&] { return densified(values.elements, indices, dims); });
   return values;
 }
 

@@ -1,8 +1,5 @@
 #include "ir/tensor.hpp"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <atomic>
 #include <mutex>
@@ -13,6 +10,7 @@
 #include "base/limits.hpp"
 #include "base/text.hpp"
 #include "ir/elements.hpp"
+#include "platform/files.hpp"
 
 namespace onnxfit {
 namespace {
@@ -78,9 +76,7 @@ Bytes Bytes::owning(std::vector<std::byte> buffer) {
 }
 
 void Bytes::release_pages() const {
-  if (!mapped || size == 0) return;
-  const size_t offset = reinterpret_cast<uintptr_t>(data) % static_cast<size_t>(sysconf(_SC_PAGESIZE));
-  madvise(const_cast<std::byte*>(data) - offset, size + offset, MADV_DONTNEED);
+  if (mapped && size > 0) drop_pages(data, size);
 }
 
 struct Tensor::Storage {

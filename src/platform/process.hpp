@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "platform/pipe.hpp"
+
 namespace onnxfit {
 
 /// How a program ended.
@@ -26,19 +28,16 @@ struct Ending {
 /// A program that runs without a shell, in a process group of its own. The group is killed with this object.
 class Process {
  public:
-  /// `input` and `output` are descriptors, or -1 for none. Throws `Error` if it cannot start.
-  Process(const std::vector<std::string>& words, int input, int output);
+  /// `output` takes its errors too. Throws `Error` if it cannot start.
+  Process(const std::vector<std::string>& words, Pipe input, Pipe output);
   ~Process();
   Process(const Process&) = delete;
   Process& operator=(const Process&) = delete;
 
-  /// Nothing while it runs.
-  [[nodiscard]] std::optional<Ending> ending() const;
-  [[nodiscard]] Ending wait() const;
+  /// Nothing while it runs, unless told to wait.
+  [[nodiscard]] std::optional<Ending> ending(bool wait = false) const;
 
  private:
-  [[nodiscard]] std::optional<Ending> await(int flags) const;
-
   int id_ = 0;
 };
 
@@ -50,5 +49,10 @@ Ending run_process(const std::vector<std::string>& words, double seconds);
 
 /// Makes this process end with `status` when memory runs out, and leave no core file when it crashes.
 void fail_quietly(int status);
+
+/// Empty if it is not set.
+std::string environment_variable(const char* name);
+/// Sets it to "1", unless it is set.
+void turn_on_variable(const char* name);
 
 }  // namespace onnxfit

@@ -183,10 +183,6 @@ Expr qonnx_values(const Node& node, const Exprs& inputs, Expr codes) {
   return (codes - zero) * cast(inputs[1], type);
 }
 
-bool holds_qonnx(const Model& model) {
-  return std::ranges::any_of(model.graph->all_nodes(), [](const Node* node) { return !qonnx_op(*node).empty(); });
-}
-
 void add_qonnx_rules(Rules& rules) { rules.push_back(standard_form()); }
 
 CanonicalModel without_qonnx(CanonicalModel standard) {

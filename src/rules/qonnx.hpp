@@ -6,8 +6,6 @@
 // QONNX's operators in standard ONNX, step by step as their definitions compute them.
 namespace onnxfit {
 
-/// Whether the model, in either form, has a QONNX operator outside its functions.
-bool holds_qonnx(const Model& model);
 /// The canonical form of a model in either form, with its QONNX operators spelt out.
 /// Throws `Error` naming a node that is malformed.
 CanonicalModel without_qonnx(CanonicalModel standard);

@@ -9,10 +9,9 @@
 #include "base/text.hpp"
 #include "io/model_encoder.hpp"
 #include "ops/opsets/export.hpp"
-#include "ops/opsets/import.hpp"
 #include "platform/library.hpp"
 #include "platform/process.hpp"
-#include "rules/qonnx.hpp"
+#include "runtime/services.hpp"
 #include "runtime/worker/protocol.hpp"
 
 namespace onnxfit {
@@ -39,11 +38,9 @@ class Worker {
  private:
   void start() {
     try {
-      {
-        auto [ours, theirs] = Socket::connect();
-        process_ = std::make_unique<Process>(Strings{beside_library("onnxfit-worker")}, theirs.descriptor(), -1);
-        channel_.emplace(std::move(ours));
-      }
+      auto [ours, theirs] = Pipe::open(true);
+      process_ = std::make_unique<Process>(Strings{beside_library("onnxfit-worker").text()}, std::move(theirs), Pipe());
+      channel_.emplace(std::move(ours));
       ++starts_;
       released_.clear();
       exchange([](Channel&) {}, [](Channel&) {});
@@ -65,18 +62,15 @@ class Worker {
     try {
       Channel& channel = *channel_;
       channel.deadline.reset();
-      for (const uint64_t session : std::exchange(released_, {})) {
-        channel.write_number(static_cast<uint64_t>(Request::release));
-        channel.write_number(session);
-      }
+      for (const uint64_t session : std::exchange(released_, {})) channel.write(Request::release, session);
       send(channel);
-      reply = static_cast<Reply>(channel.read_number());
+      reply = channel.read<Reply>();
       channel.deadline.reset();
       if (reply == Reply::done) return read(channel);
-      message = channel.read_text();
-    } catch (const Socket::Closed&) {
+      message = channel.read<std::string>();
+    } catch (const Pipe::Closed&) {
       report_death();
-    } catch (const Socket::TimedOut&) {
+    } catch (const Pipe::TimedOut&) {
       stop();
       throw RunAborted("the run did not end", true);
     } catch (...) {
@@ -93,7 +87,7 @@ class Worker {
   [[noreturn]] void report_death() {
     const std::unique_ptr<Process> dead = std::move(process_);
     stop();
-    const Ending ending = dead->wait();
+    const Ending ending = dead->ending(true).value_or(Ending());
     if (ending.was_killed()) throw OutOfMemory("ONNX Runtime's process was killed, as happens when out of memory");
     if (ending.kind == Ending::Kind::exited && ending.code == worker::out_of_memory_status) {
       throw OutOfMemory("out of memory in ONNX Runtime");
@@ -119,11 +113,7 @@ struct IsolatedSession::State {
   State(const FileModel& model, SessionOptions settings) : options(std::move(settings)) {
     for (const Value* input : model.graph->inputs()) input_names.push_back(input->name);
     // The worker gets no weights in the model, so what needs their elements is done here.
-    if (holds_qonnx(model)) {
-      encode(export_model(without_qonnx(import_model(model))));
-    } else {
-      encode(model);
-    }
+    holds_qonnx(model) ? encode(expand_qonnx(model)) : encode(model);
   }
 
   ~State() {
@@ -149,26 +139,15 @@ struct IsolatedSession::State {
 
   [[nodiscard]] bool is_loaded() const { return generation != 0 && generation == worker->generation(); }
 
-  void begin(Channel& channel, Request request) const {
-    channel.write_number(static_cast<uint64_t>(request));
-    channel.write_number(id);
-  }
-
   void load() {
     const auto send = [&](Channel& channel) {
-      begin(channel, Request::load);
-      channel.write_options(options);
-      channel.write_text(bytes);
-      channel.write_number(weights.size());
-      for (const auto& [name, elements] : weights) {
-        channel.write_text(name);
-        channel.write_text(elements.key());
-      }
-      for (const int64_t position : channel.read_tensor().ints()) channel.write_tensor(weights.at(position).second);
+      channel.write(Request::load, id, options, bytes, weights.size());
+      for (const auto& [name, elements] : weights) channel.write(name, elements.key());
+      for (const int64_t position : channel.read<Ints>()) channel.write(weights.at(position).second);
     };
     worker->call(send, [&](Channel& channel) {
-      converted_opset = static_cast<int>(channel.read_number());
-      placement = channel.read_placement();
+      converted_opset = channel.read<int>();
+      placement = channel.read<Placement>();
     });
     generation = worker->generation();
   }
@@ -211,17 +190,15 @@ NamedTensors IsolatedSession::run(const NamedTensors& tensors, const RunLimits& 
 
   NamedTensors outputs;
   const auto send = [&](Channel& channel) {
-    state_->begin(channel, Request::run);
-    channel.write_number(limits.bytes);
-    channel.write_tensors(inputs);
+    channel.write(Request::run, state_->id, limits.bytes, inputs);
     if (limits.seconds) {
-      channel.deadline = Socket::Clock::now() + std::chrono::milliseconds(static_cast<int64_t>(*limits.seconds * 1e3));
+      channel.deadline = Pipe::Clock::now() + std::chrono::milliseconds(static_cast<int64_t>(*limits.seconds * 1e3));
     }
   };
   state_->worker->call(send, [&](Channel& channel) {
-    outputs = channel.read_tensors();
-    const size_t allocated = channel.read_number();
-    const size_t peak = channel.read_number();
+    outputs = channel.read<NamedTensors>();
+    const auto allocated = channel.read<size_t>();
+    const auto peak = channel.read<size_t>();
     if (use) *use = {use->allocated + allocated, std::max(use->peak, peak)};
   });
   return outputs;

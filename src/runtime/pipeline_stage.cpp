@@ -47,7 +47,7 @@ bool StageRunner::files_are_in_place() const {
   for (const auto& [path, opened] : files_) {
     const FileStamp now = stamp_of(path);
     if (now == opened) continue;
-    if (now.device == opened.device && now.inode == opened.inode) {
+    if (now.identity == opened.identity) {
       fail("{} was overwritten after the pipeline was opened; open it again", in_quotes(file_name_of(path)));
     }
     in_place = false;

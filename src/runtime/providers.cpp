@@ -1,11 +1,8 @@
 #include "runtime/providers.hpp"
 
-#include <vector>
-
 #include "base/fail.hpp"
 #include "base/text.hpp"
-#include "target/profile.hpp"
-#include "target/target.hpp"
+#include "runtime/services.hpp"
 
 namespace onnxfit {
 
@@ -13,14 +10,7 @@ DeviceRuntime runtime_for(const Plan& plan, const PipelineOptions& chosen) {
   const std::string wanted = short_provider_name(chosen.provider);
   if (wanted.empty()) return chosen.provider_library.empty() ? DeviceRuntime() : plan.runtime;
   if (wanted == short_provider_name(plan.runtime.provider)) return plan.runtime;
-  std::vector<DeviceRuntime> candidates;
-  for (const std::string& name : builtin_profile_names()) {
-    DeviceRuntime runtime = Target::load(name).profile().runtime;
-    if (runtime.provider != wanted) continue;
-    if (name == plan.target) return runtime;
-    candidates.push_back(std::move(runtime));
-  }
-  return candidates.size() == 1 ? candidates.front() : DeviceRuntime();
+  return builtin_runtime(wanted, plan.target);
 }
 
 SessionOptions device_session_options(const DeviceRuntime& runtime, const PipelineOptions& chosen) {

@@ -13,8 +13,9 @@
 #include "ir/schema.hpp"
 #include "ops/opsets/export.hpp"
 #include "ops/opsets/import.hpp"
+#include "platform/path.hpp"
 #include "quant/saturation.hpp"
-#include "rules/qonnx.hpp"
+#include "runtime/services.hpp"
 #include "runtime/session_api.hpp"
 
 namespace onnxfit {
@@ -61,7 +62,7 @@ struct Session::State {
 
   void load(const FileModel& model) {
     if (holds_qonnx(model)) {
-      load_standard(export_model(without_qonnx(import_model(model))));
+      load_standard(expand_qonnx(model));
     } else {
       const std::optional<FileModel> exact = optimize ? std::nullopt : without_saturation(model);
       load_standard(exact ? *exact : model);
@@ -148,7 +149,7 @@ Session::Session(const std::string& path, const SessionOptions& options) {
   const ort::Runtime& runtime = state_->runtime;
   try {
     state_->session = runtime.make(runtime.api->ReleaseSession, runtime.api->CreateSession, runtime.environment,
-                                   path.c_str(), state_->settings.get());
+                                   Path(path).c_str(), state_->settings.get());
   } catch (const Error&) {
     state_->load(model);
   }

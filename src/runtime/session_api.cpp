@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
-#include <cstdlib>
 #include <map>
 #include <mutex>
 
 #include "base/fail.hpp"
 #include "base/text.hpp"
 #include "platform/library.hpp"
+#include "platform/process.hpp"
 #include "runtime/session.hpp"
 
 namespace onnxfit::ort {
@@ -32,7 +32,7 @@ constexpr std::array<Release, 8> releases{
 
 int minor_of(std::string_view version) {
   int minor = releases.back().minor;
-  if (version.starts_with("1.")) std::from_chars(version.begin() + 2, version.end(), minor);
+  if (version.starts_with("1.")) std::from_chars(version.data() + 2, version.data() + version.size(), minor);
   return minor;
 }
 
@@ -46,7 +46,7 @@ Release release_of(int minor) {
 
 Runtime open(const std::string& library) {
   // Newer builds than ours report their own start, before the API can forbid it.
-  if (library != own_library) setenv("ORT_DISABLE_TELEMETRY", "1", 0);
+  if (library != own_library) turn_on_variable("ORT_DISABLE_TELEMETRY");
   const OrtApiBase* base = reinterpret_cast<decltype(&OrtGetApiBase)>(load_symbol(library, "OrtGetApiBase"))();
   Runtime runtime{.library = library, .version = printable(base->GetVersionString())};
   runtime.release = minor_of(runtime.version);

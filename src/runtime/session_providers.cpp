@@ -1,6 +1,5 @@
 // Adds an execution provider to a session, and asks which nodes it took.
 #include <algorithm>
-#include <filesystem>
 #include <map>
 #include <mutex>
 #include <span>
@@ -23,7 +22,6 @@ bool is_cpu_provider(std::string_view name) { return name.empty() || short_provi
 namespace ort {
 namespace {
 
-namespace fs = std::filesystem;
 using Devices = std::vector<const OrtEpDevice*>;
 
 // The releases that brought each.
@@ -68,13 +66,13 @@ Devices plugin_devices(const Runtime& runtime, const std::string& name, const st
   }
   // ONNX Runtime would seek a relative path beside itself.
   std::error_code error;
-  const std::string path = fs::canonical(library, error);
+  const Path path = fs::canonical(Path(library), error);
   if (error) fail("cannot load {}: {}", in_quotes(library), error.message());
 
   static std::mutex mutex;
   static std::map<std::pair<const OrtEnv*, std::string>, Devices> registered;
   const std::scoped_lock lock(mutex);
-  const std::pair key(runtime.environment, path);
+  const std::pair key(runtime.environment, path.text());
   if (const auto known = registered.find(key); known != registered.end()) return known->second;
   const Devices before = all_devices(runtime);
   try {
@@ -172,9 +170,9 @@ bool add_provider(const Runtime& runtime, OrtSessionOptions& settings, const Ses
     return false;
   }
   // Where pip puts a plugin, as seen from site-packages/onnxfit/lib.
-  const std::string installed =
-      beside_library(fmt::format("../../onnxruntime_{0}/libonnxruntime_providers_{0}.so", name));
-  if (std::error_code error; fs::exists(installed, error)) return add_plugin(runtime, settings, options, installed);
+  const Path installed =
+      beside_library("../../onnxruntime_" + name) / library_file_name("onnxruntime_providers_" + name);
+  if (path_exists(installed)) return add_plugin(runtime, settings, options, installed);
   fail(
       "this build of ONNX Runtime has no execution provider {}; it has {}. Name a plugin with --provider-library, or "
       "another build with --ort-library",

@@ -1,19 +1,14 @@
 #include "target/profile_source.hpp"
 
-#include <sys/stat.h>
-
 #include <algorithm>
-#include <cerrno>
-#include <cstdio>
-#include <cstring>
 #include <map>
-#include <memory>
 #include <sstream>
 
 #include "base/embedded.hpp"
 #include "base/fail.hpp"
 #include "base/limits.hpp"
 #include "base/text.hpp"
+#include "io/files.hpp"
 #include "target/profile.hpp"
 #include "target/profile_field.hpp"
 
@@ -23,15 +18,9 @@ namespace {
 constexpr std::string_view builtin_folder = "targets/";
 constexpr std::string_view extension = ".toml";
 
-bool is_file(const std::string& path) {
-  struct stat status = {};
-  return stat(path.c_str(), &status) == 0 && !S_ISDIR(status.st_mode);
-}
+bool is_file(const Path& path) { return path_exists(path) && !is_folder(path); }
 
-bool is_pipe(const std::string& path) {
-  struct stat status = {};
-  return stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode);
-}
+bool is_pipe(const Path& path) { return path_exists(path) && fs::is_other(path); }
 
 std::string stem_of(std::string_view path) {
   path.remove_prefix(path.rfind('/') + 1);
@@ -39,15 +28,9 @@ std::string stem_of(std::string_view path) {
   return std::string(path);
 }
 
-std::string read_text(const std::string& path) {
+std::string read_profile(const std::string& path) {
   constexpr size_t most_bytes = size_t{4} << 20U;
-  const auto close = [](FILE* file) { static_cast<void>(std::fclose(file)); };
-  const std::unique_ptr<FILE, decltype(close)> file(std::fopen(path.c_str(), "rb"), close);
-  std::string text(file ? most_bytes + 1 : 0, '\0');
-  if (file) text.resize(std::fread(text.data(), 1, text.size(), file.get()));
-  if (!file || std::ferror(file.get()) != 0) {
-    fail("cannot read the profile {}: {}", in_quotes(path), std::strerror(errno));
-  }
+  std::string text = read_text(path, most_bytes + 1, "the profile");
   if (text.size() > most_bytes) fail("{} is over 4 MB, which is too large for a profile", in_quotes(path));
   return text;
 }
@@ -81,7 +64,7 @@ ProfileSource find_profile(const std::string& spec, const ProfileSource* extende
   }
   const std::string path = path_of(name);
   if (name.ends_with(extension) || name.find('/') != std::string::npos || (!name.empty() && is_file(path))) {
-    return {path, stem_of(path), read_text(path), version, false};
+    return {path, stem_of(path), read_profile(path), version, false};
   }
   Strings variants;
   for (const std::string& builtin : builtins) {

@@ -5,3 +5,6 @@ project(consumer LANGUAGES CXX)
 find_package(onnxfit 0.1 REQUIRED)
 add_executable(consumer main.cpp)
 target_link_libraries(consumer PRIVATE onnxfit::onnxfit)
+
+add_executable(runner runner.cpp)
+target_link_libraries(runner PRIVATE onnxfit::onnxfit_runtime)

@@ -62,6 +62,9 @@ def test_a_cmake_project_builds_against_the_installed_library(tmp_path):
     assert float(printed) == pytest.approx(expected.sum(), rel=1e-5)
     run(prefix / "bin" / "onnxfit", "verify", EXAMPLE, tmp_path / "out", env=PLAIN)
 
+    (prefix / "lib" / "libonnxfit.so").unlink()
+    assert float(run(build / "runner", tmp_path / "out", env=PLAIN)) == pytest.approx(expected.sum(), rel=1e-5)
+
 
 def test_the_wheel_carries_its_licences_and_types(wheel):
     names = " ".join(zipfile.ZipFile(wheel).namelist())

@@ -62,7 +62,7 @@ TEST(Library, ChecksAndConverts) {
   EXPECT_THROW(libonnx::check(written("(float[2] x) => (float[3] y) { y = Relu(x) }")), Error);
   EXPECT_THROW(libonnx::parse_text("nonsense"), Error);
 
-  const Model old =
+  const FileModel old =
       written(R"(<ir_version: 3, opset_import: ["" : 6]> (float[2] x) => (float[2] y) { y = Add(x, x) })");
   EXPECT_EQ(libonnx::convert_version(old, oldest_opset).opset(), oldest_opset);
 }

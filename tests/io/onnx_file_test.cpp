@@ -56,16 +56,14 @@ TEST_F(OnnxFile, CompoundSizesAreNamedOnlyInTheInterface) {
   EXPECT_EQ(value(again, "y").type.text(), "float32[2*n]");
 }
 
-TEST_F(OnnxFile, WeightsStayMappedInsideTheFileOrBesideIt) {
-  const Model model =
+TEST_F(OnnxFile, WeightsStayMappedInsideTheFile) {
+  const FileModel model =
       written("(float[2,300] x, float[300,3] W, float[3,700] V) => (y) { t = MatMul(x, W) y = MatMul(t, V) }");
-  for (const ExternalData external : {ExternalData::when_needed, ExternalData::always}) {
-    write_model(model, at("m.onnx"), external);
-    EXPECT_EQ(std::filesystem::exists(at("m.onnx.data")), external == ExternalData::always);
-    const FileModel again = read_model(at("m.onnx"));
-    EXPECT_TRUE(value(again, "V").constant()->bytes().mapped);
-    EXPECT_EQ(serialize_model(again), serialize_model(model));
-  }
+  write_model(model, at("m.onnx"));
+  EXPECT_FALSE(path_exists(at("m.onnx.data")));
+  const FileModel again = read_model(at("m.onnx"));
+  EXPECT_TRUE(value(again, "V").constant()->bytes().mapped);
+  EXPECT_EQ(serialize_model(again), serialize_model(model));
 }
 
 /// Every prefix, and seeded damage. Anything but a result or an `Error` fails the test.

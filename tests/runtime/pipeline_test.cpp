@@ -51,7 +51,7 @@ void expect_error(const Action& action, const std::string& words) {
 class Pipelines : public testing::Test {
  protected:
   Pipeline load(Layout layout = Layout::onnx) {
-    Model model =
+    FileModel model =
         test::written("(float[1,2,1,3] x) => (float[1,2,1,3] y) { a = Neg(x)  b = Mul(a, a)  y = Add(b, x) }");
     const Partition parts = cut(model, import_model(model), {{"a"}, {"b"}});
     const Plan plan = make_plan(model, parts, "onnx", layout);

@@ -25,13 +25,13 @@ class Server {
   void greet() {
     answer([&] {
       install_allocator();
-      reply(Reply::done);
+      channel_->write(Reply::done);
     });
   }
 
   void take_request() {
-    const auto request = static_cast<Request>(channel_->read_number());
-    const uint64_t session = channel_->read_number();
+    const auto request = channel_->read<Request>();
+    const auto session = channel_->read<uint64_t>();
     if (request == Request::load) load(session);
     if (request == Request::run) run(*sessions_.at(session));
     if (request == Request::release) sessions_.erase(session);
@@ -46,15 +46,12 @@ class Server {
   };
 
   void load(uint64_t id) {
-    const SessionOptions options = channel_->read_options();
-    std::string bytes = channel_->read_text();
+    const auto options = channel_->read<SessionOptions>();
+    auto bytes = channel_->read<std::string>();
     Weights weights = receive_weights();
     answer([&] {
       Session session(parse_model(std::move(bytes)), options);
-      const Placement placement = session.placement();
-      reply(Reply::done);
-      channel_->write_number(session.converted_opset());
-      channel_->write_placement(placement);
+      channel_->write(Reply::done, session.converted_opset(), session.placement());
       sessions_[id] = std::make_unique<Loaded>(std::move(session), std::move(weights));
     });
   }
@@ -64,35 +61,32 @@ class Server {
     Weights weights;
     std::vector<std::shared_ptr<Tensor>> missing;
     Ints positions;
-    for (uint64_t i = 0, count = channel_->read_number(); i < count; ++i) {
-      const std::string name = channel_->read_text();
-      std::weak_ptr<const Tensor>& shared = weights_by_key_[channel_->read_text()];
+    for (uint64_t i = 0, count = channel_->read<uint64_t>(); i < count; ++i) {
+      const auto name = channel_->read<std::string>();
+      std::weak_ptr<const Tensor>& shared = weights_by_key_[channel_->read<std::string>()];
       if (shared.expired()) {
         shared = missing.emplace_back(std::make_shared<Tensor>());
         positions.push_back(static_cast<int64_t>(i));
       }
       weights[name] = shared.lock();
     }
-    channel_->write_tensor(Tensor::vector(positions));
-    for (const std::shared_ptr<Tensor>& weight : missing) *weight = channel_->read_tensor();
+    channel_->write(positions);
+    for (const std::shared_ptr<Tensor>& weight : missing) *weight = channel_->read<Tensor>();
     return weights;
   }
 
   void run(const Loaded& loaded) {
-    const uint64_t limit = channel_->read_number();
-    NamedTensors inputs = channel_->read_tensors();
+    const auto limit = channel_->read<uint64_t>();
+    auto inputs = channel_->read<NamedTensors>();
     for (const auto& [name, weight] : loaded.weights) inputs.emplace(name, *weight);
     const MeteredRun meter(limit);
     answer([&] {
       try {
         const NamedTensors outputs = loaded.session.run(inputs);
-        reply(Reply::done);
-        channel_->write_tensors(outputs);
-        channel_->write_number(meter.allocated());
-        channel_->write_number(meter.peak());
+        channel_->write(Reply::done, outputs, meter.allocated(), meter.peak());
       } catch (const Error& error) {
         if (!meter.passed_limit()) throw;
-        refuse(Reply::over_memory_limit, error);
+        channel_->write(Reply::over_memory_limit, std::string(error.what()));
       }
     });
   }
@@ -101,19 +95,12 @@ class Server {
     try {
       work();
     } catch (const OutOfMemory& error) {
-      refuse(Reply::out_of_memory, error);
+      channel_->write(Reply::out_of_memory, std::string(error.what()));
     } catch (const Unsupported& error) {
-      refuse(Reply::unsupported, error);
+      channel_->write(Reply::unsupported, std::string(error.what()));
     } catch (const Error& error) {
-      refuse(Reply::error, error);
+      channel_->write(Reply::error, std::string(error.what()));
     }
-  }
-
-  void reply(Reply kind) { channel_->write_number(static_cast<uint64_t>(kind)); }
-
-  void refuse(Reply kind, const Error& error) {
-    reply(kind);
-    channel_->write_text(error.what());
   }
 
   Channel* channel_;
@@ -125,17 +112,17 @@ class Server {
 
 void serve() {
   fail_quietly(out_of_memory_status);
-  Channel channel(Socket::inherited());
+  Channel channel(Pipe::inherited());
   Server server(channel);
   try {
     // If onnxfit is killed, a model that loops for ever must not run on.
     std::thread([&] {
-      channel.socket().wait_until_closed();
+      channel.pipe().wait_until_closed();
       std::_Exit(0);
     }).detach();
     server.greet();
     for (;;) server.take_request();
-  } catch (const Socket::Closed&) {
+  } catch (const Pipe::Closed&) {
     std::_Exit(0);
   } catch (const std::system_error&) {
     // There was no room for a thread's stack.

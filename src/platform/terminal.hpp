@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdio>
+#include <string_view>
+
+// For the command only: a library leaves signals and the standard streams to its program.
+namespace onnxfit {
+
+bool is_terminal(FILE* stream);
+
+/// From now on, a first Ctrl-C or request to end only sets `stop_signal()`.
+void catch_stop_signals();
+/// The signal that asked to stop, or 0.
+int stop_signal();
+
+/// From now on, a crash while `applies()` prints `message`, which must stay, and ends with status 2.
+void explain_crashes(bool (*applies)(), std::string_view message);
+
+/// While it lives, what is printed to standard output goes to standard error. Vendors' libraries print as they work.
+class DivertedOutput {
+ public:
+  DivertedOutput();
+  ~DivertedOutput();
+  DivertedOutput(const DivertedOutput&) = delete;
+  DivertedOutput& operator=(const DivertedOutput&) = delete;
+
+ private:
+  int saved_;
+};
+
+}  // namespace onnxfit
