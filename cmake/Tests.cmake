@@ -26,3 +26,7 @@ foreach(folder IN LISTS folders)
   add_test(NAME ${folder} COMMAND ${folder}_test --gtest_brief=1)
   add_dependencies(cpp_tests ${folder}_test)
 endforeach()
+
+find_package(Python REQUIRED COMPONENTS Interpreter)
+set_property(SOURCE tests/ops/node_tests_test.cpp
+  PROPERTY COMPILE_DEFINITIONS ONNX_NODE_TESTS="${Python_SITEARCH}/onnx/backend/test/data/node")

@@ -55,6 +55,13 @@ void infer_feature_vectorizer(Node& node) {
   infer_scores(node, width);
 }
 
+/// libonnx refuses a dynamic number of rows.
+void infer_string_normalizer(Node& node) {
+  const Shape* shape = shape_of_rank(node.input(0), 1, 2);
+  if (!shape) return set_output(node, std::nullopt);
+  set_output(node, shape->size() == 1 ? unknown_shape(1) : Shape{1, Dim::unknown()});
+}
+
 /// For each sample, one for each coefficient, element of a support vector and node of a tree.
 double estimator_work(const Node& node) {
   const size_t count = node.floats_attr("coefficients").size() + node.floats_attr("support_vectors").size() +
@@ -85,7 +92,8 @@ void add_classical(OpTable& ops) {
   });
   ops.add({}, {
     {.ops = "ai.onnx.ml:CastMap ai.onnx.ml:CategoryMapper ai.onnx.ml:DictVectorizer ai.onnx.ml:LabelEncoder "
-            "ai.onnx.ml:ZipMap StringNormalizer StringSplit TfIdfVectorizer"},
+            "ai.onnx.ml:ZipMap StringSplit TfIdfVectorizer"},
+    {.ops = "StringNormalizer", .type = infer_string_normalizer},
   });
   // clang-format on
 }

@@ -94,6 +94,30 @@ double recurrence_work(const Node& node) {
   return elements(node.input(0)) / size_at(node.input(0), -1) * (elements(node.input(1)) + elements(node.input(2)));
 }
 
+/// libonnx gives 0 for sizes that depend on dynamic ones.
+void attention_type(Node& node) {
+  const auto by_head = [&](size_t slot, std::string_view heads_attribute) {
+    const Shape* shape = shape_of_rank(node.input(slot), 3, 4);
+    if (!shape || shape->size() == 4) return shape ? *shape : unknown_shape(4);
+    const int64_t heads = node.int_attr(heads_attribute, 0);
+    if (heads < 1) fail("inputs of rank 3 need {}", heads_attribute);
+    return Shape{(*shape)[0], heads, (*shape)[1], floor_div((*shape)[2], heads)};
+  };
+  const Shape query = by_head(0, "q_num_heads");
+  const Shape key = by_head(1, "kv_num_heads");
+  const Shape value = by_head(2, "kv_num_heads");
+  Dim total = key[2];
+  if (node.input(4))
+    total = shape_of_rank(node.input(4), 4, 4) ? (*shape_of(node.input(4)))[2] + total : Dim::unknown();
+  std::optional<Shape> result;
+  if (node.input(0)->rank() == 3) result = Shape{query[0], query[2], query[1] * value[3]};
+  if (node.input(0)->rank() == 4) result = Shape{query[0], query[1], query[2], value[3]};
+  set_output(node, std::move(result));
+  set_output(node, 1, node.input(1)->dtype(), Shape{key[0], key[1], total, key[3]});
+  set_output(node, 2, node.input(2)->dtype(), Shape{value[0], value[1], total, value[3]});
+  set_output(node, 3, node.input(0)->dtype(), Shape{query[0], query[1], query[2], total});
+}
+
 /// A mask may hide a whole row, whose Softmax is NaN.
 SpecialValues of_attention(const Node& node) { return node.input(3) ? SpecialValues{} : of_layer(node); }
 
@@ -114,7 +138,8 @@ void add_products(OpTable& ops) {
     {.ops = "QLinearMatMul", .traits = quantized, .roles = qlinear_roles, .float_op = "MatMul"},
   });
   ops.add({}, {
-    {.ops = "Attention", .traits = attention, .special_values = of_attention, .multiply_adds = attention_work},
+    {.ops = "Attention", .traits = attention, .type = attention_type, .special_values = of_attention,
+     .multiply_adds = attention_work},
     {.ops = "LinearAttention", .traits = attention, .special_values = of_layer, .multiply_adds = attention_work},
     {.ops = "GRU LSTM RNN", .traits = recurrent | transcendental | coarse_near_zero,
      .roles = {data, weights, weights, data, count},
