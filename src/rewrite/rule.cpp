@@ -1,8 +1,11 @@
 #include "rewrite/rule.hpp"
 
+#include <algorithm>
 #include <stdexcept>
 
 #include "base/fail.hpp"
+#include "ops/infer.hpp"
+#include "rewrite/rule_fault.hpp"
 
 namespace onnxfit {
 namespace {
@@ -17,20 +20,38 @@ bool can_stand_for(const Type& result, const Type& old) {
   return true;
 }
 
-Attempt connect(std::unique_ptr<Patch> patch, const Exprs& results, const Node& node) {
+Attempt connect(std::unique_ptr<Patch>& patch, const Exprs& results, const Node& node) {
   for (size_t slot = 0; slot < node.outputs().size(); ++slot) {
     if (!node.is_output_used(slot)) continue;
     if (slot >= results.size() || !results[slot]) return {.reason = fmt::format("output {} must be unused", slot)};
     Value& result = results[slot].value();
     const Type& old = node.output(slot)->type;
-    if (!can_stand_for(result.type, old)) {
-      return {.reason = fmt::format("it gave {} for {}", result.type.text(), old.text()), .faulty = true};
-    }
+    if (!can_stand_for(result.type, old))
+      throw std::logic_error(fmt::format("it gave {} for {}", result.type.text(), old.text()));
     patch->graph.add_output(result);
     patch->slots.push_back(slot);
   }
   patch->graph.erase_dead_nodes();
   return {.patch = std::move(patch)};
+}
+
+bool is_valid(Graph& graph) {
+  try {
+    infer(graph);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+/// Few identities hold for empty tensors. A body may never run, and nothing here can tell whether a node of another
+/// domain is valid. In all these cases the rule declines.
+Attempt blame(const Rule& rule, const Node& node, const std::exception& error) {
+  const auto is_empty = [](const Value* value) { return value && value->rank() && product(*value->type.shape) == 0; };
+  if (std::ranges::any_of(node.inputs(), is_empty) || is_empty(node.output()) || node.graph().owner() ||
+      !node.op.domain().empty())
+    return {.reason = error.what()};
+  throw RuleFault(rule.name, node, error.what());
 }
 
 }  // namespace
@@ -47,17 +68,18 @@ Attempt attempt(const Rule& rule, const Node& node) {
   try {
     Outcome outcome = rule.build(node, builder);
     if (outcome.declined) return {.reason = std::move(outcome.declined->reason)};
-    return connect(std::move(patch), outcome.results, node);
+    return connect(patch, outcome.results, node);
   } catch (const Declined& declined) {
     return {.reason = declined.reason};
   } catch (const LimitError& error) {
     return {.reason = error.what()};
   } catch (const Error& error) {
-    return {.reason = error.what(), .faulty = true};
+    // With a valid graph so far, it is the node's own attributes or weights that could not be read.
+    return is_valid(patch->graph) ? Attempt{.reason = error.what()} : blame(rule, node, error);
   } catch (const std::logic_error& error) {
-    return {.reason = error.what(), .faulty = true};
+    return blame(rule, node, error);
   } catch (const std::bad_optional_access& error) {
-    return {.reason = error.what(), .faulty = true};
+    return blame(rule, node, error);
   }
 }
 

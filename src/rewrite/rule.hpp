@@ -56,7 +56,7 @@ struct Rule {
   OpSet roots;
   Kind kind = Kind::lowering;
   Accuracy accuracy = Accuracy::rounding;
-  /// The bound of an `absolute` rule, in float32.
+  /// The bound of an `absolute` or `approximate` rule beyond rounding, in float32.
   double absolute_error = 0;
   /// It keeps the operator and its types, and only reshapes the operands. Such a rule cures few faults.
   bool only_reshapes = false;
@@ -65,7 +65,8 @@ struct Rule {
   /// Graphs in ONNX's text format, on whose last root the rule fires or declines:
   ///     (float[N,3] x, float[3] W) => (y) <int64[1] axes = {1}> { y = Op<a = 1>(x, W, axes) }
   /// An input whose name starts with a capital becomes a seeded constant. The opset is 21 unless
-  /// the text starts with a header such as <opset_import: ["" : 23]>.
+  /// the text starts with a header such as <opset_import: ["" : 23]>. No `fires` stands for each root on one
+  /// float tensor.
   std::vector<std::string_view> fires;
   std::vector<std::string_view> declines;
   Outcome (*build)(const Node& root, Builder& b) = nullptr;
@@ -77,11 +78,10 @@ using Rules = std::vector<Rule>;
 struct Attempt {
   std::unique_ptr<Patch> patch;
   std::string reason;
-  /// The rule built something invalid, which is a fault of the rule.
-  bool faulty = false;
 };
 
 /// Builds and type-checks the patch. The node's graph is untouched.
+/// Throws `std::logic_error` if the rule builds something invalid for a valid node.
 Attempt attempt(const Rule& rule, const Node& node);
 
 }  // namespace onnxfit

@@ -4,12 +4,7 @@
 
 namespace onnxfit {
 
-/// Every built-in rule. Each folder lists its families in its index.cpp.
+/// Every built-in rule, in the order of the families in rules.cpp. Of two that are equally good, the first wins.
 const Rules& all_rules();
-
-void add_cleanup_rules(Rules& rules);
-void add_math_rules(Rules& rules);
-void add_layer_rules(Rules& rules);
-void add_movement_rules(Rules& rules);
 
 }  // namespace onnxfit

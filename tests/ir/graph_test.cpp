@@ -71,9 +71,7 @@ TEST(Patch, LeavesTheGraphAloneUntilCommitted) {
 TEST(Patch, OfAnotherShapeIsAFaultOfItsRule) {
   const CanonicalModel model = imported("(float[2,3] x) => (y) { y = Relu(x) }");
   const Rule rule{.build = [](const Node&, Builder& b) -> Outcome { return transpose(b.input(0), {1, 0}); }};
-  const Attempt result = attempt(rule, *model.graph->nodes().front());
-  EXPECT_FALSE(result.patch);
-  EXPECT_TRUE(result.faulty);
+  EXPECT_THROW(attempt(rule, *model.graph->nodes().front()), std::logic_error);
 }
 
 }  // namespace

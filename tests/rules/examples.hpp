@@ -2,41 +2,31 @@
 
 #include <gtest/gtest.h>
 
-#include <algorithm>
-#include <stdexcept>
+#include <optional>
 
-#include "rewrite/commit.hpp"
 #include "rules/rules.hpp"
+#include "runtime/isolated_session.hpp"
 
 // What the tests of every rule's own examples share.
 namespace onnxfit::test {
 
-inline Node& last_root(const Rule& rule, const Model& model) {
-  const std::vector<Node*> nodes = model.graph->nodes();
-  const auto found = std::find_if(nodes.rbegin(), nodes.rend(), [&](const Node* n) { return n->is_any(rule.roots); });
-  if (found == nodes.rend()) throw std::invalid_argument("the example has no root of its rule");
-  return **found;
-}
+/// `Rule::fires`, or what its absence stands for.
+Strings examples_of(const Rule& rule);
+Node& last_root(const Rule& rule, const Model& model);
+/// Rewrites the last root, unless the rule declines.
+Attempt apply(const Rule& rule, const CanonicalModel& model);
 
-/// Rewrites the last root of a canonical model, unless the rule declines.
-inline Attempt apply(const Rule& rule, const Model& model) {
-  Node& root = last_root(rule, model);
-  Attempt result = attempt(rule, root);
-  if (result.patch) commit(*result.patch, root, rule.name);
-  model.graph->erase_dead_nodes();
-  return result;
-}
+/// ONNX Runtime's results for a file, from its own kernels. Nothing if it lacks one, or refuses the model or any of
+/// the inputs, or crashes.
+std::optional<std::vector<NamedTensors>> reference_results(const FileModel& model,
+                                                           const std::vector<NamedTensors>& inputs);
+/// Whether a model that `rule` rewrote gives these results, within the bound that the rule states.
+testing::AssertionResult reproduces(const Rule& rule, const CanonicalModel& rewritten,
+                                    const std::vector<NamedTensors>& inputs, const std::vector<NamedTensors>& expected);
 
-inline std::vector<const Rule*> every_rule() {
-  std::vector<const Rule*> rules;
-  for (const Rule& rule : all_rules()) rules.push_back(&rule);
-  return rules;
-}
-
-inline std::string test_name(const testing::TestParamInfo<const Rule*>& info) {
-  std::string name(info.param->name);
-  std::ranges::replace(name, '-', '_');
-  return name;
-}
+/// `names` are separated by spaces.
+bool is_listed(const Rule& rule, std::string_view names);
+std::vector<const Rule*> every_rule();
+std::string test_name(const testing::TestParamInfo<const Rule*>& info);
 
 }  // namespace onnxfit::test

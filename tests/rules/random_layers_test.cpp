@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "base/text.hpp"
+#include "ops/opsets/export.hpp"
 #include "ops/opsets/import.hpp"
 #include "rules/random_layers.hpp"
 #include "rules/rules.hpp"
@@ -30,33 +31,32 @@ std::string text_of(const Form& form, std::mt19937& random) {
   return "(float[" + join(sizes, ",") + "] x" + form.rest;
 }
 
-NamedTensors run(const Model& model, const NamedTensors& feeds) { return Session(model, {.threads = 1}).run(feeds); }
+NamedTensors run(const FileModel& model, const NamedTensors& feeds) {
+  return Session(model, {.threads = 1}).run(feeds);
+}
 
 /// Returns how many rules accepted the form.
-int check_form(const Rules& rules, const std::string& text, const NamedTensors& feeds) {
+int check_form(const std::string& text, const NamedTensors& feeds) {
   SCOPED_TRACE(text);
   const FileModel original = written(text);
   const NamedTensors expected = run(original, feeds);
   const CanonicalModel canonical = import_model(original);
   int accepted = 0;
-  for (const Rule& rule : rules) {
+  for (const Rule& rule : all_rules()) {
     if (!canonical.graph->nodes().back()->is_any(rule.roots)) continue;
     SCOPED_TRACE(std::string(rule.name));
     const CanonicalModel model = canonical.clone();
     Node& root = *model.graph->nodes().back();
     const Attempt tried = attempt(rule, root);
-    EXPECT_FALSE(tried.faulty) << tried.reason;
     if (!tried.patch) continue;
     commit(*tried.patch, root, rule.name);
-    EXPECT_NO_THROW(EXPECT_TRUE(agree(expected, run(model, feeds), 2e-5, 1)));
+    EXPECT_NO_THROW(EXPECT_TRUE(agree(expected, run(export_model(model), feeds), {2e-5})));
     ++accepted;
   }
   return accepted;
 }
 
 void check_forms(Form (*make)(std::mt19937&)) {
-  Rules rules;
-  add_layer_rules(rules);
   std::mt19937 random(1);
   int accepted = 0;
   for (int i = 0; i < form_count(); ++i) {
@@ -64,7 +64,7 @@ void check_forms(Form (*make)(std::mt19937&)) {
     std::vector<float> values(element_count(form.dims));
     for (float& element : values) element = std::normal_distribution<float>()(random);
     const std::string text = text_of(form, random);
-    EXPECT_NO_THROW(accepted += check_form(rules, text, {{"x", Tensor::from_floats(form.dims, values)}})) << text;
+    EXPECT_NO_THROW(accepted += check_form(text, {{"x", Tensor::from_floats(form.dims, values)}})) << text;
   }
   EXPECT_GE(accepted, form_count() / 2);
 }

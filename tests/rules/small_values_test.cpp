@@ -9,7 +9,7 @@
 
 #include "ops/opsets/export.hpp"
 #include "ops/opsets/import.hpp"
-#include "rules/rules.hpp"
+#include "rules/examples.hpp"
 #include "runtime/session.hpp"
 #include "support/models.hpp"
 
@@ -38,7 +38,7 @@ Numbers operands() {
   return all;
 }
 
-Numbers evaluate(const Model& model, Numbers x, double factor = 1) {
+Numbers evaluate(const FileModel& model, Numbers x, double factor = 1) {
   const Value& input = *model.graph->inputs().front();
   Ints dims;
   for (const Dim& size : input.type.shape.value_or(Shape())) dims.push_back(size.is_static() ? size.value() : 100);
@@ -67,7 +67,7 @@ std::optional<double> absolute_error(const Rule& rule, std::string_view example)
   const double own_error = root.op == "Elu" ? root.float_attr("alpha") * 0x1p-24 : 0;
   commit(*attempt(rule, root).patch, root, rule.name);
 
-  const FileModel original = export_model(imported(example));
+  const FileModel original = written(example);
   const Numbers x = operands();
   Numbers want = evaluate(original, x);
   const Numbers below = evaluate(original, x, 1 - operand_error);
@@ -92,7 +92,7 @@ TEST(SmallValues, EveryRuleIsAsAccurateAsItsClassSays) {
   for (const Rule& rule : all_rules()) {
     if (rule.kind != Rule::Kind::lowering || rule.accuracy == Accuracy::approximate) continue;
     EXPECT_EQ(rule.accuracy == Accuracy::absolute, rule.absolute_error > 0) << rule.name;
-    for (const std::string_view example : rule.fires) {
+    for (const std::string& example : examples_of(rule)) {
       const std::optional<double> error = absolute_error(rule, example);
       if (!error) continue;
       ++measured;
@@ -106,7 +106,7 @@ TEST(SmallValues, AMislabelledRuleIsCaught) {
   for (const std::string_view name : {"tanh-via-sigmoid", "sigmoid-via-tanh", "softplus-via-exp", "atanh-via-log",
                                       "clip-via-shifted-hard-sigmoid", "extremum-via-shifted-relu"}) {
     const Rule& rule = *std::ranges::find(all_rules(), name, &Rule::name);
-    EXPECT_GT(absolute_error(rule, rule.fires.front()), 1e-10) << name;
+    EXPECT_GT(absolute_error(rule, examples_of(rule).front()), 1e-10) << name;
   }
 }
 

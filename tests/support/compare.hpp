@@ -12,9 +12,13 @@ namespace onnxfit::test {
 /// at `dynamic_size`.
 NamedTensors seeded_inputs(const Model& model, double scale, int64_t dynamic_size, unsigned seed = 1);
 
-/// Finite values may differ by `tolerance` times the larger of `floor` and the output's peak.
-/// All else must be equal.
-testing::AssertionResult agree(const NamedTensors& expected, const NamedTensors& actual, double tolerance,
-                               double floor = 0);
+struct Tolerance {
+  /// Of the output's peak, in float32. It is 200 times as much for 16 bits.
+  double relative = 0;
+  double absolute = 0;
+};
+
+/// Finite floats may differ by the tolerance. All else must be equal.
+testing::AssertionResult agree(const NamedTensors& expected, const NamedTensors& actual, Tolerance tolerance);
 
 }  // namespace onnxfit::test

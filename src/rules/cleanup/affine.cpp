@@ -4,8 +4,7 @@
 #include <cmath>
 
 #include "ops/operands.hpp"
-#include "rewrite/expressions.hpp"
-#include "rules/cleanup/families.hpp"
+#include "rules/helpers.hpp"
 
 namespace onnxfit {
 namespace {
@@ -131,19 +130,19 @@ std::optional<Affine> affine_of(const Node& node) {
 }
 
 void add_affine_cleanups(Rules& rules) {
-  add_cleanup(rules, Accuracy::rounding,
-              {.name = "drop-neutral",
-               .roots = "Add Div Mul Pow Sub",
-               .identity = "x + 0 = x - 0 = x * 1 = x / 1 = x ^ 1 = x, where the constant does not enlarge x.",
-               .fires = {"(float[N,2] x) => (y) <float[2] c = {0,0}> { y = Add(c, x) }",
-                         "(int64[3] n) => (y) <int64 c = {1}> { y = Div(n, c) }"},
-               .declines = {"(float[1,2] x) => (y) <float[2,1] c = {1,1}> { y = Mul(x, c) }",
-                            "(float[2] x) => (y) <float c = {0}> { y = Sub(c, x) }"},
-               .build = drop_neutral});
-  add_cleanup(
-      rules, Accuracy::rounding,
+  rules.push_back({.name = "drop-neutral",
+                   .roots = "Add Div Mul Pow Sub",
+                   .kind = Rule::Kind::cleanup,
+                   .identity = "x + 0 = x - 0 = x * 1 = x / 1 = x ^ 1 = x, where the constant does not enlarge x.",
+                   .fires = {"(float[N,2] x) => (y) <float[2] c = {0,0}> { y = Add(c, x) }",
+                             "(int64[3] n) => (y) <int64 c = {1}> { y = Div(n, c) }"},
+                   .declines = {"(float[1,2] x) => (y) <float[2,1] c = {1,1}> { y = Mul(x, c) }",
+                                "(float[2] x) => (y) <float c = {0}> { y = Sub(c, x) }"},
+                   .build = drop_neutral});
+  rules.push_back(
       {.name = "merge-scales-and-shifts",
        .roots = "Add Div Mul Neg Sub",
+       .kind = Rule::Kind::cleanup,
        .identity = "A chain of constant scales and shifts is one scale and one shift.",
        .fires = {"(float[N,3,2] x, float[3,1] A) => (y) <float c = {6}> { d = Div(x, c) y = Mul(A, d) }",
                  "(float[N,3] x, float[3] A) => (y) <float c = {2}> { m = Mul(x, c) a = Add(m, A) y = Div(a, c) }"},

@@ -3,8 +3,7 @@
 #include <algorithm>
 
 #include "ops/operands.hpp"
-#include "rewrite/expressions.hpp"
-#include "rules/cleanup/families.hpp"
+#include "rules/helpers.hpp"
 
 namespace onnxfit {
 namespace {
@@ -72,10 +71,11 @@ Outcome read_sequence(const Node& n, Builder& b) {
 }  // namespace
 
 void add_sequence_cleanups(Rules& rules) {
-  add_cleanup(
-      rules, Accuracy::exact,
+  rules.push_back(
       {.name = "read-sequence",
        .roots = "ConcatFromSequence SequenceAt SequenceLength",
+       .kind = Rule::Kind::cleanup,
+       .accuracy = Accuracy::exact,
        .identity = "Reading a sequence that is built in the same model is reading the tensors that went into it.",
        .fires =
            {"(float[2,5] x) => (y) <int64 c = {2}, int64 i = {-1}> "

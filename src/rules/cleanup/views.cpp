@@ -3,9 +3,8 @@
 #include "ir/op_traits.hpp"
 #include "ops/geometry.hpp"
 #include "ops/operands.hpp"
-#include "rewrite/expressions.hpp"
 #include "rewrite/reshapes.hpp"
-#include "rules/cleanup/families.hpp"
+#include "rules/helpers.hpp"
 
 namespace onnxfit {
 namespace {
@@ -124,72 +123,83 @@ Outcome rejoin_split(const Node& n, Builder& b) {
 }  // namespace
 
 void add_view_cleanups(Rules& rules) {
-  add_cleanup(rules, Accuracy::exact,
-              {.name = "drop-no-op",
-               .roots = "Concat Expand Flatten Gather Identity Pad Reshape Resize Slice Split Squeeze Tile Transpose",
-               .identity = "A node that moves no element is its input.",
-               .fires = {"(float[N,3] x) => (y) <int64[2] s = {0,3}> { y = Reshape(x, s) }",
-                         "(float[2,3] x) => (y) <int64[1] a = {0}, int64[1] e = {9}> { y = Slice(x, a, e) }",
-                         "(float[2,3] x) => (y) <int64[4] p = {0,0,0,0}> { y = Pad(x, p) }",
-                         "(float[1,2,3,3] x) => (y) <float[4] s = {1,1,1,1}> { y = Resize(x, \"\", s) }"},
-               .declines = {"(float[3,3] x) => (y) { y = Transpose(x) }",
-                            "(float[2,3] x) => (y) <int64[4] p = {0,1,0,-1}> { y = Pad(x, p) }",
-                            "(float[2,3] x) => (y) <int64[2] i = {1,0}> { y = Gather(x, i) }",
-                            "(float[3] x) => (y) <int64[1] a = {-1}, int64[1] e = {-9}> { y = Slice(x, a, e, a, a) }"},
-               .build = drop_no_op});
-  add_cleanup(rules, Accuracy::exact,
-              {.name = "merge-views",
-               .roots = views,
-               .identity = "A view of a view is one Reshape.",
-               .fires = {"(float[2,3,4] x) => (y) <int64[1] a = {1}> { f = Flatten(x) y = Unsqueeze(f, a) }",
-                         "(float[N,T,4] x) => (y) <int64[1] a = {0}, int64[4] s = {0,0,2,2}> "
-                         "{ r = Reshape(x, s) y = Flatten<axis = 3>(r) }"},
-               .declines = {"(float[N,3,T] x) => (y) <int64[1] a = {1}> { u = Unsqueeze(x, a) y = Flatten(u) }",
-                            "(float[N,T,4] x) => (y) <int64[1] a = {0}> { u = Unsqueeze(x, a) y = Unsqueeze(u, a) }"},
-               .build = merge_views});
-  add_cleanup(rules, Accuracy::exact,
-              {.name = "merge-quantized-views",
-               .roots = views,
-               .identity = "Quantizing a view of codes with their own scale changes nothing, so the views merge.",
-               .fires = {"(uint8[2,3,4] x) => (y) <float s = {0.5}, uint8 z = {1}> { a = DequantizeLinear(x, s, z) "
-                         "f = Flatten(a) q = QuantizeLinear(f, s, z) d = DequantizeLinear(q, s, z) "
-                         "y = Flatten<axis = 0>(d) }"},
-               .declines = {"(uint8[2,3,4] x) => (y) <float s = {0.5}, float t = {2}, uint8 z = {1}> "
-                            "{ a = DequantizeLinear(x, s, z) f = Flatten(a) q = QuantizeLinear(f, t, z) "
-                            "d = DequantizeLinear(q, t, z) y = Flatten<axis = 0>(d) }"},
-               .build = merge_quantized_views});
-  add_cleanup(rules, Accuracy::exact,
-              {.name = "constant-reshape",
-               .roots = "Reshape",
-               .identity = "A shape computed from dynamic sizes is a constant with 0 and -1, where those can say it.",
-               .fires = {"(float[N,T,6] x) => (y) <int64[2] t = {2,3}> "
-                         "{ h = Shape<end = 2>(x) s = Concat<axis = 0>(h, t) y = Reshape(x, s) }"},
-               .declines = {"(float[N,T] x, float[T,N] z) => (y) { s = Shape(z) y = Reshape(x, s) }"},
-               .build = fix_reshape});
-  add_cleanup(
-      rules, Accuracy::exact,
+  rules.push_back(
+      {.name = "drop-no-op",
+       .roots = "Concat Expand Flatten Gather Identity Pad Reshape Resize Slice Split Squeeze Tile Transpose",
+       .kind = Rule::Kind::cleanup,
+       .accuracy = Accuracy::exact,
+       .identity = "A node that moves no element is its input.",
+       .fires = {"(float[N,3] x) => (y) <int64[2] s = {0,3}> { y = Reshape(x, s) }",
+                 "(float[2,3] x) => (y) <int64[1] a = {0}, int64[1] e = {9}> { y = Slice(x, a, e) }",
+                 "(float[2,3] x) => (y) <int64[4] p = {0,0,0,0}> { y = Pad(x, p) }",
+                 "(float[1,2,3,3] x) => (y) <float[4] s = {1,1,1,1}> { y = Resize(x, \"\", s) }"},
+       .declines = {"(float[3,3] x) => (y) { y = Transpose(x) }",
+                    "(float[2,3] x) => (y) <int64[4] p = {0,1,0,-1}> { y = Pad(x, p) }",
+                    "(float[2,3] x) => (y) <int64[2] i = {1,0}> { y = Gather(x, i) }",
+                    "(float[3] x) => (y) <int64[1] a = {-1}, int64[1] e = {-9}> { y = Slice(x, a, e, a, a) }"},
+       .build = drop_no_op});
+  rules.push_back(
+      {.name = "merge-views",
+       .roots = views,
+       .kind = Rule::Kind::cleanup,
+       .accuracy = Accuracy::exact,
+       .identity = "A view of a view is one Reshape.",
+       .fires = {"(float[2,3,4] x) => (y) <int64[1] a = {1}> { f = Flatten(x) y = Unsqueeze(f, a) }",
+                 "(float[N,T,4] x) => (y) <int64[1] a = {0}, int64[4] s = {0,0,2,2}> "
+                 "{ r = Reshape(x, s) y = Flatten<axis = 3>(r) }"},
+       .declines = {"(float[N,3,T] x) => (y) <int64[1] a = {1}> { u = Unsqueeze(x, a) y = Flatten(u) }",
+                    "(float[N,T,4] x) => (y) <int64[1] a = {0}> { u = Unsqueeze(x, a) y = Unsqueeze(u, a) }"},
+       .build = merge_views});
+  rules.push_back({.name = "merge-quantized-views",
+                   .roots = views,
+                   .kind = Rule::Kind::cleanup,
+                   .accuracy = Accuracy::exact,
+                   .identity = "Quantizing a view of codes with their own scale changes nothing, so the views merge.",
+                   .fires = {"(uint8[2,3,4] x) => (y) <float s = {0.5}, uint8 z = {1}> { a = DequantizeLinear(x, s, z) "
+                             "f = Flatten(a) q = QuantizeLinear(f, s, z) d = DequantizeLinear(q, s, z) "
+                             "y = Flatten<axis = 0>(d) }"},
+                   .declines = {"(uint8[2,3,4] x) => (y) <float s = {0.5}, float t = {2}, uint8 z = {1}> "
+                                "{ a = DequantizeLinear(x, s, z) f = Flatten(a) q = QuantizeLinear(f, t, z) "
+                                "d = DequantizeLinear(q, t, z) y = Flatten<axis = 0>(d) }"},
+                   .build = merge_quantized_views});
+  rules.push_back(
+      {.name = "constant-reshape",
+       .roots = "Reshape",
+       .kind = Rule::Kind::cleanup,
+       .accuracy = Accuracy::exact,
+       .identity = "A shape computed from dynamic sizes is a constant with 0 and -1, where those can say it.",
+       .fires = {"(float[N,T,6] x) => (y) <int64[2] t = {2,3}> "
+                 "{ h = Shape<end = 2>(x) s = Concat<axis = 0>(h, t) y = Reshape(x, s) }"},
+       .declines = {"(float[N,T] x, float[T,N] z) => (y) { s = Shape(z) y = Reshape(x, s) }"},
+       .build = fix_reshape});
+  rules.push_back(
       {.name = "merge-transposes",
        .roots = "Transpose",
+       .kind = Rule::Kind::cleanup,
+       .accuracy = Accuracy::exact,
        .identity = "Two permutations compose.",
        .fires = {"(float[2,3,4] x) => (y) { t = Transpose<perm = [1,2,0]>(x) y = Transpose<perm = [0,2,1]>(t) }"},
        .build = merge_transposes});
-  add_cleanup(rules, Accuracy::exact,
-              {.name = "transpose-as-view",
-               .roots = "Transpose",
-               .identity = "Moving only axes of size 1 is a Reshape.",
-               .fires = {"(float[1,3,1,4] x) => (y) { y = Transpose<perm = [2,1,3,0]>(x) }"},
-               .declines = {"(float[1,3,1,4] x) => (y) { y = Transpose(x) }"},
-               .build = transpose_as_view});
-  add_cleanup(rules, Accuracy::exact,
-              {.name = "drop-empty-parts",
-               .roots = "Concat",
-               .identity = "An empty input adds nothing to a Concat.",
-               .fires = {"(float[2,3] x, float[2,0] e, float[2,1] z) => (y) { y = Concat<axis = -1>(x, e, z) }"},
-               .build = drop_empty_parts});
-  add_cleanup(
-      rules, Accuracy::exact,
+  rules.push_back({.name = "transpose-as-view",
+                   .roots = "Transpose",
+                   .kind = Rule::Kind::cleanup,
+                   .accuracy = Accuracy::exact,
+                   .identity = "Moving only axes of size 1 is a Reshape.",
+                   .fires = {"(float[1,3,1,4] x) => (y) { y = Transpose<perm = [2,1,3,0]>(x) }"},
+                   .declines = {"(float[1,3,1,4] x) => (y) { y = Transpose(x) }"},
+                   .build = transpose_as_view});
+  rules.push_back({.name = "drop-empty-parts",
+                   .roots = "Concat",
+                   .kind = Rule::Kind::cleanup,
+                   .accuracy = Accuracy::exact,
+                   .identity = "An empty input adds nothing to a Concat.",
+                   .fires = {"(float[2,3] x, float[2,0] e, float[2,1] z) => (y) { y = Concat<axis = -1>(x, e, z) }"},
+                   .build = drop_empty_parts});
+  rules.push_back(
       {.name = "rejoin-split",
        .roots = "Concat",
+       .kind = Rule::Kind::cleanup,
+       .accuracy = Accuracy::exact,
        .identity = "Concat of all parts of a Split, in order and on its axis, is the input.",
        .fires = {"(float[2,4] x) => (y) { a, b = Split<axis = 1, num_outputs = 2>(x) y = Concat<axis = -1>(a, b) }"},
        .declines = {"(float[2,4] x) => (y) { a, b = Split<axis = 1, num_outputs = 2>(x) y = Concat<axis = 0>(a, b) }"},

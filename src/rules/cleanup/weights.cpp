@@ -5,9 +5,8 @@
 #include "ir/op_traits.hpp"
 #include "ops/geometry.hpp"
 #include "ops/operands.hpp"
-#include "rewrite/expressions.hpp"
 #include "rules/cleanup/affine.hpp"
-#include "rules/cleanup/families.hpp"
+#include "rules/helpers.hpp"
 
 namespace onnxfit {
 namespace {
@@ -147,10 +146,10 @@ Outcome move_quantized_weights(const Node& n, Builder& b) {
 }  // namespace
 
 void add_weight_cleanups(Rules& rules) {
-  add_cleanup(
-      rules, Accuracy::rounding,
+  rules.push_back(
       {.name = "fold-into-outputs",
        .roots = "Add BatchNormalization Div Mul Neg Sub",
+       .kind = Rule::Kind::cleanup,
        .identity = "A scale and shift per output channel, such as BatchNormalization, is part of the weights and bias.",
        .fires = {"(float[N,4,5,5] x, float[6,2,3,3] W, float[6] G, float[6] B, float[6] M) => (y) <float[6] v = "
                  "{1,2,3,0.5,1,4}> "
@@ -163,10 +162,10 @@ void add_weight_cleanups(Rules& rules) {
        .declines = {"(float[1,2,4,4] x, float[4,2,1,1] W, float[4] S) => (y) { c = Conv(x, W) y = Mul(c, S) }",
                     "(float[1,2,4,4] x, float[4,2,1,1] W, float S) => (y, c) { c = Conv(x, W) y = Mul(c, S) }"},
        .build = fold_into_outputs});
-  add_cleanup(
-      rules, Accuracy::rounding,
+  rules.push_back(
       {.name = "fold-into-inputs",
        .roots = "Conv Gemm MatMul",
+       .kind = Rule::Kind::cleanup,
        .identity = "A scale per input channel is part of the weights. Without padding, a shift is part of Conv's bias.",
        .fires = {"(float[N,4,5,5] x, float[6,2,3,3] W, float[4,1,1] S) => (y) "
                  "{ m = Mul(x, S) y = Conv<group = 2, pads = [1,1,1,1]>(m, W) }",
@@ -177,26 +176,28 @@ void add_weight_cleanups(Rules& rules) {
        .declines =
            {"(float[1,2,5,5] x, float[2,2,3,3] W, float S) => (y) { a = Add(x, S) y = Conv<pads = [1,1,1,1]>(a, W) }"},
        .build = fold_into_inputs});
-  add_cleanup(rules, Accuracy::rounding,
-              {.name = "fold-pad-into-conv",
-               .roots = "Conv",
-               .identity = "Zeros added around the spatial axes are Conv's own padding.",
-               .fires = {"(float[N,2,5,5] x, float[3,2,3,3] W) => (y) <int64[8] p = {0,0,1,0,0,0,2,1}> "
-                         "{ a = Pad(x, p) y = Conv<pads = [0,1,0,0], strides = [2,1]>(a, W) }"},
-               .declines = {"(float[1,2,5,5] x, float[3,2,3,3] W) => (y) <int64[8] p = {0,0,-1,1,0,0,0,0}> { a = "
-                            "Pad(x, p) y = Conv(a, W) }"},
-               .build = fold_pad});
-  add_cleanup(rules, Accuracy::exact,
-              {.name = "move-quantized-weights",
-               .roots = "Flatten Reshape Squeeze Transpose Unsqueeze",
-               .identity = "Rearranging dequantized weights is dequantizing rearranged ones.",
-               .fires = {"() => (y) <int8[2,3] w = {1,2,3,4,5,6}, float[2] s = {0.5,2}> { d = DequantizeLinear<axis = "
-                         "0>(w, s) y = Transpose(d) }",
-                         "() => (y) <int8[2,3] w = {1,2,3,4,5,6}, float[3] s = {0.5,2,3}, int64[4] t = {1,2,3,1}> "
-                         "{ d = DequantizeLinear(w, s) y = Reshape(d, t) }"},
-               .declines = {"() => (y) <int8[2,3] w = {1,2,3,4,5,6}, float[3] s = {0.5,2,3}, int64[2] t = {3,2}> "
-                            "{ d = DequantizeLinear(w, s) y = Reshape(d, t) }"},
-               .build = move_quantized_weights});
+  rules.push_back({.name = "fold-pad-into-conv",
+                   .roots = "Conv",
+                   .kind = Rule::Kind::cleanup,
+                   .identity = "Zeros added around the spatial axes are Conv's own padding.",
+                   .fires = {"(float[N,2,5,5] x, float[3,2,3,3] W) => (y) <int64[8] p = {0,0,1,0,0,0,2,1}> "
+                             "{ a = Pad(x, p) y = Conv<pads = [0,1,0,0], strides = [2,1]>(a, W) }"},
+                   .declines = {"(float[1,2,5,5] x, float[3,2,3,3] W) => (y) <int64[8] p = {0,0,-1,1,0,0,0,0}> { a = "
+                                "Pad(x, p) y = Conv(a, W) }"},
+                   .build = fold_pad});
+  rules.push_back(
+      {.name = "move-quantized-weights",
+       .roots = "Flatten Reshape Squeeze Transpose Unsqueeze",
+       .kind = Rule::Kind::cleanup,
+       .accuracy = Accuracy::exact,
+       .identity = "Rearranging dequantized weights is dequantizing rearranged ones.",
+       .fires = {"() => (y) <int8[2,3] w = {1,2,3,4,5,6}, float[2] s = {0.5,2}> { d = DequantizeLinear<axis = "
+                 "0>(w, s) y = Transpose(d) }",
+                 "() => (y) <int8[2,3] w = {1,2,3,4,5,6}, float[3] s = {0.5,2,3}, int64[4] t = {1,2,3,1}> "
+                 "{ d = DequantizeLinear(w, s) y = Reshape(d, t) }"},
+       .declines = {"() => (y) <int8[2,3] w = {1,2,3,4,5,6}, float[3] s = {0.5,2,3}, int64[2] t = {3,2}> "
+                    "{ d = DequantizeLinear(w, s) y = Reshape(d, t) }"},
+       .build = move_quantized_weights});
 }
 
 }  // namespace onnxfit

@@ -4,8 +4,7 @@
 #include <cmath>
 #include <limits>
 
-#include "rules/layers/families.hpp"
-#include "rules/layers/parts.hpp"
+#include "rules/helpers.hpp"
 
 namespace onnxfit::layers {
 namespace {
@@ -234,7 +233,6 @@ Expr rotate_front(Expr x, int64_t rotated, Expr cos, Expr sin, bool interleaved)
 }
 
 void add_attention_rules(Rules& rules) {
-  add_grouped_attention_rules(rules);
   rules.push_back({
       .name = "attention-as-matmul",
       .roots = "Attention",

@@ -5,8 +5,6 @@
 // The parts of attention that its operators share. Heads are [batch, heads, sequence, size].
 namespace onnxfit::layers {
 
-void add_grouped_attention_rules(Rules& rules);
-
 /// From [batch, sequence, heads * size], and back.
 Expr split_heads(Expr x, int64_t heads);
 Expr join_heads(Expr x);

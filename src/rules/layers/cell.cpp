@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "rules/layers/parts.hpp"
+#include "rules/helpers.hpp"
 
 namespace onnxfit::layers {
 namespace {

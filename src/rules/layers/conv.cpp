@@ -1,7 +1,6 @@
 // One convolution as others of a simpler form.
 #include <algorithm>
 
-#include "rules/layers/families.hpp"
 #include "rules/layers/sliding.hpp"
 
 namespace onnxfit::layers {

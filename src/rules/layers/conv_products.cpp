@@ -1,6 +1,5 @@
 // Convolutions as products, and matrix products as convolutions.
 #include "ir/symbols.hpp"
-#include "rules/layers/families.hpp"
 #include "rules/layers/sliding.hpp"
 
 namespace onnxfit::layers {

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "rules/layers/families.hpp"
 #include "rules/layers/sliding.hpp"
 
 namespace onnxfit::layers {

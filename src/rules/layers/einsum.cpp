@@ -3,8 +3,7 @@
 #include <string>
 
 #include "ir/symbols.hpp"
-#include "rules/layers/families.hpp"
-#include "rules/layers/parts.hpp"
+#include "rules/helpers.hpp"
 
 namespace onnxfit::layers {
 namespace {

@@ -3,7 +3,6 @@
 #include <cmath>
 #include <numbers>
 
-#include "rules/layers/families.hpp"
 #include "rules/layers/sliding.hpp"
 
 namespace onnxfit::layers {

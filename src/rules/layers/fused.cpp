@@ -1,7 +1,6 @@
 // The operators that ONNX Runtime's optimiser leaves in a saved model, as the standard ones that they fuse.
+#include "rules/helpers.hpp"
 #include "rules/layers/activation.hpp"
-#include "rules/layers/families.hpp"
-#include "rules/layers/parts.hpp"
 
 namespace onnxfit::layers {
 namespace {

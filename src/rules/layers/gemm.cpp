@@ -1,6 +1,6 @@
 // Gemm(a, b, c) = alpha * a * b + beta * c, where a and b may be transposed.
-#include "rules/layers/families.hpp"
-#include "rules/layers/parts.hpp"
+
+#include "rules/helpers.hpp"
 
 namespace onnxfit::layers {
 namespace {

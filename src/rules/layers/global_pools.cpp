@@ -1,6 +1,5 @@
 // Global pools, reductions and pools whose window is the whole image.
 #include "ir/symbols.hpp"
-#include "rules/layers/families.hpp"
 #include "rules/layers/sliding.hpp"
 
 namespace onnxfit::layers {
@@ -32,7 +31,7 @@ Outcome pool_as_global_pool(const Node& n, Builder& b) {
 /// A reduction's axes. A pool takes only floats, and of its sizes only the batch may be 0.
 Ints pooled_axes(const Node& n, Expr x) {
   require_float(x);
-  Ints axes = require(reduced_axes(n), "the axes must be constant");
+  Ints axes = Reduction(n, x.builder()).axes;
   require(!axes.empty() && product(x.shape()) != Dim(0), "something must be reduced");
   for (const int64_t axis : axes)
     require(provably_positive(x.dim(axis)), "the reduced axes must not be empty; pin the shapes");

@@ -3,8 +3,8 @@
 
 #include "base/text.hpp"
 #include "ops/operands.hpp"
+#include "rules/helpers.hpp"
 #include "rules/layers/attention.hpp"
-#include "rules/layers/parts.hpp"
 
 namespace onnxfit::layers {
 namespace {

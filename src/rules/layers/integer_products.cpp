@@ -2,8 +2,7 @@
 #include <algorithm>
 
 #include "rules/float16.hpp"
-#include "rules/layers/families.hpp"
-#include "rules/layers/parts.hpp"
+#include "rules/helpers.hpp"
 
 namespace onnxfit::layers {
 namespace {

@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <limits>
 
-#include "rules/layers/families.hpp"
 #include "rules/layers/sliding.hpp"
 
 namespace onnxfit::layers {

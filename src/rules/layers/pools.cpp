@@ -3,7 +3,6 @@
 #include <limits>
 
 #include "ops/pooling.hpp"
-#include "rules/layers/families.hpp"
 #include "rules/layers/sliding.hpp"
 
 namespace onnxfit::layers {

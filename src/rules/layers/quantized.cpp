@@ -1,7 +1,6 @@
 // Operators on quantized integers, as float operators between DequantizeLinear and QuantizeLinear.
 #include "quant/operators.hpp"
-#include "rules/layers/families.hpp"
-#include "rules/layers/parts.hpp"
+#include "rules/helpers.hpp"
 
 namespace onnxfit::layers {
 namespace {

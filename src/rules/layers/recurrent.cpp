@@ -4,9 +4,8 @@
 #include "base/limits.hpp"
 #include "ir/symbols.hpp"
 #include "ops/infer.hpp"
+#include "rules/helpers.hpp"
 #include "rules/layers/cell.hpp"
-#include "rules/layers/families.hpp"
-#include "rules/layers/parts.hpp"
 
 namespace onnxfit::layers {
 namespace {
@@ -207,7 +206,7 @@ Outcome recurrent_explicit_zeros(const Node& n, Builder& b) {
     added = true;
   }
   if (!added) return decline("the bias and the initial state are given");
-  return b.op_with_outputs(n.op, operands, n.outputs().size(), n.attributes);
+  return recomputed(n, b, operands);
 }
 
 }  // namespace

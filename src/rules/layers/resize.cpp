@@ -4,7 +4,6 @@
 #include <limits>
 
 #include "ir/symbols.hpp"
-#include "rules/layers/families.hpp"
 #include "rules/layers/resizing.hpp"
 #include "rules/layers/sliding.hpp"
 

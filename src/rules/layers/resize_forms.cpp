@@ -2,8 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "rules/layers/families.hpp"
-#include "rules/layers/parts.hpp"
+#include "rules/helpers.hpp"
 #include "rules/layers/resizing.hpp"
 
 namespace onnxfit::layers {

@@ -4,7 +4,6 @@
 
 #include "ir/symbols.hpp"
 #include "rules/float16.hpp"
-#include "rules/layers/families.hpp"
 #include "rules/layers/sliding.hpp"
 
 namespace onnxfit::layers {

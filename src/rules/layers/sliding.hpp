@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ops/geometry.hpp"
-#include "rules/layers/parts.hpp"
+#include "rules/helpers.hpp"
 
 // What convolutions and pools have in common. Spatial axis i is axis i + 2 of a tensor.
 namespace onnxfit::layers {

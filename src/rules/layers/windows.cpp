@@ -1,7 +1,6 @@
 // Identities that hold for convolutions, transposed convolutions and pools alike.
 #include <algorithm>
 
-#include "rules/layers/families.hpp"
 #include "rules/layers/sliding.hpp"
 
 namespace onnxfit::layers {

@@ -1,10 +1,7 @@
 // Reductions and running sums from operators that are neither.
 #include <string>
 
-#include "rules/math/axes.hpp"
 #include "rules/math/common.hpp"
-#include "rules/math/families.hpp"
-#include "rules/math/reduction.hpp"
 
 namespace onnxfit::math {
 namespace {
@@ -18,7 +15,7 @@ Outcome sum_via_matmul(const Node& root, Builder& b) {
   const int64_t length = require(static_dims(Shape{lanes.length}), "the reduced axes must be static").front();
   require(length <= most_weights, "the reduced axes are too long");
   const double weight = root.op == "ReduceMean" ? 1 / static_cast<double>(length) : 1;
-  const Expr column = b.constant(r.x.dtype(), {length, 1}, std::vector<double>(length, weight));
+  const Expr column = unsqueeze(uniform(b, r.x.dtype(), length, weight), {1});
   return reshape(matmul(reshape(lanes.x, {lanes.outer, length}), column), b.output_shape());
 }
 

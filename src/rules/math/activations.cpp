@@ -3,8 +3,6 @@
 #include <numbers>
 
 #include "rules/math/common.hpp"
-#include "rules/math/families.hpp"
-#include "rules/math/series.hpp"
 
 namespace onnxfit::math {
 namespace {
@@ -23,14 +21,15 @@ Expr tanh_from_sigmoid(Expr x) { return (sigmoid(x * 2) * 2) - 1; }
 
 Expr elu(Expr x, double alpha) { return unary("Elu", accept(Types::narrow_floats, x), {{"alpha", alpha}}); }
 
-void add_sigmoids(Rules& rules) {
+}  // namespace
+
+void add_activation_rules(Rules& rules) {
   rules.push_back({
       .name = "sigmoid-via-tanh",
       .roots = "Sigmoid",
       .accuracy = Accuracy::absolute,
       .absolute_error = 3e-7,
       .identity = "Sigmoid(x) = Tanh(x / 2) / 2 + 1/2",
-      .fires = {"(float[N,3] x) => (y) { y = Sigmoid(x) }"},
       .build = [](const Node&, Builder& b) -> Outcome {
         return (tanh(accept(Types::floats, b.input(0)) * 0.5) * 0.5) + 0.5;
       },
@@ -39,7 +38,6 @@ void add_sigmoids(Rules& rules) {
       .name = "sigmoid-via-exp",
       .roots = "Sigmoid",
       .identity = "Sigmoid(x) = 1 / (1 + Exp(-x))",
-      .fires = {"(float[N,3] x) => (y) { y = Sigmoid(x) }"},
       .build = [](const Node&, Builder& b) -> Outcome { return 1 / (exp(-accept(Types::floats, b.input(0))) + 1); },
   });
   rules.push_back({
@@ -48,7 +46,6 @@ void add_sigmoids(Rules& rules) {
       .accuracy = Accuracy::absolute,
       .absolute_error = 5e-7,
       .identity = "Tanh(x) = 2 Sigmoid(2 x) - 1",
-      .fires = {"(float[N,3] x) => (y) { y = Tanh(x) }"},
       .build = [](const Node&, Builder& b) -> Outcome {
         return tanh_from_sigmoid(accept(Types::wide_floats, b.input(0)));
       },
@@ -59,7 +56,6 @@ void add_sigmoids(Rules& rules) {
       .accuracy = Accuracy::absolute,
       .absolute_error = 5e-7,
       .identity = "Tanh(x) = 1 - 2 / (Exp(2 x) + 1)",
-      .fires = {"(float[N,3] x) => (y) { y = Tanh(x) }"},
       .build = [](const Node&, Builder& b) -> Outcome {
         return 1 - (2 / (exp(accept(Types::wide_floats, b.input(0)) * 2) + 1));
       },
@@ -68,7 +64,6 @@ void add_sigmoids(Rules& rules) {
       .name = "tanh-via-series",
       .roots = "Tanh",
       .identity = "Tanh(x) = 2 Sigmoid(2 x) - 1, which gives way to Tanh's series below 1/8",
-      .fires = {"(float[N,3] x) => (y) { y = Tanh(x) }"},
       .build = [](const Node&, Builder& b) -> Outcome {
         const Expr x = accept(Types::wide_floats, b.input(0));
         return with_series_near_zero(x, tanh_from_sigmoid(x), 0.125, tanh_series);
@@ -78,7 +73,6 @@ void add_sigmoids(Rules& rules) {
       .name = "softsign-via-abs",
       .roots = "Softsign",
       .identity = "Softsign(x) = x / (1 + |x|)",
-      .fires = {"(float[N,3] x) => (y) { y = Softsign(x) }"},
       .build = [](const Node&, Builder& b) -> Outcome {
         const Expr x = accept(Types::floats, b.input(0));
         return x / (abs(x) + 1);
@@ -94,14 +88,10 @@ void add_sigmoids(Rules& rules) {
         return x * sigmoid(x * n.float_attr("alpha"));
       },
   });
-}
-
-void add_gaussians(Rules& rules) {
   rules.push_back({
       .name = "erf-via-tanh",
       .roots = "Erf",
       .identity = "Erf(x) = Tanh(an odd polynomial of degree 13)",
-      .fires = {"(float[N,64] x) => (y) { y = Erf(x) }"},
       .build = [](const Node&, Builder& b) -> Outcome {
         return tanh(odd_polynomial(accept(Types::wide_floats, b.input(0)), erf_argument));
       },
@@ -110,7 +100,6 @@ void add_gaussians(Rules& rules) {
       .name = "gelu-via-erf",
       .roots = "Gelu",
       .identity = "Gelu(x) = x (1 + Erf(x / sqrt 2)) / 2",
-      .fires = {"(float[N,3] x) => (y) { y = Gelu(x) }"},
       .declines = {R"((float[3] x) => (y) { y = Gelu<approximate = "tanh">(x) })"},
       .build = [](const Node& n, Builder& b) -> Outcome {
         require(n.string_attr("approximate") != "tanh", "it is the Tanh form");
@@ -122,7 +111,6 @@ void add_gaussians(Rules& rules) {
       .name = "gelu-as-exported",
       .roots = "Gelu",
       .identity = "Gelu(x) = (x (Erf(x / sqrt 2) + 1)) / 2 up to 1e38, in PyTorch's order, which compilers recognise",
-      .fires = {"(float[N,3] x) => (y) { y = Gelu(x) }"},
       .declines = {"(float16[3] x) => (y) { y = Gelu(x) }"},
       .build = [](const Node& n, Builder& b) -> Outcome {
         require(n.string_attr("approximate") != "tanh", "it is the Tanh form");
@@ -146,6 +134,7 @@ void add_gaussians(Rules& rules) {
       .name = "gelu-in-other-form",
       .roots = "Gelu",
       .accuracy = Accuracy::approximate,
+      .absolute_error = 4.8e-4,
       .identity = "Gelu's Erf form and its Tanh form differ by at most 4.8e-4",
       .fires = {"(float[N,3] x) => (y) { y = Gelu(x) }",
                 R"((float[N,3] x) => (y) { y = Gelu<approximate = "tanh">(x) })"},
@@ -153,9 +142,6 @@ void add_gaussians(Rules& rules) {
         return unary("Gelu", b.input(0), {{"approximate", n.string_attr("approximate") == "tanh" ? "none" : "tanh"}});
       },
   });
-}
-
-void add_exponential_units(Rules& rules) {
   rules.push_back({
       .name = "elu-via-exp",
       .roots = "Elu",
@@ -207,7 +193,6 @@ void add_exponential_units(Rules& rules) {
       .accuracy = Accuracy::absolute,
       .absolute_error = 2e-7,
       .identity = "Softplus(x) = Relu(x) + Log(1 + Exp(-|x|)), which cannot overflow",
-      .fires = {"(float[N,3] x) => (y) { y = Softplus(x) }"},
       .build = [](const Node&, Builder& b) -> Outcome {
         const Expr x = accept(Types::wide_floats, b.input(0));
         const Expr excess = log(exp(-abs(x)) + 1);
@@ -218,7 +203,6 @@ void add_exponential_units(Rules& rules) {
       .name = "softplus-via-series",
       .roots = "Softplus",
       .identity = "Softplus(x) = Relu(x) + 2 Atanh(e / (e + 2)) with e = Exp(-|x|), and a polynomial for Atanh",
-      .fires = {"(float[N,3] x) => (y) { y = Softplus(x) }"},
       .build = [](const Node&, Builder& b) -> Outcome {
         const Expr x = accept(Types::wide_floats, b.input(0));
         const Expr e = exp(-abs(x));
@@ -230,28 +214,18 @@ void add_exponential_units(Rules& rules) {
       .name = "mish-via-softplus",
       .roots = "Mish",
       .identity = "Mish(x) = x Tanh(Softplus(x))",
-      .fires = {"(float[N,3] x) => (y) { y = Mish(x) }"},
       .build = [](const Node&, Builder& b) -> Outcome { return b.input(0) * tanh(unary("Softplus", b.input(0))); },
   });
   rules.push_back({
       .name = "mish-via-exp",
       .roots = "Mish",
       .identity = "Mish(x) = x e / (e + 2 / (e + 2)) with e = Exp(Min(x, 9)), which float16 holds too",
-      .fires = {"(float[N,3] x) => (y) { y = Mish(x) }"},
       .build = [](const Node&, Builder& b) -> Outcome {
         const Expr x = accept(Types::wide_floats, b.input(0));
         const Expr e = exp(at_most(x, 9));
         return x * (e / (e + (2 / (e + 2))));
       },
   });
-}
-
-}  // namespace
-
-void add_activation_rules(Rules& rules) {
-  add_sigmoids(rules);
-  add_gaussians(rules);
-  add_exponential_units(rules);
 }
 
 }  // namespace onnxfit::math

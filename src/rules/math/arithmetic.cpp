@@ -2,7 +2,6 @@
 #include <cmath>
 
 #include "rules/math/common.hpp"
-#include "rules/math/families.hpp"
 #include "rules/math/nan_guard.hpp"
 
 namespace onnxfit::math {
@@ -61,7 +60,9 @@ Outcome extremum_via_reduction(const Node& root, Builder& b) {
   return reduce(OpId::intern("Reduce" + root.op.name()), concat(layers, 0), {0}, false);
 }
 
-void add_sums(Rules& rules) {
+}  // namespace
+
+void add_arithmetic_rules(Rules& rules) {
   rules.push_back({
       .name = "add-via-sub",
       .roots = "Add",
@@ -114,9 +115,6 @@ void add_sums(Rules& rules) {
         return fold_pairs("Add", terms) * (n.op == "Mean" ? 1.0 / static_cast<double>(terms.size()) : 1);
       },
   });
-}
-
-void add_products(Rules& rules) {
   rules.push_back({
       .name = "div-via-mul",
       .roots = "Div",
@@ -154,12 +152,8 @@ void add_products(Rules& rules) {
       .roots = "Reciprocal",
       .accuracy = Accuracy::exact,
       .identity = "Reciprocal(x) = 1 / x",
-      .fires = {"(float[N,3] x) => (y) { y = Reciprocal(x) }"},
       .build = [](const Node&, Builder& b) -> Outcome { return 1 / accept(Types::floats, b.input(0)); },
   });
-}
-
-void add_signs(Rules& rules) {
   rules.push_back({
       .name = "neg-via-mul",
       .roots = "Neg",
@@ -195,7 +189,6 @@ void add_signs(Rules& rules) {
       .roots = "Abs",
       .accuracy = Accuracy::exact,
       .identity = "|x| = LeakyRelu(x; -1)",
-      .fires = {"(float[N,3] x) => (y) { y = Abs(x) }"},
       .declines = {"(double[3] x) => (y) { y = Abs(x) }"},
       .build = [](const Node&, Builder& b) -> Outcome {
         return unary("LeakyRelu", accept(Types::narrow_floats, b.input(0)), {{"alpha", -1.0}});
@@ -238,9 +231,6 @@ void add_signs(Rules& rules) {
         return not_negative - is_zero(relu(x));
       },
   });
-}
-
-void add_extrema(Rules& rules) {
   rules.push_back({
       .name = "extremum-in-pairs",
       .roots = "Max Min",
@@ -288,15 +278,6 @@ void add_extrema(Rules& rules) {
                     "(int32[3] na, int32[3] nb) => (y) { y = Min(na, nb) }"},
       },
       {"extremum-via-reduction-without-nan", {"(float[N,3] a, float[3] b, float[N,1] c) => (y) { y = Max(a, b, c) }"}});
-}
-
-}  // namespace
-
-void add_arithmetic_rules(Rules& rules) {
-  add_sums(rules);
-  add_products(rules);
-  add_signs(rules);
-  add_extrema(rules);
 }
 
 }  // namespace onnxfit::math

@@ -3,7 +3,6 @@
 
 #include "ir/symbols.hpp"
 #include "rules/math/common.hpp"
-#include "rules/math/families.hpp"
 
 namespace onnxfit::math {
 namespace {
@@ -30,7 +29,7 @@ ChannelAffine channel_affine(const Node& root, Builder& b) {
   std::vector<double> values = constant.doubles();
   if (count == 1) values.assign(channels, values.front());
   const Expr given = b.constant(x.dtype(), {channels}, values);
-  const Expr neutral = b.constant(x.dtype(), {channels}, std::vector<double>(channels, root.op == "Mul" ? 0 : 1));
+  const Expr neutral = uniform(b, x.dtype(), channels, root.op == "Mul" ? 0 : 1);
   return root.op == "Mul" ? ChannelAffine{x, given, neutral} : ChannelAffine{x, neutral, given};
 }
 
@@ -38,9 +37,7 @@ Outcome affine_via_batch_norm(const Node& root, Builder& b) {
   const auto [x, scale, shift] = channel_affine(root, b);
   // Some runtimes refuse a zero epsilon. These two add up to 1 exactly, even in float16.
   constexpr double epsilon = 0x1p-10;
-  const auto all = [&](double value) {
-    return b.constant(x.dtype(), {x.size(1)}, std::vector<double>(x.size(1), value));
-  };
+  const auto all = [&](double value) { return uniform(b, x.dtype(), x.size(1), value); };
   return b.op("BatchNormalization", {x, scale, shift, all(0), all(1 - epsilon)}, {{"epsilon", epsilon}});
 }
 
@@ -66,11 +63,7 @@ Outcome with_reformed_operands(const Node& root, Builder& b, Expr (*reform)(Expr
   return reshape(y, b.output_shape());
 }
 
-Expr with_full_rank(Expr x) {
-  Shape shape(x.builder().output_shape().size() - x.shape().size(), 1);
-  shape.insert(shape.end(), x.shape().begin(), x.shape().end());
-  return reshape(x, shape);
-}
+Expr with_full_rank(Expr x) { return reshape(x, at_rank(x.shape(), x.builder().output_shape().size())); }
 
 Expr without_leading_ones(Expr x) {
   if (!x.is_constant()) return x;
@@ -78,7 +71,9 @@ Expr without_leading_ones(Expr x) {
   return reshape(x, Shape(std::find_if(shape.begin(), shape.end(), [](const Dim& d) { return d != 1; }), shape.end()));
 }
 
-void add_operand_forms(Rules& rules) {
+}  // namespace
+
+void add_broadcast_rules(Rules& rules) {
   rules.push_back({
       .name = "operands-swapped",
       .roots = "Add Mul Max Min Equal",
@@ -130,12 +125,6 @@ void add_operand_forms(Rules& rules) {
       .declines = {"(float[2,3] a, float[2,3] b) => (y) { y = Add(a, b) }"},
       .build = [](const Node& n, Builder& b) -> Outcome { return with_reformed_operands(n, b, broadcast_to_output); },
   });
-}
-
-}  // namespace
-
-void add_broadcast_rules(Rules& rules) {
-  add_operand_forms(rules);
   const std::vector<std::string_view> by_channel{"(float[N,3,4,2] x, float[3,1,1] K) => (y) { y = Mul(K, x) }",
                                                  "(float[N,3,4,2] x, float K) => (y) { y = Add(x, K) }"};
   const std::vector<std::string_view> by_column{"(float[2,3,3,3] x, float[3] K) => (y) { y = Mul(x, K) }"};

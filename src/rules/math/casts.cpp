@@ -1,6 +1,5 @@
 // Casts that cancel, and operators that only pass a value on.
 #include "rules/math/common.hpp"
-#include "rules/math/families.hpp"
 
 namespace onnxfit::math {
 namespace {
@@ -75,7 +74,9 @@ Outcome dropout_in_inference(const Node& root, Builder& b) {
   return Exprs{b.input(0), b.fill(root.output(1)->dtype(), b.input(0).shape(), 1)};
 }
 
-void add_cancellations(Rules& rules) {
+}  // namespace
+
+void add_cast_rules(Rules& rules) {
   constexpr std::string_view mask_or_nan =
       "(float[N,3] x) => (y) { s = Sign(x) r = Relu(s) m = Cast<to = 9>(r) y = Cast<to = 1>(m) }";
   rules.push_back({
@@ -136,12 +137,6 @@ void add_cancellations(Rules& rules) {
       .declines = {"(float[3] x) => (y) { i = Cast<to = 2>(x) y = Cast<to = 1>(i) }"},
       .build = cast_pair_via_arithmetic,
   });
-}
-
-}  // namespace
-
-void add_cast_rules(Rules& rules) {
-  add_cancellations(rules);
   rules.push_back({
       .name = "cast-like-via-cast",
       .roots = "CastLike",

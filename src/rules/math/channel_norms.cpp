@@ -1,7 +1,6 @@
 // Normalisations of images: by batch, instance, group and neighbouring channels.
 #include "ir/symbols.hpp"
 #include "rules/math/common.hpp"
-#include "rules/math/families.hpp"
 #include "rules/math/moments.hpp"
 
 namespace onnxfit::math {
@@ -90,7 +89,9 @@ Outcome lrn_via_slices(const Node& root, Builder& b) {
   return divide_by_response(root, x, sum, 1 / static_cast<double>(size));
 }
 
-void add_statistical(Rules& rules) {
+}  // namespace
+
+void add_channel_norm_rules(Rules& rules) {
   rules.push_back({
       .name = "batch-norm-via-arithmetic",
       .roots = "BatchNormalization",
@@ -128,7 +129,7 @@ void add_statistical(Rules& rules) {
         const Expr rows = grouped(n, accept(Types::floats, b.input(0)));
         require(rows.size(2) <= 1 << 16, "the rows are too long for a constant scale");
         require(rows.size(2) > 0, "the rows must not be empty");
-        const Expr ones = b.constant(rows.dtype(), {rows.size(2)}, std::vector<double>(rows.size(2), 1));
+        const Expr ones = uniform(b, rows.dtype(), rows.size(2), 1);
         return scaled_and_shifted(b.op("LayerNormalization", {rows, ones}, {{"epsilon", n.float_attr("epsilon")}}));
       },
   });
@@ -141,12 +142,6 @@ void add_statistical(Rules& rules) {
         return scaled_and_shifted(plain_instance_norm(grouped(n, b.input(0)), n.float_attr("epsilon")));
       },
   });
-}
-
-}  // namespace
-
-void add_channel_norm_rules(Rules& rules) {
-  add_statistical(rules);
   const std::string_view lrn =
       "(float[N,6,2,3] x) => (y) { y = LRN<size = 3, alpha = 0.2, beta = 0.6, bias = 2.0>(x) }";
   rules.push_back({

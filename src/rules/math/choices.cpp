@@ -127,7 +127,9 @@ Outcome where_as_slices(const Node& /*root*/, Builder& b) {
   return reshape(concat(runs, 1), shape);
 }
 
-void add_selections(Rules& rules) {
+}  // namespace
+
+void add_choice_rules(Rules& rules) {
   rules.push_back({
       .name = "where-via-products",
       .roots = "Where",
@@ -193,9 +195,6 @@ void add_selections(Rules& rules) {
       .fires = {"(bool[N,1] c, float[N,8] a, float b) => (y) { y = Where(c, a, b) }"},
       .build = where_via_gather,
   });
-}
-
-void add_nan_keepers(Rules& rules) {
   rules.push_back({
       .name = "piecewise-via-sign",
       .roots = "Where",
@@ -220,13 +219,6 @@ void add_nan_keepers(Rules& rules) {
                 "(float[N,8] a, float[8] B) => (y) { y = Min(a, B) }"},
       .build = extremum_via_powers,
   });
-}
-
-}  // namespace
-
-void add_choice_rules(Rules& rules) {
-  add_selections(rules);
-  add_nan_keepers(rules);
 }
 
 }  // namespace onnxfit::math

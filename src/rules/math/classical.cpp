@@ -6,7 +6,6 @@
 #include <string>
 
 #include "rules/math/common.hpp"
-#include "rules/math/families.hpp"
 
 namespace onnxfit::math {
 namespace {
@@ -92,7 +91,47 @@ Outcome feature_vectorizer_via_concat(const Node& root, Builder& b) {
   return concat(blocks, 1);
 }
 
-void add_models(Rules& rules) {
+}  // namespace
+
+Expr float_vector(Builder& b, const Floats& values) {
+  return b.constant(Tensor::from_floats({std::ssize(values)}, values));
+}
+
+Expr samples(Builder& b, DType type) {
+  const Expr x = cast(b.input(0), type);
+  require(x.rank() == 1 || x.rank() == 2, "the rank must be 1 or 2");
+  return x.rank() == 1 ? unsqueeze(x, {0}) : x;
+}
+
+Expr post_transformed(std::string_view transform, Expr scores) {
+  if (transform == "NONE") return scores;
+  if (transform == "PROBIT") return probit(scores);
+  require(scores.dim(1) != 1, "runtimes disagree on the post_transform of a single score");
+  if (transform == "LOGISTIC") return sigmoid(scores);
+  if (transform == "SOFTMAX") return unary("Softmax", scores, {{"axis", 1}});
+  require(transform == "SOFTMAX_ZERO", "the post_transform must be one that ONNX defines");
+  return softmax_without_zeros(scores);
+}
+
+Expr class_labels(const Node& root, Builder& b) {
+  Strings names = root.strings_attr("classlabels_strings");
+  if (names.empty()) return b.ints(root.ints_attr("classlabels_ints", root.ints_attr("classlabels_int64s")));
+  const int64_t count = std::ssize(names);
+  return b.constant(Tensor::from_strings({count}, std::move(names)));
+}
+
+Expr label_at(Expr labels, Expr index) {
+  const bool are_indices = labels.dtype() == DType::int64 && labels.ints() == iota(0, labels.size(0));
+  return are_indices ? index : labels.builder().op("Gather", {labels, index});
+}
+
+Expr best_class(Expr scores) { return unary("ArgMax", scores, {{"axis", 1}, {"keepdims", 0}}); }
+
+Expr class_above(Expr score, double threshold) {
+  return indicator(binary("Greater", squeeze(score, {1}), threshold), DType::int64);
+}
+
+void add_classical_rules(Rules& rules) {
   rules.push_back({
       .name = "linear-classifier-via-gemm",
       .roots = "ai.onnx.ml:LinearClassifier",
@@ -117,9 +156,6 @@ void add_models(Rules& rules) {
         return post_transformed(n.string_attr("post_transform"), linear_scores(n, b, n.int_attr("targets")));
       },
   });
-}
-
-void add_preprocessing(Rules& rules) {
   rules.push_back({
       .name = "scaler-via-arithmetic",
       .roots = "ai.onnx.ml:Scaler",
@@ -167,9 +203,6 @@ void add_preprocessing(Rules& rules) {
                    y = ai.onnx.ml.Imputer<imputed_value_int64s = [9], replaced_value_int64 = 1>(x) })"},
       .build = imputer_via_where,
   });
-}
-
-void add_features(Rules& rules) {
   rules.push_back({
       .name = "feature-extractor-via-gather",
       .roots = "ai.onnx.ml:ArrayFeatureExtractor",
@@ -204,54 +237,6 @@ void add_features(Rules& rules) {
                    y = ai.onnx.ml.FeatureVectorizer<inputdimensions = [2, 3]>(a, b) })"},
       .build = feature_vectorizer_via_concat,
   });
-}
-
-}  // namespace
-
-Expr float_vector(Builder& b, const Floats& values) {
-  return b.constant(Tensor::from_floats({std::ssize(values)}, values));
-}
-
-Expr samples(Builder& b, DType type) {
-  const Expr x = cast(b.input(0), type);
-  require(x.rank() == 1 || x.rank() == 2, "the rank must be 1 or 2");
-  return x.rank() == 1 ? unsqueeze(x, {0}) : x;
-}
-
-Expr post_transformed(std::string_view transform, Expr scores) {
-  if (transform == "NONE") return scores;
-  if (transform == "PROBIT") return probit(scores);
-  require(scores.dim(1) != 1, "runtimes disagree on the post_transform of a single score");
-  if (transform == "LOGISTIC") return sigmoid(scores);
-  if (transform == "SOFTMAX") return unary("Softmax", scores, {{"axis", 1}});
-  require(transform == "SOFTMAX_ZERO", "the post_transform must be one that ONNX defines");
-  return softmax_without_zeros(scores);
-}
-
-Expr class_labels(const Node& root, Builder& b) {
-  Strings names = root.strings_attr("classlabels_strings");
-  if (names.empty()) return b.ints(root.ints_attr("classlabels_ints", root.ints_attr("classlabels_int64s")));
-  const int64_t count = std::ssize(names);
-  return b.constant(Tensor::from_strings({count}, std::move(names)));
-}
-
-Expr label_at(Expr labels, Expr index) {
-  const bool are_indices = labels.dtype() == DType::int64 && labels.ints() == iota(0, labels.size(0));
-  return are_indices ? index : labels.builder().op("Gather", {labels, index});
-}
-
-Expr best_class(Expr scores) { return unary("ArgMax", scores, {{"axis", 1}, {"keepdims", 0}}); }
-
-Expr class_above(Expr score, double threshold) {
-  return indicator(binary("Greater", squeeze(score, {1}), threshold), DType::int64);
-}
-
-void add_classical_rules(Rules& rules) {
-  add_models(rules);
-  add_preprocessing(rules);
-  add_features(rules);
-  add_tree_rules(rules);
-  add_support_vector_rules(rules);
 }
 
 }  // namespace onnxfit::math

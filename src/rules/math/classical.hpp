@@ -7,9 +7,6 @@
 // What the rules for the models of ai.onnx.ml share.
 namespace onnxfit::math {
 
-void add_tree_rules(Rules& rules);
-void add_support_vector_rules(Rules& rules);
-
 Expr float_vector(Builder& b, const Floats& values);
 /// The features as a matrix, with one row for each sample.
 Expr samples(Builder& b, DType type = DType::float32);

@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "rules/math/common.hpp"
-#include "rules/math/families.hpp"
 
 namespace onnxfit::math {
 namespace {
@@ -11,27 +10,21 @@ namespace {
 /// Shifting by a constant up to this size, and back, moves a float32 by less than 1e-6.
 constexpr double harmless_shift = 8;
 
-struct Interval {
-  double low;
-  double high;
+double width(const Range& range) { return range.high - range.low; }
+double reach(const Range& range) { return std::max(std::abs(range.low), std::abs(range.high)); }
 
-  [[nodiscard]] double width() const { return high - low; }
-  [[nodiscard]] double reach() const { return std::max(std::abs(low), std::abs(high)); }
-  bool operator==(const Interval&) const = default;
-};
-
-Interval clip_interval(Builder& b) {
+Range clip_interval(Builder& b) {
   const auto bound = [&](size_t slot, double if_omitted) {
     return b.input(slot) ? require(scalar_of(b.input(slot)), "the bounds must be constant") : if_omitted;
   };
-  const Interval interval{bound(1, -infinity), bound(2, infinity)};
+  const Range interval{bound(1, -infinity), bound(2, infinity)};
   require(interval.low < interval.high, "min must be below max");
   return interval;
 }
 
 /// A function that clips to one interval, and that function of slope x + offset.
 struct UnitClip {
-  Interval interval;
+  Range interval;
   Expr (*of_line)(Expr x, double slope, double offset);
 };
 
@@ -48,16 +41,16 @@ constexpr UnitClip unit_ramp{{0, 1}, hard_sigmoid};
 Expr rescaled_clip(Builder& b, const UnitClip& unit, bool shifts) {
   const Expr x = accept(Types::float32, b.input(0));
   require(!bounds(x).whole, "rescaling would make whole numbers inexact");
-  const Interval wanted = clip_interval(b);
-  require(wanted.width() >= 1e-4 && wanted.width() <= 1e4, "the bounds must be between 1e-4 and 1e4 apart");
-  const double slope = unit.interval.width() / wanted.width();
+  const Range wanted = clip_interval(b);
+  require(width(wanted) >= 1e-4 && width(wanted) <= 1e4, "the bounds must be between 1e-4 and 1e4 apart");
+  const double slope = width(unit.interval) / width(wanted);
   const double offset = unit.interval.low - (wanted.low * slope);
   if (!shifts) {
     require(std::abs(offset) < 1e-12, unit.interval.low == 0 ? "min must be 0" : "min must be -max");
     return unit.of_line(x, slope, 0) * (1 / slope);
   }
   require(std::abs(offset) >= 1e-12, "it needs no shift");
-  require(wanted.reach() <= harmless_shift / 2, "shifted bounds must lie in [-4, 4]");
+  require(reach(wanted) <= harmless_shift / 2, "shifted bounds must lie in [-4, 4]");
   return (unit.of_line(x, slope, offset) * (1 / slope)) - (offset / slope);
 }
 
@@ -88,7 +81,9 @@ Expr extremum_from_relu(const Node& n, Expr x, double c) {
   return c == 0 ? -relu(-x) : c - relu(c - x);
 }
 
-void add_clip_forms(Rules& rules) {
+}  // namespace
+
+void add_clip_rules(Rules& rules) {
   rules.push_back({
       .name = "clip-via-min-max",
       .roots = "Clip",
@@ -146,8 +141,8 @@ void add_clip_forms(Rules& rules) {
       .declines = {"(float[3] x) => (y) <float lo = {0}, float hi = {6}> { y = Clip(x, lo, hi) }"},
       .build = [](const Node&, Builder& b) -> Outcome {
         const Expr x = accept(Types::floats, b.input(0));
-        const Interval wanted = clip_interval(b);
-        require(wanted.low < 0 && wanted.high > 0 && wanted.reach() < infinity, "the bounds must lie either side of 0");
+        const Range wanted = clip_interval(b);
+        require(wanted.low < 0 && wanted.high > 0 && reach(wanted) < infinity, "the bounds must lie either side of 0");
         const Expr above = clip(x, 0, wanted.high);
         return above - clip(-x, 0, -wanted.low);
       },
@@ -161,16 +156,13 @@ void add_clip_forms(Rules& rules) {
       .declines = {"(float[3] x) => (y) <float lo = {-1}, float hi = {6}> { y = Clip(x, lo, hi) }"},
       .build = [](const Node&, Builder& b) -> Outcome {
         const Expr x = accept(Types::wide_floats, b.input(0));
-        const Interval wanted = clip_interval(b);
-        require((wanted.low > 0 || wanted.high <= 0) && wanted.reach() <= 0x1p22,
+        const Range wanted = clip_interval(b);
+        require((wanted.low > 0 || wanted.high <= 0) && reach(wanted) <= 0x1p22,
                 "the bounds must lie on one side of 0");
-        if (wanted.low > 0) return clip(x - wanted.low, 0, wanted.width()) + wanted.low;
-        return wanted.high - clip(wanted.high - x, 0, wanted.width());
+        if (wanted.low > 0) return clip(x - wanted.low, 0, width(wanted)) + wanted.low;
+        return wanted.high - clip(wanted.high - x, 0, width(wanted));
       },
   });
-}
-
-void add_shifted_clips(Rules& rules) {
   rules.push_back({
       .name = "clip-via-shifted-relu6",
       .roots = "Clip",
@@ -203,9 +195,6 @@ void add_shifted_clips(Rules& rules) {
       .declines = {"(float[N,3] x) => (y) <float lo = {-1e9}, float hi = {1e9}> { y = Clip(x, lo, hi) }"},
       .build = [](const Node&, Builder& b) -> Outcome { return rescaled_clip(b, unit_ramp, true); },
   });
-}
-
-void add_hard_activations(Rules& rules) {
   rules.push_back({
       .name = "hard-sigmoid-via-clip",
       .roots = "HardSigmoid",
@@ -250,7 +239,6 @@ void add_hard_activations(Rules& rules) {
       .name = "hard-swish-via-hard-sigmoid",
       .roots = "HardSwish",
       .identity = "HardSwish(x) = x HardSigmoid(x; 1/6, 1/2)",
-      .fires = {"(float[N,3] x) => (y) { y = HardSwish(x) }"},
       .build = [](const Node&, Builder& b) -> Outcome { return b.input(0) * hard_sigmoid(b.input(0), 1.0 / 6, 0.5); },
   });
   rules.push_back({
@@ -258,16 +246,12 @@ void add_hard_activations(Rules& rules) {
       .roots = "HardSwish",
       .identity =
           "HardSwish(x) = (x Clip(x + 3, 0, 6)) / 6 up to 5e37; the scale comes last, to fold into the next layer",
-      .fires = {"(float[N,3] x) => (y) { y = HardSwish(x) }"},
       .declines = {"(float16[3] x) => (y) { y = HardSwish(x) }"},
       .build = [](const Node&, Builder& b) -> Outcome {
         const Expr x = accept(Types::wide_floats, b.input(0));
         return (x * clip(x + 3, 0, 6)) * (1.0 / 6);
       },
   });
-}
-
-void add_rectifiers(Rules& rules) {
   rules.push_back({
       .name = "relu-via-max",
       .roots = "Relu",
@@ -413,9 +397,6 @@ void add_rectifiers(Rules& rules) {
         return relu(x) - (n.op == "PRelu" ? below * b.input(1) : below * n.float_attr("alpha"));
       },
   });
-}
-
-void add_thresholds(Rules& rules) {
   rules.push_back({
       .name = "thresholded-relu-via-where",
       .roots = "ThresholdedRelu",
@@ -443,16 +424,6 @@ void add_thresholds(Rules& rules) {
         return where(is_lower, x + bias, upper);
       },
   });
-}
-
-}  // namespace
-
-void add_clip_rules(Rules& rules) {
-  add_clip_forms(rules);
-  add_shifted_clips(rules);
-  add_hard_activations(rules);
-  add_rectifiers(rules);
-  add_thresholds(rules);
 }
 
 }  // namespace onnxfit::math

@@ -122,22 +122,20 @@ Expr odd_polynomial(Expr x, std::span<const double> coefficients) {
   return (sum + coefficients.front()) * x;
 }
 
+Expr with_series_near_zero(Expr x, Expr far, double reach, std::span<const double> coefficients) {
+  const Expr near = clip(x, -reach, reach);
+  const Expr square = near * near;
+  Expr sum = square * coefficients.back();
+  for (size_t i = coefficients.size() - 1; i-- > 0;) sum = (sum + coefficients[i]) * square;
+  const Expr series = (sum + 1) * near;
+  const Expr weight = square * (1 / (reach * reach));
+  return series + ((far - series) * weight);
+}
+
 Expr mirrored(Expr x) {
   if (is_float(x.dtype())) return -x;
   const Ints all_ones{-1};
   return x.builder().constant(Tensor::from_ints(x.dtype(), {}, all_ones)) - x;
-}
-
-Expr along_axis(Expr vector, int64_t axis, int64_t rank) {
-  Shape shape(rank - normal_axis(axis, rank), 1);
-  shape.front() = product(vector.shape());
-  return reshape(vector, shape);
-}
-
-Expr positions(Expr x, int64_t axis, DType type) {
-  const int64_t size = x.size(axis);
-  require(size <= 1 << 24, "the axis must have at most 2^24 elements");
-  return along_axis(x.builder().constant(Tensor::from_ints(type, {size}, iota(0, size))), axis, x.rank());
 }
 
 Expr broadcast_to_output(Expr x) {

@@ -7,8 +7,7 @@
 
 #include "ops/ranges.hpp"
 #include "ops/special_values.hpp"
-#include "rewrite/expressions.hpp"
-#include "rewrite/rule.hpp"
+#include "rules/helpers.hpp"
 
 // What the families of mathematical rules share.
 namespace onnxfit::math {
@@ -86,13 +85,13 @@ Expr one_if_zero(Expr x);
 
 /// c[0] x + c[1] x^3 + c[2] x^5 + ..., by Horner's scheme.
 Expr odd_polynomial(Expr x, std::span<const double> coefficients);
+/// An odd function with a small relative error, from `far`, which has a small absolute one, and from the series
+/// x + c[0] x^3 + c[1] x^5 + ..., which holds up to `reach`. The weight of `far` is (x / reach)^2 up to there, so its
+/// error fades faster than x does. `reach` is a power of two.
+Expr with_series_near_zero(Expr x, Expr far, double reach, std::span<const double> coefficients);
 /// A decreasing map that cannot overflow and is its own inverse: -x, or for integers ~x.
 Expr mirrored(Expr x);
 
-/// A vector laid along one axis of a tensor of `rank`, ready to broadcast.
-Expr along_axis(Expr vector, int64_t axis, int64_t rank);
-/// The constant 0, 1, ... laid along an axis of `x`.
-Expr positions(Expr x, int64_t axis, DType type);
 /// `x` in the shape of the root's output, to which it broadcasts.
 Expr broadcast_to_output(Expr x);
 

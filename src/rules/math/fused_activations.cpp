@@ -4,7 +4,6 @@
 
 #include "patterns/activations.hpp"
 #include "rules/math/common.hpp"
-#include "rules/math/families.hpp"
 
 namespace onnxfit::math {
 namespace {

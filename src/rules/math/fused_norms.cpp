@@ -2,7 +2,6 @@
 #include "ir/symbols.hpp"
 #include "patterns/norms.hpp"
 #include "rules/math/common.hpp"
-#include "rules/math/families.hpp"
 
 namespace onnxfit::math {
 namespace {

@@ -1,18 +1,14 @@
 // Normalisations along chosen axes.
 #include <algorithm>
 
-#include "rules/math/axes.hpp"
+#include "ops/operands.hpp"
 #include "rules/math/common.hpp"
-#include "rules/math/families.hpp"
 #include "rules/math/moments.hpp"
 
 namespace onnxfit::math {
 namespace {
 
 Ints trailing_axes(const Node& root, Builder& b) { return iota(axis_of(root, b), b.input(0).rank()); }
-
-/// The statistics of float16 data are taken in float32.
-Expr widened(Expr x) { return accept(Types::floats, x).dtype() == DType::float16 ? cast(x, DType::float32) : x; }
 
 Expr scaled_and_shifted(Expr normal) {
   Builder& b = normal.builder();
@@ -25,7 +21,8 @@ void require_no_statistics(const Node& root) {
 }
 
 Outcome layer_norm_via_moments(const Node& root, Builder& b) {
-  const Standardized parts = standardized(widened(b.input(0)), trailing_axes(root, b), root.float_attr("epsilon"));
+  const Standardized parts =
+      standardized(widened(accept(Types::floats, b.input(0))), trailing_axes(root, b), root.float_attr("epsilon"));
   Exprs results(root.outputs().size());
   results[0] = scaled_and_shifted(parts.y);
   if (root.is_output_used(1)) results[1] = cast(parts.mean, root.output(1)->dtype());
@@ -49,10 +46,9 @@ Outcome layer_norm_over_last_axis(const Node& root, Builder& b) {
   const bool scales_inside = is_plain(b.input(1));
   const bool shifts_inside = scales_inside && is_plain(b.input(2));
   const auto parameter = [&](bool inside, size_t slot, double neutral) {
-    return inside ? reshape(b.input(slot), {size}) : b.constant(x.dtype(), {size}, std::vector<double>(size, neutral));
+    return inside ? reshape(b.input(slot), {size}) : uniform(b, x.dtype(), size, neutral);
   };
-  Shape rows(x.shape().begin(), x.shape().begin() + axis);
-  rows.emplace_back(size);
+  const Shape rows = leading(x.shape(), axis, {size});
   const Exprs operands{reshape(x, rows), parameter(scales_inside, 1, 1), parameter(shifts_inside, 2, 0)};
   const Expr y = reshape(b.like(root, operands, {{"axis", -1}}), x.shape());
   if (!scales_inside) return scaled_and_shifted(y);
@@ -61,15 +57,16 @@ Outcome layer_norm_over_last_axis(const Node& root, Builder& b) {
 
 Outcome mvn_via_moments(const Node& root, Builder& b) {
   const Expr x = accept(Types::wide_floats, b.input(0));
-  Ints axes = root.ints_attr("axes", {0, 2, 3});
-  for (int64_t& axis : axes) axis = normal_axis(axis, x.rank());
+  Ints axes = normal_axes(root.ints_attr("axes", {0, 2, 3}), x.rank());
   std::sort(axes.begin(), axes.end());
   require(!axes.empty(), "it must have axes");
   const Expr centred = x - reduce("ReduceMean", x, axes, true);
   return centred / (sqrt(reduce("ReduceMean", centred * centred, axes, true)) + 1e-9);
 }
 
-void add_layer_norms(Rules& rules) {
+}  // namespace
+
+void add_layer_norm_rules(Rules& rules) {
   const std::string_view full =
       "(float[N,3,4] x, float[3,4] S, float[3,4] B) => (y) { y = LayerNormalization<axis = 1, epsilon = 0.1>(x, S, B) "
       "}";
@@ -105,12 +102,6 @@ void add_layer_norms(Rules& rules) {
         return scaled_and_shifted(reshape(plain_instance_norm(rows, n.float_attr("epsilon")), b.output_shape()));
       },
   });
-}
-
-}  // namespace
-
-void add_layer_norm_rules(Rules& rules) {
-  add_layer_norms(rules);
   rules.push_back({
       .name = "rms-norm-via-mean",
       .roots = "RMSNormalization",
@@ -118,7 +109,7 @@ void add_layer_norm_rules(Rules& rules) {
       .fires = {R"(<opset_import: ["" : 23]> (float[N,3,4] x, float[3,4] S) => (y) {
                    y = RMSNormalization<axis = -2, epsilon = 0.1>(x, S) })"},
       .build = [](const Node& n, Builder& b) -> Outcome {
-        const Expr x = widened(b.input(0));
+        const Expr x = widened(accept(Types::floats, b.input(0)));
         const Expr mean_square = reduce("ReduceMean", x * x, trailing_axes(n, b), true);
         return scaled_and_shifted(x / sqrt(mean_square + n.float_attr("epsilon")));
       },

@@ -2,7 +2,6 @@
 #include <string>
 
 #include "rules/math/common.hpp"
-#include "rules/math/families.hpp"
 
 namespace onnxfit::math {
 namespace {
@@ -23,7 +22,9 @@ Outcome is_inf_via_comparisons(const Node& root, Builder& b) {
   return binary("Greater", negative ? abs(x) : x, highest_value(x.dtype()));
 }
 
-void add_comparisons(Rules& rules) {
+}  // namespace
+
+void add_logic_rules(Rules& rules) {
   rules.push_back({
       .name = "comparison-swapped",
       .roots = "Less Greater LessOrEqual GreaterOrEqual",
@@ -96,9 +97,6 @@ void add_comparisons(Rules& rules) {
                 "(float[N,8] x) => (y) { f = Floor(x) r = Reciprocal(f) y = IsInf<detect_negative = 0>(r) }"},
       .build = is_inf_via_comparisons,
   });
-}
-
-void add_connectives(Rules& rules) {
   rules.push_back({
       .name = "de-morgan",
       .roots = "And Or",
@@ -128,13 +126,6 @@ void add_connectives(Rules& rules) {
       .fires = {"(bool[N,8] x) => (y) { y = Not(x) }"},
       .build = [](const Node&, Builder& b) -> Outcome { return binary("Xor", b.input(0), 1); },
   });
-}
-
-}  // namespace
-
-void add_logic_rules(Rules& rules) {
-  add_comparisons(rules);
-  add_connectives(rules);
 }
 
 }  // namespace onnxfit::math

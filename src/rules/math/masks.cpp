@@ -6,7 +6,6 @@
 #include <algorithm>
 
 #include "rules/math/common.hpp"
-#include "rules/math/families.hpp"
 #include "rules/math/nan_guard.hpp"
 
 namespace onnxfit::math {
@@ -136,9 +135,6 @@ Expr signed_gap(Expr a, Expr b) {
   return first + finite(finite(a) - b);
 }
 
-void add_mask_rules(Rules& rules) {
-  add_comparisons(rules);
-  add_choice_rules(rules);
-}
+void add_mask_rules(Rules& rules) { add_comparisons(rules); }
 
 }  // namespace onnxfit::math

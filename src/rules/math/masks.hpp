@@ -7,7 +7,4 @@ namespace onnxfit::math {
 /// A number with the sign of a - b, which is 0 and not NaN where both are the same infinity.
 Expr signed_gap(Expr a, Expr b);
 
-/// The rules that choose by a mask, which `add_mask_rules` includes.
-void add_choice_rules(Rules& rules);
-
 }  // namespace onnxfit::math

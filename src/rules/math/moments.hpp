@@ -23,10 +23,8 @@ inline Expr plain_instance_norm(Expr x, double epsilon) {
   Builder& b = accept(Types::narrow_floats, x).builder();
   const int64_t channels = x.size(1);
   require(channels <= 1 << 16, "there are too many channels for constant parameters");
-  const auto all = [&](double value) {
-    return b.constant(x.dtype(), {channels}, std::vector<double>(channels, value));
-  };
-  return b.op("InstanceNormalization", {x, all(1), all(0)}, {{"epsilon", epsilon}});
+  const Exprs operands{x, uniform(b, x.dtype(), channels, 1), uniform(b, x.dtype(), channels, 0)};
+  return b.op("InstanceNormalization", operands, {{"epsilon", epsilon}});
 }
 
 }  // namespace onnxfit::math

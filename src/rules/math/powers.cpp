@@ -4,7 +4,6 @@
 #include <numbers>
 
 #include "rules/math/common.hpp"
-#include "rules/math/families.hpp"
 
 namespace onnxfit::math {
 namespace {
@@ -115,7 +114,6 @@ void add_power_rules(Rules& rules) {
       .name = "root-via-pow",
       .roots = "Sqrt Reciprocal",
       .identity = "Sqrt(x) = x^(1/2) and Reciprocal(x) = x^-1. The root of -inf is inf.",
-      .fires = {"(float[N,3] x) => (y) { y = Sqrt(x) }", "(float[N,3] x) => (y) { y = Reciprocal(x) }"},
       .build = [](const Node& n, Builder& b) -> Outcome {
         return binary("Pow", accept(Types::floats, b.input(0)), n.op == "Sqrt" ? 0.5 : -1);
       },
@@ -135,7 +133,6 @@ void add_power_rules(Rules& rules) {
       .name = "exp-via-pow",
       .roots = "Exp",
       .identity = "Exp(x) = e^x",
-      .fires = {"(float[N,3] x) => (y) { y = Exp(x) }"},
       .build = [](const Node&, Builder& b) -> Outcome {
         const Expr x = accept(Types::wide_floats, b.input(0));
         return binary("Pow", scalar_like(x, std::numbers::e), x);
@@ -145,7 +142,6 @@ void add_power_rules(Rules& rules) {
       .name = "log-via-reduction",
       .roots = "Log",
       .identity = "Log(x) = ReduceLogSum over a new axis of one element",
-      .fires = {"(float[N,3] x) => (y) { y = Log(x) }"},
       .build = [](const Node&, Builder& b) -> Outcome {
         const Expr x = accept(Types::floats, b.input(0));
         return reduce("ReduceLogSum", unsqueeze(x, {x.rank()}), {x.rank()}, false);

@@ -1,7 +1,6 @@
 // Quantization as arithmetic, for targets without integer types.
 #include "rewrite/dequantize.hpp"
 #include "rules/math/common.hpp"
-#include "rules/math/families.hpp"
 
 namespace onnxfit::math {
 namespace {

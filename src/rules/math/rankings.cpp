@@ -1,8 +1,6 @@
 // The positions of extremes: ArgMax, ArgMin, TopK and Hardmax.
 #include "ir/symbols.hpp"
-#include "rules/math/axes.hpp"
 #include "rules/math/common.hpp"
-#include "rules/math/families.hpp"
 #include "rules/math/nan_guard.hpp"
 
 namespace onnxfit::math {
@@ -24,7 +22,7 @@ Outcome arg_via_reduction(const Node& root, Builder& b) {
   const Expr extreme = reduce(largest ? OpId("ReduceMax") : "ReduceMin", x, {axis}, true);
   const Expr hits = indicator(binary(largest ? OpId("GreaterOrEqual") : "LessOrEqual", x, extreme), DType::float32);
   const bool takes_last = root.int_attr("select_last_index") != 0;
-  const Expr places = positions(x, axis, DType::float32);
+  const Expr places = positions_along(x, axis, DType::float32);
   const Expr best = reduce("ReduceMax", hits * (takes_last ? places : last - places), {axis}, true);
   return cast(reshape(takes_last ? best : last - best, b.output_shape()), DType::int64);
 }
@@ -50,8 +48,8 @@ Outcome top_k_via_counting(const Node& root, Builder& b) {
   // Rivals lie along `axis` and candidates along the next. An earlier rival also wins a tie.
   const Expr rivals = unsqueeze(keys, {axis + 1});
   const Expr candidates = unsqueeze(keys, {axis});
-  const Expr rival_places = positions(rivals, axis, DType::float32);
-  const Expr places = positions(candidates, axis + 1, DType::float32);
+  const Expr rival_places = positions_along(rivals, axis, DType::float32);
+  const Expr places = positions_along(candidates, axis + 1, DType::float32);
   const Expr better = binary(largest ? OpId("Greater") : "Less", rivals, candidates);
   const Expr tied = both(binary("Equal", rivals, candidates), binary("Less", rival_places, places));
   const Expr ranks = reduce("ReduceSum", indicator(either(better, tied), DType::float32), {axis}, true);
@@ -62,7 +60,9 @@ Outcome top_k_via_counting(const Node& root, Builder& b) {
   return Exprs{b.op("GatherElements", {x, indices}, {{"axis", axis}}), indices};
 }
 
-void add_searches(Rules& rules) {
+}  // namespace
+
+void add_ranking_rules(Rules& rules) {
   rules.push_back({
       .name = "arg-mirrored",
       .roots = "ArgMax ArgMin",
@@ -115,9 +115,6 @@ void add_searches(Rules& rules) {
         return reshape(top[1], b.output_shape());
       },
   });
-}
-
-void add_selections(Rules& rules) {
   rules.push_back({
       .name = "top-one-via-arg",
       .roots = "TopK",
@@ -168,16 +165,10 @@ void add_selections(Rules& rules) {
         const Expr x = accept(Types::floats, b.input(0));
         const int64_t axis = axis_of(n, b);
         require(x.size(axis) > 0, "the axis must not be empty");
-        return indicator(binary("Equal", arg_extreme(true, x, axis), positions(x, axis, DType::int64)), x.dtype());
+        return indicator(binary("Equal", arg_extreme(true, x, axis), positions_along(x, axis, DType::int64)),
+                         x.dtype());
       },
   });
-}
-
-}  // namespace
-
-void add_ranking_rules(Rules& rules) {
-  add_searches(rules);
-  add_selections(rules);
 }
 
 }  // namespace onnxfit::math

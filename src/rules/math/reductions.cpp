@@ -1,8 +1,5 @@
 // Reductions in terms of each other.
-#include "rules/math/axes.hpp"
 #include "rules/math/common.hpp"
-#include "rules/math/families.hpp"
-#include "rules/math/reduction.hpp"
 
 namespace onnxfit::math {
 namespace {
@@ -33,7 +30,9 @@ Outcome reduction_of_nothing(const Node& root, Builder& b) {
   return b.fill(type, b.output_shape(), neutral);
 }
 
-void add_composites(Rules& rules) {
+}  // namespace
+
+void add_reduction_rules(Rules& rules) {
   rules.push_back({
       .name = "reduction-via-sum",
       .roots = "ReduceL1 ReduceL2 ReduceSumSquare ReduceLogSum",
@@ -71,7 +70,7 @@ void add_composites(Rules& rules) {
         require(size_of_axes(r.x, r.axes) != 0, "the axes must not be empty");
         const Expr mean = r.apply("ReduceMean", accept(Types::wide_floats, r.x));
         // A sum of whole numbers must stay whole for whatever counts on it.
-        const Expr sum = mean * count_along(r.x, r.axes);
+        const Expr sum = mean * size_as(b, r.x.dtype(), size_of_axes(r.x, r.axes));
         const Range range = range_of(*n.output());
         if (!holds_whole_numbers(r.x.dtype(), range)) return sum;
         require(range.within(-0x1p20, 0x1p20), "it would make whole numbers inexact");
@@ -91,7 +90,7 @@ void add_composites(Rules& rules) {
         require(size_of_axes(r.x, r.axes) != 0, "the axes must not be empty");
         accept(is_float(r.x.dtype()) ? Types::wide_floats : Types::signed_numbers, r.x);
         const Expr sum = r.apply("ReduceSum", r.x);
-        const Expr count = count_along(r.x, r.axes);
+        const Expr count = size_as(b, r.x.dtype(), size_of_axes(r.x, r.axes));
         return sum / (count.is_constant() ? count : at_least(count, 1));
       },
   });
@@ -108,9 +107,6 @@ void add_composites(Rules& rules) {
         return mirrored(b.op(n.op == "ReduceMax" ? OpId("ReduceMin") : "ReduceMax", operands, n.attributes));
       },
   });
-}
-
-void add_forms(Rules& rules) {
   constexpr OpSet basic = "ReduceSum ReduceMean ReduceMax ReduceMin ReduceProd ReduceLogSumExp";
   rules.push_back({
       .name = "reduction-of-nothing",
@@ -179,13 +175,6 @@ void add_forms(Rules& rules) {
         return reshape(reduce(n.op, image, {1}, true), b.output_shape());
       },
   });
-}
-
-}  // namespace
-
-void add_reduction_rules(Rules& rules) {
-  add_composites(rules);
-  add_forms(rules);
 }
 
 }  // namespace onnxfit::math

@@ -3,9 +3,7 @@
 #include "ir/op_traits.hpp"
 #include "patterns/matching.hpp"
 #include "rules/float16.hpp"
-#include "rules/math/axes.hpp"
 #include "rules/math/common.hpp"
-#include "rules/math/families.hpp"
 
 namespace onnxfit::math {
 namespace {

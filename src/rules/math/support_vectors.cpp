@@ -3,7 +3,6 @@
 #include <cmath>
 #include <string>
 
-#include "rules/layers/parts.hpp"
 #include "rules/math/classical.hpp"
 #include "rules/math/common.hpp"
 
@@ -43,7 +42,7 @@ Expr radial_by_product(Expr x, Expr vectors, double gamma) {
   const double reach = (std::sqrt(std::ranges::max(squares)) + std::sqrt(vanishing_exponent)) / std::sqrt(gamma);
   Builder& b = x.builder();
   const Expr near = clip(x - float_vector(b, mean), -reach, reach);
-  const Expr products = matmul(near, layers::transposed(b.constant(DType::float32, {count, width}, elements)));
+  const Expr products = matmul(near, transposed(b.constant(DType::float32, {count, width}, elements)));
   const Expr shifted = products - b.constant(DType::float32, {count}, squares);
   return exp(shifted - (reduce("ReduceSum", near * near, {1}, true) * gamma));
 }
@@ -78,7 +77,7 @@ Expr first_rho(const Node& root, Builder& b, int64_t count) {
 /// Without support vectors, the coefficients are a row of weights for each score.
 Expr linear_scores(const Node& root, Builder& b, int64_t scores) {
   const Expr weights = matrix_attr(root, b, "coefficients", scores);
-  return matmul(samples_for(weights), layers::transposed(weights)) + first_rho(root, b, 1);
+  return matmul(samples_for(weights), transposed(weights)) + first_rho(root, b, 1);
 }
 
 /// The kernel of each sample and support vector, times `weights`, which is [vectors, decisions], plus rho.
@@ -88,12 +87,12 @@ Expr decisions(const Node& root, Expr weights, RadialKernel radial) {
   const Expr x = samples_for(vectors);
   const Expr rho = first_rho(root, b, weights.size(1));
   const std::string kernel = root.string_attr("kernel_type");
-  if (kernel == "LINEAR") return matmul(x, matmul(layers::transposed(vectors), weights)) + rho;
+  if (kernel == "LINEAR") return matmul(x, matmul(transposed(vectors), weights)) + rho;
   const Floats parameters = root.floats_attr("kernel_params");
   require(parameters.size() == 3, "kernel_params must list gamma, coef0 and the degree");
   if (kernel == "RBF") return matmul(radial(x, vectors, parameters[0]), weights) + rho;
   require(kernel == "POLY" || kernel == "SIGMOID", "the kernel must be one that ONNX defines");
-  const Expr products = matmul(x, layers::transposed(vectors) * parameters[0]) + parameters[1];
+  const Expr products = matmul(x, transposed(vectors) * parameters[0]) + parameters[1];
   return matmul(kernel == "POLY" ? binary("Pow", products, parameters[2]) : tanh(products), weights) + rho;
 }
 
@@ -120,7 +119,7 @@ Pairs pairs_of(const Node& root, Builder& b, const Ints& vectors_per_class) {
   const Expr coefficients = matrix_attr(root, b, "coefficients", classes - 1);
   const int64_t count = coefficients.size(1);
   const int64_t pairs = classes * (classes - 1) / 2;
-  require(classes <= most_classes && count * pairs <= layers::most_table_elements, "there are too many classes");
+  require(classes <= most_classes && count * pairs <= most_table_elements, "there are too many classes");
   Ints starts{0};
   for (const int64_t own : vectors_per_class) starts.push_back(starts.back() + std::clamp<int64_t>(own, -1, count + 1));
   require(std::ranges::is_sorted(starts) && starts.back() == count, "each support vector must have its coefficients");
@@ -145,7 +144,7 @@ Outcome classification(const Node& root, Builder& b, RadialKernel radial) {
   const int64_t classes = labels.size(0);
   const std::string transform = root.string_attr("post_transform");
   const Ints vectors_per_class = root.ints_attr("vectors_per_class");
-  if (layers::all_equal(vectors_per_class, 0)) {
+  if (all_equal(vectors_per_class, 0)) {
     require(classes > 2, "runtimes disagree on two classes without support vectors");
     const Expr scores = linear_scores(root, b, classes);
     return Exprs{label_at(labels, best_class(scores)), post_transformed(transform, scores)};
@@ -156,7 +155,7 @@ Outcome classification(const Node& root, Builder& b, RadialKernel radial) {
   const Pairs pairs = pairs_of(root, b, vectors_per_class);
   const Expr scores = decisions(root, pairs.weights, radial);
   const Expr wins = indicator(binary("Greater", scores, 0), DType::float32);
-  const Expr votes = matmul(wins, pairs.swings) + layers::positions(b, DType::float32, classes);
+  const Expr votes = matmul(wins, pairs.swings) + positions(b, DType::float32, classes);
   const Expr label = label_at(labels, best_class(votes));
   if (!root.is_output_used(1)) return label;
   require(classes > 2 || transform == "NONE", "runtimes disagree on the post_transform of a single score");

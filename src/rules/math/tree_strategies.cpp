@@ -5,7 +5,6 @@
 #include <memory>
 #include <utility>
 
-#include "rules/layers/parts.hpp"
 #include "rules/math/common.hpp"
 
 namespace onnxfit::math {
@@ -99,7 +98,7 @@ Expr features_at(Expr columns, Expr index) {
   if (!dims || element_count(*dims) > most_exact) {
     return b.op("GatherElements", {transpose(columns, {1, 0}), cast(index, DType::int32)});
   }
-  const Expr starts = layers::positions(b, index.dtype(), columns.dim(0)) * static_cast<double>(columns.size(1));
+  const Expr starts = positions(b, index.dtype(), columns.dim(0)) * static_cast<double>(columns.size(1));
   return rows_at(reshape(columns, {element_count(*dims)}), columns.size(0) == 1 ? index : index + starts);
 }
 
@@ -146,7 +145,7 @@ Expr leaves_by_products(const Forest& forest, Expr x, Expr leaves) {
   Builder& b = x.builder();
   const Expr gaps = gather(columns.values(), 1, tested) - b.constant(x.dtype(), {count * tests}, thresholds);
   const Expr steps = move_axis(reshape(heaviside(gaps), {x.dim(0), count, tests}), 1, 0);
-  const Expr paths = layers::table(b, x.dtype(), {count, tests, ends}, [signs](int64_t i) { return (*signs)[i]; });
+  const Expr paths = table(b, x.dtype(), {count, tests, ends}, [signs](int64_t i) { return (*signs)[i]; });
   const Expr hits = relu(matmul(steps, paths) + b.constant(x.dtype(), {count, 1, ends}, offsets));
   return matmul(hits, reshape(gather(leaves, 0, reached), {count, ends, leaves.dim(1)}));
 }

@@ -6,7 +6,6 @@
 #include <functional>
 #include <string>
 
-#include "rules/layers/parts.hpp"
 #include "rules/math/classical.hpp"
 #include "rules/math/common.hpp"
 #include "rules/math/tree_strategies.hpp"
@@ -86,7 +85,7 @@ class Ensemble {
   Expr over_trees(OpId reduction, int64_t targets, double initial,
                   const std::function<double(double, double)>& merge) const {
     const int64_t count = std::ssize(forest_.leaves);
-    require(targets > 0 && targets <= layers::most_table_elements / count, "the table of leaves would be too large");
+    require(targets > 0 && targets <= most_table_elements / count, "the table of leaves would be too large");
     std::vector<double> rows(count * targets, initial);
     for (int64_t leaf = 0; leaf < count; ++leaf) {
       for (const Forest::Vote& vote : forest_.leaves[leaf]) {
@@ -105,7 +104,7 @@ class Ensemble {
     if (strategy_ != Strategy::float_traversal || reduction != "ReduceSum")
       return trees == 1 ? squeeze(reached, {0}) : reduce(reduction, reached, {0}, false);
     // Devices without integers tend to lack ReduceSum too. And only a product makes a node worth sharing with the host.
-    const Expr terms = layers::transposed(reshape(reached, {trees, x_.dim(0) * targets}));
+    const Expr terms = transposed(reshape(reached, {trees, x_.dim(0) * targets}));
     return reshape(matmul(terms, b.fill(x_.dtype(), {trees, 1}, 1)), {x_.dim(0), targets});
   }
 

@@ -2,8 +2,6 @@
 #include <array>
 
 #include "rules/math/common.hpp"
-#include "rules/math/families.hpp"
-#include "rules/math/series.hpp"
 
 namespace onnxfit::math {
 namespace {
@@ -41,12 +39,13 @@ Expr atanh_from_log(Expr x) {
   return log((x + 1) / gap) * 0.5;
 }
 
-void add_circular(Rules& rules) {
+}  // namespace
+
+void add_trigonometry_rules(Rules& rules) {
   rules.push_back({
       .name = "cos-via-sin",
       .roots = "Cos",
       .identity = "Cos(x) = 1 - 2 Sin(x / 2)^2, which unlike a shift by pi/2 holds for large x",
-      .fires = {"(float[N,3] x) => (y) { y = Cos(x) }"},
       .build = [](const Node&, Builder& b) -> Outcome {
         const Expr sine = unary("Sin", real_input(b) * 0.5);
         return ((sine * sine) * -2) + 1;
@@ -56,7 +55,6 @@ void add_circular(Rules& rules) {
       .name = "sin-via-tan",
       .roots = "Sin",
       .identity = "Sin(x) = 2 t / (1 + t^2) with t = Tan(x / 2)",
-      .fires = {"(float[N,3] x) => (y) { y = Sin(x) }"},
       .build = [](const Node&, Builder& b) -> Outcome {
         const Expr t = unary("Tan", accept(Types::float32, b.input(0)) * 0.5);
         return (t / ((t * t) + 1)) * 2;
@@ -66,7 +64,6 @@ void add_circular(Rules& rules) {
       .name = "tan-via-sin-cos",
       .roots = "Tan",
       .identity = "Tan(x) = Sin(x) / Cos(x)",
-      .fires = {"(float[N,3] x) => (y) { y = Tan(x) }"},
       .build = [](const Node&, Builder& b) -> Outcome {
         const Expr sine = unary("Sin", real_input(b));
         return sine / unary("Cos", b.input(0));
@@ -76,7 +73,6 @@ void add_circular(Rules& rules) {
       .name = "asin-via-atan",
       .roots = "Asin",
       .identity = "Asin(x) = Atan(x / Sqrt((1 - x) (1 + x)))",
-      .fires = {"(float[N,8] x) => (y) { y = Asin(x) }"},
       .build = [](const Node&, Builder& b) -> Outcome {
         const Expr x = real_input(b);
         const Expr gap = 1 - x;
@@ -87,7 +83,6 @@ void add_circular(Rules& rules) {
       .name = "acos-via-atan",
       .roots = "Acos",
       .identity = "Acos(x) = 2 Atan(Sqrt((1 - x) / (1 + x)))",
-      .fires = {"(float[N,8] x) => (y) { y = Acos(x) }"},
       .build = [](const Node&, Builder& b) -> Outcome {
         const Expr gap = 1 - real_input(b);
         return unary("Atan", sqrt(gap / (b.input(0) + 1))) * 2;
@@ -97,27 +92,21 @@ void add_circular(Rules& rules) {
       .name = "atan-via-polynomial",
       .roots = "Atan",
       .identity = "Atan(x) = an odd polynomial of degree 15 in x / (1 + Sqrt(1 + x^2)), to 2e-7",
-      .fires = {"(float[N,64] x) => (y) { y = Atan(x) }"},
       .build = [](const Node&, Builder& b) -> Outcome {
         const Expr x = clip(real_input(b), -knee, knee);
         return odd_polynomial(x / (sqrt((x * x) + 1) + 1), twice_atan);
       },
   });
-}
-
-void add_hyperbolic(Rules& rules) {
   rules.push_back({
       .name = "cosh-via-exp",
       .roots = "Cosh",
       .identity = "Cosh(x) = h^2 / 2 + 1 / (2 h^2) with h = Exp(x / 2)",
-      .fires = {"(float[N,3] x) => (y) { y = Cosh(x) }"},
       .build = [](const Node&, Builder& b) -> Outcome { return cosh_from_half_exponent(real_input(b)); },
   });
   rules.push_back({
       .name = "sinh-via-tanh",
       .roots = "Sinh",
       .identity = "Sinh(x) = Tanh(x) Cosh(x), which does not cancel near 0",
-      .fires = {"(float[N,3] x) => (y) { y = Sinh(x) }"},
       .build = [](const Node&, Builder& b) -> Outcome {
         const Expr cosine = unary("Cosh", real_input(b));
         return tanh(b.input(0)) * cosine;
@@ -129,14 +118,12 @@ void add_hyperbolic(Rules& rules) {
       .accuracy = Accuracy::absolute,
       .absolute_error = 3e-7,
       .identity = "Asinh(x) = Sign(x) Log(|x| + Sqrt(x^2 + 1)), with the part of |x| beyond 1e9 taken apart",
-      .fires = {"(float[N,8] x) => (y) { y = Asinh(x) }"},
       .build = [](const Node&, Builder& b) -> Outcome { return asinh_from_log(real_input(b)); },
   });
   rules.push_back({
       .name = "asinh-via-series",
       .roots = "Asinh",
       .identity = "Asinh(x) = Sign(x) Log(|x| + Sqrt(x^2 + 1)), which gives way to Asinh's series below 1/8",
-      .fires = {"(float[N,8] x) => (y) { y = Asinh(x) }"},
       .build = [](const Node&, Builder& b) -> Outcome {
         const Expr x = real_input(b);
         return with_series_near_zero(x, asinh_from_log(x), 0.125, asinh_series);
@@ -146,7 +133,6 @@ void add_hyperbolic(Rules& rules) {
       .name = "acosh-via-log",
       .roots = "Acosh",
       .identity = "Acosh(x) = 2 Log(Sqrt((x + 1) / 2) + Sqrt((x - 1) / 2))",
-      .fires = {"(float[N,8] x) => (y) { y = Acosh(x) }"},
       .build = [](const Node&, Builder& b) -> Outcome {
         const Expr half = real_input(b) * 0.5;
         const Expr upper = sqrt(half + 0.5);
@@ -159,26 +145,17 @@ void add_hyperbolic(Rules& rules) {
       .accuracy = Accuracy::absolute,
       .absolute_error = 2e-7,
       .identity = "Atanh(x) = Log((1 + x) / (1 - x)) / 2",
-      .fires = {"(float[N,8] x) => (y) { y = Atanh(x) }"},
       .build = [](const Node&, Builder& b) -> Outcome { return atanh_from_log(real_input(b)); },
   });
   rules.push_back({
       .name = "atanh-via-series",
       .roots = "Atanh",
       .identity = "Atanh(x) = Log((1 + x) / (1 - x)) / 2, which gives way to Atanh's series below 1/8",
-      .fires = {"(float[N,8] x) => (y) { y = Atanh(x) }"},
       .build = [](const Node&, Builder& b) -> Outcome {
         const Expr x = real_input(b);
         return with_series_near_zero(x, atanh_from_log(x), 0.125, atanh_series);
       },
   });
-}
-
-}  // namespace
-
-void add_trigonometry_rules(Rules& rules) {
-  add_circular(rules);
-  add_hyperbolic(rules);
 }
 
 }  // namespace onnxfit::math

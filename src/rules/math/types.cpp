@@ -5,7 +5,6 @@
 #include "ir/op_traits.hpp"
 #include "ir/schema.hpp"
 #include "rules/math/common.hpp"
-#include "rules/math/families.hpp"
 
 namespace onnxfit::math {
 namespace {
@@ -18,13 +17,6 @@ constexpr OpSet width_blind =
     "Split Concat Gather GatherElements GatherND Expand Tile Pad Trilu DepthToSpace SpaceToDepth";
 /// All but division do so in floats too.
 constexpr OpSet type_blind = OpSet::parse(width_blind.text().substr(width_blind.text().find("Add")));
-
-/// The root on other operands, with all of its outputs.
-Exprs recomputed(const Node& root, Builder& b, const Exprs& operands) {
-  size_t count = root.outputs().size();
-  while (count > 1 && !root.output(count - 1)) --count;
-  return b.op_with_outputs(root.op, operands, count, root.attributes);
-}
 
 Exprs cast_back(const Node& root, Exprs results) {
   for (size_t slot = 0; slot < results.size(); ++slot) {

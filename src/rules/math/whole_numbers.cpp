@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "rules/math/common.hpp"
-#include "rules/math/families.hpp"
 
 namespace onnxfit::math {
 namespace {
@@ -59,13 +58,14 @@ Outcome bit_shift_via_scaling(const Node& root, Builder& b) {
                 b.constant(x.dtype(), b.input(1).dims(), factors));
 }
 
-void add_rounding(Rules& rules) {
+}  // namespace
+
+void add_whole_number_rules(Rules& rules) {
   rules.push_back({
       .name = "floor-mirrored",
       .roots = "Floor Ceil",
       .accuracy = Accuracy::exact,
       .identity = "Ceil(x) = -Floor(-x), and the reverse",
-      .fires = {"(float[N,8] x) => (y) { y = Ceil(x) }", "(float[N,8] x) => (y) { y = Floor(x) }"},
       .build = [](const Node& n, Builder& b) -> Outcome {
         return -unary(n.op == "Floor" ? OpId("Ceil") : "Floor", -accept(Types::floats, b.input(0)));
       },
@@ -75,7 +75,6 @@ void add_rounding(Rules& rules) {
       .roots = "Floor",
       .accuracy = Accuracy::exact,
       .identity = "Floor(x) = r - [r > x] with r = Round(x)",
-      .fires = {"(float[N,8] x) => (y) { y = Floor(x) }"},
       .build = [](const Node&, Builder& b) -> Outcome {
         const Expr x = accept(Types::floats, b.input(0));
         const Expr nearest = unary("Round", x);
@@ -87,7 +86,6 @@ void add_rounding(Rules& rules) {
       .roots = "Floor",
       .accuracy = Accuracy::exact,
       .identity = "Floor(x) = r - Sign(Relu(r - x)) with r = Round(x), which needs no comparison to keep NaN",
-      .fires = {"(float[N,8] x) => (y) { y = Floor(x) }"},
       .build = [](const Node&, Builder& b) -> Outcome {
         const Expr x = accept(Types::wide_floats, b.input(0));
         const Expr finite = bounded(x);
@@ -105,9 +103,6 @@ void add_rounding(Rules& rules) {
                 "{ a = Mul(x, k) b = Floor(a) c = Mul(b, h) y = Round(c) }"},
       .build = round_via_floor,
   });
-}
-
-void add_division(Rules& rules) {
   rules.push_back({
       .name = "integer-div-via-floor",
       .roots = "Div",
@@ -143,9 +138,6 @@ void add_division(Rules& rules) {
         return bounds(b.input(0)).low >= 0 ? rest : rest * unary("Sign", b.input(0));
       },
   });
-}
-
-void add_bits(Rules& rules) {
   rules.push_back({
       .name = "bit-shift-via-scaling",
       .roots = "BitShift",
@@ -195,14 +187,6 @@ void add_bits(Rules& rules) {
         return binary("Mod", x, b.constant(x.dtype(), mask.dims(), {period}));
       },
   });
-}
-
-}  // namespace
-
-void add_whole_number_rules(Rules& rules) {
-  add_rounding(rules);
-  add_division(rules);
-  add_bits(rules);
 }
 
 }  // namespace onnxfit::math

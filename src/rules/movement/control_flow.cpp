@@ -5,8 +5,7 @@
 #include "ir/op_traits.hpp"
 #include "ir/schema.hpp"
 #include "ops/trip_count.hpp"
-#include "rewrite/expressions.hpp"
-#include "rules/movement/families.hpp"
+#include "rules/helpers.hpp"
 
 namespace onnxfit {
 namespace {
@@ -150,10 +149,10 @@ Outcome taken_branch(const Node& n, Builder& b) {
 }  // namespace
 
 void add_control_flow_rules(Rules& rules) {
-  add_exact(
-      rules,
+  rules.push_back(
       {.name = "unroll-loop",
        .roots = "Loop",
+       .accuracy = Accuracy::exact,
        .identity = "A Loop of known length is its body, once per iteration, for up to 1,024 iterations.",
        .fires = {"(float[2] x, float[3,2] t) => (y, all) <int64 n = {3}, bool go = {1}> { y, all = Loop(n, go, x) "
                  "<body = g (int64 i, bool c, float[2] s) => (bool d, float[2] next, float[2] seen) "
@@ -165,11 +164,11 @@ void add_control_flow_rules(Rules& rules) {
             "(float[2] x) => (y) <int64 n = {3}, bool go = {1}> { y = Loop(n, go) <body = g (int64 i, bool c) => "
             "(bool d, float[2] draw) { d = Identity(c) draw = RandomNormalLike<seed = 1.0>(x) }> }"},
        .build = [](const Node& n, Builder& b) -> Outcome { return unrolled(n, b); }});
-  add_exact(
-      rules,
+  rules.push_back(
       {.name = "unroll-list-loop",
        .roots = "ConcatFromSequence SequenceAt",
        .kind = Rule::Kind::fusion,
+       .accuracy = Accuracy::exact,
        .identity = "A list that a Loop of known length appends to holds what each copy of the body gives.",
        .fires = {R"((float[N,2] x) => (y) <int64 n = {3}, bool go = {1}> { first = SequenceConstruct(x)
                     h, all = Loop(n, go, x, first) <body = g (int64 i, bool c, float[N,2] s, seq(float[N,2]) l)
@@ -179,28 +178,29 @@ void add_control_flow_rules(Rules& rules) {
                        <body = g (int64 i, bool c, seq(float[2]) l) => (bool d, seq(float[2]) more) { d = Identity(c)
                        more = SequenceInsert(l, x) }> y = ConcatFromSequence<axis = 0>(all) })"},
        .build = unroll_list_loop});
-  add_exact(rules, {.name = "unroll-scan",
-                    .roots = "Scan",
-                    .identity = "The same for a Scan over a static axis.",
-                    .fires = {"(float[2] x, float[2,3] t) => (y, all) { y, all = Scan(x, t) <num_scan_inputs = 1, "
-                              "scan_input_axes = [1], scan_input_directions = [1], scan_output_axes = [-1], "
-                              "scan_output_directions = [1], body = g (float[2] s, float[2] row) => (float[2] next, "
-                              "float[2] seen) { next = Add(s, row) seen = Neg(next) }> }"},
-                    .build = unroll_scan});
-  add_exact(
-      rules,
+  rules.push_back({.name = "unroll-scan",
+                   .roots = "Scan",
+                   .accuracy = Accuracy::exact,
+                   .identity = "The same for a Scan over a static axis.",
+                   .fires = {"(float[2] x, float[2,3] t) => (y, all) { y, all = Scan(x, t) <num_scan_inputs = 1, "
+                             "scan_input_axes = [1], scan_input_directions = [1], scan_output_axes = [-1], "
+                             "scan_output_directions = [1], body = g (float[2] s, float[2] row) => (float[2] next, "
+                             "float[2] seen) { next = Add(s, row) seen = Neg(next) }> }"},
+                   .build = unroll_scan});
+  rules.push_back(
       {.name = "if-as-where",
        .roots = "If",
+       .accuracy = Accuracy::exact,
        .identity = "If runs both branches and selects, where neither can fail and their shapes agree.",
        .fires = {"(bool c, float[2,3] x) => (y) { y = If(c) <then_branch = a () => (float[2,3] u) { u = Neg(x) }, "
                  "else_branch = b () => (float[2,3] v) { v = Abs(x) }> }"},
        .declines = {"(bool c, float[2] x, int64 i) => (y) { y = If(c) <then_branch = a () => (float u) "
                     "{ u = Gather(x, i) }, else_branch = b () => (float v) { v = ReduceMax<keepdims = 0>(x) }> }"},
        .build = if_as_where});
-  add_exact(
-      rules,
+  rules.push_back(
       {.name = "taken-branch",
        .roots = "If",
+       .accuracy = Accuracy::exact,
        .identity = "If with a constant condition is that branch.",
        .fires = {"(float[3] x) => (y) <bool c = {0}> { y = If(c) <then_branch = a () => (float[3] u) { u = Neg(x) }, "
                  "else_branch = b () => (float[3] v) { v = Abs(x) }> }"},

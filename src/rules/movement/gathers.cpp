@@ -2,13 +2,10 @@
 
 #include "ops/geometry.hpp"
 #include "ops/strided.hpp"
-#include "rewrite/expressions.hpp"
-#include "rules/movement/families.hpp"
+#include "rules/helpers.hpp"
 
 namespace onnxfit {
 namespace {
-
-int64_t axis_of(const Node& n, Builder& b) { return normal_axis(n.int_attr("axis"), b.input(0).rank()); }
 
 /// Indices in [-size, size) as indices in [0, size).
 Expr counted_from_start(Expr indices, int64_t size) {
@@ -169,71 +166,81 @@ Outcome eye_as_comparison(const Node& n, Builder& b) {
 }  // namespace
 
 void add_gather_rules(Rules& rules) {
-  add_exact(rules,
-            {.name = "gather-as-slices",
-             .roots = "Gather",
-             .identity = "Constant indices are runs, and each run is a Slice.",
-             .fires = {"(float[2,9] x) => (y) <int64[2,4] i = {0,1,2,-1,1,3,5,5}> { y = Gather<axis = 1>(x, i) }",
-                       "(float[N,3] x) => (y) <int64[3] i = {-2,-1,0}> { y = Gather(x, i) }",
-                       "(float[4,3] x) => (y) <int64 i = {2}> { y = Gather(x, i) }"},
-             .build = gather_as_slices});
-  add_exact(rules, {.name = "gather-with-index-list",
-                    .roots = "Gather",
-                    .identity = "Indices of any rank are a list, and the result takes their shape afterwards.",
-                    .fires = {"(float[4,3] x, int64[N,2] i) => (y) { y = Gather<axis = 1>(x, i) }",
-                              "(float[4,3] x, int64 i) => (y) { y = Gather(x, i) }"},
-                    .build = gather_with_index_list});
-  add_exact(rules, {.name = "gather-from-start",
-                    .roots = "Gather GatherElements",
-                    .identity = "A negative index counts from the axis's size.",
-                    .fires = {"(float[50,3] x, int64[9] n) => (y) { y = Gather(x, n) }",
-                              "(float[4,3] x) => (y) <int32[2] i = {-1,1}> { y = Gather<axis = 1>(x, i) }"},
-                    .build = gather_from_start});
-  add_exact(rules, {.name = "gather-on-first-axis",
-                    .roots = "Gather",
-                    .identity = "Any axis is the first between two Transposes.",
-                    .fires = {"(float[2,4,3] x, int64[5] i) => (y) { y = Gather<axis = -1>(x, i) }"},
-                    .build = gather_on_first_axis});
-  add_exact(rules, {.name = "gather-as-gather-nd",
-                    .roots = "Gather",
-                    .identity = "Along the first axis, an index is a tuple of one.",
-                    .fires = {"(float[50,3] x, int32[2,5] n) => (y) { y = Gather(x, n) }"},
-                    .build = gather_as_gather_nd});
-  add_exact(rules, {.name = "gather-elements-as-gather",
-                    .roots = "GatherElements",
-                    .identity = "Each element has one offset in the flattened data.",
-                    .fires = {"(float[3,50,4] x, int64[2,6,3] n) => (y) { y = GatherElements<axis = 1>(x, n) }"},
-                    .build = gather_elements_as_gather});
-  add_exact(rules, {.name = "gather-nd-as-gather",
-                    .roots = "GatherND",
-                    .identity = "Each tuple of indices has one offset in the flattened leading axes.",
-                    .fires = {"(float[50,50,2] x, int64[3,4,2] n) => (y) { y = GatherND(x, n) }",
-                              "(float[3,50,2] x, int64[3,4,1] n) => (y) { y = GatherND<batch_dims = 1>(x, n) }"},
-                    .build = gather_nd_as_gather});
-  add_exact(rules, {.name = "compress-as-gather",
-                    .roots = "Compress",
-                    .identity = "A constant condition lists the indices to keep.",
-                    .fires = {"(float[3,4] x) => (y) <bool[3] c = {1,0,1}> { y = Compress<axis = -1>(x, c) }",
-                              "(float[3,4] x) => (y) <bool[5] c = {0,1,0,0,1}> { y = Compress(x, c) }"},
-                    .build = compress_as_gather});
-  add_exact(rules, {.name = "reverse-sequence-as-gather",
-                    .roots = "ReverseSequence",
-                    .identity = "Constant lengths fix where each step comes from.",
-                    .fires = {"(float[4,3,2] x) => (y) <int64[3] l = {4,1,3}> { y = ReverseSequence(x, l) }",
-                              "(float[2,4] x) => (y) <int64[2] l = {2,4}> "
-                              "{ y = ReverseSequence<batch_axis = 0, time_axis = 1>(x, l) }"},
-                    .build = reverse_sequence_as_gather});
-  add_exact(rules, {.name = "trilu-as-where",
-                    .roots = "Trilu",
-                    .identity = "A triangle is where column - row passes k.",
-                    .fires = {"(float[2,4,5] x) => (y) <int64 k = {-1}> { y = Trilu(x, k) }",
-                              "(float[N,T] x) => (y) { y = Trilu<upper = 0>(x) }"},
-                    .build = trilu_as_where});
-  add_exact(rules, {.name = "eye-as-comparison",
-                    .roots = "EyeLike",
-                    .identity = "A diagonal is where column - row equals k.",
-                    .fires = {"(float[N,5] x) => (y) { y = EyeLike<k = 1>(x) }"},
-                    .build = eye_as_comparison});
+  rules.push_back({.name = "gather-as-slices",
+                   .roots = "Gather",
+                   .accuracy = Accuracy::exact,
+                   .identity = "Constant indices are runs, and each run is a Slice.",
+                   .fires = {"(float[2,9] x) => (y) <int64[2,4] i = {0,1,2,-1,1,3,5,5}> { y = Gather<axis = 1>(x, i) }",
+                             "(float[N,3] x) => (y) <int64[3] i = {-2,-1,0}> { y = Gather(x, i) }",
+                             "(float[4,3] x) => (y) <int64 i = {2}> { y = Gather(x, i) }"},
+                   .build = gather_as_slices});
+  rules.push_back({.name = "gather-with-index-list",
+                   .roots = "Gather",
+                   .accuracy = Accuracy::exact,
+                   .identity = "Indices of any rank are a list, and the result takes their shape afterwards.",
+                   .fires = {"(float[4,3] x, int64[N,2] i) => (y) { y = Gather<axis = 1>(x, i) }",
+                             "(float[4,3] x, int64 i) => (y) { y = Gather(x, i) }"},
+                   .build = gather_with_index_list});
+  rules.push_back({.name = "gather-from-start",
+                   .roots = "Gather GatherElements",
+                   .accuracy = Accuracy::exact,
+                   .identity = "A negative index counts from the axis's size.",
+                   .fires = {"(float[50,3] x, int64[9] n) => (y) { y = Gather(x, n) }",
+                             "(float[4,3] x) => (y) <int32[2] i = {-1,1}> { y = Gather<axis = 1>(x, i) }"},
+                   .build = gather_from_start});
+  rules.push_back({.name = "gather-on-first-axis",
+                   .roots = "Gather",
+                   .accuracy = Accuracy::exact,
+                   .identity = "Any axis is the first between two Transposes.",
+                   .fires = {"(float[2,4,3] x, int64[5] i) => (y) { y = Gather<axis = -1>(x, i) }"},
+                   .build = gather_on_first_axis});
+  rules.push_back({.name = "gather-as-gather-nd",
+                   .roots = "Gather",
+                   .accuracy = Accuracy::exact,
+                   .identity = "Along the first axis, an index is a tuple of one.",
+                   .fires = {"(float[50,3] x, int32[2,5] n) => (y) { y = Gather(x, n) }"},
+                   .build = gather_as_gather_nd});
+  rules.push_back({.name = "gather-elements-as-gather",
+                   .roots = "GatherElements",
+                   .accuracy = Accuracy::exact,
+                   .identity = "Each element has one offset in the flattened data.",
+                   .fires = {"(float[3,50,4] x, int64[2,6,3] n) => (y) { y = GatherElements<axis = 1>(x, n) }"},
+                   .build = gather_elements_as_gather});
+  rules.push_back({.name = "gather-nd-as-gather",
+                   .roots = "GatherND",
+                   .accuracy = Accuracy::exact,
+                   .identity = "Each tuple of indices has one offset in the flattened leading axes.",
+                   .fires = {"(float[50,50,2] x, int64[3,4,2] n) => (y) { y = GatherND(x, n) }",
+                             "(float[3,50,2] x, int64[3,4,1] n) => (y) { y = GatherND<batch_dims = 1>(x, n) }"},
+                   .build = gather_nd_as_gather});
+  rules.push_back({.name = "compress-as-gather",
+                   .roots = "Compress",
+                   .accuracy = Accuracy::exact,
+                   .identity = "A constant condition lists the indices to keep.",
+                   .fires = {"(float[3,4] x) => (y) <bool[3] c = {1,0,1}> { y = Compress<axis = -1>(x, c) }",
+                             "(float[3,4] x) => (y) <bool[5] c = {0,1,0,0,1}> { y = Compress(x, c) }"},
+                   .build = compress_as_gather});
+  rules.push_back({.name = "reverse-sequence-as-gather",
+                   .roots = "ReverseSequence",
+                   .accuracy = Accuracy::exact,
+                   .identity = "Constant lengths fix where each step comes from.",
+                   .fires = {"(float[4,3,2] x) => (y) <int64[3] l = {4,1,3}> { y = ReverseSequence(x, l) }",
+                             "(float[2,4] x) => (y) <int64[2] l = {2,4}> "
+                             "{ y = ReverseSequence<batch_axis = 0, time_axis = 1>(x, l) }"},
+                   .build = reverse_sequence_as_gather});
+  rules.push_back({.name = "trilu-as-where",
+                   .roots = "Trilu",
+                   .accuracy = Accuracy::exact,
+                   .identity = "A triangle is where column - row passes k.",
+                   .fires = {"(float[2,4,5] x) => (y) <int64 k = {-1}> { y = Trilu(x, k) }",
+                             "(float[N,T] x) => (y) { y = Trilu<upper = 0>(x) }"},
+                   .build = trilu_as_where});
+  rules.push_back({.name = "eye-as-comparison",
+                   .roots = "EyeLike",
+                   .accuracy = Accuracy::exact,
+                   .identity = "A diagonal is where column - row equals k.",
+                   .fires = {"(float[N,5] x) => (y) { y = EyeLike<k = 1>(x) }"},
+                   .build = eye_as_comparison});
 }
 
 }  // namespace onnxfit

@@ -1,12 +1,10 @@
 // Exporters write `x[mask] = f(y[mask])` as NonZero, GatherND and ScatterND, whose sizes depend on the data.
-#include "rules/movement/masked_updates.hpp"
 
 #include <algorithm>
 #include <map>
 
 #include "ir/op_traits.hpp"
-#include "rewrite/expressions.hpp"
-#include "rules/movement/families.hpp"
+#include "rules/helpers.hpp"
 
 namespace onnxfit {
 namespace {
@@ -135,11 +133,11 @@ Outcome masked_update_as_where(const Node& n, Builder& b) {
 }  // namespace
 
 void add_masked_update_rules(Rules& rules) {
-  add_exact(
-      rules,
+  rules.push_back(
       {.name = "masked-update-as-where",
        .roots = "ScatterND",
        .kind = Rule::Kind::fusion,
+       .accuracy = Accuracy::exact,
        .identity = "x[mask] = f(y[mask]) is Where(mask, f(y), x), if f works element by element.",
        .fires = {R"((float[N,4] x) => (y) <float z = {0}, float k = {0.1}, int64[1] flat = {-1}, int64[1] a = {0}> {
                     m = Less(x, z) n = NonZero(m) i = Transpose(n) v = GatherND(x, i) u = Mul(v, k)

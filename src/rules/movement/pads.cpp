@@ -3,8 +3,7 @@
 #include "ir/symbols.hpp"
 #include "ops/geometry.hpp"
 #include "ops/operands.hpp"
-#include "rewrite/expressions.hpp"
-#include "rules/movement/families.hpp"
+#include "rules/helpers.hpp"
 
 namespace onnxfit {
 namespace {
@@ -142,37 +141,42 @@ void add_pad_rules(Rules& rules) {
   constexpr std::string_view edge = "(float[3,4] x) => (y) <int64[4] p = {2,0,1,5}> { y = Pad<mode = \"edge\">(x, p) }";
   constexpr std::string_view wrap = "(float[3,4] x) => (y) <int64[4] p = {2,0,1,4}> { y = Pad<mode = \"wrap\">(x, p) }";
 
-  add_exact(rules,
-            {.name = "pad-spelt-out",
-             .roots = "Pad",
-             .identity = "Axes that are not listed get no padding, and the default value is 0.",
-             .fires = {"(float[2,3] x) => (y) <int64[2] p = {1,2}, int64[1] a = {-1}> { y = Pad(x, p, \"\", a) }"},
-             .declines = {constant},
-             .build = pad_spelt_out});
-  add_exact(rules, {.name = "crop-as-slice",
-                    .roots = "Pad",
-                    .identity = "Negative padding is a Slice.",
-                    .fires = {"(float[N,5] x) => (y) <int64[4] p = {-1,2,0,-2}> { y = Pad(x, p) }"},
-                    .build = crop_as_slice});
-  add_exact(rules, {.name = "pad-by-axis",
-                    .roots = "Pad",
-                    .identity = "Axes are padded one after another.",
-                    .fires = {constant, reflect},
-                    .build = pad_by_axis});
-  add_exact(rules, {.name = "pad-as-concat",
-                    .roots = "Pad",
-                    .identity = "A margin is a constant block or slices of the data, joined to it.",
-                    .fires = {constant, reflect, edge, wrap,
-                              "(float[2,T] x) => (y) <int64[4] p = {0,2,0,2}> { y = Pad<mode = \"reflect\">(x, p) }",
-                              "(float[2,T] x) => (y) <int64[4] p = {0,1,0,7}> { y = Pad<mode = \"wrap\">(x, p) }"},
-                    .declines = {"(float[2,T] x) => (y) <int64[4] p = {0,4,0,0}> { y = Pad<mode = \"wrap\">(x, p) }"},
-                    .build = pad_as_concat});
-  add_exact(rules, {.name = "pad-as-gather",
-                    .roots = "Pad",
-                    .identity = "Reflect, edge and wrap read each position from a fixed index.",
-                    .fires = {reflect, edge, wrap},
-                    .declines = {constant},
-                    .build = pad_as_gather});
+  rules.push_back(
+      {.name = "pad-spelt-out",
+       .roots = "Pad",
+       .accuracy = Accuracy::exact,
+       .identity = "Axes that are not listed get no padding, and the default value is 0.",
+       .fires = {"(float[2,3] x) => (y) <int64[2] p = {1,2}, int64[1] a = {-1}> { y = Pad(x, p, \"\", a) }"},
+       .declines = {constant},
+       .build = pad_spelt_out});
+  rules.push_back({.name = "crop-as-slice",
+                   .roots = "Pad",
+                   .accuracy = Accuracy::exact,
+                   .identity = "Negative padding is a Slice.",
+                   .fires = {"(float[N,5] x) => (y) <int64[4] p = {-1,2,0,-2}> { y = Pad(x, p) }"},
+                   .build = crop_as_slice});
+  rules.push_back({.name = "pad-by-axis",
+                   .roots = "Pad",
+                   .accuracy = Accuracy::exact,
+                   .identity = "Axes are padded one after another.",
+                   .fires = {constant, reflect},
+                   .build = pad_by_axis});
+  rules.push_back({.name = "pad-as-concat",
+                   .roots = "Pad",
+                   .accuracy = Accuracy::exact,
+                   .identity = "A margin is a constant block or slices of the data, joined to it.",
+                   .fires = {constant, reflect, edge, wrap,
+                             "(float[2,T] x) => (y) <int64[4] p = {0,2,0,2}> { y = Pad<mode = \"reflect\">(x, p) }",
+                             "(float[2,T] x) => (y) <int64[4] p = {0,1,0,7}> { y = Pad<mode = \"wrap\">(x, p) }"},
+                   .declines = {"(float[2,T] x) => (y) <int64[4] p = {0,4,0,0}> { y = Pad<mode = \"wrap\">(x, p) }"},
+                   .build = pad_as_concat});
+  rules.push_back({.name = "pad-as-gather",
+                   .roots = "Pad",
+                   .accuracy = Accuracy::exact,
+                   .identity = "Reflect, edge and wrap read each position from a fixed index.",
+                   .fires = {reflect, edge, wrap},
+                   .declines = {constant},
+                   .build = pad_as_gather});
 }
 
 }  // namespace onnxfit

@@ -5,8 +5,7 @@
 
 #include "ir/op_traits.hpp"
 #include "ops/geometry.hpp"
-#include "rewrite/expressions.hpp"
-#include "rules/movement/families.hpp"
+#include "rules/helpers.hpp"
 
 namespace onnxfit {
 namespace {
@@ -26,10 +25,8 @@ std::vector<Shape> aligned_shapes(const Node& n, Builder& b) {
   const bool quantizes = n.op.name().ends_with("uantizeLinear");
   require(!quantizes || product(b.input(1).shape()) == 1, "there must be one scale");
   std::vector<Shape> shapes(is_broadcasting(n) ? n.inputs().size() : 1);
-  for (size_t slot = 0; slot < shapes.size(); ++slot) {
-    shapes[slot] = b.input(slot).shape();
-    shapes[slot].insert(shapes[slot].begin(), b.output_shape().size() - shapes[slot].size(), 1);
-  }
+  for (size_t slot = 0; slot < shapes.size(); ++slot)
+    shapes[slot] = at_rank(b.input(slot).shape(), b.output_shape().size());
   return shapes;
 }
 
@@ -84,7 +81,7 @@ Outcome elementwise_in_four_axes(const Node& n, Builder& b) {
       shape[0] = size;
     }
   }
-  for (Shape& shape : shapes) shape.insert(shape.begin(), 4 - shape.size(), 1);
+  for (Shape& shape : shapes) shape = at_rank(shape, 4);
   return elementwise_in(shapes, n, b);
 }
 
@@ -121,7 +118,7 @@ Outcome elementwise_fold_long_axis(const Node& n, Builder& b) {
 int64_t working_axis(const Node& n, Builder& b) {
   const int64_t rank = b.input(0).rank();
   if (n.op == "CumSum") return normal_axis(b.input(1).ints().at(0), rank);
-  if (!n.is_any("Pad Slice Tile")) return normal_axis(n.int_attr("axis"), rank);
+  if (!n.is_any("Pad Slice Tile")) return axis_of(n, b);
   Ints axes = iota(0, rank);
   if (n.op == "Slice") {
     const std::vector<SliceAxis> slices = require(slice_axes(n), "the bounds must be constant");
@@ -142,12 +139,7 @@ int64_t working_axis(const Node& n, Builder& b) {
 Outcome along_axis_in(const Shape& outer, const Shape& inner, const Node& n, Builder& b) {
   const int64_t axis = working_axis(n, b);
   const int64_t moved = std::ssize(outer);
-  const auto view = [&](Expr x) {
-    Shape shape = outer;
-    shape.push_back(x.dim(axis));
-    shape.insert(shape.end(), inner.begin(), inner.end());
-    return reshape(x, shape);
-  };
+  const auto view = [&](Expr x) { return reshape(x, joined(outer, joined({x.dim(axis)}, inner))); };
   Exprs inputs = b.inputs();
   const Shape before = inputs[0].shape();
   for (size_t slot = 0; slot < (n.op == "Concat" ? inputs.size() : 1); ++slot) inputs[slot] = view(inputs[slot]);
@@ -218,7 +210,7 @@ Outcome axis_as_width(const Node& n, Builder& b) {
 Outcome norm_over_rows(const Node& n, Builder& b) {
   Exprs inputs = b.inputs();
   const Expr x = inputs[0];
-  const int64_t axis = normal_axis(n.int_attr("axis"), x.rank());
+  const int64_t axis = axis_of(n, b);
   require(x.rank() > 3, "the rank must be above 3");
   const Dim row = product(x.shape(), axis, x.rank());
   inputs[0] = reshape(x, {1, product(x.shape(), 0, axis), row});
@@ -248,62 +240,70 @@ void add_rank_rules(Rules& rules) {
       "(float[2,2,5,4,2] x) => (y, i) <int64[1] k = {2}> { y, i = TopK<axis = 2>(x, k) }",
       "(float[2,2,5,4,2] x) => (y) <int32 a = {-2}> { y = CumSum(x, a) }"};
 
-  add_exact(rules, {.name = "elementwise-merge-axes",
-                    .roots = elementwise_ops,
-                    .only_reshapes = true,
-                    .identity = "Neighbouring axes that broadcast alike are one axis to an elementwise operator.",
-                    .fires = {"(float[1,3,4,5,7] x, float[1,3,1,1,7] W) => (y) { y = Mul(x, W) }",
-                              "(float[N,3,4,5,2] x) => (y) <float a = {0}, float b = {1}> { y = Clip(x, a, b) }",
-                              "(bool[2,1,1,3] c, float[2,4,5,3] x, float z) => (y) { y = Where(c, x, z) }",
-                              "(float x, float z) => (y) { y = Sub(x, z) }"},
-                    .declines = {"(float[2,3] x, float[3] W) => (y) { y = Add(x, W) }"},
-                    .build = elementwise_merge_axes});
-  add_exact(rules, {.name = "elementwise-in-four-axes",
-                    .roots = elementwise_ops,
-                    .only_reshapes = true,
-                    .identity = "An elementwise operator works as well with leading axes added or merged.",
-                    .fires = {"(float[2,3] x, float[3] W) => (y) { y = Add(x, W) }",
-                              "(float[2,3,4,5,2] x, float[5,1] W) => (y) { y = Sub(W, x) }"},
-                    .declines = {"(float[2,3,4,5,2] x, float[3,1,1,1] W) => (y) { y = Sub(W, x) }"},
-                    .build = elementwise_in_four_axes});
-  add_exact(rules, {.name = "elementwise-fold-long-axis",
-                    .roots = elementwise_ops,
-                    .only_reshapes = true,
-                    .identity = "A long axis is two shorter ones to an elementwise operator.",
-                    .fires = {"(float[1,3,2000] x, float[3,1] W) => (y) { y = Mul(x, W) }"},
-                    .declines = {"(float[40,40] x) => (y) { y = Relu(x) }"},
-                    .build = elementwise_fold_long_axis});
-  add_exact(rules, {.name = "axis-in-fewest",
-                    .roots = axis_ops,
-                    .only_reshapes = true,
-                    .identity = "An operator along one axis sees only [all before, that axis, all after].",
-                    .fires = along_one_axis,
-                    .build = axis_in_fewest});
-  add_exact(rules, {.name = "axis-as-channels",
-                    .roots = axis_ops,
-                    .only_reshapes = true,
-                    .identity = "The same, with that axis as the channels of an image.",
-                    .fires = along_one_axis,
-                    .declines = {"(float[2,3,4,5] x) => (y) { y = Concat<axis = 1>(x, x) }"},
-                    .build = axis_as_channels});
-  add_exact(rules, {.name = "axis-as-height",
-                    .roots = axis_ops,
-                    .only_reshapes = true,
-                    .identity = "The same, with that axis as the height of an image.",
-                    .fires = along_one_axis,
-                    .build = axis_as_height});
-  add_exact(rules, {.name = "axis-as-width",
-                    .roots = axis_ops,
-                    .only_reshapes = true,
-                    .identity = "Along the last axis, the rows can be any image's channels and height.",
-                    .fires = {"(float[12,5] x) => (y) { y = Softmax(x) }"},
-                    .build = axis_as_width});
-  add_exact(rules, {.name = "norm-over-rows",
-                    .roots = "LayerNormalization RMSNormalization",
-                    .identity = "A normalization of the last axes works on rows.",
-                    .fires = {"(float[2,3,2,4,5] x, float[4,5] G, float[4,5] B) => (y) "
-                              "{ y = LayerNormalization<axis = -2>(x, G, B) }"},
-                    .build = norm_over_rows});
+  rules.push_back({.name = "elementwise-merge-axes",
+                   .roots = elementwise_ops,
+                   .accuracy = Accuracy::exact,
+                   .only_reshapes = true,
+                   .identity = "Neighbouring axes that broadcast alike are one axis to an elementwise operator.",
+                   .fires = {"(float[1,3,4,5,7] x, float[1,3,1,1,7] W) => (y) { y = Mul(x, W) }",
+                             "(float[N,3,4,5,2] x) => (y) <float a = {0}, float b = {1}> { y = Clip(x, a, b) }",
+                             "(bool[2,1,1,3] c, float[2,4,5,3] x, float z) => (y) { y = Where(c, x, z) }",
+                             "(float x, float z) => (y) { y = Sub(x, z) }"},
+                   .declines = {"(float[2,3] x, float[3] W) => (y) { y = Add(x, W) }"},
+                   .build = elementwise_merge_axes});
+  rules.push_back({.name = "elementwise-in-four-axes",
+                   .roots = elementwise_ops,
+                   .accuracy = Accuracy::exact,
+                   .only_reshapes = true,
+                   .identity = "An elementwise operator works as well with leading axes added or merged.",
+                   .fires = {"(float[2,3] x, float[3] W) => (y) { y = Add(x, W) }",
+                             "(float[2,3,4,5,2] x, float[5,1] W) => (y) { y = Sub(W, x) }"},
+                   .declines = {"(float[2,3,4,5,2] x, float[3,1,1,1] W) => (y) { y = Sub(W, x) }"},
+                   .build = elementwise_in_four_axes});
+  rules.push_back({.name = "elementwise-fold-long-axis",
+                   .roots = elementwise_ops,
+                   .accuracy = Accuracy::exact,
+                   .only_reshapes = true,
+                   .identity = "A long axis is two shorter ones to an elementwise operator.",
+                   .fires = {"(float[1,3,2000] x, float[3,1] W) => (y) { y = Mul(x, W) }"},
+                   .declines = {"(float[40,40] x) => (y) { y = Relu(x) }"},
+                   .build = elementwise_fold_long_axis});
+  rules.push_back({.name = "axis-in-fewest",
+                   .roots = axis_ops,
+                   .accuracy = Accuracy::exact,
+                   .only_reshapes = true,
+                   .identity = "An operator along one axis sees only [all before, that axis, all after].",
+                   .fires = along_one_axis,
+                   .build = axis_in_fewest});
+  rules.push_back({.name = "axis-as-channels",
+                   .roots = axis_ops,
+                   .accuracy = Accuracy::exact,
+                   .only_reshapes = true,
+                   .identity = "The same, with that axis as the channels of an image.",
+                   .fires = along_one_axis,
+                   .declines = {"(float[2,3,4,5] x) => (y) { y = Concat<axis = 1>(x, x) }"},
+                   .build = axis_as_channels});
+  rules.push_back({.name = "axis-as-height",
+                   .roots = axis_ops,
+                   .accuracy = Accuracy::exact,
+                   .only_reshapes = true,
+                   .identity = "The same, with that axis as the height of an image.",
+                   .fires = along_one_axis,
+                   .build = axis_as_height});
+  rules.push_back({.name = "axis-as-width",
+                   .roots = axis_ops,
+                   .accuracy = Accuracy::exact,
+                   .only_reshapes = true,
+                   .identity = "Along the last axis, the rows can be any image's channels and height.",
+                   .fires = {"(float[12,5] x) => (y) { y = Softmax(x) }"},
+                   .build = axis_as_width});
+  rules.push_back({.name = "norm-over-rows",
+                   .roots = "LayerNormalization RMSNormalization",
+                   .accuracy = Accuracy::exact,
+                   .identity = "A normalization of the last axes works on rows.",
+                   .fires = {"(float[2,3,2,4,5] x, float[4,5] G, float[4,5] B) => (y) "
+                             "{ y = LayerNormalization<axis = -2>(x, G, B) }"},
+                   .build = norm_over_rows});
 }
 
 }  // namespace onnxfit

@@ -1,17 +1,12 @@
 #include <algorithm>
 
-#include "rewrite/expressions.hpp"
-#include "rules/movement/families.hpp"
+#include "rules/helpers.hpp"
 
 namespace onnxfit {
 namespace {
 
 /// Expand's input at the result's rank.
-Expr aligned_input(Builder& b) {
-  Shape shape = b.input(0).shape();
-  shape.insert(shape.begin(), b.output_shape().size() - shape.size(), 1);
-  return reshape(b.input(0), shape);
-}
+Expr aligned_input(Builder& b) { return reshape(b.input(0), at_rank(b.input(0).shape(), b.output_shape().size())); }
 
 /// The result's size along each axis that Expand fills, and 1 along the others.
 Shape growth(Expr x, const Shape& result) {
@@ -117,42 +112,49 @@ void add_repeat_rules(Rules& rules) {
       "(float[1,3] x, float[N,3] z) => (y) { s = Shape(z) y = Expand(x, s) }";
   constexpr std::string_view tiles = "(float[2,3,2] x) => (y) <int64[3] r = {2,1,11}> { y = Tile(x, r) }";
 
-  add_exact(rules, {.name = "expand-as-tile",
-                    .roots = "Expand",
-                    .identity = "Expand repeats the axes of size 1.",
-                    .fires = {expands},
-                    .build = expand_as_tile});
-  add_exact(rules,
-            {.name = "expand-as-product",
-             .roots = "Expand",
-             .identity = "Expand is a product with ones of the wanted shape.",
-             .fires = {expands, expands_dynamically, "(bool[3,1] x) => (y) <int64[2] s = {3,2}> { y = Expand(x, s) }"},
-             .build = expand_as_product});
-  add_exact(rules, {.name = "tile-by-axis",
-                    .roots = "Tile",
-                    .identity = "Axes are repeated one after another.",
-                    .fires = {tiles},
-                    .build = tile_by_axis});
-  add_exact(rules, {.name = "tile-as-concat",
-                    .roots = "Tile",
-                    .identity = "Tile joins copies.",
-                    .fires = {tiles, "(float[N,2] x) => (y) <int64[2] r = {3,1}> { y = Tile(x, r) }"},
-                    .build = tile_as_concat});
-  add_exact(rules, {.name = "tile-as-expand",
-                    .roots = "Tile",
-                    .identity = "Tile expands a new axis of size 1 before each repeated one.",
-                    .fires = {tiles},
-                    .build = tile_as_expand});
-  add_exact(rules, {.name = "tile-as-gather",
-                    .roots = "Tile",
-                    .identity = "Tile reads position i from i mod the size.",
-                    .fires = {tiles},
-                    .build = tile_as_gather});
-  add_exact(rules, {.name = "fill-as-expand",
-                    .roots = "ConstantOfShape",
-                    .identity = "ConstantOfShape expands a scalar.",
-                    .fires = {"(float[N,3] x) => (y) { s = Shape(x) y = ConstantOfShape<value = int32[1] {7}>(s) }"},
-                    .build = fill_as_expand});
+  rules.push_back({.name = "expand-as-tile",
+                   .roots = "Expand",
+                   .accuracy = Accuracy::exact,
+                   .identity = "Expand repeats the axes of size 1.",
+                   .fires = {expands},
+                   .build = expand_as_tile});
+  rules.push_back(
+      {.name = "expand-as-product",
+       .roots = "Expand",
+       .accuracy = Accuracy::exact,
+       .identity = "Expand is a product with ones of the wanted shape.",
+       .fires = {expands, expands_dynamically, "(bool[3,1] x) => (y) <int64[2] s = {3,2}> { y = Expand(x, s) }"},
+       .build = expand_as_product});
+  rules.push_back({.name = "tile-by-axis",
+                   .roots = "Tile",
+                   .accuracy = Accuracy::exact,
+                   .identity = "Axes are repeated one after another.",
+                   .fires = {tiles},
+                   .build = tile_by_axis});
+  rules.push_back({.name = "tile-as-concat",
+                   .roots = "Tile",
+                   .accuracy = Accuracy::exact,
+                   .identity = "Tile joins copies.",
+                   .fires = {tiles, "(float[N,2] x) => (y) <int64[2] r = {3,1}> { y = Tile(x, r) }"},
+                   .build = tile_as_concat});
+  rules.push_back({.name = "tile-as-expand",
+                   .roots = "Tile",
+                   .accuracy = Accuracy::exact,
+                   .identity = "Tile expands a new axis of size 1 before each repeated one.",
+                   .fires = {tiles},
+                   .build = tile_as_expand});
+  rules.push_back({.name = "tile-as-gather",
+                   .roots = "Tile",
+                   .accuracy = Accuracy::exact,
+                   .identity = "Tile reads position i from i mod the size.",
+                   .fires = {tiles},
+                   .build = tile_as_gather});
+  rules.push_back({.name = "fill-as-expand",
+                   .roots = "ConstantOfShape",
+                   .accuracy = Accuracy::exact,
+                   .identity = "ConstantOfShape expands a scalar.",
+                   .fires = {"(float[N,3] x) => (y) { s = Shape(x) y = ConstantOfShape<value = int32[1] {7}>(s) }"},
+                   .build = fill_as_expand});
   rules.push_back({.name = "range-as-cumsum",
                    .roots = "Range",
                    .identity = "Range is start + delta * i, where i is a running count of ones.",

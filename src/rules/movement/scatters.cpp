@@ -2,8 +2,7 @@
 #include <map>
 
 #include "ops/strided.hpp"
-#include "rewrite/expressions.hpp"
-#include "rules/movement/families.hpp"
+#include "rules/helpers.hpp"
 
 namespace onnxfit {
 namespace {
@@ -48,7 +47,7 @@ Outcome scatter_elements_as_gather(const Node& n, Builder& b) {
   const Ints dims = x.dims();
   const Ints strides = row_major(dims).strides;
   const Ints index_dims = b.input(1).dims();
-  const int64_t axis = normal_axis(n.int_attr("axis"), x.rank());
+  const int64_t axis = axis_of(n, b);
   require(index_dims.size() == dims.size() && element_count(index_dims) <= most_indices,
           "the indices must match the data's rank");
   Ints targets = b.input(1).ints();
@@ -188,7 +187,7 @@ Outcome strided_scatter_as_column(const Node& n, Builder& b) {
 Outcome tensor_scatter_as_gather(const Node& n, Builder& b) {
   const Expr cache = b.input(0);
   const Expr update = b.input(1);
-  const int64_t axis = normal_axis(n.int_attr("axis"), cache.rank());
+  const int64_t axis = axis_of(n, b);
   const Ints starts = b.input(2) ? b.input(2).ints() : Ints(cache.size(0));
   const int64_t length = cache.size(axis);
   const Ints leading = require(static_dims(std::span(cache.shape()).first(axis)), "the leading axes must be static");
@@ -212,50 +211,52 @@ Outcome tensor_scatter_as_gather(const Node& n, Builder& b) {
 }  // namespace
 
 void add_scatter_rules(Rules& rules) {
-  add_exact(
-      rules,
+  rules.push_back(
       {.name = "scatter-elements-as-gather",
        .roots = "ScatterElements",
+       .accuracy = Accuracy::exact,
        .identity = "With constant indices, each result element comes from a known place in the data or the updates.",
        .fires = {"(float[3,4] x, float[2,2] u) => (y) <int64[2,2] i = {3,-4,1,2}> { y = ScatterElements<axis = 1>(x, "
                  "i, u) }",
                  "(float[3,2] x, float[3,2] u) => (y) <int64[3,2] i = {1,0,1,2,1,0}> "
                  "{ y = ScatterElements<reduction = \"add\">(x, i, u) }"},
        .build = scatter_elements_as_gather});
-  add_exact(rules,
-            {.name = "scatter-nd-as-gather",
-             .roots = "ScatterND",
-             .identity = "The same for whole rows.",
-             .fires = {"(float[3,4,2] x, float[2,2] u) => (y) <int64[2,2] i = {2,-1,0,1}> { y = ScatterND(x, i, u) }",
-                       "(float[4,2] x, float[3,2] u) => (y) <int64[3,1] i = {1,3,1}> "
-                       "{ y = ScatterND<reduction = \"max\">(x, i, u) }"},
-             .build = scatter_nd_as_gather});
-  add_exact(
-      rules,
+  rules.push_back(
+      {.name = "scatter-nd-as-gather",
+       .roots = "ScatterND",
+       .accuracy = Accuracy::exact,
+       .identity = "The same for whole rows.",
+       .fires = {"(float[3,4,2] x, float[2,2] u) => (y) <int64[2,2] i = {2,-1,0,1}> { y = ScatterND(x, i, u) }",
+                 "(float[4,2] x, float[3,2] u) => (y) <int64[3,1] i = {1,3,1}> "
+                 "{ y = ScatterND<reduction = \"max\">(x, i, u) }"},
+       .build = scatter_nd_as_gather});
+  rules.push_back(
       {.name = "scatter-block-as-concat",
        .roots = "ScatterND",
+       .accuracy = Accuracy::exact,
        .identity = "Overwriting a block, or every k-th row of one, is joining the updates with the slices around them.",
        .fires =
            {"(float[3,4,2] x, float[2,2,2] u) => (y) <int64[2,2,2] i = {1,1,1,2,2,1,2,2}> { y = ScatterND(x, i, u) }",
             "(float[3,6] x, float[2,2] u) => (y) <int64[2,2,2] i = {0,1,0,4,2,1,-1,4}> { y = ScatterND(x, i, u) }"},
        .declines = {"(float[3,4] x, float[2] u) => (y) <int64[2,2] i = {0,0,1,1}> { y = ScatterND(x, i, u) }"},
        .build = scatter_block_as_concat});
-  add_exact(
-      rules,
+  rules.push_back(
       {.name = "strided-scatter-as-column",
        .roots = "ScatterND",
+       .accuracy = Accuracy::exact,
        .identity = "Overwriting every k-th element is overwriting one column of the axis folded into rows of k.",
        .fires = {"(float[6,N] x, float[3,N] u) => (y) <int64[3,1] i = {1,3,5}> { y = ScatterND(x, i, u) }",
                  "(float[3,9] x, float[2,2] u) => (y) <int64[2,2,2] i = {0,4,0,7,2,4,2,7}> { y = ScatterND(x, i, u) }"},
        .declines = {"(float[6] x, float[3] u) => (y) <int64[3,1] i = {0,2,5}> { y = ScatterND(x, i, u) }"},
        .build = strided_scatter_as_column});
-  add_exact(rules,
-            {.name = "tensor-scatter-as-gather",
-             .roots = "TensorScatter",
-             .identity = "With constant positions, each row of the cache comes from a known place.",
-             .fires = {"<opset_import: [\"\" : 24]> (float[2,2,4,3] x, float[2,2,2,3] u) => (y) <int64[2] i = {1,2}> "
-                       "{ y = TensorScatter(x, u, i) }"},
-             .build = tensor_scatter_as_gather});
+  rules.push_back(
+      {.name = "tensor-scatter-as-gather",
+       .roots = "TensorScatter",
+       .accuracy = Accuracy::exact,
+       .identity = "With constant positions, each row of the cache comes from a known place.",
+       .fires = {"<opset_import: [\"\" : 24]> (float[2,2,4,3] x, float[2,2,2,3] u) => (y) <int64[2] i = {1,2}> "
+                 "{ y = TensorScatter(x, u, i) }"},
+       .build = tensor_scatter_as_gather});
 }
 
 }  // namespace onnxfit

@@ -2,8 +2,7 @@
 #include <cmath>
 
 #include "ops/geometry.hpp"
-#include "rewrite/expressions.hpp"
-#include "rules/movement/families.hpp"
+#include "rules/helpers.hpp"
 
 namespace onnxfit {
 namespace {
@@ -95,7 +94,7 @@ Outcome strided_slice_as_column(const Node& n, Builder& b) {
 
 Outcome split_as_slices(const Node& n, Builder& b) {
   const Expr x = b.input(0);
-  const int64_t axis = normal_axis(n.int_attr("axis"), x.rank());
+  const int64_t axis = axis_of(n, b);
   Exprs parts(n.outputs().size());
   Dim start = 0;
   for (size_t slot = 0; slot < parts.size(); ++slot) {
@@ -120,7 +119,7 @@ Outcome split_as_slices(const Node& n, Builder& b) {
 }
 
 Outcome split_with_sizes(const Node& n, Builder& b) {
-  const int64_t axis = normal_axis(n.int_attr("axis"), b.input(0).rank());
+  const int64_t axis = axis_of(n, b);
   Shape sizes;
   for (size_t slot = 0; slot < n.outputs().size(); ++slot) sizes.push_back(b.output_shape(slot)[axis]);
   const Ints fixed = require(static_dims(sizes), "the sizes must be static");
@@ -139,7 +138,7 @@ Outcome concat_in_halves(const Node& n, Builder& b) {
 
 Outcome concat_as_sum(const Node& n, Builder& b) {
   const int64_t rank = b.input(0).rank();
-  const int64_t axis = normal_axis(n.int_attr("axis"), rank);
+  const int64_t axis = axis_of(n, b);
   require(b.input(0).dtype() != DType::boolean && b.input(0).dtype() != DType::string, "the elements must be numbers");
   Ints amounts(2 * rank);
   for (const Expr& part : b.inputs()) amounts[axis + rank] += part.size(axis);
@@ -164,58 +163,67 @@ void add_slice_rules(Rules& rules) {
       "(float[2,8,3] x) => (y) <int64[1] s = {1}, int64[1] e = {99}, int64[1] d = {2}> { y = Slice(x, s, e, s, d) }";
   constexpr std::string_view three = "(float[2,3] x, float[2,1] z) => (y) { y = Concat<axis = -1>(x, z, x) }";
 
-  add_exact(rules, {.name = "slice-by-axis",
-                    .roots = "Slice",
-                    .identity = "A Slice of several axes is one Slice per axis.",
-                    .fires = {"(float[N,9,4] x) => (y) <int64[2] s = {1,-1}, int64[2] e = {9,0}, int64[2] a = {0,1}, "
-                              "int64[2] d = {1,-3}> { y = Slice(x, s, e, a, d) }"},
-                    .build = slice_by_axis});
-  add_exact(rules, {.name = "slice-spelt-out",
-                    .roots = "Slice",
-                    .identity = "On a static axis, bounds need not be negative or past the end.",
-                    .fires = {run, backwards, odd},
-                    .build = slice_spelt_out});
-  add_exact(rules, {.name = "slice-as-gather",
-                    .roots = "Slice",
-                    .identity = "A Slice gathers evenly spaced indices.",
-                    .fires = {run, backwards},
-                    .build = slice_as_gather});
-  add_exact(rules, {.name = "slice-as-split",
-                    .roots = "Slice",
-                    .identity = "A run of elements is one part of a Split.",
-                    .fires = {run},
-                    .declines = {odd},
-                    .build = slice_as_split});
-  add_exact(rules, {.name = "slice-as-crop",
-                    .roots = "Slice",
-                    .identity = "A run of elements is what negative padding leaves.",
-                    .fires = {run},
-                    .build = slice_as_crop});
-  add_exact(rules, {.name = "strided-slice-as-column",
-                    .roots = "Slice",
-                    .identity = "Every k-th element is one column of the axis folded into rows of k.",
-                    .fires = {odd,
-                              "(float[N,7] x) => (y) <int64[1] s = {0}, int64[1] e = {7}, int64[1] a = {1}, "
-                              "int64[1] d = {3}> { y = Slice(x, s, e, a, d) }"},
-                    .build = strided_slice_as_column});
-  add_exact(rules, {.name = "split-as-slices",
-                    .roots = "Split",
-                    .identity = "Each part of a Split is a Slice.",
-                    .fires = {"(float[N,7] x) => (a, b, c) { a, b, c = Split<axis = -1, num_outputs = 3>(x) }",
-                              "(float[N,2] x) => (a, b) { a, b = Split<num_outputs = 2>(x) }",
-                              "(float[6] x) => (a, c) <int64[3] s = {1,0,5}> { a, b, c = Split(x, s) }"},
-                    .build = split_as_slices});
-  add_exact(rules, {.name = "split-other-spelling",
-                    .roots = "Split",
-                    .identity = "Equal parts may be listed, or only counted.",
-                    .fires = {"(float[2,7] x) => (a, b, c) { a, b, c = Split<axis = 1, num_outputs = 3>(x) }",
-                              "(float[6] x) => (a, b) <int64[2] s = {3,3}> { a, b = Split(x, s) }"},
-                    .build = split_with_sizes});
-  add_exact(rules, {.name = "concat-in-halves",
-                    .roots = "Concat",
-                    .identity = "Concat is associative.",
-                    .fires = {three},
-                    .build = concat_in_halves});
+  rules.push_back({.name = "slice-by-axis",
+                   .roots = "Slice",
+                   .accuracy = Accuracy::exact,
+                   .identity = "A Slice of several axes is one Slice per axis.",
+                   .fires = {"(float[N,9,4] x) => (y) <int64[2] s = {1,-1}, int64[2] e = {9,0}, int64[2] a = {0,1}, "
+                             "int64[2] d = {1,-3}> { y = Slice(x, s, e, a, d) }"},
+                   .build = slice_by_axis});
+  rules.push_back({.name = "slice-spelt-out",
+                   .roots = "Slice",
+                   .accuracy = Accuracy::exact,
+                   .identity = "On a static axis, bounds need not be negative or past the end.",
+                   .fires = {run, backwards, odd},
+                   .build = slice_spelt_out});
+  rules.push_back({.name = "slice-as-gather",
+                   .roots = "Slice",
+                   .accuracy = Accuracy::exact,
+                   .identity = "A Slice gathers evenly spaced indices.",
+                   .fires = {run, backwards},
+                   .build = slice_as_gather});
+  rules.push_back({.name = "slice-as-split",
+                   .roots = "Slice",
+                   .accuracy = Accuracy::exact,
+                   .identity = "A run of elements is one part of a Split.",
+                   .fires = {run},
+                   .declines = {odd},
+                   .build = slice_as_split});
+  rules.push_back({.name = "slice-as-crop",
+                   .roots = "Slice",
+                   .accuracy = Accuracy::exact,
+                   .identity = "A run of elements is what negative padding leaves.",
+                   .fires = {run},
+                   .build = slice_as_crop});
+  rules.push_back({.name = "strided-slice-as-column",
+                   .roots = "Slice",
+                   .accuracy = Accuracy::exact,
+                   .identity = "Every k-th element is one column of the axis folded into rows of k.",
+                   .fires = {odd,
+                             "(float[N,7] x) => (y) <int64[1] s = {0}, int64[1] e = {7}, int64[1] a = {1}, "
+                             "int64[1] d = {3}> { y = Slice(x, s, e, a, d) }"},
+                   .build = strided_slice_as_column});
+  rules.push_back({.name = "split-as-slices",
+                   .roots = "Split",
+                   .accuracy = Accuracy::exact,
+                   .identity = "Each part of a Split is a Slice.",
+                   .fires = {"(float[N,7] x) => (a, b, c) { a, b, c = Split<axis = -1, num_outputs = 3>(x) }",
+                             "(float[N,2] x) => (a, b) { a, b = Split<num_outputs = 2>(x) }",
+                             "(float[6] x) => (a, c) <int64[3] s = {1,0,5}> { a, b, c = Split(x, s) }"},
+                   .build = split_as_slices});
+  rules.push_back({.name = "split-other-spelling",
+                   .roots = "Split",
+                   .accuracy = Accuracy::exact,
+                   .identity = "Equal parts may be listed, or only counted.",
+                   .fires = {"(float[2,7] x) => (a, b, c) { a, b, c = Split<axis = 1, num_outputs = 3>(x) }",
+                             "(float[6] x) => (a, b) <int64[2] s = {3,3}> { a, b = Split(x, s) }"},
+                   .build = split_with_sizes});
+  rules.push_back({.name = "concat-in-halves",
+                   .roots = "Concat",
+                   .accuracy = Accuracy::exact,
+                   .identity = "Concat is associative.",
+                   .fires = {three},
+                   .build = concat_in_halves});
   rules.push_back(
       {.name = "concat-as-sum",
        .roots = "Concat",

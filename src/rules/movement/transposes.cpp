@@ -1,8 +1,7 @@
 #include <algorithm>
 
 #include "ops/geometry.hpp"
-#include "rewrite/expressions.hpp"
-#include "rules/movement/families.hpp"
+#include "rules/helpers.hpp"
 
 namespace onnxfit {
 namespace {
@@ -108,9 +107,7 @@ Outcome as_gather(const Node& n, Builder& b) {
   Ints perm(least.perm.begin() + first, least.perm.begin() + end);
   for (int64_t& axis : perm) axis -= first;
   const Expr indices = reshape(transpose(reshape(b.ints(iota(0, count)), moving), perm), {count});
-  Shape flat(least.shape.begin(), least.shape.begin() + first);
-  flat.emplace_back(count);
-  flat.insert(flat.end(), least.shape.begin() + end, least.shape.end());
+  const Shape flat = joined(leading(least.shape, first, {count}), trailing(least.shape, end));
   return reshape(b.op("Gather", {reshape(b.input(0), flat), indices}, {{"axis", first}}), b.output_shape());
 }
 
@@ -183,67 +180,74 @@ Outcome fuse_blocks(const Node& n, Builder& b) {
 }  // namespace
 
 void add_transpose_rules(Rules& rules) {
-  add_exact(rules, {.name = "transpose-merge-axes",
-                    .roots = "Transpose",
-                    .identity = "Axes that stay neighbours move as one, and axes of size 1 need not move.",
-                    .fires = {"(float[2,2,4,3,4,6] x) => (y) { y = Transpose<perm = [0,1,3,2,4,5]>(x) }",
-                              "(float[N,3,1,4,T] x) => (y) { y = Transpose<perm = [3,4,2,0,1]>(x) }",
-                              "(float[1,3,1] x) => (y) { y = Transpose(x) }"},
-                    .declines = {"(float[2,3,4] x) => (y) { y = Transpose(x) }"},
-                    .build = merge_axes});
-  add_exact(rules, {.name = "transpose-in-two-steps",
-                    .roots = "Transpose",
-                    .identity = "A permutation is one move of a run of axes, then a permutation of lower rank.",
-                    .fires = {"(float[2,3,4,5,2] x) => (y) { y = Transpose<perm = [2,0,3,1,4]>(x) }",
-                              "(float[2,3,4,5,2,3] x) => (y) { y = Transpose(x) }",
-                              "(float[N,3,4,5] x) => (y) { y = Transpose<perm = [0,2,1,3]>(x) }"},
-                    .declines = {"(float[2,3] x) => (y) { y = Transpose(x) }"},
-                    .build = in_two_steps});
-  add_exact(rules, {.name = "transpose-in-four-axes",
-                    .roots = "Transpose",
-                    .identity = "Leading axes of size 1 change nothing.",
-                    .fires = {"(float[2,3,4] x) => (y) { y = Transpose<perm = [2,0,1]>(x) }"},
-                    .build = in_four_axes});
-  add_exact(rules, {.name = "transpose-as-gather",
-                    .roots = "Transpose",
-                    .identity = "A Transpose gathers from the flattened axes that move.",
-                    .fires = {"(float[N,3,4,5] x) => (y) { y = Transpose<perm = [0,2,1,3]>(x) }",
-                              "(float[2,3,4] x) => (y) { y = Transpose(x) }"},
-                    .build = as_gather});
-  add_exact(rules,
-            {.name = "transpose-as-slices",
-             .roots = "Transpose",
-             .identity = "Two neighbouring axes swap by cutting along the shorter and joining on the other's far side.",
-             .fires = {"(float[N,2,5,3] x) => (y) { y = Transpose<perm = [0,2,1,3]>(x) }",
-                       "(float[7,3] x) => (y) { y = Transpose(x) }",
-                       "(float[2,7,3] x) => (y) { y = Transpose<perm = [1,0,2]>(x) }"},
-             .declines = {"(float[2,3,4] x) => (y) { y = Transpose(x) }"},
-             .build = as_slices});
-  add_exact(rules, {.name = "blocks-as-transpose",
-                    .roots = "DepthToSpace SpaceToDepth",
-                    .identity = "Both are a Reshape, a Transpose and a Reshape.",
-                    .fires = {"(float[N,8,3,5] x) => (y) { y = DepthToSpace<blocksize = 2>(x) }",
-                              "(float[2,18,H,W] x) => (y) { y = DepthToSpace<blocksize = 3, mode = \"CRD\">(x) }",
-                              "(float[2,3,4,6] x) => (y) { y = SpaceToDepth<blocksize = 2>(x) }"},
-                    .build = blocks_as_transpose});
-  add_exact(rules, {.name = "depth-to-space-other-mode",
-                    .roots = "DepthToSpace",
-                    .identity = "DCR and CRD differ by a shuffle of the channels.",
-                    .fires = {"(float[N,12,3,5] x) => (y) { y = DepthToSpace<blocksize = 2>(x) }",
-                              "(float[2,18,2,3] x) => (y) { y = DepthToSpace<blocksize = 3, mode = \"CRD\">(x) }"},
-                    .build = depth_to_space_other_mode});
-  add_exact(rules,
-            {.name = "fuse-block-shuffle",
-             .roots = "Reshape",
-             .kind = Rule::Kind::fusion,
-             .identity = "Reshape, Transpose, Reshape is DepthToSpace or SpaceToDepth where the axes move alike.",
-             .fires = {"(float[2,3,4,6] x) => (y) <int64[6] s = {2,3,2,2,3,2}, int64[4] t = {2,12,2,3}> "
-                       "{ a = Reshape(x, s) c = Transpose<perm = [0,3,5,1,2,4]>(a) y = Reshape(c, t) }",
-                       "(float[1,12,2,3] x) => (y) <int64[6] s = {1,3,2,2,2,3}, int64[4] t = {1,3,4,6}> "
-                       "{ a = Reshape(x, s) c = Transpose<perm = [0,1,4,2,5,3]>(a) y = Reshape(c, t) }"},
-             .declines = {"(float[2,3,4,6] x) => (y) <int64[6] s = {2,3,2,2,3,2}, int64[4] t = {2,12,2,3}> "
-                          "{ a = Reshape(x, s) c = Transpose<perm = [0,5,3,1,2,4]>(a) y = Reshape(c, t) }"},
-             .build = fuse_blocks});
+  rules.push_back({.name = "transpose-merge-axes",
+                   .roots = "Transpose",
+                   .accuracy = Accuracy::exact,
+                   .identity = "Axes that stay neighbours move as one, and axes of size 1 need not move.",
+                   .fires = {"(float[2,2,4,3,4,6] x) => (y) { y = Transpose<perm = [0,1,3,2,4,5]>(x) }",
+                             "(float[N,3,1,4,T] x) => (y) { y = Transpose<perm = [3,4,2,0,1]>(x) }",
+                             "(float[1,3,1] x) => (y) { y = Transpose(x) }"},
+                   .declines = {"(float[2,3,4] x) => (y) { y = Transpose(x) }"},
+                   .build = merge_axes});
+  rules.push_back({.name = "transpose-in-two-steps",
+                   .roots = "Transpose",
+                   .accuracy = Accuracy::exact,
+                   .identity = "A permutation is one move of a run of axes, then a permutation of lower rank.",
+                   .fires = {"(float[2,3,4,5,2] x) => (y) { y = Transpose<perm = [2,0,3,1,4]>(x) }",
+                             "(float[2,3,4,5,2,3] x) => (y) { y = Transpose(x) }",
+                             "(float[N,3,4,5] x) => (y) { y = Transpose<perm = [0,2,1,3]>(x) }"},
+                   .declines = {"(float[2,3] x) => (y) { y = Transpose(x) }"},
+                   .build = in_two_steps});
+  rules.push_back({.name = "transpose-in-four-axes",
+                   .roots = "Transpose",
+                   .accuracy = Accuracy::exact,
+                   .identity = "Leading axes of size 1 change nothing.",
+                   .fires = {"(float[2,3,4] x) => (y) { y = Transpose<perm = [2,0,1]>(x) }"},
+                   .build = in_four_axes});
+  rules.push_back({.name = "transpose-as-gather",
+                   .roots = "Transpose",
+                   .accuracy = Accuracy::exact,
+                   .identity = "A Transpose gathers from the flattened axes that move.",
+                   .fires = {"(float[N,3,4,5] x) => (y) { y = Transpose<perm = [0,2,1,3]>(x) }",
+                             "(float[2,3,4] x) => (y) { y = Transpose(x) }"},
+                   .build = as_gather});
+  rules.push_back(
+      {.name = "transpose-as-slices",
+       .roots = "Transpose",
+       .accuracy = Accuracy::exact,
+       .identity = "Two neighbouring axes swap by cutting along the shorter and joining on the other's far side.",
+       .fires = {"(float[N,2,5,3] x) => (y) { y = Transpose<perm = [0,2,1,3]>(x) }",
+                 "(float[7,3] x) => (y) { y = Transpose(x) }",
+                 "(float[2,7,3] x) => (y) { y = Transpose<perm = [1,0,2]>(x) }"},
+       .declines = {"(float[2,3,4] x) => (y) { y = Transpose(x) }"},
+       .build = as_slices});
+  rules.push_back({.name = "blocks-as-transpose",
+                   .roots = "DepthToSpace SpaceToDepth",
+                   .accuracy = Accuracy::exact,
+                   .identity = "Both are a Reshape, a Transpose and a Reshape.",
+                   .fires = {"(float[N,8,3,5] x) => (y) { y = DepthToSpace<blocksize = 2>(x) }",
+                             "(float[2,18,H,W] x) => (y) { y = DepthToSpace<blocksize = 3, mode = \"CRD\">(x) }",
+                             "(float[2,3,4,6] x) => (y) { y = SpaceToDepth<blocksize = 2>(x) }"},
+                   .build = blocks_as_transpose});
+  rules.push_back({.name = "depth-to-space-other-mode",
+                   .roots = "DepthToSpace",
+                   .accuracy = Accuracy::exact,
+                   .identity = "DCR and CRD differ by a shuffle of the channels.",
+                   .fires = {"(float[N,12,3,5] x) => (y) { y = DepthToSpace<blocksize = 2>(x) }",
+                             "(float[2,18,2,3] x) => (y) { y = DepthToSpace<blocksize = 3, mode = \"CRD\">(x) }"},
+                   .build = depth_to_space_other_mode});
+  rules.push_back({.name = "fuse-block-shuffle",
+                   .roots = "Reshape",
+                   .kind = Rule::Kind::fusion,
+                   .accuracy = Accuracy::exact,
+                   .identity = "Reshape, Transpose, Reshape is DepthToSpace or SpaceToDepth where the axes move alike.",
+                   .fires = {"(float[2,3,4,6] x) => (y) <int64[6] s = {2,3,2,2,3,2}, int64[4] t = {2,12,2,3}> "
+                             "{ a = Reshape(x, s) c = Transpose<perm = [0,3,5,1,2,4]>(a) y = Reshape(c, t) }",
+                             "(float[1,12,2,3] x) => (y) <int64[6] s = {1,3,2,2,2,3}, int64[4] t = {1,3,4,6}> "
+                             "{ a = Reshape(x, s) c = Transpose<perm = [0,1,4,2,5,3]>(a) y = Reshape(c, t) }"},
+                   .declines = {"(float[2,3,4,6] x) => (y) <int64[6] s = {2,3,2,2,3,2}, int64[4] t = {2,12,2,3}> "
+                                "{ a = Reshape(x, s) c = Transpose<perm = [0,5,3,1,2,4]>(a) y = Reshape(c, t) }"},
+                   .build = fuse_blocks});
 }
 
 }  // namespace onnxfit

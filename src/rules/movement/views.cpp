@@ -1,7 +1,6 @@
 #include <algorithm>
 
-#include "rewrite/expressions.hpp"
-#include "rules/movement/families.hpp"
+#include "rules/helpers.hpp"
 
 namespace onnxfit {
 namespace {
@@ -75,50 +74,58 @@ Outcome plain_optional(const Node& n, Builder& b) {
 }  // namespace
 
 void add_view_rules(Rules& rules) {
-  add_exact(rules, {.name = "view-as-reshape",
-                    .roots = "Flatten Identity Squeeze Unsqueeze",
-                    .identity = "Each of these is a Reshape to its result's shape.",
-                    .fires = {"(float[N,3,T] x) => (y) { y = Flatten<axis = 1>(x) }",
-                              "(float[N,3] x) => (y) { y = Identity(x) }",
-                              "(float[N,T] x) => (y) <int64[2] a = {0,-2}> { y = Unsqueeze(x, a) }",
-                              "(float[2,1,3] x) => (y) { y = Squeeze(x) }"},
-                    .build = view_as_reshape});
-  add_exact(rules, {.name = "identity-as-product",
-                    .roots = "Identity",
-                    .identity = "x = x * 1.",
-                    .fires = {"(float[N,3] x) => (y) { y = Identity(x) }"},
-                    .build = identity_as_product});
-  add_exact(rules, {.name = "reshape-as-flatten",
-                    .roots = "Reshape",
-                    .identity = "A Reshape to a matrix of whole axes is a Flatten.",
-                    .fires = {"(float[N,3,4] x) => (y) <int64[2] s = {-1,4}> { y = Reshape(x, s) }"},
-                    .declines = {"(float[2,3,4] x) => (y) <int64[2] s = {4,6}> { y = Reshape(x, s) }"},
-                    .build = reshape_as_flatten});
-  add_exact(rules, {.name = "reshape-as-squeezes",
-                    .roots = "Reshape",
-                    .identity = "A Reshape that only adds or drops axes of size 1 is a Squeeze and an Unsqueeze.",
-                    .fires = {"(float[2,1,4] x) => (y) <int64[4] s = {1,2,4,1}> { y = Reshape(x, s) }"},
-                    .build = reshape_as_squeezes});
-  add_exact(rules, {.name = "reshape-spelt-out",
-                    .roots = "Reshape",
-                    .identity = "With static shapes, 0 and -1 in a Reshape stand for plain sizes.",
-                    .fires = {"(float[2,3,4] x) => (y) <int64[2] s = {0,-1}> { y = Reshape(x, s) }"},
-                    .build = reshape_spelt_out});
-  add_exact(rules, {.name = "shape-then-slice",
-                    .roots = "Shape",
-                    .identity = "A part of a shape is a Slice of the whole.",
-                    .fires = {"(float[N,3,T] x) => (y) { y = Shape<start = -2>(x) }"},
-                    .build = shape_then_slice});
-  add_exact(rules, {.name = "size-as-product",
-                    .roots = "Size",
-                    .identity = "Size is the product of the shape.",
-                    .fires = {"(float[N,3] x) => (y) { y = Size(x) }"},
-                    .build = size_as_product});
-  add_exact(rules, {.name = "plain-optional",
-                    .roots = "OptionalGetElement OptionalHasElement",
-                    .identity = "A plain tensor is present, and is its own element.",
-                    .fires = {"(float[3] x) => (y) { y = OptionalGetElement(x) }"},
-                    .build = plain_optional});
+  rules.push_back(
+      {.name = "view-as-reshape",
+       .roots = "Flatten Identity Squeeze Unsqueeze",
+       .accuracy = Accuracy::exact,
+       .identity = "Each of these is a Reshape to its result's shape.",
+       .fires = {"(float[N,3,T] x) => (y) { y = Flatten<axis = 1>(x) }", "(float[N,3] x) => (y) { y = Identity(x) }",
+                 "(float[N,T] x) => (y) <int64[2] a = {0,-2}> { y = Unsqueeze(x, a) }",
+                 "(float[2,1,3] x) => (y) { y = Squeeze(x) }"},
+       .build = view_as_reshape});
+  rules.push_back({.name = "identity-as-product",
+                   .roots = "Identity",
+                   .accuracy = Accuracy::exact,
+                   .identity = "x = x * 1.",
+                   .fires = {"(float[N,3] x) => (y) { y = Identity(x) }"},
+                   .build = identity_as_product});
+  rules.push_back({.name = "reshape-as-flatten",
+                   .roots = "Reshape",
+                   .accuracy = Accuracy::exact,
+                   .identity = "A Reshape to a matrix of whole axes is a Flatten.",
+                   .fires = {"(float[N,3,4] x) => (y) <int64[2] s = {-1,4}> { y = Reshape(x, s) }"},
+                   .declines = {"(float[2,3,4] x) => (y) <int64[2] s = {4,6}> { y = Reshape(x, s) }"},
+                   .build = reshape_as_flatten});
+  rules.push_back({.name = "reshape-as-squeezes",
+                   .roots = "Reshape",
+                   .accuracy = Accuracy::exact,
+                   .identity = "A Reshape that only adds or drops axes of size 1 is a Squeeze and an Unsqueeze.",
+                   .fires = {"(float[2,1,4] x) => (y) <int64[4] s = {1,2,4,1}> { y = Reshape(x, s) }"},
+                   .build = reshape_as_squeezes});
+  rules.push_back({.name = "reshape-spelt-out",
+                   .roots = "Reshape",
+                   .accuracy = Accuracy::exact,
+                   .identity = "With static shapes, 0 and -1 in a Reshape stand for plain sizes.",
+                   .fires = {"(float[2,3,4] x) => (y) <int64[2] s = {0,-1}> { y = Reshape(x, s) }"},
+                   .build = reshape_spelt_out});
+  rules.push_back({.name = "shape-then-slice",
+                   .roots = "Shape",
+                   .accuracy = Accuracy::exact,
+                   .identity = "A part of a shape is a Slice of the whole.",
+                   .fires = {"(float[N,3,T] x) => (y) { y = Shape<start = -2>(x) }"},
+                   .build = shape_then_slice});
+  rules.push_back({.name = "size-as-product",
+                   .roots = "Size",
+                   .accuracy = Accuracy::exact,
+                   .identity = "Size is the product of the shape.",
+                   .fires = {"(float[N,3] x) => (y) { y = Size(x) }"},
+                   .build = size_as_product});
+  rules.push_back({.name = "plain-optional",
+                   .roots = "OptionalGetElement OptionalHasElement",
+                   .accuracy = Accuracy::exact,
+                   .identity = "A plain tensor is present, and is its own element.",
+                   .fires = {"(float[3] x) => (y) { y = OptionalGetElement(x) }"},
+                   .build = plain_optional});
 }
 
 }  // namespace onnxfit

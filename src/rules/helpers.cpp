@@ -1,9 +1,11 @@
-#include "rules/layers/parts.hpp"
+#include "rules/helpers.hpp"
 
 #include <algorithm>
 #include <limits>
 
-namespace onnxfit::layers {
+#include "ops/geometry.hpp"
+
+namespace onnxfit {
 
 bool all_equal(const Ints& values, int64_t wanted) {
   return std::ranges::all_of(values, [wanted](int64_t value) { return value == wanted; });
@@ -29,6 +31,24 @@ Shape joined(Shape head, const Shape& tail) {
 Shape trailing(const Shape& shape, int64_t begin) {
   require(begin >= 0 && begin <= std::ssize(shape), "the rank is too low");
   return {shape.begin() + begin, shape.end()};
+}
+
+Shape at_rank(const Shape& shape, size_t rank) { return joined(Shape(rank - shape.size(), 1), shape); }
+
+int64_t axis_of(const Node& root, Builder& b) { return normal_axis(root.int_attr("axis"), b.input(0).rank()); }
+
+Dim size_of_axes(Expr x, const Ints& axes) {
+  Dim size = 1;
+  for (const int64_t axis : axes) size = size * x.dim(axis);
+  return size;
+}
+
+Exprs recomputed(const Node& root, Builder& b, const Exprs& operands, const Attributes& changes) {
+  size_t count = root.outputs().size();
+  while (count > 1 && !root.output(count - 1)) --count;
+  Attributes attributes = root.attributes;
+  for (const Attribute& change : changes) attributes.set(change);
+  return b.op_with_outputs(root.op, operands, count, std::move(attributes));
 }
 
 Expr combine(OpId op, Exprs terms) {
@@ -86,6 +106,26 @@ Expr along_axis(Expr vector, int64_t axis, int64_t rank) {
   return reshape(vector, shape);
 }
 
+Lanes lanes_along(Expr x, const Ints& axes, bool must_be_last) {
+  require(!axes.empty(), "it must work along some axis");
+  require(product(x.shape()) != 0, "the tensor must not be empty");
+  const Dim length = size_of_axes(x, axes);
+  const Dim inner = product(x.shape(), axes.back() + 1, x.rank());
+  const bool adjacent = product(x.shape(), axes.front(), axes.back() + 1) == length;
+  if (adjacent && (!must_be_last || inner == 1)) return {x, product(x.shape(), 0, axes.front()), length, inner};
+
+  Ints order = iota(0, x.rank());
+  std::erase_if(order, [&](int64_t axis) { return std::binary_search(axes.begin(), axes.end(), axis); });
+  const Dim outer = size_of_axes(x, order);
+  order.insert(order.end(), axes.begin(), axes.end());
+  return {transpose(x, order), outer, length, 1};
+}
+
+Reduction::Reduction(const Node& root, Builder& b)
+    : x(b.input(0)),
+      axes(require(reduced_axes(root), "the axes must be constant")),
+      keeps_dims(root.int_attr("keepdims") != 0) {}
+
 Expr size_as(Builder& b, DType dtype, const Dim& size) {
   if (size.is_static()) return b.scalar(dtype, static_cast<double>(size.value()));
   return cast(reshape(b.shape_vector({size}), {}), dtype);
@@ -97,6 +137,15 @@ Expr positions(Builder& b, DType dtype, const Dim& count) {
   }
   const Expr limit = size_as(b, DType::int64, count);
   return cast(reshape(b.op("Range", {scalar_like(limit, 0), limit, scalar_like(limit, 1)}), {count}), dtype);
+}
+
+Expr positions_along(Expr x, int64_t axis, DType dtype) {
+  require(x.size(axis) <= 1 << 24, "the axis must have at most 2^24 elements");
+  return along_axis(positions(x.builder(), dtype, x.dim(axis)), axis, x.rank());
+}
+
+Expr uniform(Builder& b, DType dtype, int64_t count, double value) {
+  return b.constant(dtype, {count}, std::vector<double>(count, value));
 }
 
 Expr table(Builder& b, DType dtype, const Ints& dims, std::function<double(int64_t)> element) {
@@ -111,4 +160,4 @@ Expr table(Builder& b, DType dtype, const Ints& dims, std::function<double(int64
   return b.constant(count <= cheap ? compute() : Tensor::lazy(dtype, dims, [compute] { return compute().bytes(); }));
 }
 
-}  // namespace onnxfit::layers
+}  // namespace onnxfit
