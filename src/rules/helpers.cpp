@@ -2,10 +2,22 @@
 
 #include <algorithm>
 #include <limits>
+#include <set>
 
+#include "base/text.hpp"
 #include "ops/geometry.hpp"
 
 namespace onnxfit {
+
+OpSet roots_with(Trait any) {
+  // An OpSet only refers to its text.
+  static std::set<std::string> texts;
+  Strings names;
+  for (const std::string_view name : standard_op_names) {
+    if (has(OpId::intern(name), any)) names.emplace_back(name);
+  }
+  return OpSet::parse(*texts.insert(join(names, " ")).first);
+}
 
 bool all_equal(const Ints& values, int64_t wanted) {
   return std::ranges::all_of(values, [wanted](int64_t value) { return value == wanted; });

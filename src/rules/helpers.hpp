@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "ops/traits.hpp"
 #include "rewrite/expressions.hpp"
 #include "rewrite/rule.hpp"
 
@@ -18,6 +19,9 @@ inline constexpr int64_t most_indices = int64_t{1} << 22U;
 inline constexpr int64_t most_copies = 1024;
 /// The elements of a table that a rule may invent, such as an interpolation matrix.
 inline constexpr int64_t most_table_elements = int64_t{1} << 25U;
+
+/// The standard operators that have any of these traits, as a rule's roots.
+OpSet roots_with(Trait any);
 
 bool all_equal(const Ints& values, int64_t wanted);
 void require_float(Expr x);

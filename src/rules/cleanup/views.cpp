@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "ir/op_traits.hpp"
 #include "ops/geometry.hpp"
 #include "ops/operands.hpp"
 #include "rewrite/reshapes.hpp"

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "ir/op_traits.hpp"
 #include "ops/geometry.hpp"
 #include "ops/operands.hpp"
 #include "rules/cleanup/affine.hpp"

@@ -7,8 +7,6 @@
 namespace onnxfit::math {
 namespace {
 
-constexpr OpSet broadcasting = "Add Sub Mul Div Pow Max Min Sum Less Greater Equal Where PRelu";
-
 /// x k + c, with one k and one c for each channel of a tensor of rank 2 or more.
 struct ChannelAffine {
   Expr x;
@@ -74,6 +72,7 @@ Expr without_leading_ones(Expr x) {
 }  // namespace
 
 void add_broadcast_rules(Rules& rules) {
+  const OpSet broadcasting = roots_with(Trait::broadcasting);
   rules.push_back({
       .name = "operands-swapped",
       .roots = "Add Mul Max Min Equal",

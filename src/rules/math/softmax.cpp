@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "ir/op_traits.hpp"
 #include "patterns/matching.hpp"
 #include "rules/float16.hpp"
 #include "rules/math/common.hpp"

@@ -2,7 +2,6 @@
 // nodes cancel (see casts.cpp), so a model's own inputs and outputs keep their types.
 #include <algorithm>
 
-#include "ir/op_traits.hpp"
 #include "ir/schema.hpp"
 #include "rules/math/common.hpp"
 

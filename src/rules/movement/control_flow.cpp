@@ -2,7 +2,6 @@
 #include <ranges>
 
 #include "base/limits.hpp"
-#include "ir/op_traits.hpp"
 #include "ir/schema.hpp"
 #include "ops/trip_count.hpp"
 #include "rules/helpers.hpp"

@@ -1,5 +1,4 @@
 #include "io/onnx_library.hpp"
-#include "ir/op_traits.hpp"
 #include "ir/schema.hpp"
 #include "ops/opsets/functions.hpp"
 #include "rules/helpers.hpp"

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <map>
 
-#include "ir/op_traits.hpp"
 #include "rules/helpers.hpp"
 
 namespace onnxfit {

@@ -3,26 +3,18 @@
 
 #include <algorithm>
 
-#include "ir/op_traits.hpp"
 #include "ops/geometry.hpp"
 #include "rules/helpers.hpp"
 
 namespace onnxfit {
 namespace {
 
-constexpr OpSet elementwise_ops =
-    "Abs Acos Acosh Add And Asin Asinh Atan Atanh BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Cast Ceil Celu "
-    "Clip Cos Cosh Div Elu Equal Erf Exp Floor Gelu Greater GreaterOrEqual HardSigmoid HardSwish IsInf IsNaN "
-    "LeakyRelu Less LessOrEqual Log Max Mean Min Mish Mod Mul Neg Not Or Pow PRelu Reciprocal Relu Round Selu Shrink "
-    "Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Sub Sum Swish Tan Tanh ThresholdedRelu Where Xor "
-    "QuantizeLinear DequantizeLinear";
-
 constexpr OpSet axis_ops =
     "ArgMax ArgMin Concat CumSum Gather Hardmax LogSoftmax LpNormalization Pad Slice Softmax Split Tile TopK";
 
 /// The shapes of an elementwise node's data operands, all at the result's rank.
 std::vector<Shape> aligned_shapes(const Node& n, Builder& b) {
-  const bool quantizes = n.op.name().ends_with("uantizeLinear");
+  const bool quantizes = has(n, Trait::quantize | Trait::dequantize);
   require(!quantizes || product(b.input(1).shape()) == 1, "there must be one scale");
   std::vector<Shape> shapes(is_broadcasting(n) ? n.inputs().size() : 1);
   for (size_t slot = 0; slot < shapes.size(); ++slot)
@@ -226,6 +218,7 @@ Outcome norm_over_rows(const Node& n, Builder& b) {
 }  // namespace
 
 void add_rank_rules(Rules& rules) {
+  const OpSet elementwise_ops = roots_with(Trait::unary | Trait::broadcasting | Trait::quantize | Trait::dequantize);
   const std::vector<std::string_view> along_one_axis = {
       "(float[N,2,3,4,2] x, float[N,2,5,4,2] z) => (y) { y = Concat<axis = 2>(x, z) }",
       "(float[3,2,2,4,2] x) => (y, z) <int64[2] s = {1,3}> { y, z = Split<axis = -2>(x, s) }",
