@@ -1,4 +1,5 @@
-// Every command and flag. This is the only file that includes CLI11, which is slow to compile.
+// The commands. Most of their flags are in onnxfit/options.hpp. This is the only file that includes CLI11, which is
+// slow to compile.
 #include "arguments.hpp"
 
 #include <CLI/CLI.hpp>
@@ -11,188 +12,73 @@
 namespace onnxfit::cli {
 namespace {
 
-/// Takes one word each time, so that it cannot swallow the model's name.
-CLI::Option* repeatable(CLI::App& app, const char* flag, Words& words, const char* form, const char* help) {
-  return app.add_option(flag, words, help)->option_text(form)->allow_extra_args(false);
+std::string check_count(const std::string& text) {
+  const bool digits = !text.empty() && text.size() < 10 && text.find_first_not_of("0123456789") == std::string::npos;
+  return digits && std::stoi(text) >= 1 ? "" : "needs a whole number, 1 or more, but got " + in_quotes(text);
 }
 
-template <typename Number>
-CLI::Option* count(CLI::App& app, const char* flag, Number& number, int least, const char* help) {
-  return app.add_option(flag, number, help)->option_text("N")->check([least](const std::string& text) {
-    const bool digits = !text.empty() && text.size() < 10 && text.find_first_not_of("0123456789") == std::string::npos;
-    if (digits && std::stoi(text) >= least) return std::string();
-    return fmt::format("needs a whole number, {} or more, but got {}", least, in_quotes(text));
-  });
+template <typename Member>
+CLI::Option* add_option(CLI::App& app, const std::string& flags, Member& member) {
+  if constexpr (std::is_same_v<Member, bool> || std::is_same_v<Member, std::optional<bool>>) {
+    return app.add_flag_callback(flags, [&member, on = !flags.starts_with("--no-")] { member = on; })
+        ->trigger_on_parse();
+  } else if constexpr (std::is_same_v<Member, int> || std::is_same_v<Member, std::optional<int>>) {
+    return app.add_option(flags, member)->check(check_count);
+  } else if constexpr (std::is_same_v<Member, std::optional<std::string>>) {
+    // CLI11 would take an empty word for none.
+    return app.add_option_function<std::string>(flags, [&member](const std::string& word) { member = word; });
+  } else if constexpr (std::is_same_v<Member, std::map<std::string, std::string>>) {
+    return app.add_option_function<Words>(flags, [&member, flags](const Words& words) {
+      for (const std::string& word : words) {
+        const size_t equals = word.find('=');
+        if (equals == 0 || equals == std::string::npos) fail("{} takes KEY=VALUE, but got {}", flags, in_quotes(word));
+        member[word.substr(0, equals)] = word.substr(equals + 1);
+      }
+    });
+  } else {
+    return app.add_option(flags, member);
+  }
 }
 
-void add_operands(CLI::App& app, Arguments& a, const char* name, const char* help) {
-  app.add_option(name, a.operands, help)->option_text(" ");
+/// The options that the library does not have.
+std::vector<detail::OptionGroup> own_options(Arguments& a) {
+  // clang-format off
+  return {
+    {"Options", "check", {{"--html", &a.html, "FILE", "Also write the report as one HTML file"}}},
+    {"Options", "fit cut", {
+      {"-o,--output", &a.output, "DIR", "The folder to write; it may replace an unedited earlier result"}}},
+    {"Options", "cut", {
+      {"--start-nodes", &a.start_nodes, "NAME...", "The first nodes of the device stage, or tensors that enter it"},
+      {"--end-nodes", &a.end_nodes, "NAME...", "Its last nodes, or tensors that leave it"}}},
+    {"Options", "run", {
+      {"-o,--output", &a.output, "FILE", "Save the outputs: .npz, or .npy for a single output"},
+      {"--repeat", &a.repeat, "N", "Run N times, and give each stage's mean time"}}},
+    {"Options", "probe", {
+      {"--command", &a.confirm, "'COMMAND {}'",
+       "Your runtime, which exits 0 if it takes the model {}; with {inputs} and {outputs}, two .npz files, "
+       "its results are checked too"},
+      {"-o,--output", &a.output, "FILE.toml", "The profile to write, a new file; an interrupted probe resumes"},
+      {"--ops", &a.ops, "OPS", "Only these operators: Op,Op or a file"},
+      {"-j,--jobs", &a.jobs, "N", "Runs at a time; by default, one for each core"}}},
+    {"Options", "rules", {{"--markdown", &a.markdown, "", "Print the manual's page of rules"}}},
+    {"Target", "check fit", {
+      {"-t,--target", &a.targets, "NAME", "NAME, NAME@VERSION or FILE.toml; see `onnxfit targets`"}}},
+  };
+  // clang-format on
 }
 
-void add_printing(CLI::App& app, Arguments& a) {
-  const char* group = "Printing";
-  app.add_flag("--json", a.json, "Print the results as JSON")->group(group);
-  app.add_flag("-q,--quiet", a.quiet, "Print only errors, refusals and warnings")->group(group);
-  app.add_flag("-v,--verbose", a.verbose, "Print long lists in full")->group(group);
-}
-
-void add_target(CLI::App& app, Arguments& a) {
-  const char* group = "Target";
-  repeatable(app, "-t,--target", a.targets, "NAME", "NAME, NAME@VERSION or FILE.toml; see `onnxfit targets`")
-      ->group(group);
-  repeatable(app, "--deny", a.deny, "OPS", "Operators that it lacks: Op,Op or a file")->group(group);
-  repeatable(app, "--allow", a.allow, "OPS", "The only operators that it has: Op,Op or a file")->group(group);
-  count(app, "--opset", a.opset, 1, "The opset that it reads")->group(group);
-  count(app, "--max-rank", a.max_rank, 1, "The most dimensions that a tensor may have")->group(group);
-  app.add_flag_callback(
-         "--host-fallback", [&a] { a.host_fallback = true; },
-         "The host runs what does not fit; a profile has a default")
-      ->trigger_on_parse()
-      ->group(group);
-  app.add_flag_callback(
-         "--no-host-fallback", [&a] { a.host_fallback = false; }, "Everything must run on the device")
-      ->trigger_on_parse()
-      ->group(group);
-}
-
-void add_pins(CLI::App& app, Arguments& a) {
-  const char* group = "Inputs (repeatable)";
-  repeatable(app, "--shape", a.shapes, "x=1,3,64,64", "Pin an input's shape; -1 leaves a size open")->group(group);
-  repeatable(app, "--dim", a.dims, "batch=1", "Pin a named dimension")->group(group);
-  repeatable(app, "--value", a.values, "sr=16000", "Make an input a constant")->group(group);
-}
-
-void add_samples(CLI::App& app, Arguments& a, const char* help) {
-  repeatable(app, "-i,--input", a.inputs, "x=x.npy", help)->group("Inputs (repeatable)");
-}
-
-void add_fitting(CLI::App& app, Arguments& a) {
-  const char* group = "Fitting";
-  app.add_flag("--approximate", a.approximate, "Also use rules that hold only within a bound")->group(group);
-  app.add_option("--precision", a.precision, "The device's arithmetic, float32 or float16; by default, the profile's")
-      ->option_text("float16")
-      ->group(group);
-  count(app, "--max-device-stages", a.max_device_stages, 1, "Leave the rest to the host")->group(group);
-  app.add_flag("--maximal-cut", a.maximal_cut,
-               "Keep all that can run on the device, even where int8 would hurt or a stage would not pay")
-      ->group(group);
-}
-
-void add_tolerance(CLI::App& app, Arguments& a) {
-  app.add_option("--tolerance", a.tolerance, "The relative error allowed; by default, what rounding explains")
-      ->option_text("1e-3");
-}
-
-void add_writing(CLI::App& app, Arguments& a) {
-  app.add_option("-o,--output", a.output, "The folder to write; it may replace an unedited earlier result")
-      ->option_text("DIR");
-  app.add_flag("--no-verify", a.no_verify, "Do not compare the result with the original");
-  add_tolerance(app, a);
-  app.add_option("--boundary-layout", a.boundary_layout, "Host stages take and give channels last")
-      ->option_text("nhwc");
-  add_pins(app, a);
-  add_samples(app, a, "Sample data for verification and ranges; or data.npz, .pb, a test_data_set");
-  add_printing(app, a);
-}
-
-CLI::Option* add_timeout(CLI::App& app, Arguments& a) {
-  return app.add_option("--timeout", a.timeout, "The time limit for each run of the command; default 300")
-      ->option_text("SECONDS");
-}
-
-void add_confirming(CLI::App& app, Arguments& a) {
-  const char* group = "Confirming";
-  app.add_option_function<std::string>(
-         "--confirm", [&a](const std::string& line) { a.checker = line; },
-         "Your compiler, which must exit 0 for each device stage {}, or the word `vendor` for the target's own "
-         "software; what it refuses is fitted anew")
-      ->option_text("'COMMAND {}'")
-      ->group(group);
-  app.add_option("--python", a.python, "The Python that has the vendor's package")->option_text("FILE")->group(group);
-  add_timeout(app, a)->group(group);
-  count(app, "--max-rounds", a.max_rounds, 1, "Give up after this many fits; default 50")->group(group);
-}
-
-void add_provider(CLI::App& app, Arguments& a) {
-  const char* group = "Provider";
-  app.add_option("--provider", a.provider, "ONNX Runtime's execution provider for device stages")
-      ->option_text("NAME")
-      ->group(group);
-  app.add_option("--provider-library", a.provider_library, "The plugin that holds it")
-      ->option_text("FILE")
-      ->group(group);
-  repeatable(app, "--provider-option", a.provider_options, "KEY=VALUE", "Laid over the target's own; KEY= removes one")
-      ->group(group);
-  app.add_option("--ort-library", a.ort_library, "Your own build of ONNX Runtime")->option_text("FILE")->group(group);
-}
-
-void declare_check(CLI::App& app, Arguments& a) {
-  add_operands(app, a, "MODEL", "ONNX files");
-  app.add_option("--html", a.html, "Also write the report as one HTML file")->option_text("FILE");
-  add_target(app, a);
-  add_pins(app, a);
-  add_fitting(app, a);
-  add_printing(app, a);
-}
-
-void declare_fit(CLI::App& app, Arguments& a) {
-  add_operands(app, a, "MODEL", "An ONNX file, which is never changed");
-  add_target(app, a);
-  add_fitting(app, a);
-  add_confirming(app, a);
-  add_writing(app, a);
-}
-
-void declare_cut(CLI::App& app, Arguments& a) {
-  add_operands(app, a, "MODEL", "An ONNX file, which is never changed");
-  app.add_option("--start-nodes", a.start_nodes, "The first nodes of the device stage, or tensors that enter it")
-      ->option_text("NAME...");
-  app.add_option("--end-nodes", a.end_nodes, "Its last nodes, or tensors that leave it")->option_text("NAME...");
-  add_writing(app, a);
-}
-
-void declare_verify(CLI::App& app, Arguments& a) {
-  add_operands(app, a, "FILES", "The original, then a model or a folder from `fit` or `cut`");
-  add_tolerance(app, a);
-  add_provider(app, a);
-  add_pins(app, a);
-  add_samples(app, a, "Sample data, or data.npz; other inputs are seeded");
-  add_printing(app, a);
-}
-
-void declare_run(CLI::App& app, Arguments& a) {
-  add_operands(app, a, "DIR", "A folder from `fit` or `cut`");
-  app.add_option("-o,--output", a.output, "Save the outputs: .npz, or .npy for a lone output")->option_text("FILE");
-  count(app, "--repeat", a.repeat, 1, "Run N times, and give each stage's mean time");
-  count(app, "--threads", a.threads, 1, "Threads for each stage");
-  add_provider(app, a);
-  add_samples(app, a, "An input's data, as .npy or .pb; or data.npz, a test_data_set");
-  add_printing(app, a);
-}
-
-void declare_probe(CLI::App& app, Arguments& a) {
-  app.add_option("--command", a.checker,
-                 "Your runtime, which exits 0 if it takes the model {}; with {inputs} and {outputs}, two .npz files, "
-                 "its results are checked too")
-      ->option_text("'COMMAND {}'");
-  app.add_option("-o,--output", a.output, "The profile to write, a new file; an interrupted probe resumes")
-      ->option_text("FILE.toml");
-  repeatable(app, "--ops", a.ops, "OPS", "Only these operators: Op,Op or a file");
-  count(app, "-j,--jobs", a.jobs, 1, "Runs at a time; by default, one for each core");
-  add_timeout(app, a);
-  app.add_option("--tolerance", a.tolerance, "The relative error allowed in its outputs")->option_text("1e-3");
-  add_printing(app, a);
-}
-
-void declare_targets(CLI::App& app, Arguments& a) {
-  add_operands(app, a, "NAME", "One target to show in full: NAME, NAME@VERSION or FILE.toml");
-  add_printing(app, a);
-}
-
-void declare_rules(CLI::App& app, Arguments& a) {
-  add_operands(app, a, "NAME", "Only the rules for these operators, or of these names");
-  app.add_flag("--markdown", a.markdown, "Print the manual's page of rules");
-  add_printing(app, a);
+void add_options(CLI::App& app, const std::vector<detail::OptionGroup>& groups) {
+  for (const detail::OptionGroup& group : groups) {
+    if (std::ranges::count(split_text(group.commands, " "), app.get_name()) == 0) continue;
+    for (const detail::Option& row : group.options) {
+      const auto add = [&](auto* member) { return add_option(app, std::string(row.flags), *member); };
+      CLI::Option* option = std::visit(add, row.member);
+      option->description(std::string(row.help))->group(std::string(group.title));
+      // A list takes one word each time, so that it cannot swallow the model's name.
+      if (!row.example.empty())
+        option->option_text(std::string(row.example))->allow_extra_args(row.example.ends_with("..."));
+    }
+  }
 }
 
 struct Command {
@@ -200,7 +86,9 @@ struct Command {
   const char* summary;
   const char* usage;
   const char* examples;
-  void (*declare)(CLI::App&, Arguments&);
+  /// Their name and help. Null if it takes none.
+  const char* operands = nullptr;
+  const char* operands_help = nullptr;
 };
 
 constexpr Command commands[] = {
@@ -208,40 +96,39 @@ constexpr Command commands[] = {
      "  onnxfit check model.onnx                    one table of all targets\n"
      "  onnxfit check model.onnx --target nnapi --shape x=1,3,640,640\n"
      "  onnxfit check model.onnx --deny Erf,Einsum --html report.html",
-     declare_check},
+     "MODEL", "ONNX files"},
     {"fit", "Rewrite a model for a target, verify it and write its stages", "MODEL -o DIR [OPTIONS]",
      "  onnxfit fit model.onnx --target nnapi --shape x=1,3,640,640 -o out\n"
      "  onnxfit fit model.onnx --deny ReduceLogSumExp --opset 11 -o out\n"
      "  onnxfit fit model.onnx --confirm 'my-compiler {}' -o out\n"
      "  onnxfit fit model.onnx --target qnn-htp --confirm vendor -o out\n"
      "  onnxfit fit model.onnx -o out               without a target, only clean up",
-     declare_fit},
+     "MODEL", "An ONNX file, which is never changed"},
     {"cut", "Cut a model at the nodes or tensors that you name", "MODEL -o DIR [OPTIONS]",
      "  onnxfit cut model.onnx --end-nodes /head/box/Conv /head/score/Conv -o out\n"
      "  onnxfit cut model.onnx --start-nodes /stem/Conv --end-nodes logits -o out",
-     declare_cut},
+     "MODEL", "An ONNX file, which is never changed"},
     {"verify", "Compare a fitted model with its original", "ORIGINAL FITTED [OPTIONS]",
      "  onnxfit verify model.onnx out\n"
      "  onnxfit verify model.onnx out --provider qnn\n"
      "  onnxfit verify model.onnx other.onnx --input x=photo.npy",
-     declare_verify},
+     "FILES", "The original, then a model or a folder from `fit` or `cut`"},
     {"run", "Run a folder's stages in order, and time them", "DIR --input x=x.npy [OPTIONS]",
      "  onnxfit run out --input x=x.npy -o outputs.npz\n"
      "  onnxfit run out --input data.npz --repeat 20",
-     declare_run},
+     "DIR", "A folder from `fit` or `cut`"},
     {"probe", "Write a profile for your own runtime, by trying small models",
      "--command 'COMMAND {}' -o FILE [OPTIONS]",
      "  onnxfit probe --command 'my-compiler {}' -o mine.toml\n"
-     "  onnxfit probe --command 'python run.py {} {inputs} {outputs}' --ops Conv,Resize -o mine.toml",
-     declare_probe},
+     "  onnxfit probe --command 'python run.py {} {inputs} {outputs}' --ops Conv,Resize -o mine.toml"},
     {"targets", "List the targets, and what each profile rests on", "[NAME] [OPTIONS]",
      "  onnxfit targets\n"
      "  onnxfit targets nnapi",
-     declare_targets},
+     "NAME", "One target to show in full: NAME, NAME@VERSION or FILE.toml"},
     {"rules", "List the rewrites", "[NAME...] [OPTIONS]",
      "  onnxfit rules\n"
      "  onnxfit rules HardSigmoid",
-     declare_rules},
+     "NAME", "Only the rules for these operators, or of these names"},
 };
 
 constexpr const char* overview_footer =
@@ -249,7 +136,7 @@ constexpr const char* overview_footer =
     "  onnxfit check model.onnx\n"
     "  onnxfit fit model.onnx --target nnapi -o out\n"
     "  onnxfit fit --help\n\n"
-    "Exit status: 0 done, or yes; 1 a sound no; 2 bad usage or input.";
+    "Exit status: 0 done, or yes; 1 no; 2 bad usage or input.";
 
 Words command_names() {
   Words names;
@@ -314,7 +201,13 @@ std::optional<Arguments> parse_arguments(int count, const char* const* words) {
     chosen = sub->allow_extras()->usage(fmt::format("Usage: onnxfit {} {}", command.name, command.usage));
     chosen->get_help_ptr()->group("Options");
     chosen->footer(fmt::format("Examples:\n{}", command.examples));
-    command.declare(*chosen, arguments);
+    if (command.operands)
+      chosen->add_option(command.operands, arguments.operands, command.operands_help)->option_text(" ");
+    add_options(*chosen, own_options(arguments));
+    add_options(*chosen, detail::option_table(arguments));
+    chosen->add_flag("--json", arguments.json, "Print the results as JSON")->group("Printing");
+    chosen->add_flag("-q,--quiet", arguments.quiet, "Print only errors, refusals and warnings")->group("Printing");
+    chosen->add_flag("-v,--verbose", arguments.verbose, "Print long lists in full")->group("Printing");
   }
   if (typed.empty()) fail("a command is needed\n\n{}", app.help());
   if (!chosen && first != "--help" && first != "-h") fail_on_command(first);
@@ -330,7 +223,7 @@ std::optional<Arguments> parse_arguments(int count, const char* const* words) {
   for (const std::string& word : chosen->remaining()) {
     if (word != "--") fail_on_flag(*chosen, word);
   }
-  for (const std::string& operand : arguments.shapes.empty() ? Words() : arguments.operands) {
+  for (const std::string& operand : arguments.shape_words.empty() ? Words() : arguments.operands) {
     if (operand.find_first_not_of("0123456789,") == std::string::npos && !path_exists(operand)) {
       fail("--shape takes one word, as in x=1,3,640,640, but {} stands apart", in_quotes(operand));
     }

@@ -1,16 +1,13 @@
 #pragma once
 
-#include <cstdint>
-#include <optional>
-#include <string>
-#include <vector>
+#include "onnxfit/options.hpp"
 
 namespace onnxfit::cli {
 
 using Words = std::vector<std::string>;
 
-/// The command line as typed. Each command declares the flags that it takes in arguments.cpp.
-struct Arguments {
+/// The command line as typed: the library's options, and what only the command has.
+struct Arguments : Options {
   /// Without the program's name.
   Words typed;
   std::string command;
@@ -22,44 +19,13 @@ struct Arguments {
   bool verbose = false;
 
   Words targets;
-  Words deny;
-  Words allow;
-  std::optional<int> opset;
-  std::optional<int> max_rank;
-  std::optional<bool> host_fallback;
-
-  Words shapes;
-  Words dims;
-  Words values;
-  Words inputs;
-
-  bool approximate = false;
-  std::string precision;
-  bool maximal_cut = false;
-  std::optional<int> max_device_stages;
-  std::string boundary_layout = "nchw";
-  bool no_verify = false;
-  std::optional<double> tolerance;
-
-  /// The user's compiler, from --confirm or --command.
-  std::optional<std::string> checker;
-  std::optional<double> timeout;
-  std::optional<int> max_rounds;
-  std::string python;
   Words ops;
   int jobs = 0;
-
   std::string html;
   Words start_nodes;
   Words end_nodes;
   bool markdown = false;
-
   int repeat = 1;
-  int threads = 0;
-  std::string provider;
-  std::string ort_library;
-  std::string provider_library;
-  Words provider_options;
 };
 
 /// Absent once help or the version has been printed. Throws `Error` for bad usage.

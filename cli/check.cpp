@@ -1,5 +1,3 @@
-#include "driver/check.hpp"
-
 #include <algorithm>
 
 #include "base/fail.hpp"
@@ -42,14 +40,13 @@ Status check_command(const Arguments& arguments, Terminal& terminal) {
   const bool several = models.size() > 1 || named.size() != 1;
   const bool wants_html = !arguments.html.empty();
   if (wants_html && several) fail("--html reports on one model and one target; name it with --target");
-  const Request request = request_from(arguments);
+  const Request request(arguments);
 
   std::vector<Report> reports;
   bool faulty = false;
   for (const std::string& model : models) {
     try {
-      for (Report& report : Checker({model}, request).check(specs, arguments.html))
-        reports.push_back(std::move(report));
+      for (Report& report : check_model({model}, request, specs, arguments.html)) reports.push_back(std::move(report));
     } catch (const Error& error) {
       if (models.size() == 1) throw;
       const std::string message = error.what();

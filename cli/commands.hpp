@@ -3,8 +3,7 @@
 #include <string_view>
 
 #include "arguments.hpp"
-#include "driver/request.hpp"
-#include "report/report.hpp"
+#include "driver/commands.hpp"
 #include "terminal.hpp"
 
 namespace onnxfit::cli {
@@ -24,9 +23,6 @@ Status rules_command(const Arguments& arguments, Terminal& terminal);
 
 /// Throws `Error` unless there are exactly `count` operands. `what` names them: "a model".
 void expect_operands(const Arguments& arguments, size_t count, std::string_view what);
-/// All but the target, of which `check` takes several.
-Request request_from(const Arguments& arguments);
-PipelineOptions pipeline_options(const Arguments& arguments);
 /// The folder that -o names. Throws `Error` without one.
 const std::string& output_folder(const Arguments& arguments);
 /// For `fit` and `cut`. A refusal is a diagnostic.

@@ -1,5 +1,4 @@
 #include "commands.hpp"
-#include "driver/commands.hpp"
 #include "driver/parse_arguments.hpp"
 
 namespace onnxfit::cli {
@@ -21,8 +20,7 @@ Arguments with_model_recovered(Arguments arguments) {
 Status cut_command(const Arguments& arguments, Terminal& terminal) {
   const Arguments a = with_model_recovered(arguments);
   expect_operands(a, 1, "one model");
-  const Report report =
-      cut_model({a.operands.front()}, {a.start_nodes, a.end_nodes}, request_from(a), output_folder(a));
+  const Report report = cut_model({a.operands.front()}, {a.start_nodes, a.end_nodes}, Request(a), output_folder(a));
   return print_result(report, a, terminal);
 }
 

@@ -1,14 +1,13 @@
 #include "base/fail.hpp"
 #include "base/text.hpp"
 #include "commands.hpp"
-#include "driver/commands.hpp"
 
 namespace onnxfit::cli {
 
 Status fit_command(const Arguments& arguments, Terminal& terminal) {
   expect_operands(arguments, 1, "one model");
   if (arguments.targets.size() > 1) fail("fit takes one target, but got {}", quoted_list(arguments.targets));
-  Request request = request_from(arguments);
+  Request request(arguments);
   for (const std::string& target : arguments.targets) {
     if (target.empty()) fail("--target needs a name; see onnxfit targets");
     request.target = target;

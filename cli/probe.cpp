@@ -10,9 +10,9 @@
 namespace onnxfit::cli {
 
 Status probe_command(const Arguments& arguments, Terminal& terminal) {
-  if (!arguments.checker) fail("probe needs your runtime: add --command 'COMMAND {{}}'");
+  if (!arguments.confirm) fail("probe needs your runtime: add --command 'COMMAND {{}}'");
   if (arguments.output.empty()) fail("probe needs a profile to write: add -o FILE.toml");
-  validate({.tolerance = arguments.tolerance});
+  const Request request(arguments);
   const Strings ops = parse_operators(arguments.ops);
   if (ops.empty() && !arguments.ops.empty()) fail("--ops {} names no operator", quoted_list(arguments.ops));
 
@@ -27,7 +27,7 @@ Status probe_command(const Arguments& arguments, Terminal& terminal) {
     terminal.print_diagnostic(line + "\n");
   };
   const ProbeReport report = confirm::probe(
-      {{*arguments.checker, arguments.timeout, arguments.tolerance}, arguments.output, ops, arguments.jobs, show});
+      {{*request.confirm, request.timeout, request.tolerance}, arguments.output, ops, arguments.jobs, show});
   if (arguments.json) terminal.print_json(probe_json(report));
   terminal.print(probe_text(report, terminal.style()));
   return yes;

@@ -22,9 +22,9 @@ Arrays load_inputs(const Arguments& arguments, const Pipeline& pipeline, Termina
   for (const auto& [name, numbers] : plan.pinned_values) optional.push_back(name);
   for (const TensorInfo& input : pipeline.optional_inputs()) optional.push_back(input.name);
   Strings notes;
-  const NamedTensors tensors = load_samples({.files = arguments.inputs}, {names, optional}, notes);
+  const NamedTensors tensors = load_samples(arguments, {names, optional}, notes);
   for (const std::string& note : notes) terminal.print_diagnostic("Note: " + printable(note) + "\n");
-  if (arguments.inputs.empty() && !names.empty()) {
+  if (arguments.input_files.empty() && !names.empty()) {
     const std::string& name = names.front();
     fail("the input {} is missing: add --input {}", in_quotes(name), printable(shell_word(name + "=FILE.npy")));
   }
@@ -42,7 +42,7 @@ void check_output_file(const Arguments& arguments, const Pipeline& pipeline) {
     fail("{} can hold one array, and the model has {}; name a .npz file", in_quotes(path),
          count_of(pipeline.outputs().size(), "output"));
   }
-  for (const std::string& input : arguments.inputs) {
+  for (const std::string& input : arguments.input_files) {
     if (same_file(parse_named_file(input).path, path)) fail("-o would overwrite the input {}", in_quotes(path));
   }
 }
@@ -79,7 +79,7 @@ RunReport timed_runs(Pipeline& pipeline, const Arrays& inputs, int repeat, Array
 
 Status run_command(const Arguments& arguments, Terminal& terminal) {
   expect_operands(arguments, 1, "one folder from fit or cut");
-  Pipeline pipeline(arguments.operands.front(), pipeline_options(arguments));
+  Pipeline pipeline(arguments.operands.front(), arguments.runtime);
   if (!arguments.output.empty()) check_output_file(arguments, pipeline);
   const RecordedVerification& verification = pipeline.verification();
   if (!verification.matches()) {

@@ -1,5 +1,4 @@
 #include "commands.hpp"
-#include "driver/commands.hpp"
 #include "report/json.hpp"
 #include "report/text.hpp"
 
@@ -7,7 +6,7 @@ namespace onnxfit::cli {
 
 Status verify_command(const Arguments& arguments, Terminal& terminal) {
   expect_operands(arguments, 2, "the original model and the fitted model or folder");
-  const Verification result = verify_model({arguments.operands[0]}, {arguments.operands[1]}, request_from(arguments));
+  const Verification result = verify_model({arguments.operands[0]}, {arguments.operands[1]}, Request(arguments));
   if (arguments.json) terminal.print_json(verification_json(result));
   using enum Verification::Status;
   if (result.status == not_verified || (result.status == differs && arguments.quiet)) {

@@ -10,8 +10,7 @@
 #include <functional>
 #include <optional>
 
-#include "onnxfit/array.hpp"
-#include "onnxfit/pipeline.hpp"
+#include "onnxfit/options.hpp"
 
 // onnxfit._core, which python/onnxfit wraps. Its types are in _core.pyi.
 namespace onnxfit::python {
@@ -32,8 +31,8 @@ auto released(Work work) {
   return std::move(*result);
 }
 
-/// From `_options.Runtime`.
-PipelineOptions to_pipeline_options(nb::handle given);
+/// From `_options.convert` or `_options.make_request`.
+Options to_options(const nb::dict& given);
 
 void bind_commands(nb::module_& module);
 void bind_pipeline(nb::module_& module);

@@ -1,13 +1,12 @@
 #include "driver/commands.hpp"
 
+#include "base/text.hpp"
 #include "bindings.hpp"
-#include "driver/check.hpp"
 #include "driver/parse_arguments.hpp"
 #include "io/files.hpp"
 #include "report/catalog.hpp"
 #include "report/json.hpp"
 #include "report/text.hpp"
-#include "runtime/pipeline_arrays.hpp"
 
 namespace onnxfit::python {
 namespace {
@@ -24,43 +23,41 @@ Source to_source(nb::handle model) {
   return {"", as_bytes(std::string(bytes.c_str(), bytes.size()))};
 }
 
-/// From `_options.Request`.
-Request to_request(nb::handle given) {
-  const auto read = [&]<typename Field>(const char* name, Field& field) { field = nb::cast<Field>(given.attr(name)); };
-  Request request;
-  read("target", request.target);
-  read("deny", request.overrides.deny);
-  read("allow", request.overrides.allow);
-  read("opset", request.overrides.opset);
-  read("max_rank", request.overrides.max_rank);
-  read("host_fallback", request.overrides.host_fallback);
-  read("shapes", request.pins.shapes);
-  read("dims", request.pins.dims);
+/// Calls `visit(keyword, member)` for each row of the table.
+void for_each_option(Options& options, const auto& visit) {
+  for (const detail::OptionGroup& group : detail::option_table(options)) {
+    for (const detail::Option& option : group.options) {
+      std::string keyword = split_text(option.flags, ",").back();
+      keyword.erase(0, keyword.starts_with("--no-") ? 5 : 2);
+      std::ranges::replace(keyword, '-', '_');
+      std::visit([&](auto* member) { visit(keyword.c_str(), *member); }, option.member);
+    }
+  }
+}
+
+/// A value of each option's type, by keyword.
+nb::dict option_examples() {
+  nb::dict examples;
+  Options options;
+  for_each_option(options, [&]<typename Member>(const char* keyword, Member& member) {
+    if constexpr (requires { member.has_value(); }) member.emplace();
+    examples[keyword] = member;
+  });
+  return examples;
+}
+
+Request to_request(const nb::dict& given) {
+  Request request(to_options(given));
   // Numbers cross as text, which keeps all 64 bits of an integer.
-  request.pins.values = parse_pins({}, {}, nb::cast<Strings>(given.attr("values_text"))).values;
-  for (const auto& [name, numbers] : nb::cast<std::map<std::string, std::string>>(given.attr("values"))) {
+  for (const auto& [name, numbers] : nb::cast<std::map<std::string, std::string>>(given["values"])) {
     request.pins.values[name] = parse_pins({}, {}, {"values=" + numbers}).values.at("values");
   }
-  read("input_files", request.samples.files);
-  read("approximate", request.approximate);
-  read("maximal_cut", request.maximal_cut);
-  read("max_device_stages", request.max_device_stages);
-  read("confirm", request.confirm);
-  read("python", request.python);
-  request.runtime = to_pipeline_options(given.attr("runtime"));
-  read("timeout", request.timeout);
-  read("max_rounds", request.max_rounds);
-  read("verify", request.verify);
-  read("tolerance", request.tolerance);
-  request.samples.arrays = to_tensors(from_python(given.attr("input_arrays")));
-  request.boundary_layout = parse_layout(nb::cast<std::string>(given.attr("boundary_layout")));
-  request.precision = parse_precision(nb::cast<std::string>(given.attr("precision")));
   return request;
 }
 
 std::pair<std::vector<Rendered>, std::string> check_targets(const Source& source, const Strings& specs,
                                                             const Request& request, const std::string& page) {
-  const std::vector<Report> reports = Checker(source, request).check(specs, page);
+  const std::vector<Report> reports = check_model(source, request, specs, page);
   std::vector<Rendered> rendered;
   for (const Report& report : reports) rendered.push_back(render(report));
   return {rendered, overview_text(reports, {})};
@@ -68,22 +65,36 @@ std::pair<std::vector<Rendered>, std::string> check_targets(const Source& source
 
 }  // namespace
 
+Options to_options(const nb::dict& given) {
+  Options options;
+  const auto read = [&]<typename Member>(const char* keyword, Member& member) {
+    if (given.contains(keyword)) member = nb::cast<Member>(given[keyword]);
+  };
+  for_each_option(options, read);
+  read("target", options.target);
+  read("shapes", options.shapes);
+  read("dims", options.dims);
+  if (given.contains("inputs")) options.inputs = from_python(given["inputs"]);
+  return options;
+}
+
 void bind_commands(nb::module_& module) {
-  module.def("check", [](nb::handle model, const Strings& specs, nb::handle request, const std::string& page) {
+  module.def("check", [](nb::handle model, const Strings& specs, const nb::dict& request, const std::string& page) {
     return released(
         [&, source = to_source(model), r = to_request(request)] { return check_targets(source, specs, r, page); });
   });
-  module.def("fit", [](nb::handle model, const std::string& folder, nb::handle request) {
+  module.def("fit", [](nb::handle model, const std::string& folder, const nb::dict& request) {
     return released(
         [&, source = to_source(model), r = to_request(request)] { return render(fit_model(source, r, folder)); });
   });
-  module.def("cut", [](nb::handle model, const std::string& folder, Strings start, Strings end, nb::handle request) {
-    const CutPoints points{std::move(start), std::move(end)};
-    return released([&, source = to_source(model), r = to_request(request)] {
-      return render(cut_model(source, points, r, folder));
-    });
-  });
-  module.def("verify", [](nb::handle original, nb::handle fitted, nb::handle request) {
+  module.def("cut",
+             [](nb::handle model, const std::string& folder, Strings start, Strings end, const nb::dict& request) {
+               const CutPoints points{std::move(start), std::move(end)};
+               return released([&, source = to_source(model), r = to_request(request)] {
+                 return render(cut_model(source, points, r, folder));
+               });
+             });
+  module.def("verify", [](nb::handle original, nb::handle fitted, const nb::dict& request) {
     return released([a = to_source(original), b = to_source(fitted), r = to_request(request)] {
       const Verification result = verify_model(a, b, r);
       return Rendered(verification_json(result), verification_text(result, {}));
@@ -94,10 +105,7 @@ void bind_commands(nb::module_& module) {
     return Rendered(targets_json({&target, 1}), target_text(target, {}));
   });
   module.def("target_names", builtin_profile_names);
-  module.def("parse_pins", [](const Strings& shapes, const Strings& dims) {
-    const Pins pins = parse_pins(shapes, dims, {});
-    return nb::make_tuple(pins.shapes, pins.dims);
-  });
+  module.attr("option_examples") = option_examples();
 }
 
 }  // namespace onnxfit::python

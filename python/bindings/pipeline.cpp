@@ -91,19 +91,13 @@ nb::list check_stage(const Pipeline& pipeline, size_t stage, nb::handle inputs, 
 
 }  // namespace
 
-PipelineOptions to_pipeline_options(nb::handle given) {
-  const auto text = [&](const char* name) { return nb::cast<std::string>(given.attr(name)); };
-  return {text("provider"), text("ort_library"), nb::cast<int>(given.attr("threads")), text("provider_library"),
-          nb::cast<std::map<std::string, std::string>>(given.attr("provider_options"))};
-}
-
 void bind_pipeline(nb::module_& module) {
   nb::class_<OpenStream>(module, "Stream").def("next", &OpenStream::next).def("close", &OpenStream::close);
 
   nb::class_<Pipeline>(module, "Pipeline")
       .def("__init__",
-           [](Pipeline* self, const std::string& folder, nb::handle runtime) {
-             const PipelineOptions options = to_pipeline_options(runtime);
+           [](Pipeline* self, const std::string& folder, const nb::dict& runtime) {
+             const PipelineOptions options = to_options(runtime).runtime;
              new (self) Pipeline(released([&] { return Pipeline(folder, options); }));
            })
       .def("cpu_nodes",

@@ -47,7 +47,8 @@ def check(
     `html` names a file for the report on one target.
     """
     request = make_request("check", options, CheckOptions)
-    several = isinstance(target, list | tuple) or (target is None and not request.narrows)
+    narrows = request.get("deny") or request.keys() & {"allow", "opset", "max_rank"}
+    several = isinstance(target, list | tuple) or (target is None and not narrows)
     if several and html is not None:
         raise Error("html reports on one target; name it with target=")
     specs = words(target) or (_core.target_names() if several else [""])
@@ -125,6 +126,6 @@ def _write(output: StrPath | None, request: Request, command: Callable[[str], tu
     data = json.loads(rendered)
     if not data["ok"]:
         raise (MismatchError if data["verification"] else DoesNotFitError)(from_json(Report, data, text=text))
-    if request.verify and data["verification"]["status"] == "not_verified":
+    if request.get("verify", True) and data["verification"]["status"] == "not_verified":
         warnings.warn(f"not verified: {data['verification']['summary']}", NotVerifiedWarning, stacklevel=3)
     return from_json(Result, data, text=text, folder=Path(folder).absolute(), _temporary=folder)

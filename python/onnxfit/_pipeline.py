@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from . import _core
 from ._arrays import Arrays, Packed, pack, unpack
 from ._errors import Error, NotVerifiedWarning
-from ._options import Runtime, StrPath
+from ._options import StrPath, convert
 from ._results import OutputComparison
 
 Executor = Callable[[Arrays], Mapping[str, ArrayLike]]
@@ -83,7 +83,8 @@ class Pipeline:
     ) -> None:
         # A temporary folder lasts as long as its `Result`.
         self._folder = folder
-        runtime = Runtime(provider, provider_library, provider_options, ort_library, threads)
+        libraries = {"provider_library": provider_library, "ort_library": ort_library}
+        runtime = convert({"provider": provider, "provider_option": provider_options, "threads": threads, **libraries})
         self._core = _core.Pipeline(os.fspath(folder), runtime)
         self.inputs = _tensors(self._core.inputs())
         self.optional_inputs = _tensors(self._core.optional_inputs())

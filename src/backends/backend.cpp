@@ -6,11 +6,6 @@
 
 namespace onnxfit {
 
-Bytes bytes_of(std::string_view text) {
-  const auto bytes = std::as_bytes(std::span(text));
-  return Bytes::owning({bytes.begin(), bytes.end()});
-}
-
 Backend backend_for(const Target& target) {
   const std::string& name = target.profile().backend;
   if (name.empty()) return {};

@@ -29,15 +29,15 @@ struct Conversion {
 };
 
 /// The one seam for targets that need more than a legal ONNX graph. A profile names its back end,
-/// which fills in the steps that it needs and leaves the others null.
+/// which fills in the steps that it needs and leaves the others as they are.
 struct Backend {
-  /// Takes the place of simplifying and legalizing: rewrites a freshly imported model, and marks the
+  /// Takes the place of the passes that rewrite: rewrites a freshly imported model, and marks the
   /// nodes that stay on the host. On a refusal the model is left as it was.
   Conversion (*convert)(CanonicalModel& model, const Target& target, bool approximate) = nullptr;
 
-  /// Takes the place of `verify`.
+  /// Compares the stages with the original.
   Verification (*verify)(const FileModel& original, const std::vector<const FileModel*>& stages,
-                         const VerifyOptions& options) = nullptr;
+                         const VerifyOptions& options) = onnxfit::verify;
 
   /// Files to write for a canonical device stage, by name. They go to a folder named after the
   /// back end: "mlpack", or "mlpack-<stage index>" when there are several device stages.
@@ -45,15 +45,15 @@ struct Backend {
 
   /// Why `generate` cannot give an output that is a constant or an input, or "" if it can. A profile sees only nodes.
   std::string (*output_fault)(const Graph& graph, const Value& output) = nullptr;
-};
 
-/// The contents of a generated file.
-Bytes bytes_of(std::string_view text);
+  /// If not, an input with a default value becomes a constant.
+  bool takes_optional_inputs = true;
+};
 
 Backend finn_backend();
 Backend mlpack_backend();
 
-/// The back end that the target's profile names, with all steps null if it names none.
+/// The back end that the target's profile names, or the default if it names none.
 Backend backend_for(const Target& target);
 
 }  // namespace onnxfit

@@ -2,8 +2,8 @@
 
 #include "base/fail.hpp"
 #include "base/text.hpp"
+#include "driver/defaults.hpp"
 #include "driver/describe.hpp"
-#include "ops/opsets/import.hpp"
 
 namespace onnxfit {
 namespace {
@@ -43,7 +43,8 @@ std::map<std::string, Ints> plausible_shapes(const std::vector<Port>& inputs, co
 
 }  // namespace
 
-std::optional<Assumption> assume_shapes(const FileModel& written, const CanonicalModel& imported, const Pins& pins) {
+std::optional<Assumption> assume_shapes(const FileModel& written, const NamedTensors& defaults,
+                                        const CanonicalModel& imported, const Pins& pins) {
   const std::vector<Port> inputs = open_inputs(imported);
   for (const Port& input : inputs) {
     if (!input.type.shape) return std::nullopt;
@@ -54,7 +55,7 @@ std::optional<Assumption> assume_shapes(const FileModel& written, const Canonica
     assumption.pins.shapes.erase("");
     for (const auto& [name, dims] : assumption.shapes) assumption.pins.shapes[name] = dims;
     try {
-      assumption.imported = import_model(written, assumption.pins);
+      assumption.imported = import_with_defaults(written, defaults, assumption.pins);
       return assumption;
     } catch (const Error&) {
       continue;

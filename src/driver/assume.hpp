@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "io/arrays.hpp"
 #include "ir/model.hpp"
 #include "ops/pins.hpp"
 
@@ -17,7 +18,8 @@ struct Assumption {
   CanonicalModel imported;
 };
 
-/// The first of a few common sizes that the model accepts. `imported` is `lift(written, pins)`.
-std::optional<Assumption> assume_shapes(const FileModel& written, const CanonicalModel& imported, const Pins& pins);
+/// The first of a few common sizes that the model accepts. `imported` is `import_with_defaults` of the others.
+std::optional<Assumption> assume_shapes(const FileModel& written, const NamedTensors& defaults,
+                                        const CanonicalModel& imported, const Pins& pins);
 
 }  // namespace onnxfit

@@ -1,14 +1,20 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "driver/request.hpp"
 #include "partition/cut.hpp"
 #include "report/report.hpp"
 
-// What the commands do, for every front end; `check` is in check.hpp. Bad input throws `Error`.
-// A sound "no" is a report that did not succeed, and then nothing has been written.
+// What the commands do, for every front end. Bad input throws `Error`.
+// A refusal is a report that did not succeed, and then nothing has been written.
 namespace onnxfit {
+
+/// A report for each of `specs`, which stand for `request.target`. The model is read and imported once.
+/// If `page` names a file, there must be one spec, and its report is written there as HTML.
+std::vector<Report> check_model(const Source& source, const Request& request, const Strings& specs,
+                                const std::string& page = {});
 
 Report fit_model(const Source& source, const Request& request, const std::string& folder);
 

@@ -14,6 +14,7 @@
 #include "driver/defaults.hpp"
 #include "io/files.hpp"
 #include "io/onnx_file.hpp"
+#include "target/profile.hpp"
 #include "target/profile_source.hpp"
 
 namespace onnxfit {
@@ -101,8 +102,8 @@ Confirmer::Confirmer(const Request& request, const Target& target, const FileMod
       checker_(checker_options(request, target)),
       observations_(checker_, samples) {}
 
-Fitting Confirmer::fit(const CanonicalModel& imported, Target& target, const FittingOptions& options) {
-  Fitting fitting = fit_keeping_defaults(imported, defaults_, target, options);
+Fitting Confirmer::fit(const CanonicalModel& imported, Target& target, const FitContext& context) {
+  Fitting fitting = fit_keeping_defaults(imported, defaults_, target, context);
   const auto give_up = [&](std::string why) {
     result_.summary = std::move(why);
     fitting.fits = false;
@@ -112,7 +113,7 @@ Fitting Confirmer::fit(const CanonicalModel& imported, Target& target, const Fit
     ++result_.rounds;
     const std::optional<Remedies> remedies = examine(fitting, target);
     if (!remedies) return fitting;
-    std::optional<Attempt> next = best_attempt(*remedies, imported, options, fitting.obstacles.size());
+    std::optional<Attempt> next = best_attempt(*remedies, imported, context, fitting.obstacles.size());
     if (!next) return give_up(checker_.name() + " refuses a device stage, and no change to the profile avoids that");
 
     result_.findings.back().form = remedy_text(next->remedy);
@@ -197,7 +198,7 @@ bool Confirmer::is_new(const std::vector<Constraint>& remedy) const {
 }
 
 std::optional<Confirmer::Attempt> Confirmer::best_attempt(const Remedies& remedies, const CanonicalModel& imported,
-                                                          const FittingOptions& options, size_t obstacles_before) {
+                                                          const FitContext& context, size_t obstacles_before) {
   std::optional<Attempt> best;
   const std::string path = fmt::format("{}/{}", checker_.scratch(), profile_name);
   for (const std::vector<Constraint>& remedy : remedies) {
@@ -207,13 +208,13 @@ std::optional<Confirmer::Attempt> Confirmer::best_attempt(const Remedies& remedi
     for (const auto& [name, text] : profile_files(constraints)) write_file(checker_.scratch() + "/" + name, text);
     std::optional<Target> target;
     try {
-      target = load_target(path, request_->overrides, *original_);
+      target = load_target(path, *request_, *original_);
     } catch (const Error& error) {
       // It contradicts the user, as with --opset.
       result_.findings.back().message += fmt::format("; {}", error.what());
       continue;
     }
-    Fitting fitting = fit_keeping_defaults(imported, defaults_, *target, options);
+    Fitting fitting = fit_keeping_defaults(imported, defaults_, *target, context);
     if (best && fitting.obstacles.size() >= best->fitting.obstacles.size()) continue;
     best = Attempt{remedy, std::move(constraints), *target, std::move(fitting)};
   }
@@ -224,8 +225,7 @@ std::map<std::string, std::string> Confirmer::profile_files(const LearnedProfile
   std::map<std::string, std::string> files;
   std::string text = "format = 1\ndescription = \"What a command refused during onnxfit fit --confirm\"\n" +
                      add_parents(files, request_->target);
-  if (const std::optional<bool> host = request_->overrides.host_fallback)
-    text += fmt::format("host_fallback = {}\n", *host);
+  if (const std::optional<bool> host = request_->host_fallback) text += fmt::format("host_fallback = {}\n", *host);
   files.emplace(profile_name, text + constraints.toml());
   return files;
 }

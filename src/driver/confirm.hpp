@@ -20,7 +20,7 @@ class Confirmer {
   Confirmer(const Request& request, const Target& target, const FileModel& original, const NamedTensors& samples);
 
   /// The last fitting, whose target replaces `target`. It `fits` only if the command accepts its device stages.
-  Fitting fit(const CanonicalModel& imported, Target& target, const FittingOptions& options);
+  Fitting fit(const CanonicalModel& imported, Target& target, const FitContext& context);
 
   /// Adds the reproducers and the learned profile to a bundle that goes to `folder`.
   [[nodiscard]] Confirmation keep_in(OutputBundle& bundle, const std::string& folder) const;
@@ -38,7 +38,7 @@ class Confirmer {
   void add_finding(const FileModel& refused, const confirm::Answer& answer, Strings nodes);
   [[nodiscard]] bool is_new(const std::vector<confirm::Constraint>& remedy) const;
   std::optional<Attempt> best_attempt(const Remedies& remedies, const CanonicalModel& imported,
-                                      const FittingOptions& options, size_t obstacles_before);
+                                      const FitContext& context, size_t obstacles_before);
   /// learned.toml and the copies of the user's profiles that it extends, by file name.
   [[nodiscard]] std::map<std::string, std::string> profile_files(const confirm::LearnedProfile& constraints) const;
   [[nodiscard]] Confirmation located(const std::string& folder) const;

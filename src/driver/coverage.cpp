@@ -191,9 +191,9 @@ void set_remedies(Coverage& coverage, const Fitting& fitting) {
   }
   using enum Blocker::Remedy;
   // A back end that refuses may stop at its first obstacle.
-  const bool cured = fitting.fits || !fitting.applied_rules.empty();
+  const bool fixed = fitting.fits || !fitting.applied_rules.empty();
   for (Blocker& blocker : coverage.blockers) {
-    blocker.remedy = cured ? rewritten : unknown;
+    blocker.remedy = fixed ? rewritten : unknown;
     const bool at_edge = blocker.nodes.empty() && blocker.cause == Cause::constraint;
     if (at_edge) blocker.remedy = fitting.fits ? host : none;
     for (const Blocker::Instance& node : blocker.nodes) {

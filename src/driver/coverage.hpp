@@ -5,7 +5,7 @@
 
 namespace onnxfit {
 
-/// What the target runs of a imported model that nothing rewrites, and what blocks the rest.
+/// What the target runs of an imported model that nothing rewrites, and what blocks the rest.
 /// `file_opset` is that of the user's file.
 Coverage coverage_as_is(const CanonicalModel& imported, int file_opset, const Target& target);
 

@@ -6,10 +6,8 @@
 #include "base/progress.hpp"
 #include "base/text.hpp"
 #include "driver/commands.hpp"
-#include "driver/defaults.hpp"
 #include "driver/describe.hpp"
-#include "driver/measure.hpp"
-#include "driver/output_bundle.hpp"
+#include "driver/job.hpp"
 #include "ops/work.hpp"
 #include "partition/default_inputs.hpp"
 #include "report/html.hpp"
@@ -37,55 +35,49 @@ Strings split_lists(const Strings& typed, const Model& model) {
 }
 
 /// The model as written has too few shapes to count its work, so the imported one's nodes stand in.
-void count_work(Report& report, const Partition& parts, const CanonicalModel& imported) {
+std::vector<double> work_of_stages(const Partition& parts, const CanonicalModel& imported) {
   std::unordered_map<std::string_view, double> work_by_output;
   for (const Node* node : imported.graph->nodes()) {
     if (node->origin.nodes.empty()) continue;
     const Strings& outputs = imported.source_nodes->at(node->origin.nodes.front()).outputs;
     if (!outputs.empty()) work_by_output[outputs.front()] += multiply_adds(*node);
   }
-  for (size_t i = 0; i < parts.stages.size(); ++i) {
-    report.stages[i].multiply_adds = 0;
+  std::vector<double> work(parts.stages.size());
+  for (size_t i = 0; i < work.size(); ++i) {
     for (const Node* node : parts.stages[i].nodes) {
-      if (node->output()) report.stages[i].multiply_adds += work_by_output[node->output()->name];
+      if (node->output()) work[i] += work_by_output[node->output()->name];
     }
   }
+  return work;
 }
 
 }  // namespace
 
 Report cut_model(const Source& source, const CutPoints& points, const Request& request, const std::string& folder) {
-  validate(request);
   if (points.start.empty() && points.end.empty()) fail("say where to cut, with --start-nodes, --end-nodes or both");
   report_progress("reading the model");
-  Strings data_files;
-  const FileModel original = source.read(&data_files);
-  OutputFolder output(folder, input_files(source, data_files, request));
-  const NamedTensors defaults = default_values(original);
-  const CanonicalModel imported = import_with_defaults(original, defaults, request.pins);
-  Report report{.command = Report::Command::cut, .model = summarize(source, original)};
-  note_pinned_defaults(report.notes, defaults, request.pins);
-  const Samples samples = read_samples(request, original, imported, report.notes);
-
-  FileModel model = with_defaults_as_inputs(original, defaults);
+  Job job(Report::Command::cut, source, request, folder);
+  Report& report = job.report;
+  FileModel model = request.verify || !job.defaults.empty() ? with_defaults_as_inputs(job.original, job.defaults)
+                                                            : std::move(job.original);
   pin(model, request.pins);
-  const Partition parts = cut(model, imported, {split_lists(points.start, model), split_lists(points.end, model)});
-  const OutputBundle bundle = copy_stages(model, defaults, parts, request);
-  report.verification = verify_bundle(original, bundle, {}, request, samples.arrays);
-  if (report.verification->status == Verification::Status::differs) return report;
-
-  const Target target = Target::load("");
+  const Partition parts = cut(model, job.imported, {split_lists(points.start, model), split_lists(points.end, model)});
+  const std::vector<double> work = work_of_stages(parts, job.imported);
+  const std::string graphs = page_graphs(job.imported, model, parts);
+  if (job.samples.feeds.empty()) job.imported = {};
+  OutputBundle bundle = copy_stages(model, job.defaults, parts, request);
+  if (!job.verify(bundle, {})) return std::move(report);
 
   report.notes.insert(report.notes.end(), parts.notes.begin(), parts.notes.end());
   report.stages = summarize(bundle.plan, parts);
-  count_work(report, parts, imported);
-  const CanonicalModel measured = with_unfed_defaults(imported, defaults, samples.arrays);
-  report.boundaries =
-      describe_boundaries(model, parts, target, {}, measure_boundaries(report, measured, parts, target, samples));
+  for (size_t i = 0; i < work.size(); ++i) report.stages[i].multiply_adds = work[i];
+  const Target target = Target::load("");
+  report.boundaries = describe_boundaries(model, parts, target, {},
+                                          measure_boundaries(report, job.imported, parts, target, job.samples));
   for (Boundary& boundary : report.boundaries) boundary.reason = "the cut was asked for";
-  write_bundle(output, bundle, report_html(report, imported, model, parts), report);
+  job.write(std::move(bundle), report_html(report, graphs));
   report.folder = folder;
-  return report;
+  return std::move(report);
 }
 
 }  // namespace onnxfit

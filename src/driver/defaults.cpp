@@ -39,14 +39,14 @@ bool is_worse(const Fitting& a, const Fitting& b) {
 struct Search {
   const CanonicalModel& imported;
   const Target& target;
-  const FittingOptions& options;
+  const FitContext& context;
   NamedTensors constants;
-  Fitting best = fit_to_target(with_constants(imported, constants), target, options);
+  Fitting best = fit_to_target(with_constants(imported, constants), target, context);
 
   void give_back(std::span<const std::string> names) {
     NamedTensors rest = constants;
     for (const std::string& name : names) rest.erase(name);
-    Fitting fitting = fit_to_target(with_constants(imported, rest), target, options);
+    Fitting fitting = fit_to_target(with_constants(imported, rest), target, context);
     if (!is_worse(fitting, best)) {
       constants = std::move(rest);
       best = std::move(fitting);
@@ -70,31 +70,22 @@ CanonicalModel import_with_defaults(const FileModel& written, const NamedTensors
                           : import_model(with_defaults_as_inputs(written, defaults), pins);
 }
 
-CanonicalModel with_unfed_defaults(const CanonicalModel& model, NamedTensors defaults, const NamedTensors& samples) {
-  std::erase_if(defaults, [&](const auto& entry) { return samples.contains(entry.first); });
-  CanonicalModel copy = model.clone();
-  restore_defaults(copy, defaults);
-  return copy;
-}
-
 Fitting fit_keeping_defaults(const CanonicalModel& imported, const NamedTensors& defaults, const Target& target,
-                             const FittingOptions& options) {
+                             const FitContext& context) {
   Strings names;
   NamedTensors open;
   for (const Value* input : imported.graph->inputs()) {
     if (input->listed_as_input) open.emplace(names.emplace_back(input->name), defaults.at(input->name));
   }
-  if (names.empty()) return fit_to_target(imported, target, options);
+  if (names.empty()) return fit_to_target(imported, target, context);
 
-  // Neither a back end's result nor a file for an old reader has optional inputs.
-  const Backend backend = backend_for(target);
   const bool may_stay =
-      !backend.convert && !backend.generate && ir_version_for(target.max_opset()) >= first_ir_with_defaults;
+      backend_for(target).takes_optional_inputs && ir_version_for(target.max_opset()) >= first_ir_with_defaults;
   if (may_stay) {
-    Fitting fitting = fit_to_target(imported, target, options);
+    Fitting fitting = fit_to_target(imported, target, context);
     if (fitting.fits && fitting.obstacles.empty()) return fitting;
   }
-  Search search{imported, target, options, std::move(open)};
+  Search search{imported, target, context, std::move(open)};
   if (may_stay) search.give_back(names);
   if (!search.best.fits) return std::move(search.best);
   for (const auto& [name, elements] : search.constants) {

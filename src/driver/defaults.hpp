@@ -9,16 +9,13 @@
 // `listed_as_input`. While it is fitted, it is an input with that mark, so that nothing relies on its elements.
 namespace onnxfit {
 
-/// `lift`, with the defaults as marked inputs.
+/// `import_model`, with the defaults as marked inputs.
 CanonicalModel import_with_defaults(const FileModel& written, const NamedTensors& defaults, const Pins& pins);
 
 /// `fit_to_target`, with those of the marked inputs made constants that the target needs as constants.
 /// The fitting's notes name them.
 Fitting fit_keeping_defaults(const CanonicalModel& imported, const NamedTensors& defaults, const Target& target,
-                             const FittingOptions& options);
-
-/// A copy that can run on the user's samples: the defaults that they do not override are constants.
-CanonicalModel with_unfed_defaults(const CanonicalModel& model, NamedTensors defaults, const NamedTensors& samples);
+                             const FitContext& context);
 
 /// Says which of the inputs `--value` has taken away.
 void note_pinned_defaults(Strings& notes, const NamedTensors& defaults, const Pins& pins);

@@ -9,6 +9,7 @@
 #include "driver/coverage.hpp"
 #include "driver/parse_arguments.hpp"
 #include "io/files.hpp"
+#include "ops/traits.hpp"
 #include "ops/work.hpp"
 
 namespace onnxfit {
@@ -55,8 +56,8 @@ Strings switch_inputs(const Graph& graph) {
   for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
     const bool decides =
         std::ranges::any_of((*node)->outputs(), [&](Value* output) { return deciding.contains(output); });
-    if ((*node)->op == "If") deciding.insert((*node)->input(0));
-    if (!decides || (*node)->is_any("Shape Size")) continue;
+    if (has(*node, Trait::branch)) deciding.insert((*node)->input(0));
+    if (!decides || has(*node, Trait::shape_only)) continue;
     for (const Value* operand : (*node)->operands()) deciding.insert(operand);
   }
   Strings names;
@@ -83,20 +84,14 @@ ModelSummary summarize(const Source& source, const FileModel& written) {
           ports(written.graph->outputs())};
 }
 
-TargetSummary summarize(const Target& target, const TargetOverrides& overrides) {
+TargetSummary summarize(const Target& target, const Options& options) {
   const Profile& profile = target.profile();
   Strings words = {target.name()};
   if (!profile.versions.empty() && profile.version != profile.versions.back()) words[0] += "@" + profile.version;
-  for (const std::string& word : override_words(overrides)) {
+  for (const std::string& word : override_words(options)) {
     words.push_back(word.size() > 40 && !path_exists(word) ? word.substr(0, word.rfind(',', 36)) + ",..." : word);
   }
-  return {target.name(),
-          profile.version,
-          join(words, " "),
-          profile.standing,
-          profile.caveats,
-          target.host_fallback(),
-          backend_for(target).convert != nullptr};
+  return {target.name(), profile.version, join(words, " "), profile.standing, profile.caveats, target.host_fallback()};
 }
 
 std::vector<StageSummary> summarize(const Plan& plan, const Partition& partition) {
@@ -111,7 +106,7 @@ std::vector<StageSummary> summarize(const Plan& plan, const Partition& partition
 
 void describe_fitting(Report& report, const Fitting& fitting, const Target& target) {
   report.after = coverage_after(fitting, target);
-  set_remedies(report.pinned ? *report.pinned : *report.as_is, fitting);
+  set_remedies(report.before(), fitting);
   report.obstacles = merged(fitting.obstacles);
   // The user's own operators come before those that a rule wrote.
   std::unordered_set<std::string_view> blocked_ops;
@@ -127,13 +122,13 @@ void describe_fitting(Report& report, const Fitting& fitting, const Target& targ
   if (fitting.fits) report.latency = estimate_latency(fitting.model, fitting.partition, target);
 }
 
-void describe_cuts(Report& report, const Fitting& fitting, const Target& target, const PartitionOptions& options,
+void describe_cuts(Report& report, const Fitting& fitting, const Target& target, const FitContext& context,
                    const Measurements& measurements) {
-  report.boundaries = describe_boundaries(fitting.model, fitting.partition, target, options, measurements);
-  if (!report.target.converts) return;
+  report.boundaries =
+      describe_boundaries(fitting.model, fitting.partition, target, context.partitioning(target), measurements);
+  if (fitting.device_part.empty()) return;
   for (Boundary& boundary : report.boundaries) {
-    boundary.reason =
-        fmt::format("the part that the back end converts {} here", boundary.leaves_device ? "ends" : "begins");
+    boundary.reason = fmt::format("{} {} here", fitting.device_part, boundary.leaves_device ? "ends" : "begins");
   }
 }
 
@@ -148,15 +143,12 @@ std::vector<Port> open_inputs(const Model& model) {
 
 Request without_directories(Request request) {
   request.target = file_name_of(request.target);
-  for (Strings* words : {&request.overrides.deny, &request.overrides.allow}) {
+  for (Strings* words : {&request.deny, &request.allow}) {
     for (std::string& word : *words) {
       const std::optional<std::string> path = operator_list_path(word);
       if (path && *path != file_name_of(*path)) word = file_name_of(*path);
     }
   }
-  request.samples = {};
-  request.confirm.reset();
-  request.python.clear();
   return request;
 }
 
@@ -166,18 +158,7 @@ std::string fit_command(const Source& source, const Request& request, const Targ
     folder = file_stem(model) + "-" + (request.target.empty() ? "fitted" : file_stem(target.name() + "."));
   Strings words = {"onnxfit", "fit", model};
   if (!request.target.empty()) append(words, {"--target", operand(request.target)});
-  append(words, override_words(request.overrides));
-  append(words, pin_words(request.pins));
-  for (const std::string& file : request.samples.files) append(words, {"--input", file});
-  if (request.approximate) words.emplace_back("--approximate");
-  if (request.precision) append(words, {"--precision", std::string(precision_name(*request.precision))});
-  if (request.maximal_cut) words.emplace_back("--maximal-cut");
-  if (request.max_device_stages) append(words, {"--max-device-stages", std::to_string(*request.max_device_stages)});
-  if (request.boundary_layout != Layout::onnx) append(words, {"--boundary-layout", "nhwc"});
-  if (request.confirm) append(words, {"--confirm", *request.confirm});
-  if (!request.python.empty()) append(words, {"--python", request.python});
-  if (request.timeout) append(words, {"--timeout", fmt::format("{}", *request.timeout)});
-  if (request.max_rounds) append(words, {"--max-rounds", std::to_string(*request.max_rounds)});
+  append(words, fit_words(request));
   append(words, {"-o", operand(folder)});
   return shell_command(std::move(words));
 }
@@ -190,9 +171,9 @@ std::string overview_command(const Source& source, const Request& request) {
 
 std::string command_after_refusal(const Source& source, const Request& request, const Target& target,
                                   const Report& report, const std::string& folder) {
-  if (target.host_fallback() || backend_for(target).convert || report.after->device_nodes == 0) return "";
+  if (target.host_fallback() || report.has_final_obstacle() || report.after->device_nodes == 0) return "";
   Request hosted = request;
-  hosted.overrides.host_fallback = true;
+  hosted.host_fallback = true;
   return fit_command(source, hosted, target, folder);
 }
 

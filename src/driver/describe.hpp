@@ -1,20 +1,20 @@
 #pragma once
 
-#include "driver/request.hpp"
+#include "driver/fitting.hpp"
 #include "report/report.hpp"
 
-// From the flow's working data to the report's plain data.
+// From the driver's working data to the report's plain data.
 namespace onnxfit {
 
 ModelSummary summarize(const Source& source, const FileModel& written);
-TargetSummary summarize(const Target& target, const TargetOverrides& overrides);
+TargetSummary summarize(const Target& target, const Options& options);
 std::vector<StageSummary> summarize(const Plan& plan, const Partition& partition);
 
 /// Adds all that a fitting tells, but for its stages and boundaries.
 void describe_fitting(Report& report, const Fitting& fitting, const Target& target);
 
-/// `options` are those that gave the fitting.
-void describe_cuts(Report& report, const Fitting& fitting, const Target& target, const PartitionOptions& options,
+/// `context` is the one that gave the fitting.
+void describe_cuts(Report& report, const Fitting& fitting, const Target& target, const FitContext& context,
                    const Measurements& measurements);
 
 /// The inputs that have dynamic sizes.
@@ -28,7 +28,7 @@ std::string overview_command(const Source& source, const Request& request);
 std::string command_after_refusal(const Source& source, const Request& request, const Target& target,
                                   const Report& report, const std::string& folder = {});
 
-/// For the page, which people pass on: files go by their names, and the samples and the compiler are left out.
+/// For the page, which people pass on: files go by their names.
 Request without_directories(Request request);
 
 }  // namespace onnxfit

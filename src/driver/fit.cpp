@@ -1,93 +1,105 @@
-// load → pin shapes → simplify → legalize → partition → confirm → verify → write
+// read → the passes of fitting.cpp → confirm → verify → write
 #include "base/progress.hpp"
+#include "driver/assume.hpp"
 #include "driver/commands.hpp"
 #include "driver/confirm.hpp"
 #include "driver/coverage.hpp"
 #include "driver/defaults.hpp"
 #include "driver/describe.hpp"
-#include "driver/fit_report.hpp"
 #include "driver/float16.hpp"
-#include "driver/measure.hpp"
-#include "driver/output_bundle.hpp"
+#include "driver/job.hpp"
+#include "partition/compile_command.hpp"
 #include "report/html.hpp"
+#include "report/redact.hpp"
 #include "runtime/isolated_session.hpp"
 
 namespace onnxfit {
 namespace {
 
+/// Sets `needs_shapes` if static sizes would put more of the model on the device.
+void suggest_shapes(Job& job, const Target& target) {
+  Report& report = job.report;
+  std::vector<Port> open = open_inputs(job.imported);
+  if (open.empty()) return;
+  bool helps = count_dynamic_nodes(report.before()) > 0;
+  if (!helps && report.after->fit == Coverage::Fit::no) {
+    // A rule may need sizes that the target does not.
+    const auto assumption = assume_shapes(job.original, job.defaults, job.imported, job.request.pins);
+    helps = assumption && fit_keeping_defaults(assumption->imported, job.defaults, target, {job.request}).fits;
+  }
+  if (helps) report.needs_shapes = std::move(open);
+}
+
+/// Also gives the stages their compile commands, which name files in the folder.
+void set_folder(Report& report, const std::string& folder, const Partition& partition, const Target& target,
+                const std::function<std::string(std::string_view)>& respell = {}) {
+  report.folder = folder;
+  for (size_t i = 0; i < report.stages.size(); ++i) {
+    const std::string file = folder + (folder.ends_with('/') ? "" : "/") + report.stages[i].plan.file;
+    report.stages[i].compile_command = compile_command(target, partition.stages[i], file, respell).value_or("");
+  }
+}
+
 /// `repairs` says whether the model may be repaired for float16, and afterwards whether it was.
 Report fit_and_write(const Source& source, const Request& request, const std::string& folder, bool& repairs) {
   report_progress("reading the model");
-  Strings data_files;
-  const FileModel original = source.read(&data_files);
-  OutputFolder output(folder, input_files(source, data_files, request));
-  Target target = load_target(request.target, request.overrides, original);
-  const NamedTensors defaults = default_values(original);
-  const CanonicalModel imported = import_with_defaults(original, defaults, request.pins);
-  Report report = start_report(source, request, target, original, imported);
-  const std::string page_label = summarize(target, without_directories(request).overrides).label;
-  note_pinned_defaults(report.notes, defaults, request.pins);
-  const Samples samples = read_samples(request, original, imported, report.notes);
+  Job job(Report::Command::fit, source, request, folder);
+  Report& report = job.report;
+  Target target = load_target(request.target, request, job.original);
+  report.target = summarize(target, request);
+  const std::string page_label = summarize(target, without_directories(request)).label;
+  if (!request.verify && !request.confirm && open_inputs(job.imported).empty()) job.original = {};
+  (request.pins.empty() ? report.as_is : report.pinned) = coverage_as_is(job.imported, report.model.opset, target);
 
-  report_progress("fitting for " + target.name());
-  FittingOptions options = fitting_options(request);
-  options.partition.observed_ranges =
-      ranges_for(target, with_unfed_defaults(imported, defaults, samples.arrays), samples, report.notes);
-  options.repairs_for_float16 = repairs;
-  const bool in_float16 = computes_in_float16(target, options);
-  if (in_float16) options.samples = complete_feeds(samples, defaults, imported);
+  const bool in_float16 = computes_in_float16(target, request);
+  const FitContext context{.request = request,
+                           .observed_ranges = ranges_for(target, job.imported, job.samples, report.notes),
+                           .samples = in_float16 ? job.samples.complete_feeds(job.imported) : Feeds(),
+                           .repairs_for_float16 = repairs};
   std::optional<Confirmer> confirmer;
-  if (request.confirm)
-    confirmer.emplace(request, target, original, samples.feeds.empty() ? NamedTensors() : samples.feeds[0]);
-  const Fitting fitting =
-      confirmer ? confirmer->fit(imported, target, options) : fit_keeping_defaults(imported, defaults, target, options);
+  if (request.confirm) confirmer.emplace(request, target, job.original, job.samples.first_feed());
+  const Fitting fitting = confirmer ? confirmer->fit(job.imported, target, context)
+                                    : fit_keeping_defaults(job.imported, job.defaults, target, context);
   repairs = fitting.repaired_for_float16;
   // The command may have refused what the profile allowed.
-  if (confirmer) (report.pinned ? report.pinned : report.as_is) = coverage_as_is(imported, original.opset(), target);
+  if (confirmer) report.before() = coverage_as_is(job.imported, report.model.opset, target);
   describe_fitting(report, fitting, target);
-  if (!fitting.obstacles.empty()) suggest_shapes(report, request, target, original, imported);
+  if (!fitting.obstacles.empty()) suggest_shapes(job, target);
+  const auto refusal = [&] {
+    if (confirmer) report.confirmation = confirmer->keep_beside(folder);
+    return std::move(report);
+  };
   if (!fitting.fits) {
     if (report.needs_shapes.empty() && !fitting.obstacles.empty()) {
       report.next = command_after_refusal(source, request, target, report, folder);
     }
-    if (confirmer) report.confirmation = confirmer->keep_beside(folder);
-    return report;
+    return refusal();
   }
 
-  OutputBundle bundle = export_stages(fitting, defaults, target, request);
+  const std::string graphs = page_graphs(job.imported, fitting.model, fitting.partition);
+  job.imported = {};
+  OutputBundle bundle = export_stages(fitting, job.defaults, target, request);
   bundle.plan.target = report.target.name;
-  report.verification = verify_bundle(original, bundle, backend_for(target), request, samples.arrays);
-  if (report.verification->status == Verification::Status::differs) {
-    if (confirmer) report.confirmation = confirmer->keep_beside(folder);
-    return report;
-  }
-
-  if (in_float16 && request.verify) {
-    const CanonicalModel fed = with_unfed_defaults(fitting.model, defaults, samples.arrays);
-    const NamedTensors given = samples.feeds.empty() ? NamedTensors() : samples.feeds.front();
-    report.verification->summary += float16_summary(fitting, [&]() -> NamedTensors {
-      NamedTensors feed = completed_feed(fed, given);
-      feed.insert(defaults.begin(), defaults.end());
-      return feed;
-    });
-  }
+  if (!job.verify(bundle, backend_for(target))) return refusal();
+  if (in_float16 && request.verify) report.verification->summary += float16_summary(fitting, job.samples);
 
   for (const auto& [name, bytes] : bundle.files) report.generated_files.push_back(name);
   if (confirmer) report.confirmation = confirmer->keep_in(bundle, folder);
   report.stages = summarize(bundle.plan, fitting.partition);
-  const Measurements measurements = measure_boundaries(
-      report, with_unfed_defaults(fitting.model, defaults, samples.arrays), fitting.partition, target, samples);
-  describe_cuts(report, fitting, target, options.partition, measurements);
-  Report page = page_report(report, page_label, fitting.partition, target);
-  write_bundle(output, bundle, report_html(std::move(page), imported, fitting.model, fitting.partition), report);
+  describe_cuts(report, fitting, target, context,
+                measure_boundaries(report, fitting.model, fitting.partition, target, job.samples));
+  // The page moves with its folder, so it does not name it.
+  Report page = report;
+  page.target.label = page_label;
+  set_folder(page, ".", fitting.partition, target, redact_paths);
+  job.write(std::move(bundle), report_html(std::move(page), graphs));
   set_folder(report, folder, fitting.partition, target);
-  return report;
+  return std::move(report);
 }
 
 }  // namespace
 
 Report fit_model(const Source& source, const Request& request, const std::string& folder) {
-  validate(request);
   const auto worker = thread_worker();
   bool repairs = true;
   Report report = fit_and_write(source, request, folder, repairs);

@@ -1,12 +1,13 @@
+// The passes that fit a model to a target. Their lists are at the end.
 #include "driver/fitting.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <unordered_set>
 
 #include "base/progress.hpp"
 #include "base/text.hpp"
+#include "driver/choose_opset.hpp"
 #include "driver/edge_faults.hpp"
 #include "driver/float16.hpp"
 #include "driver/quantized_forms.hpp"
@@ -14,167 +15,149 @@
 #include "ops/opsets/export.hpp"
 #include "partition/edges.hpp"
 #include "partition/payoff.hpp"
-#include "rewrite/legalizer.hpp"
 #include "rules/float16.hpp"
 #include "rules/rules.hpp"
 #include "runtime/isolated_session.hpp"
-#include "target/node_rules.hpp"
-#include "target/profile.hpp"
 
 namespace onnxfit {
 namespace {
 
-/// Stops at `at_most`.
-template <typename Fits>
-size_t count_misfits(const Graph& graph, size_t at_most, const Fits& fits) {
-  size_t count = 0;
-  for (const Node* node : graph.nodes()) count += count < at_most && !fits(*node) ? 1 : 0;
-  return count;
+/// One attempt at fitting.
+struct State {
+  const CanonicalModel& imported;
+  const Target& target;
+  const FitContext& context;
+  /// Null unless the device computes in float16.
+  const Float16Fitter* float16;
+  Fitting fitting{.model = imported.clone(), .device_opset = nearest_opset(imported, target)};
+  /// From "prepare" until "partition".
+  std::unique_ptr<Legalizer> legalizer;
+  std::optional<Rulebook> special_rulebook;
+
+  [[nodiscard]] Graph& graph() const { return *fitting.model.graph; }
+  [[nodiscard]] const Rules& rules() const {
+    if (context.rules) return *context.rules;
+    return float16 && context.repairs_for_float16 ? float16_rules() : all_rules();
+  }
+  const Rulebook& rulebook() {
+    if (&rules() != &all_rules() || context.request.approximate) {
+      return special_rulebook ? *special_rulebook : special_rulebook.emplace(rules(), context.request.approximate);
+    }
+    static const Rulebook usual(all_rules(), false);
+    return usual;
+  }
+};
+
+void clean_up(State& s) {
+  const auto is_legal = [&](const Node& node) { return s.target.check(node, s.fitting.device_opset).legal(); };
+  const SimplifyOptions options{.policy = {s.target, is_legal}, .evaluator = evaluate_on_runtime};
+  simplify(s.graph(), s.rulebook(), options, s.fitting.applied_rules);
 }
 
-using OpsetChoice = std::pair<int, std::unique_ptr<Legalizer>>;
-
-/// The model's own opset, unless another that the target reads lets more of it fit.
-OpsetChoice opset_that_fits_most(const CanonicalModel& model, const Target& target, const Rulebook& rules, int own) {
-  std::pair best = {own, std::make_unique<Legalizer>(rules, target, own, *model.graph, evaluate_on_runtime)};
-  std::unordered_set<const Node*> hopeless;
-  size_t fewest = count_misfits(*model.graph, SIZE_MAX, [&](const Node& node) {
-    if (best.second->can_fit(node)) return true;
-    if (node.bodies().empty() && best.second->is_hopeless(node)) hopeless.insert(&node);
-    return false;
-  });
-  if (!best.second->met_opset_limits()) return best;
-  // These opsets changed the most operators. An older one may suit an operator that the target has only up to there.
-  std::vector<int> others = {11, 13, 18, 21};
-  std::erase_if(others, [&](int opset) { return opset <= own; });
-  for (const auto& [op, entry] : target.profile().rules->ops) {
-    const int newest = entry.limits.max_opset.value_or(own);
-    if (newest < own && std::ranges::count(others, newest) == 0) others.push_back(newest);
+void simplify_pass(State& s) {
+  for (Node* entry : host_tail(s.fitting.model, s.target, s.context.partitioning(s.target)).entries) {
+    entry->on_host = true;
   }
-  for (const int opset : others) {
-    if (fewest == 0 || opset < target.min_opset() || opset > target.max_opset()) continue;
-    auto legalizer = std::make_unique<Legalizer>(rules, target, opset, *model.graph, evaluate_on_runtime);
-    const size_t misfits = count_misfits(*model.graph, fewest, [&](const Node& node) {
-      return hopeless.contains(&node) ? target.check(node, opset).legal() : legalizer->can_fit(node);
-    });
-    if (misfits < fewest) best = {opset, std::move(legalizer)};
-    fewest = std::min(fewest, misfits);
-  }
-  return best;
+  clean_up(s);
 }
 
-/// Goes on to a newer opset for a fused operator, unless some node fares worse there.
-OpsetChoice choose_opset(const CanonicalModel& model, const Target& target, const Rulebook& rules, int own) {
-  OpsetChoice best = opset_that_fits_most(model, target, rules, own);
-  // Only a list of operators says that the target has the fused one.
-  if (target.profile().allows_unlisted()) return best;
-  for (const int opset : best.second->opsets_with_fused_operators(*model.graph)) {
-    auto legalizer = std::make_unique<Legalizer>(rules, target, opset, *model.graph, evaluate_on_runtime);
-    const bool harms = std::ranges::any_of(model.graph->all_nodes(), [&](const Node* node) {
-      if (target.check(*node, opset).legal()) return false;
-      return target.check(*node, best.first).legal() || (best.second->can_fit(*node) && !legalizer->can_fit(*node));
-    });
-    if (!harms) best = {opset, std::move(legalizer)};
-  }
-  return best;
+void float16_masks_pass(State& s) {
+  if (s.float16->repair_masks(s.fitting)) clean_up(s);
 }
 
-void add_notes(Fitting& fitting, const Strings& notes) {
-  for (const std::string& note : notes) {
-    if (std::ranges::find(fitting.notes, note) == fitting.notes.end()) fitting.notes.push_back(note);
-  }
+void prepare_pass(State& s) {
+  std::tie(s.fitting.device_opset, s.legalizer) =
+      choose_opset(s.fitting.model, s.target, s.rulebook(), s.fitting.device_opset);
+  s.legalizer->prepare(s.graph(), s.target.host_fallback());
 }
 
 /// Work that ends on the host anyway keeps its original form, which is faster there.
-void keep_host_work(Fitting& fitting, const Target& target, Legalizer& legalizer, const PartitionOptions& options,
-                    const Float16Fitter* float16) {
+void place_pass(State& s) {
+  const PartitionOptions options = s.context.partitioning(s.target);
+  // This is the only search for the tail that counts: what rules write later may look like one.
+  const HostTail tail = host_tail(s.fitting.model, s.target, options);
   const auto can_run = [&](const Node& node) {
-    return !(float16 && float16->must_stay_on_host(node)) && legalizer.can_fit(node);
+    return !(s.float16 && s.float16->must_stay_on_host(node)) && s.legalizer->can_fit(node) &&
+           !tail.nodes.contains(&node);
   };
-  const Partition forecast = worthwhile_partition(fitting.model, target, can_run, options);
+  const Partition forecast = worthwhile_partition(s.fitting.model, s.target, can_run, options);
   for (const Place place : {Place::host, Place::device}) {
     for (const Stage& stage : forecast.stages) {
       for (Node* node : stage.place == place ? stage.nodes : std::vector<Node*>()) node->on_host = place == Place::host;
     }
   }
-  add_notes(fitting, forecast.notes);
+  if (!tail.nodes.empty()) add_note(s.fitting.notes, tail.note);
+  for (const std::string& note : forecast.notes) add_note(s.fitting.notes, note);
+  keep_edge_quantizers_on_host(s.fitting, s.target);
 }
 
-void note_quantization_changes(Fitting& fitting, const Legalizer& legalizer) {
-  if (const Strings& names = legalizer.dequantized(); !names.empty()) {
-    fitting.notes.push_back(fmt::format(
+void legalize_pass(State& s) {
+  s.legalizer->legalize(s.graph());
+  if (!s.target.host_fallback() && break_refused_groups(s.fitting, s.target, s.rulebook())) {
+    s.legalizer->prepare(s.graph(), false);
+    s.legalizer->legalize(s.graph());
+  }
+  if (const Strings& names = s.legalizer->dequantized(); !names.empty()) {
+    s.fitting.notes.push_back(fmt::format(
         "The target cannot take the quantized weights of {}, so they are stored as floats.", quoted_list(names, 3)));
   }
-  if (const Strings& names = legalizer.unquantized(); !names.empty()) {
-    fitting.notes.push_back(fmt::format(
+  if (const Strings& names = s.legalizer->unquantized(); !names.empty()) {
+    s.fitting.notes.push_back(fmt::format(
         "Rewriting {} left float operators between quantized ones, with no scales of their own: quantize the "
         "fitted model again if the target needs them.",
         quoted_list(names, 3)));
   }
 }
 
-const Rulebook& usual_rulebook() {
-  static const Rulebook book(all_rules(), false);
-  return book;
-}
-
-void rewrite(Fitting& fitting, const Target& target, const FittingOptions& options, const Float16Fitter* float16) {
-  Graph& graph = *fitting.model.graph;
-  const Rules& built_in = float16 && options.repairs_for_float16 ? float16_rules() : all_rules();
-  const Rules& rules = options.rules ? *options.rules : built_in;
-  std::optional<Rulebook> special;
-  const Rulebook& rulebook =
-      &rules != &all_rules() || options.approximate ? special.emplace(rules, options.approximate) : usual_rulebook();
-  report_progress("simplifying");
-  for (Node* entry : tail_entries(fitting.model, target, options.partition)) entry->on_host = true;
-  const auto is_legal = [&](const Node& node) { return target.check(node, fitting.device_opset).legal(); };
-  const SimplifyOptions clean_up{.policy = {target, is_legal}, .evaluator = evaluate_on_runtime};
-  simplify(graph, rulebook, clean_up, fitting.applied_rules);
-  if (float16 && float16->repair_masks(fitting)) simplify(graph, rulebook, clean_up, fitting.applied_rules);
-
-  report_progress("rewriting");
-  convert_quantized_forms(fitting, target, rulebook);
-  auto [opset, legalizer] = choose_opset(fitting.model, target, rulebook, fitting.device_opset);
-  fitting.device_opset = opset;
-  legalizer->prepare(graph, target.host_fallback());
-  if (target.host_fallback()) keep_host_work(fitting, target, *legalizer, options.partition, float16);
-  if (target.host_fallback()) keep_edge_quantizers_on_host(fitting, target);
-  legalizer->legalize(graph);
-  if (!target.host_fallback() && break_refused_groups(fitting, target, rulebook)) {
-    legalizer->prepare(graph, false);
-    legalizer->legalize(graph);
-  }
-  note_quantization_changes(fitting, *legalizer);
-  if (float16) float16->repair(fitting, rulebook, legalizer);
-
-  fitting.obstacles = legalizer->obstacles(fitting.model);
-  for (const auto& [name, count] : legalizer->applied()) fitting.applied_rules[name] += count;
+void partition_pass(State& s) {
+  Fitting& fitting = s.fitting;
+  fitting.obstacles = s.legalizer->obstacles(fitting.model);
+  for (const auto& [name, count] : s.legalizer->applied()) fitting.applied_rules[name] += count;
   fitting.approximate =
-      fitting.approximate || legalizer->approximated() || std::ranges::any_of(rules, [&](const Rule& rule) {
+      fitting.approximate || s.legalizer->approximated() || std::ranges::any_of(s.rules(), [&](const Rule& rule) {
         return rule.accuracy == Accuracy::approximate && fitting.applied_rules.contains(std::string(rule.name));
       });
+  s.legalizer.reset();
+  const auto runs_on_device = [&](const Node& node) {
+    return !node.on_host && s.target.check_with_bodies(node, fitting.device_opset).legal();
+  };
+  fitting.partition = worthwhile_partition(fitting.model, s.target, runs_on_device, s.context.partitioning(s.target));
 }
 
-void convert(Fitting& fitting, const Target& target, const Backend& backend, bool approximate) {
-  Conversion conversion = backend.convert(fitting.model, target, approximate);
+void edges_pass(State& s) {
+  Fitting& fitting = s.fitting;
+  if (s.target.host_fallback()) {
+    const auto device_gives = [&](const Value& output) { return edge_fault(s.graph(), output, s.target).empty(); };
+    adapt_stage_edges(fitting.model, s.target, fitting.device_opset, device_gives, fitting.partition);
+  } else if (fitting.obstacles.empty()) {
+    fitting.obstacles = edge_obstacles(fitting.model, s.target);
+  }
+  fitting.fits = (fitting.obstacles.empty() || s.target.host_fallback()) && fitting.partition.device_stage_count() > 0;
+  if (fitting.fits) fitting.dequantized = quantization_loss(s.imported, fitting.model);
+}
+
+/// The back end decides what the device runs, and refuses the model as a whole.
+void convert_pass(State& s) {
+  Fitting& fitting = s.fitting;
+  Conversion conversion = backend_for(s.target).convert(fitting.model, s.target, s.context.request.approximate);
   fitting.device_opset = fitting.model.opset();
   fitting.obstacles = std::move(conversion.obstacles);
+  for (Obstacle& obstacle : fitting.obstacles) obstacle.is_final = true;
   fitting.notes = std::move(conversion.notes);
   fitting.tables = std::move(conversion.tables);
   fitting.approximate = conversion.approximate;
+  fitting.device_part = "the part that the back end converts";
+
+  PartitionOptions options = s.context.partitioning(s.target);
+  options.maximal_cut = true;
+  const auto runs_on_device = [&](const Node& node) { return !node.on_host && fitting.obstacles.empty(); };
+  fitting.partition = partition(fitting.model, s.target, runs_on_device, options);
+  fitting.fits = fitting.obstacles.empty() && fitting.partition.device_stage_count() > 0;
 }
 
-void settle_edges(Fitting& fitting, const Target& target) {
-  CanonicalModel& model = fitting.model;
-  if (target.host_fallback()) {
-    const auto device_gives = [&](const Value& output) { return edge_fault(*model.graph, output, target).empty(); };
-    adapt_stage_edges(model, target, fitting.device_opset, device_gives, fitting.partition);
-  } else if (fitting.obstacles.empty()) {
-    fitting.obstacles = edge_obstacles(model, target);
-  }
-}
-
-void settle_opset(Fitting& fitting, const Target& target) {
+void opset_pass(State& s) {
+  Fitting& fitting = s.fitting;
+  for (const std::string& note : fitting.partition.notes) add_note(fitting.notes, note);
   CanonicalModel& model = fitting.model;
   const int own = model.opset();
   const int whole = fitting.obstacles.empty() && fitting.partition.stages.size() == 1
@@ -182,52 +165,67 @@ void settle_opset(Fitting& fitting, const Target& target) {
                         : writable_opset(*model.graph, fitting.device_opset);
   model.set_opset("", whole);
   if (whole != own) model.ir_version = ir_version_for(whole);
-  if (whole <= target.max_opset()) model.ir_version = std::min(model.ir_version, ir_version_for(target.max_opset()));
+  const int newest = s.target.max_opset();
+  if (whole <= newest) model.ir_version = std::min(model.ir_version, ir_version_for(newest));
   if (fitting.device_opset != own) {
     fitting.notes.push_back(fmt::format("The opset changed from {} to {}.", own, fitting.device_opset));
   }
 }
 
-Fitting fit_once(const CanonicalModel& imported, const Target& target, const FittingOptions& given,
-                 const Float16Fitter* float16) {
-  FittingOptions options = given;
-  options.partition.host_fallback = target.host_fallback();
-  Fitting fitting{.model = imported.clone(), .device_opset = nearest_opset(imported, target)};
-  const Backend backend = backend_for(target);
-  if (backend.convert) {
-    convert(fitting, target, backend, options.approximate);
-    options.partition.maximal_cut = true;
-  } else {
-    rewrite(fitting, target, options, float16);
-  }
+bool always(const State& /*state*/) { return true; }
+bool has_host(const State& s) { return s.target.host_fallback(); }
+bool in_float16(const State& s) { return s.float16 != nullptr; }
 
-  report_progress("partitioning");
-  const auto runs_on_device = [&](const Node& node) {
-    if (backend.convert) return !node.on_host && fitting.obstacles.empty();
-    return !node.on_host && target.check_with_bodies(node, fitting.device_opset).legal();
-  };
-  options.partition.tail_is_marked = true;
-  fitting.partition = worthwhile_partition(fitting.model, target, runs_on_device, options.partition);
-  if (!backend.convert) settle_edges(fitting, target);
-  add_notes(fitting, fitting.partition.notes);
-  const bool host_takes_obstacles = target.host_fallback() && !backend.convert;
-  fitting.fits = (fitting.obstacles.empty() || host_takes_obstacles) && fitting.partition.device_stage_count() > 0;
-  settle_opset(fitting, target);
-  if (fitting.fits && !backend.convert) fitting.dequantized = quantization_loss(imported, fitting.model);
-  return fitting;
+struct Pass {
+  std::string_view name;
+  void (*run)(State&);
+  bool (*applies)(const State&) = always;
+};
+
+constexpr Pass rewriting_passes[] = {
+    {"simplify", simplify_pass},
+    {"float16-masks", float16_masks_pass, in_float16},
+    {"quantized-forms", [](State& s) { convert_quantized_forms(s.fitting, s.target, s.rulebook()); }},
+    {"prepare", prepare_pass},
+    {"place", place_pass, has_host},
+    {"legalize", legalize_pass},
+    {"float16-repair", [](State& s) { s.float16->repair(s.fitting, s.rulebook(), s.legalizer); }, in_float16},
+    {"partition", partition_pass},
+    {"edges", edges_pass},
+    {"opset", opset_pass},
+};
+
+constexpr Pass converting_passes[] = {{"convert", convert_pass}, {"opset", opset_pass}};
+
+Fitting run_passes(State state) {
+  using Passes = std::span<const Pass>;
+  for (const Pass& pass : backend_for(state.target).convert ? Passes(converting_passes) : Passes(rewriting_passes)) {
+    if (!pass.applies(state)) continue;
+    report_progress(fmt::format("fitting for {}: {}", state.target.name(), pass.name));
+    pass.run(state);
+  }
+  return std::move(state.fitting);
 }
 
 }  // namespace
 
-Fitting fit_to_target(const CanonicalModel& imported, const Target& target, const FittingOptions& options) {
+PartitionOptions FitContext::partitioning(const Target& target) const {
+  return {target.host_fallback(), request.max_device_stages, request.maximal_cut, observed_ranges};
+}
+
+Fitting fit_to_target(const CanonicalModel& imported, const Target& target, const FitContext& context) {
   const auto worker = thread_worker();
-  if (!computes_in_float16(target, options)) return fit_once(imported, target, options, nullptr);
-  return fit_in_float16(target, options,
-                        [&](const Float16Fitter& float16) { return fit_once(imported, target, options, &float16); });
+  if (!computes_in_float16(target, context.request)) return run_passes({imported, target, context, nullptr});
+  return fit_in_float16(
+      target, context, [&](const Float16Fitter& float16) { return run_passes({imported, target, context, &float16}); });
 }
 
 int nearest_opset(const CanonicalModel& model, const Target& target) {
   return std::clamp(model.opset(), target.min_opset(), target.max_opset());
+}
+
+void add_note(Strings& notes, std::string note) {
+  if (std::ranges::count(notes, note) == 0) notes.push_back(std::move(note));
 }
 
 }  // namespace onnxfit

@@ -7,6 +7,7 @@
 #include "base/fail.hpp"
 #include "base/progress.hpp"
 #include "base/text.hpp"
+#include "ops/traits.hpp"
 #include "patterns/patterns.hpp"
 #include "precision/faults.hpp"
 #include "precision/repairs.hpp"
@@ -97,41 +98,36 @@ bool is_fused_by_compiler(const Node& node, const Target& target) {
 
 bool quantizes_activations(const CanonicalModel& model) {
   return model.source_nodes && std::ranges::any_of(*model.source_nodes, [](const SourceNode& node) {
-           return node.op.type() == "QuantizeLinear" || node.op.type().starts_with("DynamicQuantize");
+           return has(node.op, Trait::quantize | Trait::dynamic_quantize);
          });
 }
 
-void note_unmeasured(Fitting& fitting, const Error& error) {
-  const std::string note = fmt::format("Ranges were not measured: {}", error.what());
-  if (std::ranges::count(fitting.notes, note) == 0) fitting.notes.push_back(note);
-}
-
-float16::Ranges measure(Fitting& fitting, const FittingOptions& options) {
-  if (options.samples.empty()) return {};
+float16::Ranges measure(Fitting& fitting, const FitContext& context) {
+  if (context.samples.empty()) return {};
   report_progress("measuring ranges");
   try {
-    return float16::observe(fitting.model, {}, options.samples, Detail::ranges).ranges;
+    return float16::observe(fitting.model, {}, context.samples, Detail::ranges).ranges;
   } catch (const Error& error) {
-    note_unmeasured(fitting, error);
+    note_unmeasured(fitting.notes, error);
     return {};
   }
 }
 
 /// Sets `Fitting::float16_error` if the samples run.
-std::vector<float16::Fault> find_faults(Fitting& fitting, const FittingOptions& options) {
+std::vector<float16::Fault> find_faults(Fitting& fitting, const FitContext& context) {
   const CanonicalModel& model = fitting.model;
   const float16::NodeSet nodes = float16::float16_nodes(fitting.partition);
-  if (options.samples.empty() || nodes.empty()) return float16::range_faults(*model.graph, nodes, {});
+  if (context.samples.empty() || nodes.empty()) return float16::range_faults(*model.graph, nodes, {});
   report_progress("simulating float16");
   try {
-    const float16::Observation exact = float16::observe(model, {}, options.samples, Detail::ranges);
+    const float16::Observation exact = float16::observe(model, {}, context.samples, Detail::ranges);
     std::vector<float16::Fault> faults = float16::range_faults(*model.graph, nodes, exact.ranges);
     if (!faults.empty()) return faults;
-    const double error = output_error(exact, float16::observe(model, nodes, options.samples, Detail::outputs));
+    const double error = output_error(exact, float16::observe(model, nodes, context.samples, Detail::outputs));
     fitting.float16_error = error;
-    return std::isfinite(error) ? faults : float16::nan_faults(model, nodes, options.samples, exact.ranges);
+    return std::isfinite(error) ? faults : float16::nan_faults(model, nodes, context.samples, exact.ranges);
   } catch (const Error& error) {
-    note_unmeasured(fitting, error);
+    note_unmeasured(fitting.notes, error);
     return float16::range_faults(*model.graph, nodes, {});
   }
 }
@@ -154,8 +150,8 @@ void add_obstacles(std::vector<Obstacle>& obstacles, const std::vector<float16::
 
 }  // namespace
 
-bool computes_in_float16(const Target& target, const FittingOptions& options) {
-  if (options.precision.value_or(target.profile().precision) != Precision::float16) return false;
+bool computes_in_float16(const Target& target, const Options& options) {
+  if (parse_precision(options.precision).value_or(target.profile().precision) != Precision::float16) return false;
   if (!target.profile().backend.empty()) fail("{} has its own arithmetic, so float16 does not apply", target.name());
   return true;
 }
@@ -166,11 +162,11 @@ bool Float16Fitter::must_stay_on_host(const Node& node) const {
 
 bool Float16Fitter::repair_masks(Fitting& fitting) const {
   for (Node* node : fitting.model.graph->nodes()) node->on_host = node->on_host || must_stay_on_host(*node);
-  return options_.repairs_for_float16 && repair_masks_that_fit(fitting, [](const Node*) { return true; });
+  return context_.repairs_for_float16 && repair_masks_that_fit(fitting, [](const Node*) { return true; });
 }
 
 void Float16Fitter::repair(Fitting& fitting, const Rulebook& rules, std::unique_ptr<Legalizer>& legalizer) const {
-  if (!options_.repairs_for_float16) return;
+  if (!context_.repairs_for_float16) return;
   Graph& graph = *fitting.model.graph;
   const auto fits = [&](const Node* node) { return legalizer->can_fit(*node); };
   bool changed = false;
@@ -183,7 +179,7 @@ void Float16Fitter::repair(Fitting& fitting, const Rulebook& rules, std::unique_
   changed = repair_masks_that_fit(fitting, fits);
   apply(float16::finite_variance_rule(), "a variance would become infinite", [](const Node&) { return true; });
   if (std::exchange(changed, false)) legalizer->legalize(graph);
-  float16::Ranges ranges = measure(fitting, options_);
+  float16::Ranges ranges = measure(fitting, context_);
 
   // A changed last bit can tip a quantizer, so in a quantized model only a measured hazard is worth one.
   const bool may_change_bits = !ranges.empty() || !quantizes_activations(fitting.model);
@@ -211,7 +207,7 @@ void Float16Fitter::repair(Fitting& fitting, const Rulebook& rules, std::unique_
         [&](const Node& node) { return has_squares(node) && !is_fused_by_compiler(node, target_); });
   if (changed) {
     legalizer->legalize(graph);
-    ranges = measure(fitting, options_);
+    ranges = measure(fitting, context_);
   }
 
   const Strings rescaled = float16::rescale(graph, ranges);
@@ -219,14 +215,14 @@ void Float16Fitter::repair(Fitting& fitting, const Rulebook& rules, std::unique_
   if (!rescaled.empty()) legalizer->legalize(graph);
 }
 
-Fitting fit_in_float16(const Target& target, const FittingOptions& options,
+Fitting fit_in_float16(const Target& target, const FitContext& context,
                        const std::function<Fitting(const Float16Fitter&)>& attempt) {
   std::set<uint32_t> hosted;
   std::vector<Obstacle> obstacles;
   for (int attempts = 1;; ++attempts) {
-    Fitting fitting = attempt(Float16Fitter(target, options, hosted));
+    Fitting fitting = attempt(Float16Fitter(target, context, hosted));
     const std::vector<float16::Fault> faults =
-        fitting.fits ? find_faults(fitting, options) : std::vector<float16::Fault>();
+        fitting.fits ? find_faults(fitting, context) : std::vector<float16::Fault>();
     add_obstacles(obstacles, faults, fitting.model);
     const size_t before = hosted.size();
     for (const float16::Fault& fault : faults) {
@@ -245,7 +241,7 @@ Fitting fit_in_float16(const Target& target, const FittingOptions& options,
   }
 }
 
-std::string float16_summary(const Fitting& fitting, const std::function<NamedTensors()>& seeded) {
+std::string float16_summary(const Fitting& fitting, const Samples& samples) {
   const float16::NodeSet nodes = float16::float16_nodes(fitting.partition);
   if (nodes.empty()) return "";
   if (fitting.float16_error) {
@@ -254,7 +250,7 @@ std::string float16_summary(const Fitting& fitting, const std::function<NamedTen
   const std::string advice = "ranges in float16 were not measured: pass real data for every input with --input";
   try {
     report_progress("simulating float16");
-    const std::vector feeds = {seeded()};
+    const std::vector feeds = {samples.seeded_feed(fitting.model)};
     const double error = output_error(float16::observe(fitting.model, {}, feeds, Detail::outputs),
                                       float16::observe(fitting.model, nodes, feeds, Detail::outputs));
     if (!std::isfinite(error)) return "; in simulated float16, seeded data gives NaN or infinity, and " + advice;

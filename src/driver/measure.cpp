@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "base/fail.hpp"
 #include "base/progress.hpp"
 #include "ops/opsets/export.hpp"
+#include "partition/default_inputs.hpp"
 #include "runtime/ranges.hpp"
 #include "verify/samples.hpp"
 #include "verify/test_data.hpp"
@@ -12,17 +12,21 @@
 namespace onnxfit {
 namespace {
 
-bool covers_inputs(const Samples& samples, const CanonicalModel& model) {
-  const auto is_given = [&](const Value* input) { return samples.feeds.front().contains(input->name); };
+bool covers_inputs(const Samples& samples, const Model& model) {
+  const auto is_given = [&](const Value* input) {
+    return samples.feeds.front().contains(input->name) || samples.defaults.contains(input->name);
+  };
   return !samples.feeds.empty() && std::ranges::all_of(model.graph->inputs(), is_given);
 }
 
-void note_failure(Strings& notes, const Error& error) {
-  const std::string note = fmt::format("Ranges were not measured: {}", error.what());
-  if (std::ranges::find(notes, note) == notes.end()) notes.push_back(note);
+/// A copy that can run on the user's samples: the defaults that they do not override are constants.
+CanonicalModel with_unfed_defaults(const CanonicalModel& model, const Samples& samples) {
+  NamedTensors unfed = samples.defaults;
+  std::erase_if(unfed, [&](const auto& entry) { return samples.arrays.contains(entry.first); });
+  CanonicalModel copy = model.clone();
+  restore_defaults(copy, unfed);
+  return copy;
 }
-
-}  // namespace
 
 NamedTensors completed_feed(const CanonicalModel& model, const NamedTensors& given) {
   using namespace verification;
@@ -32,16 +36,27 @@ NamedTensors completed_feed(const CanonicalModel& model, const NamedTensors& giv
   return make_sample(*model.graph, reference, shapes.front(), given, {Distribution::positive});
 }
 
-std::vector<NamedTensors> complete_feeds(const Samples& samples, const NamedTensors& defaults,
-                                         const CanonicalModel& imported) {
-  Samples all = samples;
-  for (NamedTensors& feed : all.feeds) feed.insert(defaults.begin(), defaults.end());
-  return covers_inputs(all, imported) ? all.feeds : std::vector<NamedTensors>();
+}  // namespace
+
+Feeds Samples::complete_feeds(const CanonicalModel& model) const {
+  Feeds all = covers_inputs(*this, model) ? feeds : Feeds();
+  for (NamedTensors& feed : all) feed.insert(defaults.begin(), defaults.end());
+  return all;
+}
+
+NamedTensors Samples::seeded_feed(const CanonicalModel& model) const {
+  NamedTensors feed = completed_feed(with_unfed_defaults(model, *this), first_feed());
+  feed.insert(defaults.begin(), defaults.end());
+  return feed;
+}
+
+void note_unmeasured(Strings& notes, const Error& error) {
+  add_note(notes, fmt::format("Ranges were not measured: {}", error.what()));
 }
 
 Samples read_samples(const Request& request, const FileModel& original, const CanonicalModel& imported,
                      Strings& notes) {
-  Samples samples{.arrays = load_samples(request.samples, input_names(original), notes)};
+  Samples samples{.arrays = load_samples(request, input_names(original), notes), .defaults = default_values(original)};
   NamedTensors fed = samples.arrays;
   for (const auto& [name, numbers] : request.pins.values) fed.erase(name);
   samples.feeds = split_samples(*imported.graph, fed);
@@ -53,9 +68,9 @@ std::map<std::string, Range> ranges_for(const Target& target, const CanonicalMod
   if (!target.profile().quantizes || !covers_inputs(samples, imported)) return {};
   report_progress("measuring ranges");
   try {
-    return observe_ranges(imported, samples.feeds);
+    return observe_ranges(with_unfed_defaults(imported, samples), samples.feeds);
   } catch (const Error& error) {
-    note_failure(notes, error);
+    note_unmeasured(notes, error);
     return {};
   }
 }
@@ -71,13 +86,13 @@ Measurements measure_boundaries(Report& report, const CanonicalModel& model, con
 
   report_progress("measuring ranges");
   try {
-    const NamedTensors partial = samples.feeds.empty() ? NamedTensors() : samples.feeds.front();
-    const std::vector<NamedTensors> feeds = given ? samples.feeds : std::vector{completed_feed(model, partial)};
-    Measurements measurements = measure_tensors(model, boundary_tensors(partition), feeds);
+    const CanonicalModel fed = with_unfed_defaults(model, samples);
+    const Feeds feeds = given ? samples.feeds : Feeds{completed_feed(fed, samples.first_feed())};
+    Measurements measurements = measure_tensors(fed, boundary_tensors(partition), feeds);
     if (!measurements.empty()) report.measured_on = given ? Report::Data::samples : Report::Data::seeded;
     return measurements;
   } catch (const Error& error) {
-    note_failure(report.notes, error);
+    note_unmeasured(report.notes, error);
     return {};
   }
 }

@@ -7,7 +7,7 @@
 #include "ops/pins.hpp"
 #include "platform/path.hpp"
 
-// The forms in which people type arguments. All throw `Error` for what they cannot read.
+// The ways in which people type arguments. All throw `Error` for what they cannot read.
 namespace onnxfit {
 
 /// Shapes: `x=1,3,8`, `x:1x3x8`, `x:[1, 3, 8]`, a bare `1,3,8`, or several, as in `a:1x3,b:1x4`.

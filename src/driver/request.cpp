@@ -6,166 +6,122 @@
 #include "base/fail.hpp"
 #include "base/text.hpp"
 #include "confirm/runner.hpp"
-#include "driver/defaults.hpp"
 #include "driver/parse_arguments.hpp"
-#include "io/files.hpp"
 #include "io/onnx_file.hpp"
-#include "io/test_data.hpp"
+#include "partition/plan.hpp"
+#include "runtime/pipeline_arrays.hpp"
+#include "target/precision.hpp"
 #include "target/profile_source.hpp"
 
 namespace onnxfit {
 namespace {
 
-bool contains(const Strings& names, const std::string& name) { return std::ranges::find(names, name) != names.end(); }
-
-/// Gathers arrays under the names of the inputs that they are for.
-class SampleSet {
- public:
-  explicit SampleSet(const InputNames& inputs) : inputs_(inputs.required), optional_(inputs.optional) {}
-
-  /// `hint` is a file's stem, which may name the input.
-  void add(const std::string& name, const Tensor& data, const std::string& hint = {}) {
-    const std::string input = takes(name) ? name : unnamed_input(name, hint);
-    if (!samples.emplace(input, data).second) fail("data was given twice for input {}", in_quotes(input));
+Pins take_pins(Options& o) {
+  Pins pins =
+      parse_pins(std::exchange(o.shape_words, {}), std::exchange(o.dim_words, {}), std::exchange(o.value_words, {}));
+  const auto add = [](auto& pinned, const std::string& name, const auto& content) {
+    if (!pinned.emplace(name, content).second) fail("{} is given two values", in_quotes(name));
+  };
+  for (const auto& [name, sizes] : o.shapes) add(pins.shapes, name, sizes);
+  for (const auto& [name, size] : o.dims) add(pins.dims, name, size);
+  for (const auto& [name, numbers] : o.values) add(pins.values, name, PinnedNumbers(numbers.begin(), numbers.end()));
+  for (const auto& [name, tensor] : to_tensors(o.value_arrays)) {
+    if (!is_arithmetic(tensor.dtype())) fail("the value of {} must be an array of numbers", in_quotes(name));
+    add(pins.values, name, pinned_numbers(tensor));
   }
+  return pins;
+}
 
-  /// Exporters leave a test tensor's name empty or stale, and then its file's number tells the input.
-  void add_test_input(const NamedFile& file) {
-    const TestInput input = read_test_input(file.path);
-    if (!file.name.empty()) return add(file.name, input.elements);
-    if (takes(input.name)) return add(input.name, input.elements);
-    if (input.position && *input.position >= inputs_.size()) {
-      fail("{} is for input number {}, but the model takes {}", in_quotes(file.path), *input.position,
-           count_of(inputs_.size(), "input"));
-    }
-    add(input.position ? inputs_[*input.position] : "", input.elements, file_stem(file.path));
+/// Adds the words that would give a member its value.
+struct Printer {
+  std::string flag;
+  Strings words;
+
+  void print(bool on) { words.resize(on != flag.starts_with("--no-") ? 1 : 0, flag); }
+  void print(const auto& value) { words.insert(words.end(), {flag, fmt::format("{}", value)}); }
+  void print(const Strings& values) {
+    for (const std::string& value : values) print(value);
   }
-
-  void add_archive(const NamedFile& file, Strings& notes) {
-    const NamedTensors arrays = read_npz(file.path);
-    Strings others;
-    for (const auto& [name, data] : arrays) {
-      if (file.name.empty() ? takes(name) : name == file.name) {
-        add(name, data);
-      } else {
-        others.push_back(name);
-      }
-    }
-    if (others.size() < arrays.size()) {
-      if (others.empty() || !file.name.empty()) return;
-      notes.push_back(
-          fmt::format("Ignored in {}, as no input has that name: {}.", file_name_of(file.path), quoted_list(others)));
-    } else if (arrays.size() == 1 && (!file.name.empty() || arrays.contains("arr_0"))) {
-      add(file.name, arrays.begin()->second, file_stem(file.path));
-    } else {
-      fail("{} holds {}, but the model takes {}", in_quotes(file.path),
-           others.empty() ? "no arrays" : quoted_list(others), quoted_list(inputs_, 8));
-    }
+  void print(const std::map<std::string, std::string>& values) {
+    for (const auto& [key, value] : values) print(fmt::format("{}={}", key, value));
   }
-
-  NamedTensors samples;
-
- private:
-  [[nodiscard]] bool takes(const std::string& name) const {
-    return contains(inputs_, name) || contains(optional_, name);
+  template <typename Value>
+  void print(const std::optional<Value>& value) {
+    if (value) print(*value);
   }
-
-  [[nodiscard]] std::string unnamed_input(const std::string& name, const std::string& hint) const {
-    if (name.empty() && contains(optional_, hint)) return hint;
-    if (inputs_.empty()) fail("data was given, but the model has no inputs");
-    if (!name.empty()) {
-      fail("data was given for {}, but the model takes {}{}", in_quotes(name), quoted_list(inputs_, 8),
-           did_you_mean(name, inputs_));
-    }
-    if (inputs_.size() == 1) return inputs_.front();
-    if (contains(inputs_, hint)) return hint;
-    fail("the model takes {}: say which of them the data is for, as in --input {}", quoted_list(inputs_, 8),
-         printable(shell_word(inputs_.front() + "=data.npy")));
-  }
-
-  const Strings& inputs_;
-  const Strings& optional_;
 };
+
+Strings words_of(const detail::Option& option) {
+  Printer printer{split_text(option.flags, ",").back()};
+  std::visit([&](const auto* member) { printer.print(*member); }, option.member);
+  return printer.words;
+}
+
+/// Of the options that `fit` takes, those that differ from their defaults and do or do not describe the target.
+Strings option_words(Options options, bool of_target) {
+  Options defaults;
+  const auto table = detail::option_table(options);
+  const auto usual = detail::option_table(defaults);
+  Strings words;
+  for (size_t i = 0; i < table.size(); ++i) {
+    if ((table[i].title == "Target") != of_target || table[i].commands.find("fit") == std::string_view::npos) continue;
+    for (size_t row = 0; row < table[i].options.size(); ++row) {
+      const Strings given = words_of(table[i].options[row]);
+      if (given != words_of(usual[i].options[row])) words.insert(words.end(), given.begin(), given.end());
+    }
+  }
+  return words;
+}
 
 }  // namespace
 
 FileModel Source::read(Strings* data_files) const { return bytes ? parse_model(*bytes) : read_model(path, data_files); }
 
-void validate(const Request& request) {
-  if (request.tolerance && !(std::isfinite(*request.tolerance) && *request.tolerance >= 0)) {
-    fail("the tolerance must be a finite number, 0 or more, but is {}", *request.tolerance);
+Request::Request(Options options) : Options(std::move(options)), pins(take_pins(*this)) {
+  boundary_layout = parse_layout(boundary_layout) == Layout::nhwc ? "nhwc" : "nchw";
+  precision = lower_case(precision);
+  parse_precision(precision);
+  if (tolerance && !(std::isfinite(*tolerance) && *tolerance >= 0)) {
+    fail("the tolerance must be a finite number, 0 or more, but is {}", *tolerance);
   }
-  if (request.max_device_stages.value_or(1) < 1) fail("at least one device stage must be allowed");
-  if (request.max_rounds.value_or(1) < 1) fail("at least one round must be allowed");
-  if (!request.confirm && (request.timeout || request.max_rounds)) fail("--timeout and --max-rounds need --confirm");
-  if (!request.python.empty() && request.confirm != confirm::vendor_command) fail("--python needs --confirm vendor");
+  if (max_device_stages.value_or(1) < 1) fail("at least one device stage must be allowed");
+  if (max_rounds.value_or(1) < 1) fail("at least one round must be allowed");
+  if (!confirm && (timeout || max_rounds)) fail("--timeout and --max-rounds need --confirm");
+  if (!python.empty() && confirm != confirm::vendor_command) fail("--python needs --confirm vendor");
 }
 
-Strings override_words(const TargetOverrides& overrides) {
-  Strings words;
-  for (const std::string& ops : overrides.allow) words.insert(words.end(), {"--allow", ops});
-  for (const std::string& ops : overrides.deny) words.insert(words.end(), {"--deny", ops});
-  if (overrides.opset) words.insert(words.end(), {"--opset", std::to_string(*overrides.opset)});
-  if (overrides.max_rank) words.insert(words.end(), {"--max-rank", std::to_string(*overrides.max_rank)});
-  if (overrides.host_fallback) words.emplace_back(*overrides.host_fallback ? "--host-fallback" : "--no-host-fallback");
+Strings override_words(Options options) { return option_words(std::move(options), true); }
+
+Strings fit_words(const Request& request) {
+  Strings words = override_words(request);
+  for (const Strings& more : {pin_words(request.pins), option_words(request, false)}) {
+    words.insert(words.end(), more.begin(), more.end());
+  }
   return words;
 }
 
-Target load_target(const std::string& spec, const TargetOverrides& overrides, const Model& model) {
-  TargetOverrides parsed = overrides;
-  parsed.deny = parse_operators(overrides.deny);
-  parsed.allow = parse_operators(overrides.allow);
+Target load_target(const std::string& spec, const Options& options, const Model& model) {
+  const TargetOverrides overrides{parse_operators(options.deny), parse_operators(options.allow), options.opset,
+                                  options.max_rank, options.host_fallback};
   // An empty list would allow everything.
-  if (parsed.allow.empty() && !overrides.allow.empty())
-    fail("--allow {} names no operator", quoted_list(overrides.allow));
-  return Target::load(spec, parsed, &model);
+  if (overrides.allow.empty() && !options.allow.empty())
+    fail("--allow {} names no operator", quoted_list(options.allow));
+  return Target::load(spec, overrides, &model);
 }
 
-FittingOptions fitting_options(const Request& request) {
-  return {.approximate = request.approximate,
-          .partition = {.max_device_stages = request.max_device_stages, .maximal_cut = request.maximal_cut},
-          .rules = request.rules,
-          .precision = request.precision};
-}
-
-Strings files_read(const Request& request) {
-  Strings files;
-  for (const std::string& typed : request.samples.files) files.push_back(parse_named_file(typed).path);
-  for (const Strings* words : {&request.overrides.deny, &request.overrides.allow}) {
+Strings input_files(const Source& source, Strings data_files, const Options& options) {
+  Strings files = std::move(data_files);
+  files.insert(files.begin(), source.path);
+  for (const std::string& typed : options.input_files) files.push_back(parse_named_file(typed).path);
+  for (const Strings* words : {&options.deny, &options.allow}) {
     for (const std::string& word : *words) {
       if (const std::optional<std::string> path = operator_list_path(word)) files.push_back(*path);
     }
   }
-  for (const ProfileSource& profile : profile_chain(request.target)) {
+  for (const ProfileSource& profile : profile_chain(options.target)) {
     if (!profile.builtin) files.push_back(profile.path);
   }
   return files;
-}
-
-InputNames input_names(const FileModel& model) {
-  InputNames names;
-  for (const Value* input : model.graph->inputs()) names.required.push_back(input->name);
-  for (const auto& [name, elements] : default_values(model)) names.optional.push_back(name);
-  return names;
-}
-
-NamedTensors load_samples(const SampleSources& sources, const InputNames& inputs, Strings& notes) {
-  SampleSet set(inputs);
-  for (const auto& [name, data] : sources.arrays) set.add(name, data);
-  for (const std::string& typed : sources.files) {
-    const NamedFile file = parse_named_file(typed);
-    if (is_folder(file.path)) {
-      if (!file.name.empty()) fail("the folder {} gives all inputs, so it takes no name", in_quotes(file.path));
-      for (const std::string& path : test_input_files(file.path)) set.add_test_input({"", path});
-    } else if (lower_case(file.path).ends_with(".pb")) {
-      set.add_test_input(file);
-    } else if (lower_case(file.path).ends_with(".npz")) {
-      set.add_archive(file, notes);
-    } else {
-      set.add(file.name, read_npy(file.path), file_stem(file.path));
-    }
-  }
-  return std::move(set.samples);
 }
 
 }  // namespace onnxfit

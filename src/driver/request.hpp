@@ -3,11 +3,9 @@
 #include <optional>
 #include <string>
 
-#include "driver/fitting.hpp"
 #include "io/arrays.hpp"
-#include "onnxfit/pipeline.hpp"
+#include "onnxfit/options.hpp"
 #include "ops/pins.hpp"
-#include "partition/plan.hpp"
 #include "target/target.hpp"
 
 namespace onnxfit {
@@ -21,54 +19,24 @@ struct Source {
   [[nodiscard]] FileModel read(Strings* data_files = nullptr) const;
 };
 
-/// The user's data. The name "" means the only input.
-struct SampleSources {
-  /// As typed: "x=x.npy", "x.npy", "data.npz", "x=input_0.pb" or "test_data_set_0".
-  Strings files;
-  NamedTensors arrays;
-};
+/// The user's options, checked.
+struct Request : Options {
+  /// Throws `Error` for an option that cannot be read, is out of range or needs another.
+  explicit Request(Options options = {});
 
-/// What the user asks for, from the command line, Python or C++.
-struct Request {
-  /// As in `Target::load`.
-  std::string target;
-  /// Its operator lists are as typed: see `parse_operators`.
-  TargetOverrides overrides;
+  /// All that the options pin, in whichever way they give it.
   Pins pins;
-  SampleSources samples;
-
-  bool approximate = false;
-  bool maximal_cut = false;
-  std::optional<int> max_device_stages;
-  Layout boundary_layout = Layout::onnx;
-  /// Overrides the profile's.
-  std::optional<Precision> precision;
-
-  /// A command that must accept each device stage, with its time limit in seconds and a cap on refits.
-  std::optional<std::string> confirm;
-  std::optional<double> timeout;
-  std::optional<int> max_rounds;
-
-  bool verify = true;
-  std::optional<double> tolerance;
-  /// Null for the built-in rules.
-  const Rules* rules = nullptr;
-  /// The interpreter for `confirm = "vendor"`, as in `prepare_runner`.
-  std::string python;
-  /// For `verify`: the provider that runs the device stages.
-  PipelineOptions runtime;
 };
 
-/// Throws `Error` for a number that is out of range.
-void validate(const Request& request);
+/// The flags that narrow the target, and all that `fit` takes, with their values and unquoted.
+Strings override_words(Options options);
+Strings fit_words(const Request& request);
 
-/// The overrides as flags and their values, unquoted.
-Strings override_words(const TargetOverrides& overrides);
-Target load_target(const std::string& spec, const TargetOverrides& overrides, const Model& model);
-FittingOptions fitting_options(const Request& request);
+/// The target `spec`, as in `Target::load`, narrowed by the options.
+Target load_target(const std::string& spec, const Options& options, const Model& model);
 
-/// Every file that the request makes a command read: samples, operator lists and the chain of profiles.
-Strings files_read(const Request& request);
+/// The user's files, which no output may replace: the model, samples, operator lists and the chain of profiles.
+Strings input_files(const Source& source, Strings data_files, const Options& options);
 
 struct InputNames {
   Strings required;
@@ -77,8 +45,8 @@ struct InputNames {
 };
 
 InputNames input_names(const FileModel& model);
-/// The data by input name. Throws `Error` for a name that is no input's; an archive may hold
+/// The options' data by input name. Throws `Error` for a name that is no input's; an archive may hold
 /// other arrays as well, which `notes` then mentions.
-NamedTensors load_samples(const SampleSources& sources, const InputNames& inputs, Strings& notes);
+NamedTensors load_samples(const Options& options, const InputNames& inputs, Strings& notes);
 
 }  // namespace onnxfit

@@ -40,8 +40,7 @@ Verification verify_stages(const FileModel& original, const Plan& plan, const Ch
 
 Verification verify_chain_and_whole(const FileModel& original, const Plan& plan, const Chain& chain,
                                     const FileModel& whole, const VerifyOptions& options) {
-  const Backend backend = backend_of(plan);
-  const auto compare = backend.verify ? backend.verify : &verify;
+  const auto compare = backend_of(plan).verify;
   Verification staged = compare(original, chain, options);
   const bool is_whole = plan.stages.size() == 1 && plan.stages.front().file == plan.model;
   if (is_whole || staged.status == Verification::Status::differs) return staged;
@@ -73,11 +72,10 @@ Verification verify_folder(const FileModel& original, const std::string& folder,
 }  // namespace
 
 Verification verify_model(const Source& original, const Source& fitted, const Request& request) {
-  validate(request);
   const auto worker = thread_worker();
   const FileModel reference = original.read();
   Strings notes;
-  VerifyOptions options{.samples = load_samples(request.samples, input_names(reference), notes),
+  VerifyOptions options{.samples = load_samples(request, input_names(reference), notes),
                         .pins = request.pins,
                         .tolerance = request.tolerance};
   Verification verification;

@@ -26,7 +26,7 @@ bool is_among(const Node& node, const Strings& ops) { return std::ranges::count(
 class Partitioner {
  public:
   Partitioner(const Model& model, const Profile& profile, const PartitionOptions& options)
-      : model_(model), profile_(profile), rules_(profile.partition), options_(options), table_(*model.graph) {}
+      : model_(model), rules_(profile.partition), options_(options), table_(*model.graph) {}
 
   Partition run(const RunsOnDevice& runs_on_device) {
     std::vector<bool> runnable;
@@ -35,7 +35,6 @@ class Partitioner {
       runnable.push_back(runs_on_device(table_.node(i)));
     }
     exclude_after_stop_ops(runnable);
-    if (spares_tail(profile_, options_) && !options_.tail_is_marked) exclude_tail(runnable);
     graph_ = make_units(table_, std::move(runnable), rules_);
     exclude_sealed_off(sealed_links_at_fixed_edges());
 
@@ -82,20 +81,6 @@ class Partitioner {
       notes_.push_back(fmt::format("The target takes nothing from {} on, so that stays on the host.",
                                    user_label(model_, table_.node(static_cast<int>(first)))));
     }
-  }
-
-  void exclude_tail(std::vector<bool>& runnable) {
-    const DecodingTail tail = find_decoding_tail(table_, options_.observed_ranges);
-    if (tail.merges.empty()) return;
-    size_t count = 0;
-    for (int i = 0; i < table_.size(); ++i) {
-      if (tail.merge_of[i] == none) continue;
-      runnable[i] = false;
-      ++count;
-    }
-    const auto worst = std::ranges::max_element(tail.merges, {}, &DecodingTail::Merge::ratio) - tail.merges.begin();
-    notes_.push_back(fmt::format("The decoding tail ({}) stays in float on the host: {}.", count_of(count, "node"),
-                                 tail.reason(model_, table_, static_cast<int>(worst))));
   }
 
   template <typename Test>
@@ -251,7 +236,6 @@ class Partitioner {
   }
 
   const Model& model_;
-  const Profile& profile_;
   const PartitionRules& rules_;
   const PartitionOptions& options_;
   NodeTable table_;
@@ -268,20 +252,25 @@ Partition partition(const Model& model, const Target& target, const RunsOnDevice
   return Partitioner(model, target.profile(), options).run(runs_on_device);
 }
 
-std::vector<Node*> tail_entries(const Model& model, const Target& target, const PartitionOptions& options) {
+HostTail host_tail(const Model& model, const Target& target, const PartitionOptions& options) {
   if (!spares_tail(target.profile(), options)) return {};
   const NodeTable table(*model.graph);
   const DecodingTail tail = find_decoding_tail(table, options.observed_ranges);
   const auto is_outside = [&](int source) { return tail.merge_of[source] == none && !table.is_fixed(source); };
-  std::vector<Node*> entries;
+  HostTail result;
   for (int i = 0; i < table.size(); ++i) {
-    const Node& node = table.node(i);
+    if (tail.merge_of[i] == none) continue;
+    Node& node = table.node(i);
+    result.nodes.insert(&node);
     const bool is_arithmetic =
         has(node, Trait::additive | Trait::multiplicative) && has(node, Trait::unary | Trait::broadcasting);
-    if (tail.merge_of[i] == none || !is_arithmetic) continue;
-    if (std::ranges::any_of(table.sources(i), is_outside)) entries.push_back(&table.node(i));
+    if (is_arithmetic && std::ranges::any_of(table.sources(i), is_outside)) result.entries.push_back(&node);
   }
-  return entries;
+  if (tail.merges.empty()) return result;
+  const auto worst = std::ranges::max_element(tail.merges, {}, &DecodingTail::Merge::ratio) - tail.merges.begin();
+  result.note = fmt::format("The decoding tail ({}) stays in float on the host: {}.",
+                            count_of(result.nodes.size(), "node"), tail.reason(model, table, static_cast<int>(worst)));
+  return result;
 }
 
 }  // namespace onnxfit

@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <unordered_set>
 #include <vector>
 
 #include "ir/model.hpp"
@@ -38,9 +39,6 @@ struct PartitionOptions {
   std::optional<int> max_device_stages;
   /// Keeps all that it can on the device, even where quantization would hurt.
   bool maximal_cut = false;
-  /// The nodes of the decoding tail are `Node::on_host` already. It is not sought again, because
-  /// what rules wrote since may look like one.
-  bool tail_is_marked = false;
   /// Ranges seen on the user's samples, by tensor name. May be empty.
   std::map<std::string, Range> observed_ranges;
 };
@@ -53,9 +51,15 @@ using RunsOnDevice = std::function<bool(const Node&)>;
 Partition partition(const Model& model, const Target& target, const RunsOnDevice& runs_on_device,
                     const PartitionOptions& options);
 
-/// The arithmetic with which a decoding tail begins. Clean-up must not fold it into the last layers,
-/// which would carry the tail's ranges, and its names, onto the device.
-std::vector<Node*> tail_entries(const Model& model, const Target& target, const PartitionOptions& options);
+/// The decoding tail that a device which quantizes should leave to the host: see tail.hpp.
+struct HostTail {
+  std::unordered_set<const Node*> nodes;
+  /// The arithmetic with which it begins. Clean-up must not fold that into the last layers,
+  /// which would carry the tail's ranges, and its names, onto the device.
+  std::vector<Node*> entries;
+  std::string note;
+};
+HostTail host_tail(const Model& model, const Target& target, const PartitionOptions& options);
 
 /// One stage as a model of its own, in the form of `model`, with only its own constants.
 Model copy_stage(const Model& model, const Stage& stage);

@@ -3,14 +3,13 @@
 #include <map>
 
 #include "base/embedded.hpp"
-#include "report/html_data.hpp"
 #include "report/redact.hpp"
 
 namespace onnxfit {
 
-std::string report_html(Report report, const Model& original, const Model& fitted, const Partition& partition) {
+std::string report_html(Report report, std::string_view graphs) {
   redact(report);
-  const std::string data = page_data(report, original, fitted, partition);
+  const std::string data = page_data(report, graphs);
   const std::map<std::string_view, std::string_view> parts = {
       {"@STYLE@", embedded_text("generated/report/page.css")},
       {"@SCRIPT@", embedded_text("generated/report/page.js")},

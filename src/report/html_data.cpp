@@ -1,6 +1,4 @@
 // Every fit writes this, so it is appended straight to a string: rows without keys, and each text once.
-#include "report/html_data.hpp"
-
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -10,8 +8,9 @@
 #include "base/progress.hpp"
 #include "base/text.hpp"
 #include "onnxfit/version.hpp"
+#include "ops/traits.hpp"
+#include "report/html.hpp"
 #include "report/json.hpp"
-#include "rewrite/fold.hpp"
 #include "rules/rules.hpp"
 
 namespace onnxfit {
@@ -117,7 +116,7 @@ std::string elements_text(const Tensor& tensor) {
 
 class PageWriter {
  public:
-  std::string write(const Report& report, const Model& original, const Model& fitted, const Partition& partition) && {
+  std::string write(const Report& report, std::string_view graphs) && {
     out_.open('{');
     out_.key("report").embed(printable_report_json(report));
     write_wording(report);
@@ -126,6 +125,12 @@ class PageWriter {
     out_.key("blockerOrigins").list(report.blockers(), [&](const Blocker* blocker) {
       out_.list(blocker->nodes, [&](const Blocker::Instance& node) { write_origins(node.origins); });
     });
+    // The two objects become one.
+    return std::move(out_).finish().append(",").append(graphs.substr(1));
+  }
+
+  std::string write(const Model& original, const Model& fitted, const Partition& partition) && {
+    out_.open('{');
     out_.key("sources").list(*original.source_nodes, [&](const SourceNode& node) { out_.string(node.display_name()); });
     out_.key("before");
     write_graph(*original.graph, {});
@@ -193,7 +198,8 @@ class PageWriter {
       out_.string(node->name);
       out_.number(owners.at(node->graph().owner()));
       out_.number(stage == stage_of.end() ? absent : stage->second);
-      out_.number(node->output() && node->output()->known && worth_folding(*node) ? 1 : 0);
+      // A quantizer of weights stays in the model, though its result is known.
+      out_.number(node->output() && node->output()->known && !has(node, Trait::quantize | Trait::dequantize) ? 1 : 0);
       write_tensors(node->inputs());
       write_tensors(node->outputs());
       write_tensors(node->bodies().empty() ? std::vector<Value*>() : node->captures());
@@ -225,8 +231,10 @@ class PageWriter {
 
 }  // namespace
 
-std::string page_data(const Report& report, const Model& original, const Model& fitted, const Partition& partition) {
-  return PageWriter().write(report, original, fitted, partition);
+std::string page_graphs(const Model& original, const Model& fitted, const Partition& partition) {
+  return PageWriter().write(original, fitted, partition);
 }
+
+std::string page_data(const Report& report, std::string_view graphs) { return PageWriter().write(report, graphs); }
 
 }  // namespace onnxfit

@@ -1,5 +1,8 @@
 #include "report/report.hpp"
 
+#include <algorithm>
+#include <array>
+
 namespace onnxfit {
 
 bool Report::succeeded() const {
@@ -19,48 +22,19 @@ std::vector<const Blocker*> Report::blockers() const {
   return all;
 }
 
+bool Report::has_final_obstacle() const { return std::ranges::any_of(obstacles, &Obstacle::is_final); }
+
 std::string_view cause_name(Legality::Cause cause) {
-  using enum Legality::Cause;
-  switch (cause) {
-    case none:
-      return "none";
-    case op:
-      return "operator";
-    case opset:
-      return "opset";
-    case dtype:
-      return "type";
-    case dynamic_shape:
-      return "dynamic_shape";
-    case constraint:
-      return "constraint";
-    case differs:
-      return "differs";
-    case rank:
-      return "rank";
-    case size:
-      return "size";
-    case unknown:
-      break;
-  }
-  return "unknown";
+  constexpr std::array names = {"none",       "operator", "opset",   "type", "dynamic_shape",
+                                "constraint", "differs",  "unknown", "rank", "size"};
+  static_assert(names.size() == static_cast<size_t>(Legality::Cause::size) + 1);
+  return names.at(static_cast<size_t>(cause));
 }
 
 std::string_view remedy_name(Blocker::Remedy remedy) {
-  using enum Blocker::Remedy;
-  switch (remedy) {
-    case pinned:
-      return "pinned";
-    case rewritten:
-      return "rewritten";
-    case host:
-      return "host";
-    case none:
-      return "none";
-    case unknown:
-      break;
-  }
-  return "unknown";
+  constexpr std::array names = {"unknown", "pinned", "rewritten", "host", "none"};
+  static_assert(names.size() == static_cast<size_t>(Blocker::Remedy::none) + 1);
+  return names.at(static_cast<size_t>(remedy));
 }
 
 std::string_view fit_name(Coverage::Fit fit) {

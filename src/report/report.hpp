@@ -39,8 +39,6 @@ struct TargetSummary {
   Standing standing = Standing::unstated;
   Strings caveats;
   bool host_fallback = false;
-  /// A back end converts the model as a whole, in place of the rules and the partitioner.
-  bool converts = false;
 };
 
 /// Nodes that the target refuses for one reason.
@@ -122,7 +120,7 @@ struct Report {
   std::vector<Obstacle> obstacles;
   std::map<std::string, size_t> applied_rules;
   bool approximate = false;
-  /// Part of the verdict `after`.
+  /// Part of `after`.
   std::optional<QuantizationLoss> dequantized;
 
   /// These three are empty after a refusal.
@@ -147,8 +145,39 @@ struct Report {
 
   /// Exit status 0: for `check`, it fits as it is; otherwise, the folder was written.
   [[nodiscard]] bool succeeded() const;
-  /// What stands between the user's file and the device: the blockers that pins cure, then the others.
+  /// What stands between the user's file and the device: the blockers that pins remove, then the others.
   [[nodiscard]] std::vector<const Blocker*> blockers() const;
+  /// The model that was fitted, before any rewrite.
+  Coverage& before() { return pinned ? *pinned : *as_is; }
+  [[nodiscard]] bool has_final_obstacle() const;
+
+  /// Calls `field(name, value)` for each field of the JSON, in order. A third argument is a note for the text report.
+  void for_each_field(const auto& field) const {
+    field("ok", succeeded());
+    field("model", model);
+    field("target", target);
+    field("as_is", as_is);
+    field("pinned", pinned);
+    field("after_fit", after);
+    field("dequantized", dequantized);
+    field("needs_shapes", needs_shapes);
+    field("assumed_shapes", assumed_shapes);
+    field("blockers", blockers());
+    field("obstacles", obstacles);
+    field("rules", applied_rules);
+    field("approximate", approximate);
+    field("stages", stages);
+    field("boundaries", boundaries);
+    field("measured_on", measured_on);
+    field("latency_estimate", latency, latency ? latency->text() : "");
+    field("tables", tables);
+    field("notes", notes);
+    field("verification", verification);
+    field("confirmation", confirmation);
+    field("folder", folder);
+    field("generated_files", generated_files);
+    field("next", next);
+  }
 };
 
 struct RunReport {

@@ -71,9 +71,9 @@ std::string blockers_text(const Report& report, const Style& style) {
 
 std::string leftovers_text(const Report& report, const Style& style) {
   if (report.obstacles.empty()) return "";
-  const auto is_incurable = [](const Blocker* blocker) { return blocker->remedy == Blocker::Remedy::none; };
-  const bool explained = report.after->fit != Coverage::Fit::no || std::ranges::any_of(report.blockers(), is_incurable);
-  if (explained && !style.verbose && !report.target.converts) return "";
+  const auto is_stuck = [](const Blocker* blocker) { return blocker->remedy == Blocker::Remedy::none; };
+  const bool explained = report.after->fit != Coverage::Fit::no || std::ranges::any_of(report.blockers(), is_stuck);
+  if (explained && !style.verbose && !report.has_final_obstacle()) return "";
   return style.bold("What no rewrite cures") + "\n" + obstacles_text(report, style, false);
 }
 
@@ -118,8 +118,7 @@ std::string model_overview(std::span<const Report> reports, const Style& style) 
 }  // namespace
 
 std::string check_text(const Report& report, const Style& style) {
-  Strings notes = report.notes;
-  if (report.latency) notes.push_back(report.latency->text());
+  Strings notes = all_notes(report);
   if (style.verbose) notes.insert(notes.end(), report.target.caveats.begin(), report.target.caveats.end());
   return paragraphs({heading_text(report, style), coverage_text(report, style), shapes_needed_text(report, style),
                      blockers_text(report, style), leftovers_text(report, style), notes_text(notes, style),

@@ -38,13 +38,12 @@ std::string routes_text(const Obstacle& obstacle, const Style& style) {
          "\n";
 }
 
-/// A back end's findings are its advice, so they are never cut short.
-std::string obstacle_text(const Obstacle& obstacle, const Style& style, bool with_routes, bool from_back_end) {
+std::string obstacle_text(const Obstacle& obstacle, const Style& style, bool with_routes) {
   const std::string op = obstacle.op.empty() ? "" : style.bold(printable(obstacle.op)) + ": ";
   std::string text =
-      wrapped("  ", op + printable(obstacle.need) + found_text(obstacle.found, from_back_end || style.verbose));
+      wrapped("  ", op + printable(obstacle.need) + found_text(obstacle.found, obstacle.is_final || style.verbose));
   if (!obstacle.nodes.empty()) text += wrapped("    at ", names_text(obstacle.nodes, 80, style));
-  return with_routes && !from_back_end && !obstacle.op.empty() ? text + routes_text(obstacle, style) : text;
+  return with_routes && !obstacle.is_final && !obstacle.op.empty() ? text + routes_text(obstacle, style) : text;
 }
 
 }  // namespace
@@ -122,12 +121,20 @@ std::string obstacles_text(const Report& report, const Style& style, bool with_r
   Strings others;
   for (size_t i = 0; i < report.obstacles.size(); ++i) {
     if (i < shown) {
-      text += obstacle_text(report.obstacles[i], style, with_routes || style.verbose, report.target.converts);
+      text += obstacle_text(report.obstacles[i], style, with_routes || style.verbose);
     } else if (std::ranges::find(others, report.obstacles[i].op) == others.end()) {
       others.push_back(report.obstacles[i].op);
     }
   }
   return others.empty() ? text : text + wrapped("  also ", printable(join(others, ", ")) + "; --verbose explains them");
+}
+
+Strings all_notes(const Report& report) {
+  Strings notes = report.notes;
+  report.for_each_field([&](std::string_view /*name*/, const auto& /*value*/, const std::string& note = {}) {
+    if (!note.empty()) notes.push_back(note);
+  });
+  return notes;
 }
 
 std::string notes_text(const Strings& notes, const Style& style) {

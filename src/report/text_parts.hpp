@@ -20,12 +20,14 @@ std::string model_name(const ModelSummary& model);
 std::string heading_text(const Report& report, const Style& style);
 /// "yes", "no" or "with the host".
 std::string fit_text(Coverage::Fit fit, const Style& style);
-/// The table of verdicts: as it is, with shapes pinned, and after.
+/// The table of what fits: as it is, with shapes pinned, and after.
 std::string coverage_text(const Report& report, const Style& style);
 /// Which --shape flags are needed.
 std::string shapes_needed_text(const Report& report, const Style& style);
 /// Each obstacle with its nodes and the routes that were tried.
 std::string obstacles_text(const Report& report, const Style& style, bool with_routes);
+/// The report's notes, then those of its fields.
+Strings all_notes(const Report& report);
 std::string notes_text(const Strings& notes, const Style& style);
 std::string next_text(const Report& report, const Style& style);
 

@@ -108,7 +108,8 @@ std::string refusal_text(const Report& report, const Style& style) {
       confirmed.empty()
           ? fmt::format(
                 "{} does not fit {}{}. Nothing was written.", model_name(report.model), printable(report.target.label),
-                report.target.host_fallback && !report.target.converts ? ": no work would be left on the device" : "")
+                report.target.host_fallback && !report.has_final_obstacle() ? ": no work would be left on the device"
+                                                                            : "")
           : fmt::format("{} does not fit what the command takes. No result was written.", model_name(report.model));
   // Dynamic sizes block nearly every route, so the routes would bury the advice.
   return paragraphs({wrapped("", style.bad(verdict)), confirmed,
@@ -127,14 +128,12 @@ std::string result_text(const Report& report, const Style& style) {
   }
 
   const bool fitted = report.command == Report::Command::fit;
-  Strings notes = report.notes;
-  if (report.latency) notes.push_back(report.latency->text());
   const std::string left = obstacles_text(report, style, false);
   return paragraphs(
       {heading_text(report, style), fitted ? coverage_text(report, style) : "", shapes_needed_text(report, style),
        rules_applied_text(report, style), left.empty() ? "" : style.bold("Left to the host") + "\n" + left,
        report.stages.size() > 1 || !fitted ? stages_text(report, style) : "", boundaries_text(report, style),
-       tables_text(report, style), notes_text(notes, style), confirmed_text(report, style),
+       tables_text(report, style), notes_text(all_notes(report), style), confirmed_text(report, style),
        verification + written_text(report, style), compile_commands_text(report, style)});
 }
 

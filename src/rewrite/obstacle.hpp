@@ -24,6 +24,8 @@ struct Obstacle {
   std::string need;
   std::string found;
   std::vector<Route> routes;
+  /// It refuses the whole model: no rule applies, no host takes it, and `found` is the advice.
+  bool is_final = false;
 };
 
 }  // namespace onnxfit

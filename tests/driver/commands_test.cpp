@@ -5,6 +5,8 @@
 
 #include <filesystem>
 
+#include "base/text.hpp"
+#include "driver/job.hpp"
 #include "driver/parse_arguments.hpp"
 #include "io/files.hpp"
 #include "io/onnx_file.hpp"
@@ -28,11 +30,14 @@ TEST(Fit, AWrongRuleIsCaughtAndNamed) {
   const Rules rules = {{.name = "neg-nearly", .roots = "Neg", .build = [](const Node&, Builder& b) -> Outcome {
                           return b.input(0) * -0.99;
                         }}};
-  const Report report = fit_model(negation(), {.overrides = {.deny = {"Neg"}}, .rules = &rules}, absent_folder());
+  const Request request({.deny = {"Neg"}});
+  Job job(Report::Command::fit, negation(), request, absent_folder());
+  const Target target = load_target("", request, job.original);
+  const Fitting fitting = fit_to_target(job.imported, target, {.request = request, .rules = &rules});
 
-  EXPECT_FALSE(report.succeeded());
+  EXPECT_FALSE(job.verify(export_stages(fitting, {}, target, request), {}));
   EXPECT_FALSE(path_exists(absent_folder()));
-  const std::string text = report_text(report, {});
+  const std::string text = report_text(job.report, {});
   for (const char* part : {"Results differ", "first tensor that differs: 'b'", "neg-nearly", "Nothing was written"}) {
     EXPECT_NE(text.find(part), std::string::npos) << text;
   }
@@ -54,6 +59,24 @@ TEST(Fit, AValueKeepsAllItsBitsAndThePipelineHasTheVerdict) {
   EXPECT_EQ(pipeline.verification().status, "not_verified");
   const Arrays outputs = pipeline.run({{"x", Array({1}, std::vector{expected[0]})}});
   EXPECT_TRUE(std::ranges::equal(outputs.at("y").values<uint64_t>(), expected));
+}
+
+TEST(Options, WhatDiffersFromItsDefaultIsPrintedAsAFlag) {
+  EXPECT_EQ(fit_words(Request()), Strings());
+  const Request request({.deny = {"Erf", "Exp"},
+                         .host_fallback = false,
+                         .dims = {{"n", 2}},
+                         .maximal_cut = true,
+                         .boundary_layout = "NHWC",
+                         .verify = false,
+                         .runtime = {.provider = "only for verify"},
+                         .confirm = "true {}",
+                         .timeout = 1.5,
+                         .shape_words = {"x:1x3"}});
+  EXPECT_EQ(join(fit_words(request), " "),
+            "--deny Erf --deny Exp --no-host-fallback --shape x=1,3 --dim n=2 --maximal-cut --boundary-layout nhwc "
+            "--no-verify --confirm true {} --timeout 1.5");
+  EXPECT_THROW(Request({.dims = {{"n", 2}}, .dim_words = {"n=3"}}), Error);
 }
 
 TEST(Redact, PathsLoseTheirDirectoriesAndNodeNamesStay) {

@@ -81,6 +81,16 @@ def test_pins(pins):
     assert onnxfit.Pipeline(onnxfit.fit(make_model(STEPS), **pins)).inputs[0].shape == [5, 3]
 
 
+def test_each_command_has_a_typed_keyword_for_each_of_its_options():
+    table = onnxfit._core.option_examples.keys()
+    for command in ("check", "fit", "cut", "verify"):
+        text = subprocess.check_output([ROOT / "build" / "bin" / "onnxfit", command, "--help"], text=True)
+        flags = re.findall(r"^ +(?:-\w, +)?--(?:no-)?([a-z-]+)", text, re.M)
+        keywords = getattr(onnxfit._options, f"{command.title()}Options").__optional_keys__
+        singular = {name if name in table else name.removesuffix("s") for name in keywords}
+        assert singular == {flag.replace("-", "_") for flag in flags} & table
+
+
 def test_a_temporary_folder_lasts_as_long_as_its_result():
     result = onnxfit.fit(make_model(STEPS), verify=False)
     path = result.model_path

@@ -29,7 +29,7 @@ Rules cycle() {
 
 Fitting fit(std::string_view text, const Strings& denied, const Rules& rules, bool approximate = false) {
   return fit_to_target(imported(text), Target::load("", {.deny = denied}),
-                       {.approximate = approximate, .rules = &rules});
+                       {.request = Request({.approximate = approximate}), .rules = &rules});
 }
 
 TEST(Legalizer, ACycleOfRulesIsARefusalThatNamesTheRoute) {

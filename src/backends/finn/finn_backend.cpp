@@ -13,6 +13,7 @@
 #include "base/fail.hpp"
 #include "base/progress.hpp"
 #include "base/text.hpp"
+#include "io/files.hpp"
 #include "io/onnx_file.hpp"
 #include "ops/opsets/export.hpp"
 #include "ops/qonnx.hpp"
@@ -130,9 +131,9 @@ Conversion convert(CanonicalModel& model, const Target& target, bool approximate
 
 /// FINN's container sees one folder, so that holds the model too.
 std::map<std::string, Bytes> build_files(const CanonicalModel& stage) {
-  std::map<std::string, Bytes> files{{"device.onnx", bytes_of(serialize_model(export_model(stage)))}};
+  std::map<std::string, Bytes> files{{"device.onnx", as_bytes(serialize_model(export_model(stage)))}};
   for (const char* name : {"build.py", "config.json", "onnxfit_steps.py"}) {
-    files.emplace(name, bytes_of(embedded_text(fmt::format("src/backends/finn/assets/{}", name))));
+    files.emplace(name, as_bytes(std::string(embedded_text(fmt::format("src/backends/finn/assets/{}", name)))));
   }
   return files;
 }
@@ -141,7 +142,10 @@ std::map<std::string, Bytes> build_files(const CanonicalModel& stage) {
 }  // namespace finn
 
 Backend finn_backend() {
-  return {.convert = finn::convert, .verify = finn::verify_streamlined, .generate = finn::build_files};
+  return {.convert = finn::convert,
+          .verify = finn::verify_streamlined,
+          .generate = finn::build_files,
+          .takes_optional_inputs = false};
 }
 
 }  // namespace onnxfit

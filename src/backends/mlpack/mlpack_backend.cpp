@@ -5,6 +5,7 @@
 #include "base/embedded.hpp"
 #include "base/fail.hpp"
 #include "base/progress.hpp"
+#include "io/files.hpp"
 
 namespace onnxfit {
 namespace mlpack {
@@ -31,15 +32,17 @@ Network convert(const CanonicalModel& stage) {
 
 std::map<std::string, Bytes> generate(const CanonicalModel& stage) {
   const Network network = convert(stage);
-  return {{"network.hpp", bytes_of(header_of(network))},
+  return {{"network.hpp", as_bytes(header_of(network))},
           {"weights.bin", weights_of(network)},
-          {"predict.cpp", bytes_of(embedded_text("src/backends/mlpack/assets/predict.cpp.in"))},
-          {"CMakeLists.txt", bytes_of(embedded_text("src/backends/mlpack/assets/CMakeLists.txt.in"))}};
+          {"predict.cpp", as_bytes(std::string(embedded_text("src/backends/mlpack/assets/predict.cpp.in")))},
+          {"CMakeLists.txt", as_bytes(std::string(embedded_text("src/backends/mlpack/assets/CMakeLists.txt.in")))}};
 }
 
 }  // namespace
 }  // namespace mlpack
 
-Backend mlpack_backend() { return {.generate = mlpack::generate, .output_fault = mlpack::output_fault}; }
+Backend mlpack_backend() {
+  return {.generate = mlpack::generate, .output_fault = mlpack::output_fault, .takes_optional_inputs = false};
+}
 
 }  // namespace onnxfit

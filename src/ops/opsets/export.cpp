@@ -106,9 +106,9 @@ int writable_opset(const Graph& graph, int preferred) {
   return preferred;
 }
 
-FileModel export_model(const CanonicalModel& canonical, int opset) {
-  FileModel model{canonical.copy()};
-  if (opset != canonical.opset() || model.ir_version == 0) model.ir_version = ir_version_for(opset);
+FileModel export_model(CanonicalModel&& canonical, int opset) {
+  FileModel model{std::move(canonical)};
+  if (opset != model.opset() || model.ir_version == 0) model.ir_version = ir_version_for(opset);
   model.set_opset("", opset);
   const std::vector<Node*> nodes = model.graph->all_nodes();
   for (Node* node : nodes) {
@@ -124,8 +124,9 @@ FileModel export_model(const CanonicalModel& canonical, int opset) {
   return model;
 }
 
-FileModel export_model(const CanonicalModel& canonical) {
-  return export_model(canonical, writable_opset(*canonical.graph, std::max(canonical.opset(), oldest_opset)));
+FileModel export_model(CanonicalModel&& canonical) {
+  const int opset = writable_opset(*canonical.graph, std::max(canonical.opset(), oldest_opset));
+  return export_model(std::move(canonical), opset);
 }
 
 }  // namespace onnxfit

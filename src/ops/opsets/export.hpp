@@ -19,8 +19,12 @@ int writable_opset(const Graph& graph, int preferred);
 
 /// A canonical model as written at `opset`, with the IR version to match. Origins and inferred
 /// types are kept. Throws `Error` if a node cannot be written there.
-FileModel export_model(const CanonicalModel& canonical, int opset);
+FileModel export_model(CanonicalModel&& canonical, int opset);
+inline FileModel export_model(const CanonicalModel& canonical, int opset) {
+  return export_model(canonical.clone(), opset);
+}
 /// The same at `writable_opset(graph, canonical.opset())`.
-FileModel export_model(const CanonicalModel& canonical);
+FileModel export_model(CanonicalModel&& canonical);
+inline FileModel export_model(const CanonicalModel& canonical) { return export_model(canonical.clone()); }
 
 }  // namespace onnxfit

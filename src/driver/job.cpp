@@ -1,0 +1,67 @@
+#include "driver/job.hpp"
+
+#include <fmt/format.h>
+
+#include "base/progress.hpp"
+#include "base/text.hpp"
+#include "driver/defaults.hpp"
+#include "driver/describe.hpp"
+#include "io/files.hpp"
+#include "io/onnx_file.hpp"
+#include "partition/layout.hpp"
+#include "report/redact.hpp"
+
+namespace onnxfit {
+
+Job::Job(Report::Command command, const Source& source, const Request& given, const std::string& folder)
+    : request(given),
+      original(source.read(&data_files)),
+      output(folder, input_files(source, data_files, request)),
+      defaults(default_values(original)),
+      imported(import_with_defaults(original, defaults, request.pins)),
+      report{.command = command, .model = summarize(source, original)} {
+  note_pinned_defaults(report.notes, defaults, request.pins);
+  samples = read_samples(request, original, imported, report.notes);
+}
+
+bool Job::verify(const OutputBundle& bundle, const Backend& backend) {
+  report.verification = {.summary = "verification was turned off"};
+  if (!request.verify) return true;
+  report_progress("verifying");
+  std::vector<FileModel> restored;
+  for (size_t i = 0; i < bundle.stages.size() && parse_layout(request.boundary_layout) != Layout::onnx; ++i) {
+    restored.push_back(bundle.stages[i].clone());
+    restore_layout(restored.back(), bundle.plan.stages[i]);
+  }
+  std::vector<const FileModel*> chain;
+  for (const FileModel& stage : restored.empty() ? bundle.stages : restored) chain.push_back(&stage);
+  VerifyOptions options{.samples = samples.arrays,
+                        .pins = request.pins,
+                        .tolerance = request.tolerance,
+                        .approximate = bundle.plan.approximate};
+  for (const std::string& name : bundle.plan.pinned_defaults) options.samples.erase(name);
+  report.verification = backend.verify(original, chain, options);
+  return report.verification->status != Verification::Status::differs;
+}
+
+void Job::write(OutputBundle bundle, const std::string& html) {
+  report_progress("writing");
+  Plan& plan = bundle.plan;
+  for (size_t i = 0; i < bundle.stages.size(); ++i) write_model(bundle.stages[i], output.file(plan.stages[i].file));
+  bundle.stages.clear();
+  if (bundle.whole) write_model(bundle.whole(), output.file(plan.model));
+  plan.verification = {std::string(status_name(report.verification->status)),
+                       redact_paths(report.verification->summary)};
+  write_file(output.file(plan.files.emplace_back("report.html")), html);
+  for (const auto& [name, bytes] : bundle.files) write_file(output.file(plan.files.emplace_back(name)), as_text(bytes));
+  for (const auto& [name, model] : bundle.reproducers) write_model(model, output.file(plan.files.emplace_back(name)));
+  write_file(output.file(plan_file_name), plan_json(plan));
+  if (const std::optional<std::string> aside = output.commit()) {
+    report.notes.push_back(
+        fmt::format("The earlier result has no checksums to show that it was not edited, so it was moved to {}. Delete "
+                    "that if you do not need it.",
+                    in_quotes(*aside)));
+  }
+}
+
+}  // namespace onnxfit

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "driver/measure.hpp"
+#include "driver/output_bundle.hpp"
+
+namespace onnxfit {
+
+/// What `fit` and `cut` begin and end with. A graph of 100,000 nodes takes 100 MB, so they empty `original` and
+/// `imported` as soon as nothing needs them.
+struct Job {
+  /// Reads the model and the samples. Throws `Error` at once for a folder that cannot be replaced.
+  Job(Report::Command command, const Source& source, const Request& given, const std::string& folder);
+
+  /// Runs the chain of stages beside the original, unless the request says not to. False if the results differ.
+  bool verify(const OutputBundle& bundle, const Backend& backend);
+  /// All at once or not at all. The report gets a note if an earlier result was set aside.
+  void write(OutputBundle bundle, const std::string& html);
+
+  const Request& request;
+  Strings data_files;
+  FileModel original;
+  OutputFolder output;
+  NamedTensors defaults;
+  CanonicalModel imported;
+  Report report;
+  Samples samples;
+};
+
+}  // namespace onnxfit
