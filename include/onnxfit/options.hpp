@@ -54,6 +54,8 @@ struct Options {
   std::vector<std::string> dim_words;
   std::vector<std::string> value_words;
   std::vector<std::string> input_files;
+
+  std::string dump_passes;
 };
 
 // Not part of the API. The command line, Python's keywords and the commands that reports print all come from here.
@@ -106,6 +108,8 @@ inline std::vector<OptionGroup> option_table(Options& o) {
       {"--no-verify", &o.verify, "", "Do not compare the result with the original"}}},
     {"Options", "fit cut verify probe", {
       {"--tolerance", &o.tolerance, "1e-3", "The relative error allowed; by default, what rounding explains"}}},
+    {"Options", "fit", {
+      {"--dump-passes", &o.dump_passes, "DIR", "Add the model after each pass to this folder, for debugging"}}},
     {"Confirming", "fit", {
       {"--confirm", &o.confirm, "'COMMAND {}'",
        "Your compiler, which must exit 0 for each device stage {}, or the word `vendor` for the target's own "

@@ -76,6 +76,7 @@ class FitOptions(CheckOptions, CutOptions, total=False):
     python: StrPath | None
     timeout: float | None
     max_rounds: int | None
+    dump_passes: StrPath | None
 
 
 def source(model: Model) -> str | bytes:

@@ -5,16 +5,19 @@
 
 #include <algorithm>
 
+#include "base/fail.hpp"
 #include "base/progress.hpp"
 #include "base/text.hpp"
 #include "driver/choose_opset.hpp"
 #include "driver/edge_faults.hpp"
 #include "driver/float16.hpp"
 #include "driver/quantized_forms.hpp"
+#include "io/onnx_file.hpp"
 #include "ir/schema.hpp"
 #include "ops/opsets/export.hpp"
 #include "partition/edges.hpp"
 #include "partition/payoff.hpp"
+#include "platform/path.hpp"
 #include "rules/float16.hpp"
 #include "rules/rules.hpp"
 #include "runtime/isolated_session.hpp"
@@ -197,12 +200,28 @@ constexpr Pass rewriting_passes[] = {
 
 constexpr Pass converting_passes[] = {{"convert", convert_pass}, {"opset", opset_pass}};
 
+/// Numbers the files on from those in the folder, since the passes may run several times. None is replaced.
+void dump(const State& s, std::string_view pass) {
+  const Path folder = s.context.request.dump_passes;
+  if (folder.empty()) return;
+  std::error_code error;
+  fs::create_directories(folder, error);
+  const fs::directory_iterator files(folder, error);
+  if (error) fail("cannot dump the passes to {}: {}", in_quotes(folder.text()), error.message());
+  auto number = std::distance(begin(files), end(files));
+  const auto file = [&] { return folder / fmt::format("{:02}-{}.onnx", number, pass); };
+  while (path_exists(file())) ++number;
+  write_model(export_model(s.fitting.model), file());
+}
+
 Fitting run_passes(State state) {
+  dump(state, "import");
   using Passes = std::span<const Pass>;
   for (const Pass& pass : backend_for(state.target).convert ? Passes(converting_passes) : Passes(rewriting_passes)) {
     if (!pass.applies(state)) continue;
     report_progress(fmt::format("fitting for {}: {}", state.target.name(), pass.name));
     pass.run(state);
+    dump(state, pass.name);
   }
   return std::move(state.fitting);
 }

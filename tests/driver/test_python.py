@@ -91,6 +91,16 @@ def test_each_command_has_a_typed_keyword_for_each_of_its_options():
         assert singular == {flag.replace("-", "_") for flag in flags} & table
 
 
+def test_the_model_after_each_pass_is_dumped(tmp_path):
+    onnxfit.fit(EXAMPLE, deny="HardSwish", verify=False, dump_passes=tmp_path / "passes")
+    files = sorted((tmp_path / "passes").iterdir())
+    assert [file.name for file in files[:2]] == ["00-import.onnx", "01-simplify.onnx"]
+    refused = [file.stem[3:] for file in files if "HardSwish" in {n.op_type for n in onnx.load(file).graph.node}]
+    assert refused[-1] == "prepare" and files[len(refused)].stem[3:] == "legalize"
+    with pytest.raises(onnxfit.Error, match="cannot dump"):
+        onnxfit.fit(EXAMPLE, dump_passes=files[0])
+
+
 def test_a_temporary_folder_lasts_as_long_as_its_result():
     result = onnxfit.fit(make_model(STEPS), verify=False)
     path = result.model_path
