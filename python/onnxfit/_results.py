@@ -206,6 +206,7 @@ class Report(_Printable):
     boundaries: list[Boundary]
     measured_on: Literal["samples", "seeded"] | None
     latency_estimate: LatencyEstimate | None
+    device_weight_bytes: int
     tables: dict[str, list[dict[str, str]]]
     notes: list[str]
     verification: Verification | None

@@ -69,6 +69,20 @@ Strings switch_inputs(const Graph& graph) {
   return names;
 }
 
+size_t device_weight_bytes(const Partition& partition) {
+  double bytes = 0;
+  for (const Stage& stage : partition.stages) {
+    if (stage.place == Place::host) continue;
+    std::unordered_set<const Value*> seen;
+    for (const Node* node : stage.nodes) {
+      for (const Value* operand : node->operands()) {
+        if (operand->constant() && seen.insert(operand).second) bytes += byte_estimate(*operand);
+      }
+    }
+  }
+  return static_cast<size_t>(bytes);
+}
+
 void suggest_values(Report& report, const Graph& graph) {
   if (std::ranges::find(report.obstacles, "If", &Obstacle::op) == report.obstacles.end()) return;
   for (const std::string& name : switch_inputs(graph)) {
@@ -119,7 +133,9 @@ void describe_fitting(Report& report, const Fitting& fitting, const Target& targ
   report.tables = fitting.tables;
   append(report.notes, fitting.notes);
   suggest_values(report, *fitting.model.graph);
-  if (fitting.fits) report.latency = estimate_latency(fitting.model, fitting.partition, target);
+  if (!fitting.fits) return;
+  report.latency = estimate_latency(fitting.model, fitting.partition, target);
+  report.device_weight_bytes = device_weight_bytes(fitting.partition);
 }
 
 void describe_cuts(Report& report, const Fitting& fitting, const Target& target, const FitContext& context,

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fmt/format.h>
+
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -123,6 +125,8 @@ struct Report {
   /// Part of `after`.
   std::optional<QuantizationLoss> dequantized;
 
+  /// The constants that the device stages read. One that several stages read counts for each.
+  size_t device_weight_bytes = 0;
   /// These three are empty after a refusal.
   std::vector<StageSummary> stages;
   std::vector<Boundary> boundaries;
@@ -170,6 +174,10 @@ struct Report {
     field("boundaries", boundaries);
     field("measured_on", measured_on);
     field("latency_estimate", latency, latency ? latency->text() : "");
+    field("device_weight_bytes", device_weight_bytes,
+          device_weight_bytes < 1000000
+              ? ""
+              : fmt::format("The device holds {} MB of weights.", device_weight_bytes / 1000000));
     field("tables", tables);
     field("notes", notes);
     field("verification", verification);

@@ -101,6 +101,14 @@ def test_the_model_after_each_pass_is_dumped(tmp_path):
         onnxfit.fit(EXAMPLE, dump_passes=files[0])
 
 
+def test_the_report_counts_the_weights_on_the_device():
+    model = make_model("""(float[1,512] x, float[512,512] W, float[512,8] V) => (float[1,8] y) {
+        a = MatMul(x, W)  b = MatMul(a, W)  y = Gemm(b, V) }""")
+    report = onnxfit.check(model, allow="MatMul", host_fallback=True)
+    on_device = 512 * 512 + 512 * 8
+    assert report.device_weight_bytes == 4 * on_device and "holds 1 MB of weights" in report.text
+
+
 def test_a_temporary_folder_lasts_as_long_as_its_result():
     result = onnxfit.fit(make_model(STEPS), verify=False)
     path = result.model_path
