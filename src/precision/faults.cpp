@@ -7,8 +7,8 @@
 #include <ranges>
 
 #include "base/text.hpp"
-#include "ir/op_traits.hpp"
 #include "ops/ranges.hpp"
+#include "ops/traits.hpp"
 
 namespace onnxfit::float16 {
 namespace {
@@ -29,7 +29,7 @@ Range finite_part(const Range& range) {
 
 bool vanishes(const Range& range) { return magnitude(range) > 0 && magnitude(range) <= smallest_subnormal / 2; }
 
-bool casts_to_integer(const Node& node) { return node.op == "Cast" && is_integer(node.output()->dtype()); }
+bool casts_to_integer(const Node& node) { return has(node, Trait::cast) && is_integer(node.output()->dtype()); }
 
 /// The node, and the nearest of `nodes` before it: the cause of a NaN is an operand that was rounded, as a divisor to
 /// 0.
@@ -86,7 +86,7 @@ class FaultFinder {
     const Range proved = range_of(value);
     const bool is_bounded = !seen && proved.whole && magnitude(proved) < largest_index;
     const Range whole = is_bounded ? proved : range;
-    const bool is_cast = seen && is_made_here && proved.whole && value.produced_by("Cast");
+    const bool is_cast = seen && is_made_here && proved.whole && has(value.producer(), Trait::cast);
     if (magnitude(whole) > largest_whole && (is_cast || any_reader(casts_to_integer))) {
       return fault("in float16, integers must stay within 2,048", whole);
     }
@@ -96,14 +96,14 @@ class FaultFinder {
  private:
   /// Weights are not read.
   static std::optional<Range> constant_range(const Value& value, const std::vector<Use>& readers) {
-    const bool is_weight =
-        std::ranges::any_of(readers, [](const Use& use) { return is_heavy(*use.node) || use.node->op == "Gather"; });
+    const bool is_weight = std::ranges::any_of(
+        readers, [](const Use& use) { return is_heavy(*use.node) || role_of(*use.node, 0) == Role::table; });
     return is_weight && !value.known->is_small() ? std::nullopt : std::optional(range_of_elements(*value.known));
   }
 
   /// Whether a vanishing operand counts in its result, unlike a term of a sum.
   bool magnifies(const Node& node) const {
-    if (!node.is_any("Div Log Mul Reciprocal Sqrt") && !is_heavy(node)) return false;
+    if (!has(node, Trait::multiplicative | Trait::singular_at_zero) && !is_heavy(node)) return false;
     const std::optional<Range> result = measured(ranges_, *node.output());
     return !result || !vanishes(*result);
   }
@@ -111,10 +111,7 @@ class FaultFinder {
   bool ignores_overflow(const Use& use, const Range& range) const {
     const Node& node = *use.node;
     if (saturates(use, range)) return true;
-    // A bound or a filler of the lowest float means infinity.
-    const bool selects = node.is_any("Equal Greater GreaterOrEqual Less LessOrEqual Max Min Pad");
-    return (selects && node.input(use.slot)->known) ||
-           (!node.input(use.slot)->known && harmless_.contains(node.output()));
+    return node.input(use.slot)->known ? takes_as_infinity(node) : harmless_.contains(node.output());
   }
 
   const NodeSet& nodes_;

@@ -6,7 +6,7 @@
 
 #include "io/arrays.hpp"
 #include "partition/partition.hpp"
-#include "precision/float16.hpp"
+#include "rules/float16/repairs.hpp"
 
 // Runs of a canonical model on ONNX Runtime. Each feed holds all inputs for one run. Failures throw `Error`.
 namespace onnxfit::float16 {

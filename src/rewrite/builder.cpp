@@ -4,30 +4,10 @@
 
 #include "base/limits.hpp"
 #include "ir/copy.hpp"
-#include "ir/symbols.hpp"
 #include "ops/infer.hpp"
-#include "rewrite/expressions.hpp"
 
 namespace onnxfit {
 namespace {
-
-/// A one-element vector of `size`, if the sizes of the node's operands broadcast to it.
-Expr broadcast_of_operands(Builder& b, const Node& node, const Dim& size) {
-  Dim reached;
-  Expr result;
-  for (const Value* input : node.inputs()) {
-    for (const Dim& own : input ? input->type.shape.value_or(Shape()) : Shape()) {
-      if (own.is_static() || broadcast_size(size, own) != size) continue;
-      if (result && broadcast_size(reached, own) == reached) continue;
-      const Expr read = b.shape_vector({own});
-      reached = result ? broadcast_size(reached, own) : own;
-      result = result ? where(binary("Equal", read, 1), result, read) : read;
-    }
-  }
-  if (reached != size) return {};
-  result.value().contents = Shape{size};
-  return result;
-}
 
 void erase_names(Node& node) {
   node.name.clear();
@@ -183,48 +163,6 @@ Expr Builder::constant(DType dtype, Ints dims, const std::vector<double>& values
 
 Expr Builder::scalar(DType dtype, double value) { return constant(dtype, {}, {value}); }
 Expr Builder::ints(const Ints& values) { return constant(Tensor::vector(values)); }
-
-Expr Builder::fill(DType dtype, const Shape& shape, double value) {
-  return op("ConstantOfShape", {shape_vector(shape)}, {{"value", scalar(dtype, value).tensor().reshaped({1})}});
-}
-
-Expr Builder::shape_vector(const Shape& shape) {
-  if (const std::optional<Ints> dims = static_dims(shape)) return ints(*dims);
-  Exprs parts;
-  for (const Dim& size : shape) {
-    Expr whole = size.is_static() ? ints({size.value()}) : size_of_symbol(size);
-    for (const Dim::Term& term : whole ? std::vector<Dim::Term>() : size.terms()) {
-      Expr part = term.coefficient == 1 && !term.symbols.empty() ? Expr() : ints({term.coefficient});
-      for (const std::string& symbol : term.symbols) {
-        const Expr factor = size_of_symbol(Dim::named(symbol));
-        require(static_cast<bool>(factor), "a dynamic size is not at hand; pin the shapes");
-        part = part ? part * factor : factor;
-      }
-      whole = whole ? whole + part : part;
-    }
-    parts.push_back(whole);
-  }
-  return concat(parts, 0);
-}
-
-/// A one-element vector that reads `size` from a value that has it; omitted if none has.
-Expr Builder::size_of_symbol(const Dim& size) {
-  const auto has_it = [&](const Value* value) {
-    return value && value->type.shape && std::ranges::count(*value->type.shape, size) > 0;
-  };
-  const auto first_of = [&](const std::vector<Value*>& values) {
-    const auto found = std::ranges::find_if(values, has_it);
-    return found == values.end() ? nullptr : *found;
-  };
-  Value* value = first_of(graph_->inputs());
-  if (!value && root_) value = first_of(root_->inputs());
-  for (const Node* node : value ? std::vector<Node*>() : graph_->nodes()) {
-    if (!value) value = first_of(node->outputs());
-  }
-  if (!value) return root_ && is_broadcast_size(size) ? broadcast_of_operands(*this, *root_, size) : Expr();
-  const Shape& shape = *value->type.shape;
-  return gather(op("Shape", {use(value)}), 0, {std::ranges::find(shape, size) - shape.begin()});
-}
 
 void name_values(Graph& graph) {
   const auto name = [&](Value* value, const std::string& wanted) {

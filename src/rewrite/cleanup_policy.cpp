@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "ir/schema.hpp"
-#include "patterns/patterns.hpp"
+#include "ops/patterns/patterns.hpp"
 #include "rewrite/commit.hpp"
 #include "rewrite/cost.hpp"
 #include "rewrite/quantized_groups.hpp"
@@ -20,14 +20,6 @@ bool has_foreign_compiler(const Target& target) {
   const bool takes_everything = profile.allows_unlisted() && profile.rules->ops.empty() && profile.limits().empty() &&
                                 target.min_opset() == oldest_opset && target.max_opset() == newest_opset();
   return !takes_everything && profile.backend.empty();
-}
-
-/// Simplifying it only continues constant folding: it works on sizes, or rearranges quantized weights.
-bool is_foldable(const Node& node) {
-  if (node.op == "Shape" || (node.output() && node.output()->contents)) return true;
-  if (node.op == "Reshape" && !node.input(1)->known) return true;
-  const Node* source = node.input(0) ? node.input(0)->produced_by("DequantizeLinear") : nullptr;
-  return source && source->constant_input(0) && node.is_any("Flatten Reshape Squeeze Transpose Unsqueeze");
 }
 
 }  // namespace
@@ -50,12 +42,12 @@ bool CleanupPolicy::allows(const Patch& patch, Node& root) const {
   const auto after = count_illegal(added);
   if (after > before) return false;
   return may_replace(replaced, after < before || before == std::ssize(replaced),
-                     [&] { return added.empty() || is_foldable(root) || costs_show_gain(replaced, added); });
+                     [&] { return added.empty() || continues_folding(root) || costs_show_gain(replaced, added); });
 }
 
 bool CleanupPolicy::allows_merging(Node& node, Node& twin) const {
   return may_replace({&node, &twin}, is_illegal(node),
-                     [&] { return is_foldable(node) || costs_show_gain({&node}, {}); });
+                     [&] { return continues_folding(node) || costs_show_gain({&node}, {}); });
 }
 
 bool CleanupPolicy::is_from_rules(const Node& node) const {

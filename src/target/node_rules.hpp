@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "ops/patterns/fusions.hpp"
 #include "target/expression.hpp"
-#include "target/fusions.hpp"
 #include "target/target.hpp"
 
 namespace onnxfit {

@@ -6,7 +6,7 @@
 #include "ir/schema.hpp"
 #include "ops/geometry.hpp"
 #include "ops/opsets/export.hpp"
-#include "patterns/patterns.hpp"
+#include "ops/patterns/patterns.hpp"
 #include "target/operands.hpp"
 #include "target/vocabulary.hpp"
 

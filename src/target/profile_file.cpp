@@ -7,7 +7,7 @@
 #include "base/limits.hpp"
 #include "base/text.hpp"
 #include "ir/schema.hpp"
-#include "patterns/patterns.hpp"
+#include "ops/patterns/patterns.hpp"
 #include "target/names.hpp"
 #include "target/profile_field.hpp"
 

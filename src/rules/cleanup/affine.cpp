@@ -12,18 +12,16 @@ namespace {
 constexpr int64_t most_channels = int64_t{1} << 20U;
 
 /// A trained normalization has no tricks in it, so only overflow limits it.
-bool is_moderate(const Affine& affine, bool trained = false) {
+bool is_moderate(const AffineNode& affine, bool trained = false) {
   const bool narrow = bit_width(affine.x->dtype()) < 32;
   const double largest = narrow ? 256 : trained ? 1e12 : 0x1p16;
-  const auto is_moderate_scale = [&](double scale) {
-    return std::abs(scale) <= largest && (std::abs(scale) >= 1 / largest || trained || affine.axis);
-  };
-  return std::ranges::all_of(affine.scale, is_moderate_scale) && std::ranges::all_of(affine.shift, [&](double shift) {
-           return std::abs(shift) <= (trained ? largest : largest / 16);
-         });
+  return std::ranges::all_of(affine.channels, [&](const Affine& each) {
+    return std::abs(each.scale) <= largest && (std::abs(each.scale) >= 1 / largest || trained || affine.axis) &&
+           std::abs(each.shift) <= (trained ? largest : largest / 16);
+  });
 }
 
-std::optional<Affine> from_batch_norm(const Node& node) {
+std::optional<AffineNode> from_batch_norm(const Node& node) {
   const std::optional<int64_t> rank = node.input(0)->rank();
   if (!rank || *rank < 2 || node.int_attr("training_mode") != 0) return std::nullopt;
   std::vector<std::vector<double>> parameters;
@@ -32,18 +30,18 @@ std::optional<Affine> from_batch_norm(const Node& node) {
     if (!tensor || tensor->size() != node.constant_input(1)->size()) return std::nullopt;
     parameters.push_back(tensor->doubles());
   }
-  Affine affine{.x = node.input(0), .axis = 1 - *rank, .scale = parameters[0], .shift = parameters[1]};
-  for (size_t i = 0; i < affine.scale.size(); ++i) {
-    affine.scale[i] /= std::sqrt(parameters[3][i] + node.float_attr("epsilon"));
-    affine.shift[i] -= parameters[2][i] * affine.scale[i];
+  AffineNode affine{.x = node.input(0), .axis = 1 - *rank};
+  for (size_t i = 0; i < parameters[0].size(); ++i) {
+    const double scale = parameters[0][i] / std::sqrt(parameters[3][i] + node.float_attr("epsilon"));
+    affine.channels.push_back({scale, parameters[1][i] - (parameters[2][i] * scale)});
   }
   return affine;
 }
 
-std::optional<Affine> from_arithmetic(const Node& node) {
+std::optional<AffineNode> from_arithmetic(const Node& node) {
   const size_t fixed = node.constant_input(1) ? 1 : 0;
   const Tensor* constant = node.constant_input(fixed);
-  Affine affine{.x = node.input(1 - fixed)};
+  AffineNode affine{.x = node.input(1 - fixed)};
   const Shape* shape = shape_of(affine.x);
   if (!constant || affine.x->constant() || (node.op == "Div" && fixed == 0)) return std::nullopt;
   if (constant->size() == 0 || constant->size() > most_channels) return std::nullopt;
@@ -54,11 +52,7 @@ std::optional<Affine> from_arithmetic(const Node& node) {
     if (affine.axis || shape->end()[axis] != size) return std::nullopt;
     affine.axis = axis;
   }
-  for (const double value : constant->doubles()) {
-    const bool negates_x = node.op == "Sub" && fixed == 0;
-    affine.scale.push_back(node.op == "Mul" ? value : node.op == "Div" ? 1 / value : negates_x ? -1 : 1);
-    affine.shift.push_back(node.op == "Add" || negates_x ? value : node.op == "Sub" ? -value : 0);
-  }
+  for (const double value : constant->doubles()) affine.channels.push_back(affine_step(node.op, fixed, value));
   return affine;
 }
 
@@ -84,7 +78,7 @@ Outcome drop_neutral(const Node& n, Builder& b) {
 }
 
 /// The steps that x * scale + shift takes.
-int step_count(const Affine& affine) { return (affine.scales() ? 1 : 0) + (affine.shifts() ? 1 : 0); }
+int step_count(const AffineNode& affine) { return (affine.scales() ? 1 : 0) + (affine.shifts() ? 1 : 0); }
 
 Outcome merge_affine(const Node& n, Builder& b) {
   constexpr int longest_chain = 3;
@@ -94,39 +88,44 @@ Outcome merge_affine(const Node& n, Builder& b) {
   if (std::ranges::none_of(n.inputs(),
                            [&](const Value* x) { return inner_of(*x) && inner_of(*x)->is_any("Add Sub Mul Div Neg"); }))
     return Declined{};
-  std::optional<Affine> total = affine_of(n);
+  std::optional<AffineNode> total = affine_of(n);
   for (int length = 2; total && length <= longest_chain && inner_of(*total->x); ++length) {
-    const std::optional<Affine> inner = affine_of(*inner_of(*total->x));
+    const std::optional<AffineNode> inner = affine_of(*inner_of(*total->x));
     if (!inner || (inner->axis && total->axis && inner->axis != total->axis)) break;
-    Affine both{.x = inner->x, .axis = inner->axis ? inner->axis : total->axis};
-    for (size_t i = 0; i < std::max(inner->scale.size(), total->scale.size()); ++i) {
-      const double scale = total->scale[i % total->scale.size()];
-      both.scale.push_back(inner->scale[i % inner->scale.size()] * scale);
-      both.shift.push_back((inner->shift[i % inner->shift.size()] * scale) + total->shift[i % total->shift.size()]);
+    AffineNode both{.x = inner->x, .axis = inner->axis ? inner->axis : total->axis};
+    for (size_t i = 0; i < std::max(inner->channels.size(), total->channels.size()); ++i) {
+      both.channels.push_back(
+          total->channels[i % total->channels.size()].after(inner->channels[i % inner->channels.size()]));
     }
     total = both;
     if (step_count(both) >= length || !is_moderate(both)) continue;
     Expr x = b.use(both.x);
-    if (both.scales()) x = x * along(b, x.dtype(), both.scale, both.axis);
-    return both.shifts() ? x + along(b, x.dtype(), both.shift, both.axis) : x;
+    if (both.scales()) x = x * along(b, x.dtype(), both.all(&Affine::scale), both.axis);
+    return both.shifts() ? x + along(b, x.dtype(), both.all(&Affine::shift), both.axis) : x;
   }
   return Declined{};
 }
 
 }  // namespace
 
-bool Affine::scales() const { return std::ranges::count(scale, 1) != std::ssize(scale); }
-bool Affine::shifts() const { return std::ranges::count(shift, 0) != std::ssize(shift); }
+std::vector<double> AffineNode::all(double Affine::* part) const {
+  std::vector<double> values(channels.size());
+  std::ranges::transform(channels, values.begin(), part);
+  return values;
+}
 
-std::optional<Affine> affine_of(const Node& node) {
+bool AffineNode::scales() const { return std::ranges::count(channels, 1, &Affine::scale) != std::ssize(channels); }
+bool AffineNode::shifts() const { return std::ranges::count(channels, 0, &Affine::shift) != std::ssize(channels); }
+
+std::optional<AffineNode> affine_of(const Node& node) {
   const DType dtype = node.output() ? node.output()->dtype() : DType::undefined;
   if (!is_float(dtype)) return std::nullopt;
-  std::optional<Affine> affine;
-  if (node.op == "Neg") affine = {.x = node.input(0), .scale = {-1}, .shift = {0}};
+  std::optional<AffineNode> affine;
+  if (node.op == "Neg") affine = {.x = node.input(0), .channels = {{-1, 0}}};
   if (node.op == "BatchNormalization") affine = from_batch_norm(node);
   if (node.is_any("Add Sub Mul Div")) affine = from_arithmetic(node);
-  return affine && !affine->scale.empty() && is_moderate(*affine, node.op == "BatchNormalization") ? affine
-                                                                                                   : std::nullopt;
+  return affine && !affine->channels.empty() && is_moderate(*affine, node.op == "BatchNormalization") ? affine
+                                                                                                      : std::nullopt;
 }
 
 void add_affine_cleanups(Rules& rules) {

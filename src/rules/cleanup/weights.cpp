@@ -45,7 +45,7 @@ Outcome fold_into_outputs(const Node& n, Builder& b) {
   const auto is_layer = [](const Value* x) {
     return x && x->producer() && x->producer()->is_any("Conv ConvTranspose Gemm MatMul") && x->sole_consumer();
   };
-  const std::optional<Affine> affine = std::ranges::any_of(n.inputs(), is_layer) ? affine_of(n) : std::nullopt;
+  const std::optional<AffineNode> affine = std::ranges::any_of(n.inputs(), is_layer) ? affine_of(n) : std::nullopt;
   if (!affine || !is_layer(affine->x) || !affine->x->rank()) return Declined{};
   const Node& layer = *affine->x->producer();
   const bool is_conv = layer.op.name().starts_with("Conv");
@@ -56,12 +56,12 @@ Outcome fold_into_outputs(const Node& n, Builder& b) {
   const Expr x = b.use(layer.input(0));
   const Expr weights = b.use(layer.input(1));
   const int64_t channels = b.use(affine->x).size(channel_axis);
-  const Expr scaled = affine->scales() ? scale_outputs(layer, weights, affine->scale) : weights;
-  Expr bias = affine->shifts() ? per_channel(weights, affine->shift, channels) : Expr();
+  const Expr scaled = affine->scales() ? scale_outputs(layer, weights, affine->all(&Affine::scale)) : weights;
+  Expr bias = affine->shifts() ? per_channel(weights, affine->all(&Affine::shift), channels) : Expr();
   if (layer.op == "MatMul") return bias ? matmul(x, scaled) + bias : matmul(x, scaled);
   if (layer.input(2)) {
-    const Expr own =
-        b.use(layer.input(2)) * per_channel(weights, affine->scale, channels) * layer.float_attr("beta", 1);
+    const Expr own = b.use(layer.input(2)) * per_channel(weights, affine->all(&Affine::scale), channels) *
+                     layer.float_attr("beta", 1);
     bias = bias ? own + bias : own;
   }
   return b.like(layer, {x, scaled, bias}, layer.has_attr("beta") ? Attributes{{"beta", 1.0}} : Attributes());
@@ -69,7 +69,7 @@ Outcome fold_into_outputs(const Node& n, Builder& b) {
 
 Outcome fold_into_inputs(const Node& n, Builder& b) {
   const Node* before = n.input(0)->sole_consumer() ? n.input(0)->producer() : nullptr;
-  const std::optional<Affine> affine = before ? affine_of(*before) : std::nullopt;
+  const std::optional<AffineNode> affine = before ? affine_of(*before) : std::nullopt;
   if (!affine || !owns_weights(n, affine->scales()) || n.input(1)->rank() < 2 || n.int_attr("transA", 0) != 0)
     return Declined{};
   const bool is_conv = n.op == "Conv";
@@ -80,7 +80,8 @@ Outcome fold_into_inputs(const Node& n, Builder& b) {
     const std::optional<Window> window = is_conv ? window_of(n) : std::nullopt;
     if (!window || window->pads != Ints(window->pads.size())) return Declined{};
     // A large shift centres its data, and folding it would leave the products to cancel.
-    if (std::ranges::any_of(affine->shift, [](double shift) { return std::abs(shift) > 8; })) return Declined{};
+    if (std::ranges::any_of(affine->all(&Affine::shift), [](double shift) { return std::abs(shift) > 8; }))
+      return Declined{};
   }
 
   const Expr weights = b.input(1);
@@ -91,10 +92,10 @@ Outcome fold_into_inputs(const Node& n, Builder& b) {
   };
   Expr bias = b.input(2);
   if (affine->shifts()) {
-    const Expr offset = reduce("ReduceSum", scaled_by(affine->shift), iota(1, weights.rank()), false);
+    const Expr offset = reduce("ReduceSum", scaled_by(affine->all(&Affine::shift)), iota(1, weights.rank()), false);
     bias = bias ? bias + offset : offset;
   }
-  return b.like(n, {b.use(affine->x), affine->scales() ? scaled_by(affine->scale) : weights, bias});
+  return b.like(n, {b.use(affine->x), affine->scales() ? scaled_by(affine->all(&Affine::scale)) : weights, bias});
 }
 
 Outcome fold_pad(const Node& n, Builder& b) {

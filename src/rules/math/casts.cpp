@@ -1,4 +1,5 @@
 // Casts that cancel, and operators that only pass a value on.
+#include "ops/patterns/matcher.hpp"
 #include "rules/math/common.hpp"
 
 namespace onnxfit::math {
@@ -16,11 +17,11 @@ bool survives(const Value& value, DType type) {
 
 /// The operand of the Cast that feeds this one, if all three types are plain numbers.
 Value* before_both_casts(const Node& root) {
-  const Node* first = root.input(0)->produced_by("Cast");
-  if (!first) return nullptr;
-  const bool plain = is_arithmetic(first->input(0)->dtype()) && is_arithmetic(root.input(0)->dtype()) &&
-                     is_arithmetic(root.output()->dtype());
-  return plain ? first->input(0) : nullptr;
+  static const Capture x;
+  static constexpr auto is_plain = [](const Value& value) { return is_arithmetic(value.dtype()); };
+  static const Matcher pattern =
+      unary("Cast", unary("Cast", x(Matcher().when(is_plain))).when(is_plain)).when(is_plain);
+  return pattern.match(root.output())[x];
 }
 
 Outcome cast_chain(const Node& root, Builder& b) {

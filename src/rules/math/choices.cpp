@@ -1,7 +1,7 @@
 // Where without Where. The choice not taken may be NaN or infinite, and must not reach the result.
 #include <algorithm>
 
-#include "patterns/matching.hpp"
+#include "ops/patterns/matcher.hpp"
 #include "rules/math/common.hpp"
 #include "rules/math/masks.hpp"
 
@@ -67,9 +67,10 @@ Outcome piecewise_via_sign(const Node& root, Builder& b) {
   const Expr larger = b.use(test->input(looks_down ? 1 : 0));
   const Expr smaller = b.use(test->input(looks_down ? 0 : 1));
   if (!may_be_nan(larger) && !may_be_nan(smaller)) return decline("no operand may be NaN");
+  static const Capture x;
+  static const Matcher without_sign = unary("Abs Neg", x) | x;
   for (Value* operand : test->inputs()) {
-    const Value* signed_operand = argument_of(operand, "Abs Neg");
-    if (may_be_nan(b.use(operand)) && !passes_nan_on(root.input(2), signed_operand ? signed_operand : operand)) {
+    if (may_be_nan(b.use(operand)) && !passes_nan_on(root.input(2), without_sign.match(operand)[x])) {
       return decline("the comparison stops NaN");
     }
   }

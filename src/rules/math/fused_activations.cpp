@@ -1,19 +1,19 @@
 // Activations recovered from their parts.
-#include <algorithm>
-#include <initializer_list>
-
-#include "patterns/activations.hpp"
+#include "ops/patterns/matcher.hpp"
+#include "ops/patterns/patterns.hpp"
 #include "rules/math/common.hpp"
 
 namespace onnxfit::math {
 namespace {
 
+const Capture x, z;
+const Number c, k, t, low, high;
+
 /// The root as one of the `ops`, unless a scaling follows that belongs to it.
-Outcome fuse_gated(const Node& root, Builder& b, std::initializer_list<OpId> ops) {
-  const std::optional<GatedActivation> found = as_gated_activation(root.output());
+Outcome fuse_gated(const Node& root, Builder& b, const OpSet& ops) {
+  const std::optional<GatedActivation> found = as_gated_activation(root.output(), ops);
   const Node* next = root.output()->sole_consumer();
-  const bool is_scaled = next && next->is_any("Mul Div") && multiple_of(next->output()).base != next->output();
-  if (!found || std::ranges::count(ops, found->op) == 0 || (is_scaled && found->outer != 1)) {
+  if (!found || (found->outer != 1 && next && next->is_any("Mul Div") && unscaled(next->output()))) {
     return decline("it does not end such an activation");
   }
   return unary(found->op, accept(Types::narrow_floats, b.use(found->x)) * found->inner, found->attributes) *
@@ -21,44 +21,28 @@ Outcome fuse_gated(const Node& root, Builder& b, std::initializer_list<OpId> ops
 }
 
 Outcome fuse_hard_sigmoid(const Node& root, Builder& b) {
-  const Affine outer = multiple_of(root.output());
-  const std::optional<Ramp> ramp = outer.base->produced_by("Clip") ? as_ramp(outer.base, nullptr) : std::nullopt;
-  if (!ramp || !is_close(outer.scale * ramp->height, 1)) return decline("it does not end a HardSigmoid");
-  return unary("HardSigmoid", accept(Types::narrow_floats, b.use(ramp->line.base)),
-               {{"alpha", ramp->line.scale}, {"beta", ramp->line.shift}});
+  static const Matcher pattern = clip((x + t) * k, 0, high) * c;
+  const Match m = pattern.match(root.output());
+  if (!m || !is_ramp_height(m[high]) || !is_close(m[c] * m[high], 1)) return decline("it does not end a HardSigmoid");
+  return unary("HardSigmoid", accept(Types::narrow_floats, b.use(m[x])),
+               {{"alpha", m[k] / m[high]}, {"beta", m[t] * m[k] / m[high]}});
 }
 
 Outcome fuse_clip(const Node& root, Builder& b) {
-  const bool ends_in_min = root.op == "Min";
-  for (const auto& [inner, last] : operand_orders(root.output(), root.op)) {
-    for (const auto& [x, first] : operand_orders(inner, ends_in_min ? OpId("Max") : "Min")) {
-      const std::optional<double> low = (ends_in_min ? first : last)->scalar();
-      const std::optional<double> high = (ends_in_min ? last : first)->scalar();
-      if (low && high && *low <= *high && x->rank() == root.output()->rank()) {
-        return clip(accept(Types::floats, b.use(x)), *low, *high);
-      }
-    }
-  }
-  return decline("it does not end a Clip");
+  static const Matcher pattern =
+      binary("Min", binary("Max", x, low), high) | binary("Max", binary("Min", x, high), low);
+  const Match m = pattern.match(root.output());
+  if (!m || !(m[low] <= m[high]) || m[x]->rank() != root.output()->rank()) return decline("it does not end a Clip");
+  return clip(accept(Types::floats, b.use(m[x])), m[low], m[high]);
 }
 
 Outcome fuse_leaky_relu(const Node& root, Builder& b) {
-  const auto leaky = [&](Value* x, double alpha) {
-    return unary("LeakyRelu", accept(Types::narrow_floats, b.use(x)), {{"alpha", alpha}});
-  };
-  for (const auto& [x, other] : operand_orders(root.output(), "Max")) {
-    const Affine line = affine_of(other, x);
-    if (line.base == x && line.shift == 0 && line.scale <= 1) return leaky(x, line.scale);
-  }
-  if (root.op == "Where" && root.output()->rank() == root.input(1)->rank()) {
-    Value* x = root.input(1);
-    const Affine line = affine_of(root.input(2), x);
-    if (argument_of(root.input(0), "Greater GreaterOrEqual") == x && line.base == x && line.shift == 0 &&
-        root.input(0)->producer()->input(1)->scalar() == 0) {
-      return leaky(x, line.scale);
-    }
-  }
-  return decline("it does not end a LeakyRelu");
+  static const Matcher leak = z(x * k).when([](const Match& m) { return derivation_of(m[z], m[x]).base == m[x]; });
+  static const Matcher pattern = binary("Max", x, leak).when([](const Match& m) { return m[k] <= 1; }) |
+                                 where(binary("Greater GreaterOrEqual", x, 0), x, leak);
+  const Match m = pattern.match(root.output());
+  if (!m || m[x]->rank() != root.output()->rank()) return decline("it does not end a LeakyRelu");
+  return unary("LeakyRelu", accept(Types::narrow_floats, b.use(m[x])), {{"alpha", m[k]}});
 }
 
 void add_gated(Rules& rules) {
@@ -78,7 +62,7 @@ void add_gated(Rules& rules) {
                 "s = Add(t, one) v = Mul(x, h) y = Mul(v, s) }"},
       .declines = {"(float[3] x, float[3] z) => (y) <float one = {1}> { e = Erf(z) s = Add(e, one) y = Mul(x, s) }",
                    "(float[3] x) => (y) <float two = {2}> { e = Erf(x) s = Add(e, two) y = Mul(x, s) }"},
-      .build = [](const Node& n, Builder& b) { return fuse_gated(n, b, {"Gelu"}); },
+      .build = [](const Node& n, Builder& b) { return fuse_gated(n, b, "Gelu"); },
   });
   rules.push_back({
       .name = "fuse-hard-swish",
@@ -89,7 +73,7 @@ void add_gated(Rules& rules) {
                 "{ a = Add(x, t) c = Clip(a, z, s) p = Mul(x, c) y = Div(p, s) }",
                 "(float[N,8] x) => (y) { h = HardSigmoid(x) y = Mul(h, x) }"},
       .declines = {"(float[3] x) => (y) { h = HardSigmoid<beta = 0.4>(x) y = Mul(h, x) }"},
-      .build = [](const Node& n, Builder& b) { return fuse_gated(n, b, {"HardSwish"}); },
+      .build = [](const Node& n, Builder& b) { return fuse_gated(n, b, "HardSwish"); },
   });
   rules.push_back({
       .name = "fuse-swish-or-mish",
@@ -100,7 +84,7 @@ void add_gated(Rules& rules) {
                 R"(<opset_import: ["" : 24]> (float[N,3] x) => (y) <float k = {1.702}> {
                    a = Mul(x, k) s = Sigmoid(a) y = Mul(x, s) })"},
       .declines = {"(float[3] x, float[3] z) => (y) { s = Sigmoid(z) y = Mul(x, s) }"},
-      .build = [](const Node& n, Builder& b) { return fuse_gated(n, b, {"Swish", "Mish"}); },
+      .build = [](const Node& n, Builder& b) { return fuse_gated(n, b, "Swish Mish"); },
   });
 }
 

@@ -1,6 +1,8 @@
 // Normalisations recovered from their parts.
 #include "ir/symbols.hpp"
-#include "patterns/norms.hpp"
+#include "ops/geometry.hpp"
+#include "ops/patterns/matcher.hpp"
+#include "ops/patterns/patterns.hpp"
 #include "rules/math/common.hpp"
 
 namespace onnxfit::math {
@@ -12,7 +14,7 @@ Shape normalized_shape(const Norm& norm) {
 }
 
 /// The pattern that ends at the root, unless it goes on to take in the root's reader too.
-std::optional<Norm> whole_pattern(const Node& root, std::optional<Norm> (*match)(const Value*)) {
+std::optional<Norm> whole_pattern(const Node& root, std::optional<Norm> (*match)(Value*)) {
   std::optional<Norm> norm = match(root.output());
   // The fused operators refuse empty axes.
   if (!norm || !provably_positive(product(normalized_shape(*norm)))) return std::nullopt;
@@ -42,14 +44,16 @@ Outcome fuse_rms_norm(const Node& root, Builder& b) {
 }
 
 Outcome fuse_softmax(const Node& root, Builder& b) {
-  const std::optional<Pair> quotient = as_quotient(root.output());
-  Value* logits = quotient ? argument_of(quotient->front(), "Exp") : nullptr;
-  const Reduced total = logits ? as_reduction(quotient->back(), "ReduceSum") : Reduced{};
-  if (!logits || total.x != quotient->front() || total.axes.size() != 1 || logits->rank() != root.output()->rank()) {
-    return decline("it does not end a Softmax");
-  }
-  Value* unshifted = uncentred(logits, "ReduceMax", total.axes);
-  return unary("Softmax", b.use(unshifted ? unshifted : logits), {{"axis", total.axes.front()}});
+  static const Capture x, peak, weights, total;
+  static const Matcher logits = (x - peak(reduce("ReduceMax", x))) | x;
+  static const Matcher pattern =
+      quotient(weights(unary("Exp", logits)), total(reduce("ReduceSum", weights))).when([](const Match& m) {
+        return !m[peak] || reduced_axes(m.node(peak)) == reduced_axes(m.node(total));
+      });
+  const Match m = pattern.match(root.output());
+  const Ints axes = m ? *reduced_axes(m.node(total)) : Ints();
+  if (axes.size() != 1 || m[weights]->rank() != root.output()->rank()) return decline("it does not end a Softmax");
+  return unary("Softmax", b.use(m[x]), {{"axis", axes.front()}});
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "patterns/matching.hpp"
+#include "ops/patterns/matcher.hpp"
 #include "rules/float16.hpp"
 #include "rules/math/common.hpp"
 
@@ -23,8 +23,10 @@ double lowest_by_design(const Value& scores, int depth = 0) {
 
 /// PyTorch's attention turns the NaN of a wholly masked row into zeros.
 Outcome safe_softmax(const Node& n, Builder& b, bool scores_may_be_nan, std::optional<DType> arithmetic = {}) {
-  const Node* softmax = n.input(2)->produced_by("Softmax");
-  if (!softmax || argument_of(n.input(0), "IsNaN") != n.input(2) || n.input(1)->scalar() != 0.0) return Declined{};
+  static const Capture weights;
+  static const Matcher pattern = where(unary("IsNaN", weights(unary("Softmax", Matcher()))), 0, weights);
+  if (!pattern.match(n.output())) return Declined{};
+  const Node* softmax = n.input(2)->producer();
   const Expr x = accept(Types::floats, b.use(softmax->input(0)));
   require(x.shape() == b.output_shape(), "the zero must not add axes");
   if (may_be_nan(x) != scores_may_be_nan) return Declined{};

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "ops/patterns/matcher.hpp"
 #include "rules/helpers.hpp"
 
 namespace onnxfit {
@@ -26,11 +27,11 @@ Value* plain_mask(Value* mask) {
 }
 
 /// The mask whose positions `indices` lists, one in each row; null for other indices.
-Value* mask_of(const Value& indices) {
-  const Node* transpose = indices.produced_by("Transpose");
-  if (!transpose || transpose->ints_attr("perm", {1, 0}) != Ints{1, 0}) return nullptr;
-  const Node* search = transpose->input(0)->produced_by("NonZero");
-  return search ? plain_mask(search->input(0)) : nullptr;
+Value* mask_of(Value& indices) {
+  static const Capture mask;
+  static const Matcher pattern = unary("Transpose", unary("NonZero", mask));
+  const Match m = pattern.match(&indices);
+  return m && indices.producer()->ints_attr("perm", {1, 0}) == Ints{1, 0} ? plain_mask(m[mask]) : nullptr;
 }
 
 bool is_elementwise(const Node& node) { return is_unary_elementwise(node) || is_broadcasting(node); }

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "ops/geometry.hpp"
+#include "ops/patterns/matcher.hpp"
 #include "rules/helpers.hpp"
 
 namespace onnxfit {
@@ -156,11 +157,12 @@ Outcome depth_to_space_other_mode(const Node& n, Builder& b) {
 }
 
 Outcome fuse_blocks(const Node& n, Builder& b) {
-  const Node* moves = n.input(0)->produced_by("Transpose");
-  const Node* view = moves ? moves->input(0)->produced_by("Reshape") : nullptr;
-  if (!view || view->input(0)->rank() != 4 || n.output()->rank() != 4 || !view->output()->rank()) return Declined{};
-  const Expr x = b.use(view->input(0));
-  const Shuffle found = essence({*view->output()->type.shape, *permutation_of(*moves)});
+  static const Capture source, view, moved;
+  static const Matcher pattern = unary("Reshape", moved(unary("Transpose", view(unary("Reshape", source)))));
+  const Match m = pattern.match(n.output());
+  if (!m || m[source]->rank() != 4 || n.output()->rank() != 4 || !m[view]->rank()) return Declined{};
+  const Expr x = b.use(m[source]);
+  const Shuffle found = essence({*m[view]->type.shape, *permutation_of(m.node(moved))});
   for (const bool to_space : {true, false}) {
     const std::optional<Dim> block =
         to_space ? exact_div(b.output_shape()[2], x.dim(2)) : exact_div(x.dim(2), b.output_shape()[2]);

@@ -23,12 +23,12 @@ using Ranges = std::unordered_map<std::string, Range>;
 
 std::optional<Range> measured(const Ranges& ranges, const Value& value);
 
-/// It is not bound for the host, and is no part of a QDQ group, which the device computes in integers.
-bool computes_in_float16(const Node& node);
 /// Whether this operand is float32 data. The device's compiler reads parameters, such as Resize's scales, unrounded.
 bool is_rounded_operand(const Node& node, size_t slot);
 
 /// Whether an infinity in place of this operand's large values changes nothing: Tanh saturates, and Exp(-inf) is 0.
 bool saturates(const Use& use, const Range& operand);
+/// Whether a constant operand of the lowest or highest float, a bound or a filler, means infinity.
+bool takes_as_infinity(const Node& node);
 
 }  // namespace onnxfit::float16

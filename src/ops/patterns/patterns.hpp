@@ -7,11 +7,41 @@
 #include <string_view>
 #include <vector>
 
-#include "ir/node.hpp"
+#include "ops/patterns/affine.hpp"
 
 // Formulas of several nodes that compilers and quantizers take for one operator. Clean-up keeps them whole, and
 // profiles refer to them by name. docs/profiles.md lists them.
 namespace onnxfit {
+
+/// outer * op(inner * x), where `op` is x times a gate: Gelu, HardSwish, Swish or Mish.
+struct GatedActivation {
+  OpId op;
+  Attributes attributes;
+  Value* x = nullptr;
+  double inner = 1;
+  double outer = 1;
+  /// The gate is computed from x itself, and `inner` is 1.
+  bool is_direct = false;
+};
+
+/// Prefers a direct reading. Constants may be off by the relative `tolerance`, and factors that near to 1 become 1.
+std::optional<GatedActivation> as_gated_activation(Value* value, const OpSet& ops, double tolerance = float_tolerance);
+/// Whether Clip(x, 0, height) may stand for a HardSigmoid.
+inline bool is_ramp_height(double height) { return height > 1e-4 && height < 1e4; }
+
+/// d / Sqrt(Mean(d^2) + epsilon) * scale + bias over the last axes, where d is x or x - Mean(x).
+struct Norm {
+  Value* x = nullptr;
+  Ints axes;
+  double epsilon = 0;
+  /// Either may be null.
+  Value* scale = nullptr;
+  Value* bias = nullptr;
+};
+
+std::optional<Norm> as_layer_norm(Value* value);
+/// It has no bias.
+std::optional<Norm> as_rms_norm(Value* value);
 
 inline constexpr std::array<std::string_view, 6> pattern_names = {"gelu", "hard_swish", "swish",
                                                                   "mish", "layer_norm", "rms_norm"};
@@ -38,5 +68,8 @@ struct Pattern {
 std::optional<Pattern> pattern_ending_at(const Node& last);
 /// All that contain the node, shortest first: x * (1 + Erf(...)) is one with a factor of 2, and its half is another.
 std::vector<Pattern> patterns_around(const Node& node);
+
+/// Simplifying it only continues constant folding: it works on sizes, or rearranges quantized weights.
+bool continues_folding(const Node& node);
 
 }  // namespace onnxfit

@@ -1,4 +1,4 @@
-#include "patterns/patterns.hpp"
+#include "ops/patterns/patterns.hpp"
 
 #include <fmt/format.h>
 
@@ -7,8 +7,6 @@
 #include <tuple>
 
 #include "base/text.hpp"
-#include "patterns/activations.hpp"
-#include "patterns/norms.hpp"
 
 namespace onnxfit {
 namespace {
@@ -35,7 +33,7 @@ std::vector<const Node*> nodes_after(std::initializer_list<const Value*> operand
   return nodes;
 }
 
-std::string_view name_of(const math::GatedActivation& activation) {
+std::string_view name_of(const GatedActivation& activation) {
   if (activation.op == "Gelu") return "gelu";
   if (activation.op == "HardSwish") return "hard_swish";
   return activation.op == "Swish" ? "swish" : "mish";
@@ -43,8 +41,8 @@ std::string_view name_of(const math::GatedActivation& activation) {
 
 std::optional<Pattern> activation_ending_at(const Node& last) {
   std::optional<Pattern> pattern;
-  for (const math::Affine& multiple : math::multiples_of(last.output())) {
-    const std::optional<math::GatedActivation> found = math::as_gated_activation(multiple.base, tolerance);
+  for (Value* value = last.output(); value; value = unscaled(value)) {
+    const std::optional<GatedActivation> found = as_gated_activation(value, "*", tolerance);
     if (!found || !found->is_direct) break;
     if (pattern && found->outer == 1) return std::nullopt;
     if (!pattern) pattern = Pattern{name_of(*found), found->x, nodes_after({found->x}, last), found->outer};
@@ -78,11 +76,11 @@ std::string Pattern::spelling(Order order) const { return spell(*this, last().ou
 
 std::optional<Pattern> pattern_ending_at(const Node& last) {
   if (!last.is_any("Add Mul Div") || !may_be_part(last)) return std::nullopt;
-  const auto of_norm = [&](std::string_view name, const math::Norm& norm) {
+  const auto of_norm = [&](std::string_view name, const Norm& norm) {
     return Pattern{name, norm.x, nodes_after({norm.x, norm.scale, norm.bias}, last)};
   };
-  if (const std::optional<math::Norm> norm = math::as_layer_norm(last.output())) return of_norm("layer_norm", *norm);
-  if (const std::optional<math::Norm> norm = math::as_rms_norm(last.output())) return of_norm("rms_norm", *norm);
+  if (const std::optional<Norm> norm = as_layer_norm(last.output())) return of_norm("layer_norm", *norm);
+  if (const std::optional<Norm> norm = as_rms_norm(last.output())) return of_norm("rms_norm", *norm);
   return activation_ending_at(last);
 }
 
@@ -101,6 +99,13 @@ std::vector<Pattern> patterns_around(const Node& node) {
   }
   std::ranges::stable_sort(found, {}, [](const Pattern& pattern) { return pattern.nodes.size(); });
   return found;
+}
+
+bool continues_folding(const Node& node) {
+  if (node.op == "Shape" || (node.output() && node.output()->contents)) return true;
+  if (node.op == "Reshape" && !node.input(1)->known) return true;
+  const Node* source = node.input(0) ? node.input(0)->produced_by("DequantizeLinear") : nullptr;
+  return source && source->constant_input(0) && node.is_any("Flatten Reshape Squeeze Transpose Unsqueeze");
 }
 
 }  // namespace onnxfit

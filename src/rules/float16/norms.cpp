@@ -3,10 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/geometry.hpp"
+#include "ops/patterns/matcher.hpp"
 #include "ops/ranges.hpp"
-#include "patterns/matching.hpp"
-#include "precision/repairs.hpp"
 #include "rewrite/expressions.hpp"
+#include "rules/float16/repairs.hpp"
 
 namespace onnxfit::float16 {
 namespace {
@@ -14,39 +15,33 @@ namespace {
 /// Its square is a quarter of float16's range.
 constexpr double largest_base = 128;
 
-/// Sqrt(reduction(x^2) + epsilon).
-struct RootOfSquares {
-  Value* x = nullptr;
-  const Node* reduction = nullptr;
-  Ints axes;
-  double epsilon = 0;
-};
+const Capture operand, squares, guarded;
+const Number term;
 
-std::optional<RootOfSquares> as_root_of_squares(const Node& root) {
-  if (root.op != "Sqrt" || root.output()->dtype() != DType::float32) return std::nullopt;
-  const math::Affine total = math::affine_of(root.input(0));
-  if (total.scale != 1 || total.shift < 0) return std::nullopt;
-  for (const OpId op : {OpId("ReduceMean"), OpId("ReduceSum")}) {
-    const math::Reduced squares = math::as_reduction(total.base, op);
-    Value* x = math::base_of_square(squares.x);
-    if (x) return RootOfSquares{x, total.base->producer(), squares.axes, total.shift};
-  }
-  return std::nullopt;
+/// Sqrt(R(x^2) + e).
+Match as_root_of_squares(const Node& root) {
+  static const Matcher pattern =
+      unary("Sqrt", squares(reduce("ReduceMean ReduceSum", square(operand))) + term).when([](const Match& m) {
+        return m[term] >= 0 && m[operand]->dtype() == DType::float32;
+      });
+  return pattern.match(root.output());
 }
 
 /// Sqrt(R(x^2) + e) = s Sqrt(R((x / s)^2) + (Sqrt(e) / s)^2) for any s > 0.
 Outcome with_scaled_squares(const Node& root, Builder& b) {
-  const RootOfSquares norm = require(as_root_of_squares(root), "it must be the root of squares");
-  const Expr x = b.use(norm.x);
+  const Match m = as_root_of_squares(root);
+  if (!m) return decline("it must be the root of squares");
+  const Expr x = b.use(m[operand]);
+  const Ints axes = *reduced_axes(m.node(squares));
   // Of n elements, none exceeds n times the mean. More devices have a mean than a maximum.
-  const double count = reduced_count(*norm.reduction).value_or(largest_base * largest_base);
+  const double count = reduced_count(m.node(squares)).value_or(largest_base * largest_base);
   const double widening = std::clamp(std::exp2(std::ceil(std::log2(count / largest_base))), 1.0, largest_base);
-  const double least = std::sqrt(norm.epsilon);
+  const double least = std::sqrt(m[term]);
   // It is kept finite, or one infinite element would turn the others into NaN.
-  const Expr mean = clip(reduce("ReduceMean", unary("Abs", x), norm.axes, true) * widening, 0, largest);
+  const Expr mean = clip(reduce("ReduceMean", unary("Abs", x), axes, true) * widening, 0, largest);
   const Expr size = mean + std::max(least, smallest_normal);
   const Expr scaled = x / size;
-  Expr total = reduce(norm.reduction->op, scaled * scaled, norm.axes, true);
+  Expr total = reduce(m.node(squares).op, scaled * scaled, axes, true);
   if (least > 0) {
     const Expr share = least / size;
     total = total + (share * share);
@@ -54,41 +49,33 @@ Outcome with_scaled_squares(const Node& root, Builder& b) {
   return unary("Sqrt", total) * size;
 }
 
-/// x + epsilon or Max(x, epsilon), for an x that is not negative.
-struct Guard {
-  Value* x = nullptr;
-  double epsilon = 0;
-  bool is_added = false;
-};
-
-std::optional<Guard> as_vanishing_guard(const Node& division) {
-  if (division.op != "Div" || division.output()->dtype() != DType::float32) return std::nullopt;
-  const Node* node = division.input(1)->producer();
-  if (node && node->op == "Expand") node = node->input(0)->producer();
-  if (!node || !node->is_any("Add Max Clip") || !node->input(1)) return std::nullopt;
-  if (node->input(2) && !(node->op == "Clip" && node->input(2)->scalar() > 1e38)) return std::nullopt;
-  const size_t slot = node->input(1)->scalar() ? 1 : 0;
-  const double epsilon = node->input(slot)->scalar().value_or(0);
-  Value* x = node->input(1 - slot);
-  const bool is_added = node->op == "Add";
-  if (epsilon <= 0 || epsilon >= smallest_subnormal || (is_added && range_of(*x).low < 0)) return std::nullopt;
-  return Guard{x, epsilon, is_added};
+/// a / (x + e) or a / Max(x, e), for an x that is not negative.
+Match as_vanishing_guard(const Node& division) {
+  static const Matcher guard = guarded(binary("Add Max Clip", operand, term)).when([](const Match& m) {
+    const Node& node = m.node(guarded);
+    return m[term] > 0 && m[term] < smallest_subnormal && m[operand]->dtype() == DType::float32 &&
+           (node.op != "Add" || range_of(*m[operand]).low >= 0) && (!node.input(2) || node.input(2)->scalar() > 1e38);
+  });
+  static const Matcher pattern = Matcher() / (guard | unary("Expand", guard));
+  return pattern.match(division.output());
 }
 
 /// a / (x + e) = (a / s) / h / h, where s = x + 2^-14 and h^2 = (x + e) / s. That is at least e 2^14, and is formed
 /// another 2^14 times larger.
 Outcome with_surviving_epsilon(const Node& division, Builder& b) {
-  const Guard guard = require(as_vanishing_guard(division), "its divisor must have an epsilon that vanishes");
-  const double least = guard.epsilon / smallest_normal;
-  const double lift = largest_base * largest_base;
-  require(least * lift >= smallest_subnormal, "the epsilon is too small");
-  const Expr x = b.use(guard.x);
+  const Match m = as_vanishing_guard(division);
+  if (!m) return decline("its divisor must have an epsilon that vanishes");
+  const bool is_added = m.node(guarded).op == "Add";
+  const double least = m[term] / smallest_normal;
+  const double gain = largest_base * largest_base;
+  require(least * gain >= smallest_subnormal, "the epsilon is too small");
+  const Expr x = b.use(m[operand]);
   const auto at_least = [&](Expr value, double low) { return b.op("Clip", {value, scalar_like(value, low)}); };
-  const Expr size = guard.is_added ? x + smallest_normal : at_least(x, smallest_normal);
+  const Expr size = is_added ? x + smallest_normal : at_least(x, smallest_normal);
   const Expr share = x / size;
-  const Expr lifted =
-      guard.is_added ? (share * (lift * (1 - least))) + (least * lift) : at_least(share * lift, least * lift);
-  const Expr root = unary("Sqrt", lifted) * (1 / largest_base);
+  const Expr enlarged =
+      is_added ? (share * (gain * (1 - least))) + (least * gain) : at_least(share * gain, least * gain);
+  const Expr root = unary("Sqrt", enlarged) * (1 / largest_base);
   return expand(b.input(0) / size / root / root, b.output_shape());
 }
 
@@ -123,17 +110,17 @@ const Rule& scaled_squares_rule() {
 }
 
 bool has_hazardous_squares(const Node& node, const Ranges& ranges) {
-  const std::optional<RootOfSquares> norm = as_root_of_squares(node);
-  if (!norm) return false;
-  const std::optional<Range> x = measured(ranges, *norm->x);
+  const Match m = as_root_of_squares(node);
+  if (!m) return false;
+  const std::optional<Range> x = measured(ranges, *m[operand]);
   const std::optional<Range> total = measured(ranges, *node.input(0));
   if (x && total) {
     const double most = std::max(magnitude(*x) * magnitude(*x), total->high);
     // Subnormal numbers from here on have at least four bits.
     return most * headroom > largest || total->low < 16 * smallest_subnormal;
   }
-  const double terms = norm->reduction->op == "ReduceSum" ? reduced_count(*norm->reduction).value_or(HUGE_VAL) : 1;
-  return std::pow(magnitude(range_of(*norm->x)), 2) * terms > largest || norm->epsilon < smallest_subnormal;
+  const double terms = m.node(squares).op == "ReduceSum" ? reduced_count(m.node(squares)).value_or(HUGE_VAL) : 1;
+  return std::pow(magnitude(range_of(*m[operand])), 2) * terms > largest || m[term] < smallest_subnormal;
 }
 
 const Rule& surviving_epsilon_rule() {
@@ -142,8 +129,8 @@ const Rule& surviving_epsilon_rule() {
 }
 
 bool has_vanishing_epsilon(const Node& node, const Ranges& ranges) {
-  const std::optional<Guard> guard = as_vanishing_guard(node);
-  return guard && measured(ranges, *guard->x).value_or(range_of(*guard->x)).low < smallest_normal * headroom;
+  const Match m = as_vanishing_guard(node);
+  return m && measured(ranges, *m[operand]).value_or(range_of(*m[operand])).low < smallest_normal * headroom;
 }
 
 }  // namespace onnxfit::float16

@@ -7,11 +7,11 @@
 #include <unordered_set>
 
 #include "ir/graph.hpp"
-#include "ir/op_traits.hpp"
 #include "ops/infer.hpp"
 #include "ops/ranges.hpp"
-#include "precision/repairs.hpp"
+#include "ops/traits.hpp"
 #include "rewrite/expressions.hpp"
+#include "rules/float16/repairs.hpp"
 
 namespace onnxfit::float16 {
 namespace {
@@ -24,32 +24,17 @@ constexpr int largest_exponent = 40;
 /// How an operator's result scales with its data.
 enum class Scaling : uint8_t { none, linear, product, quotient, power, invariant };
 
-/// Of `Scaling::power`.
-double degree(const Node& node) {
-  if (node.op == "Pow") return node.input(1)->scalar().value_or(0);
-  return node.op == "Sqrt" ? 0.5 : node.op == "Reciprocal" ? -1 : 2;
-}
-
 Scaling scaling_of(const Node& node) {
   const Value* result = node.output();
   if (!computes_in_float16(node) || !result || result->dtype() != DType::float32) return Scaling::none;
   if (node.op != "Split" && (node.is_output_used(1) || node.is_output_used(2))) return Scaling::none;
   if (node.op != "Where" && !is_rounded_operand(node, 0)) return Scaling::none;
-  if (is_view(node) ||
-      node.is_any("Abs Add AveragePool Clip Concat CumSum DepthToSpace Expand Gather GlobalAveragePool GlobalMaxPool "
-                  "LeakyRelu Max MaxPool Mean Min Neg Pad PRelu ReduceL1 ReduceL2 ReduceMax ReduceMean ReduceMin "
-                  "ReduceSum Relu Resize Slice SpaceToDepth Split Sub Sum Tile Transpose Where")) {
-    return Scaling::linear;
+  if (has(node, Trait::homogeneous)) return Scaling::linear;
+  if (const std::optional<double> degree = degree_of(node)) {
+    return std::ranges::count(std::array{-1.0, -0.5, 0.5, 2.0, 3.0}, *degree) > 0 ? Scaling::power : Scaling::none;
   }
-  if (node.op == "Mul" && node.input(0) == node.input(1)) return Scaling::power;
-  if (node.is_any("Mul MatMul Gemm Conv ConvTranspose") || (node.op == "Einsum" && node.inputs().size() == 2)) {
-    return Scaling::product;
-  }
+  if (has(node, Trait::bilinear) && (node.op != "Einsum" || node.inputs().size() == 2)) return Scaling::product;
   if (node.op == "Div") return Scaling::quotient;
-  if (node.is_any("Sqrt Reciprocal ReduceSumSquare")) return Scaling::power;
-  if (node.op == "Pow" && std::ranges::count(std::array{-1.0, -0.5, 0.5, 2.0, 3.0}, degree(node)) > 0) {
-    return Scaling::power;
-  }
   const bool is_norm = node.is_any(
       "BatchNormalization GroupNormalization InstanceNormalization LayerNormalization LpNormalization "
       "RMSNormalization");
@@ -159,22 +144,22 @@ class Rescaler {
   /// The true value divided by 2^wanted, ready before `reader`.
   Value& at_exponent(Value& value, int wanted, Node* reader) {
     if (exponent(value) == wanted) return value;
-    Value*& form = forms_[{&value, wanted}];
-    if (form) return *form;
+    Value*& copy = copies_[{&value, wanted}];
+    if (copy) return *copy;
     if (value.known) {
       Graph scratch;
       Builder b(scratch);
       const Tensor scaled = (b.constant(*value.known) * std::ldexp(1.0, -wanted)).tensor();
-      return *(form = &graph_.add_constant(graph_.unique_name(value.name + "_scaled"), scaled));
+      return *(copy = &graph_.add_constant(graph_.unique_name(value.name + "_scaled"), scaled));
     }
-    form = &value;
+    copy = &value;
     for (int rest = exponent(value) - wanted; rest != 0;) {
       const int step = std::clamp(rest, -longest_step, longest_step);
-      form = &times_power_of_two(*form, step, reader);
+      copy = &times_power_of_two(*copy, step, reader);
       rest -= step;
     }
-    if (wanted == 0) form->name = true_names_.at(&value);
-    return *form;
+    if (wanted == 0) copy->name = true_names_.at(&value);
+    return *copy;
   }
 
   /// Shares an exponent of at least `wanted` between two factors. The one that is held larger gives way.
@@ -207,10 +192,10 @@ class Rescaler {
         k[0] = node.input(0)->known ? k[1] + wanted : std::max(k[0], k[1] + wanted);
         return k[0] - k[1];
       case Scaling::power:
-        if (degree(node) > 0) k[0] = std::max(k[0], static_cast<int>(std::ceil(wanted / degree(node))));
-        if (std::abs(degree(node)) < 1 && k[0] % 2 != 0) ++k[0];
+        if (*degree_of(node) > 0) k[0] = std::max(k[0], static_cast<int>(std::ceil(wanted / *degree_of(node))));
+        if (std::abs(*degree_of(node)) < 1 && k[0] % 2 != 0) ++k[0];
         if (node.op == "Mul") k[1] = k[0];
-        return static_cast<int>(k[0] * degree(node));
+        return static_cast<int>(k[0] * *degree_of(node));
       case Scaling::invariant:
         if (node.op == "BatchNormalization") {
           k[1] = -k[0];
@@ -234,7 +219,7 @@ class Rescaler {
   }
 
   /// A factor that the user wrote, and that is subnormal or vanishes, is applied in two steps. So is a huge divisor.
-  static int lift_of_factor(const Node& node, size_t slot) {
+  static int exponent_of_factor(const Node& node, size_t slot) {
     if (!node.origin.rules.empty() || !node.is_any("Mul Div") || !is_data(node, slot)) return 0;
     const double size = std::abs(node.input(slot)->scalar().value_or(1));
     if (node.op == "Div") return slot == 1 && size > largest && size < 0x1p28 ? longest_step : 0;
@@ -249,7 +234,7 @@ class Rescaler {
     if (std::ranges::any_of(k, is_scaled) || need_of(node) > 0) {
       result = choose(node, k);
     } else {
-      for (size_t slot = 0; slot < k.size(); ++slot) result -= std::abs(k[slot] = lift_of_factor(node, slot));
+      for (size_t slot = 0; slot < k.size(); ++slot) result -= std::abs(k[slot] = exponent_of_factor(node, slot));
     }
     for (size_t slot = 0; slot < k.size(); ++slot) {
       if (node.input(slot)) node.set_input(slot, &at_exponent(*node.input(slot), k[slot], &node));
@@ -283,7 +268,7 @@ class Rescaler {
   std::unordered_map<const Value*, int> needs_;
   std::unordered_map<const Value*, int> exponents_;
   std::unordered_map<const Value*, std::string> true_names_;
-  std::map<std::pair<const Value*, int>, Value*> forms_;
+  std::map<std::pair<const Value*, int>, Value*> copies_;
   Strings large_;
 };
 

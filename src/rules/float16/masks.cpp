@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ir/op_traits.hpp"
 #include "ops/ranges.hpp"
-#include "precision/repairs.hpp"
+#include "ops/traits.hpp"
 #include "rewrite/expressions.hpp"
+#include "rules/float16/repairs.hpp"
 
 namespace onnxfit::float16 {
 namespace {

@@ -1,15 +1,16 @@
-#include "target/fusions.hpp"
+#include "ops/patterns/fusions.hpp"
 
 #include <algorithm>
 #include <array>
 
 #include "ops/geometry.hpp"
+#include "ops/patterns/matcher.hpp"
 #include "ops/ranges.hpp"
 
 namespace onnxfit {
 namespace {
 
-using Match = std::optional<FusedNode>;
+using Fused = std::optional<FusedNode>;
 using Operand = FusedNode::Operand;
 
 Operand operand(const Value& value) { return {value.type, value.constant() ? value.known.optional() : std::nullopt}; }
@@ -20,24 +21,12 @@ bool is_live(const Use& use) {
   return use.node->is_return() || std::ranges::any_of(use.node->outputs(), is_read);
 }
 
-/// The producer, if it is this operator and its result has one reader.
-const Node* sole_producer(const Value* value, OpId op) {
-  const Node* producer = value ? value->produced_by(op) : nullptr;
-  return producer && std::ranges::count_if(value->uses(), is_live) <= 1 ? producer : nullptr;
+/// A node that is fused must have one reader.
+Matcher once(const Matcher& pattern) {
+  return pattern.when([](const Value& value) { return std::ranges::count_if(value.uses(), is_live) <= 1; });
 }
 
-/// One operand of a binary node, by its producer, and the other operand.
-struct Sides {
-  const Node* producer = nullptr;
-  const Value* other = nullptr;
-};
-
-Sides side_from(const Node* node, OpId op) {
-  for (size_t slot = 0; node && slot < 2; ++slot) {
-    if (const Node* producer = sole_producer(node->input(slot), op)) return {producer, node->input(1 - slot)};
-  }
-  return {};
-}
+const Capture x, inner, scale, bias;
 
 /// The Transpose that gives a matrix to products alone. It absorbs a Reshape that changes nothing.
 const Node* transpose_before(const Value& matrix) {
@@ -61,23 +50,26 @@ FusedNode as_gemm(const Node& product) {
   return gemm;
 }
 
-Match gemm_from_sum(const Node& matmul, const Value& bias) {
-  const Value& a = *matmul.input(0);
-  const Value& b = *matmul.input(1);
-  if (!is_float(a.dtype()) || !a.rank() || b.rank() != 2 || !bias.rank()) return {};
+bool is_biased_gemm(const Match& m) {
+  const Value& a = *m.node(inner).input(0);
+  const Value& b = *m.node(inner).input(1);
+  if (!is_float(a.dtype()) || !a.rank() || b.rank() != 2 || !m[bias]->rank()) return false;
   const Dim& columns = b.type.shape->back();
-  const Shape& added = *bias.type.shape;
+  const Shape& added = *m[bias]->type.shape;
   const bool is_row = added == Shape{columns};
   const bool is_matrix =
       a.rank() == 2 && added.size() == 2 && (added == Shape{1, columns} || added[0] == a.type.shape->front());
-  if ((!is_row && !is_matrix) || (a.rank() != 2 && !a.dims())) return {};
+  return (is_row || is_matrix) && (a.rank() == 2 || a.dims());
+}
 
+FusedNode biased_gemm(const Node& matmul, const Value& added) {
+  const Value& a = *matmul.input(0);
   FusedNode gemm = as_gemm(matmul);
-  gemm.inputs.push_back(operand(bias));
+  gemm.inputs.push_back(operand(added));
   if (a.rank() != 2) {
     const Dim rows = product(*a.type.shape, 0, *a.rank() - 1);
     gemm.inputs[0] = {.type = {.dtype = a.dtype(), .shape = Shape{rows, a.type.shape->back()}}};
-    gemm.result.shape = Shape{rows, columns};
+    gemm.result.shape = Shape{rows, matmul.input(1)->type.shape->back()};
   }
   return gemm;
 }
@@ -91,57 +83,37 @@ FusedNode transposed_gemm(const Node& gemm, const Type& result) {
   return swapped;
 }
 
-Match match_gemm(const Node& last, int opset) {
-  if (last.op == "Add") {
-    for (size_t slot = 0; slot < 2; ++slot) {
-      const Node* matmul = sole_producer(last.input(slot), "MatMul");
-      if (Match gemm = matmul ? gemm_from_sum(*matmul, *last.input(1 - slot)) : Match()) return gemm;
-    }
-  } else if (last.op == "Gemm") {
-    if (transpose_before(*last.input(0)) || transpose_before(*last.input(1))) return as_gemm(last);
-  } else if (last.op == "Transpose" && opset >= 11) {
-    const Node* gemm = sole_producer(last.input(0), "Gemm");
-    if (gemm && !gemm->input(2)) return transposed_gemm(*gemm, last.output()->type);
+Fused match_gemm(const Node& last, int opset) {
+  static const Matcher sum = (once(inner(unary("MatMul", Matcher()))) + bias).when(is_biased_gemm);
+  static const Matcher transposed = unary("Transpose", once(inner(unary("Gemm", Matcher()))));
+  if (const Match m = sum.match(last.output())) return biased_gemm(m.node(inner), *m[bias]);
+  if (const Match m = transposed.match(last.output()); m && opset >= 11 && !m.node(inner).input(2)) {
+    return transposed_gemm(m.node(inner), last.output()->type);
   }
-  return {};
+  const bool absorbs = last.op == "Gemm" && (transpose_before(*last.input(0)) || transpose_before(*last.input(1)));
+  return absorbs ? as_gemm(last) : Fused();
 }
 
-/// x, for (x - Mean(x)) / Sqrt(Mean(Pow(...)) + epsilon) along the last axis.
-const Value* normalized_by(const Node& quotient) {
-  const Node* centre = quotient.input(0)->produced_by("Sub");
-  const Node* root = sole_producer(quotient.input(1), "Sqrt");
-  const Node* variance = side_from(root ? sole_producer(root->input(0), "Add") : nullptr, "ReduceMean").producer;
-  if (!centre || !variance || !sole_producer(variance->input(0), "Pow")) return nullptr;
-  const Value* x = centre->input(0);
-  const Node* mean = centre->input(1)->produced_by("ReduceMean");
-  return mean && mean->input(0) == x && x->rank() && reduced_axes(*mean) == Ints{*x->rank() - 1} ? x : nullptr;
+Fused match_layer_norm(const Node& last, int opset) {
+  static const Matcher variance = once(unary("ReduceMean", once(unary("Pow", Matcher()))));
+  static const Matcher normal = (x - inner(unary("ReduceMean", x))) / once(unary("Sqrt", once(variance + Matcher())));
+  static const Matcher pattern = once(once(normal) * scale) + bias;
+  const Match m = pattern.match(last.output());
+  if (!m || opset < 17 || m[scale]->rank() != 1 || m[bias]->rank() != 1) return {};
+  if (!m[x]->rank() || reduced_axes(m.node(inner)) != Ints{*m[x]->rank() - 1}) return {};
+  return FusedNode{"LayerNormalization", {operand(*m[x]), operand(*m[scale]), operand(*m[bias])}, {}, m[x]->type};
 }
 
-Match match_layer_norm(const Node& last, int opset) {
-  if (last.op != "Add" || opset < 17) return {};
-  const auto [scaled, bias] = side_from(&last, "Mul");
-  const auto [quotient, scale] = side_from(scaled, "Div");
-  const Value* x = quotient ? normalized_by(*quotient) : nullptr;
-  if (!x || scale->rank() != 1 || bias->rank() != 1) return {};
-  return FusedNode{
-      .op = "LayerNormalization", .inputs = {operand(*x), operand(*scale), operand(*bias)}, .result = x->type};
-}
-
-Match match_space_to_depth(const Node& last, int /*opset*/) {
-  if (last.op != "Concat" || last.inputs().size() != 4 || last.output()->rank() != 4) return {};
-  const auto halves = [](const SliceAxis& cut) { return cut.axis >= 2 && cut.step == 2; };
-  const Value* image = nullptr;
-  for (const Value* part : last.inputs()) {
-    const Node* slice = sole_producer(part, "Slice");
-    const auto cuts = slice ? slice_axes(*slice) : std::nullopt;
-    if (!cuts || std::ranges::count_if(*cuts, halves) != 2 || (image && slice->input(0) != image)) return {};
-    image = slice->input(0);
-  }
-  if (normal_axis(last.int_attr("axis"), 4) != 1) return {};
-  return FusedNode{.op = "SpaceToDepth",
-                   .inputs = {operand(*image)},
-                   .attributes = {{"blocksize", 2}},
-                   .result = last.output()->type};
+Fused match_space_to_depth(const Node& last, int /*opset*/) {
+  static const Matcher quarter = once(unary("Slice", x)).when([](const Value& part) {
+    const auto cuts = slice_axes(*part.producer());
+    return cuts &&
+           std::ranges::count_if(*cuts, [](const SliceAxis& cut) { return cut.axis >= 2 && cut.step == 2; }) == 2;
+  });
+  static const Matcher pattern("Concat", {quarter, quarter, quarter, quarter});
+  const Match m = pattern.match(last.output());
+  if (!m || last.input(4) || last.output()->rank() != 4 || normal_axis(last.int_attr("axis"), 4) != 1) return {};
+  return FusedNode{"SpaceToDepth", {operand(*m[x])}, {{"blocksize", 2}}, last.output()->type};
 }
 
 /// What a Pad adds to the spatial axes, if that is only zeros.
@@ -157,9 +129,10 @@ std::optional<Ints> zero_margins(const Node& pad) {
   return margins;
 }
 
-Match match_padded_pool(const Node& last, int /*opset*/) {
-  const Node* pad = last.is_any("AveragePool MaxPool") ? sole_producer(last.input(0), "Pad") : nullptr;
-  std::optional<Ints> pads = pad ? zero_margins(*pad) : std::nullopt;
+Fused match_padded_pool(const Node& last, int /*opset*/) {
+  static const Matcher pattern = unary("AveragePool MaxPool", once(inner(unary("Pad", x))));
+  const Match m = pattern.match(last.output());
+  std::optional<Ints> pads = m ? zero_margins(m.node(inner)) : std::nullopt;
   if (!pads || last.output(1) || last.string_attr("auto_pad") != "NOTSET") return {};
   const Ints own = last.ints_attr("pads", Ints(pads->size()));
   const bool averages = last.op == "AveragePool";
@@ -167,20 +140,20 @@ Match match_padded_pool(const Node& last, int /*opset*/) {
   if (own.size() != pads->size() || (averages && is_padded && last.int_attr("count_include_pad") == 0)) return {};
 
   std::ranges::transform(*pads, own, pads->begin(), std::plus());
-  FusedNode pool{
-      .op = last.op, .inputs = {operand(*pad->input(0))}, .attributes = last.attributes, .result = last.output()->type};
+  FusedNode pool{last.op, {operand(*m[x])}, last.attributes, last.output()->type};
   pool.attributes.set({"pads", *pads});
   if (averages) pool.attributes.set({"count_include_pad", 1});
-  if (!averages && range_of(*pad->input(0)).low < 0) pool.difference = "the Pad's zeros no longer count";
+  if (!averages && range_of(*m[x]).low < 0) pool.difference = "the Pad's zeros no longer count";
   return pool;
 }
 
-Match match_relu_clip(const Node& last, int /*opset*/) {
-  const Node* relu = last.op == "Clip" ? sole_producer(last.input(0), "Relu") : nullptr;
-  if (!relu || (last.input(1) && last.input(1)->scalar().value_or(0) >= 0)) return {};
+Fused match_relu_clip(const Node& last, int /*opset*/) {
+  static const Matcher pattern = unary("Clip", once(unary("Relu", x)));
+  const Match m = pattern.match(last.output());
+  if (!m || (last.input(1) && last.input(1)->scalar().value_or(0) >= 0)) return {};
   const DType type = last.output()->dtype();
   const Operand zero = {{.dtype = type, .shape = Shape()}, Tensor::scalar(type, 0)};
-  FusedNode clip{.op = "Clip", .inputs = {operand(*relu->input(0)), zero}, .result = last.output()->type};
+  FusedNode clip{.op = "Clip", .inputs = {operand(*m[x]), zero}, .result = last.output()->type};
   if (last.input(2)) clip.inputs.push_back(operand(*last.input(2)));
   return clip;
 }

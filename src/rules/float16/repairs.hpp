@@ -2,11 +2,18 @@
 
 #include <string_view>
 
-#include "precision/float16.hpp"
+#include "ops/float16.hpp"
+#include "ops/traits.hpp"
+#include "rewrite/quantized_groups.hpp"
 #include "rewrite/rule.hpp"
 
 // Rewrites that keep a model's float32 results, and its values within float16. Their names go into `Origin::rules`.
 namespace onnxfit::float16 {
+
+/// It is not bound for the host, and is no part of a QDQ group, which the device computes in integers.
+inline bool computes_in_float16(const Node& node) {
+  return !node.on_host && !node.is_return() && !has(node, Trait::quantize | Trait::dequantize) && !is_quantized(node);
+}
 
 /// For a Softmax whose scores carry a mask beyond float16.
 const Rule& finite_mask_rule();
