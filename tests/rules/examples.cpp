@@ -54,8 +54,14 @@ testing::AssertionResult reproduces(const Rule& rule, const CanonicalModel& rewr
   const bool is_coarse = !rule.roots.is_all() && (rule.roots.contains("Elu") || rule.roots.contains("Sigmoid"));
   // The root of a square that has underflowed is off by this much, in the original too.
   constexpr double underflow = 0x1p-74;
-  const Tolerance rounding{2e-5, rule.absolute_error + (is_coarse ? 0x1p-22 : underflow)};
-  const Tolerance tolerance = rule.accuracy == Accuracy::exact ? Tolerance() : rounding;
+  // ONNX Runtime computes float16 in float32, and leaves out roundings at will, so no rule is exact there.
+  const auto has_16_bits = [](const auto& named) {
+    return is_float(named.second.dtype()) && bit_width(named.second.dtype()) == 16;
+  };
+  const bool is_narrow =
+      std::ranges::any_of(inputs.front(), has_16_bits) || std::ranges::any_of(expected.front(), has_16_bits);
+  const Tolerance rounding{is_narrow ? 4e-3 : 2e-5, rule.absolute_error + (is_coarse ? 0x1p-22 : underflow)};
+  const Tolerance tolerance = rule.accuracy == Accuracy::exact && !is_narrow ? Tolerance() : rounding;
   try {
     const IsolatedSession session(export_model(rewritten));
     for (size_t i = 0; i < inputs.size(); ++i) {

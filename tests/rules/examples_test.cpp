@@ -6,7 +6,8 @@
 
 #include "base/text.hpp"
 #include "ops/opsets/import.hpp"
-#include "rewrite/expressions.hpp"
+#include "rewrite/rule_fault.hpp"
+#include "rules/helpers.hpp"
 #include "rules/variants.hpp"
 #include "support/compare.hpp"
 #include "support/models.hpp"
@@ -16,20 +17,54 @@ namespace {
 
 using Kind = Variant::Kind;
 
-/// On empty tensors ONNX Runtime's kernel for the original departs from the specification. Reductions misread some axes
-/// and neutral elements. Products of nothing, and an LSTM's cell after no step, are not set to 0. QLinearSoftmax gives
-/// no result at all.
-constexpr std::string_view without_reference_when_empty =
-    "compress-as-gather conv-bias-as-add gemm-as-matmul gemm-bias-as-add gemm-plain imputer-via-where "
-    "linear-classifier-via-gemm linear-regressor-via-gemm matmul-as-sum-of-products matmul-batch-into-rows "
-    "matmul-expand-batches matmul-vectors-as-matrices qlinear-softmax-as-softmax recurrent-as-scan "
-    "reduction-as-global-pool reduction-mirrored reduction-of-nothing reduction-with-other-keepdims unfuse-matmul";
+/// ONNX Runtime has no kernel for their roots. The Python tests compare them with ONNX's reference, or with qonnx.
+constexpr std::string_view without_kernels = "deform-conv-as-gathers tensor-scatter-as-gather";
+/// These hold for every valid node of their roots.
+constexpr std::string_view without_preconditions =
+    "bitwise-not-via-sub bitwise-via-dual cast-like-via-cast comparison-swapped comparison-with-equality de-morgan "
+    "fill-as-expand gelu-in-other-form hard-swish-via-hard-sigmoid matmul-integer-as-int32 mish-via-softplus "
+    "not-via-xor qgemm-as-gemm qlinear-conv-as-conv range-as-cumsum size-as-product unfuse-embed-layer-norm "
+    "unfuse-gelu xor-via-and-or";
+
+/// Variants, by a part of their name, on which ONNX Runtime's kernel for the original is no reference.
+struct Departure {
+  std::string_view variant;
+  std::string_view rules;
+};
+constexpr Departure departures[] = {
+    // Reductions misread some axes and neutral elements. Products of nothing, and an LSTM's cell after no step, are not
+    // set to 0. QLinearSoftmax gives no result at all.
+    {" as 0",
+     "compress-as-gather conv-bias-as-add gemm-as-matmul gemm-bias-as-add gemm-plain imputer-via-where "
+     "linear-classifier-via-gemm linear-regressor-via-gemm matmul-as-sum-of-products matmul-batch-into-rows "
+     "matmul-expand-batches matmul-vectors-as-matrices qlinear-softmax-as-softmax recurrent-as-scan "
+     "reduction-as-global-pool reduction-mirrored reduction-of-nothing reduction-with-other-keepdims unfuse-matmul"},
+    {"in int", "reduction-of-nothing"},
+    // These are invalid, and it runs them all the same.
+    {" as 0", "affine-grid-as-matmul grid-sample-as-gathers roi-align-as-gathers svm-via-differences svm-via-matmul"},
+    {" as 1", "affine-grid-as-matmul conv-bias-as-add deform-conv-as-gathers roi-align-as-gathers"},
+    {"in uint8", "integer-mod-via-div"},
+    {"[5] as 1", "axis-as-channels axis-as-height axis-in-fewest"},
+    {"without its first axis", "dft-as-matmul"},
+    // QLinearSoftmax wraps a result of 1 around to 0.
+    {"[4] as 1", "qlinear-softmax-as-softmax"},
+    // Attention overflows into NaN, and QuantizeLinear truncates.
+    {"in float16", "attention-as-matmul contrib-quantize-as-standard quantize-via-arithmetic"},
+    // Attention shows a hidden score as -inf, unlike in float32. Shrink computes in float32.
+    {"in float64", "attention-as-matmul shrink-via-where"},
+};
+
+bool has_reference(const Rule& rule, const Variant& variant) {
+  return std::ranges::none_of(departures, [&](const Departure& departure) {
+    return variant.name.find(departure.variant) != std::string::npos && is_listed(rule, departure.rules);
+  });
+}
 
 struct Findings {
   Strings faults;
-  /// Variants on which the results were compared, and valid ones on which the rule declined.
-  int compared = 0;
-  int declined = 0;
+  bool was_compared = false;
+  /// On a valid node.
+  bool has_declined = false;
 };
 
 std::vector<NamedTensors> inputs_for(const Variant& variant) {
@@ -44,47 +79,63 @@ std::vector<NamedTensors> inputs_for(const Variant& variant) {
   return inputs;
 }
 
-/// An invalid variant may be refused in any way but by an internal error.
-testing::AssertionResult check(const Rule& rule, const Variant& variant, Findings& findings) {
-  std::optional<CanonicalModel> rewritten;
-  try {
-    rewritten = import_model(variant.shown());
-  } catch (const Error& error) {
-    return testing::AssertionResult(variant.kind != Kind::example) << error.what();
-  }
-  const auto is_root = [&](const Node* node) { return node->is_any(rule.roots); };
-  if (variant.kind == Kind::opset && std::ranges::none_of(rewritten->graph->nodes(), is_root))
-    return testing::AssertionSuccess();
-  const Attempt result = apply(rule, *rewritten);
-  if (!result.patch && variant.kind == Kind::example) return testing::AssertionFailure() << result.reason;
-  if (!result.patch && findings.declined > 0) return testing::AssertionSuccess();
+bool lacks_kernel(const std::string& error) {
+  return error.find("Could not find an implementation") != std::string::npos;
+}
 
-  const std::vector<NamedTensors> inputs = inputs_for(variant);
-  const auto expected = reference_results(variant.original, inputs);
-  if (!expected) return testing::AssertionSuccess();
-  ++(result.patch ? findings.compared : findings.declined);
-  return result.patch ? reproduces(rule, *rewritten, inputs, *expected) : testing::AssertionSuccess();
+/// ONNX Runtime runs it, or only lacks a kernel.
+bool is_valid(const Variant& variant) {
+  try {
+    static_cast<void>(IsolatedSession(variant.original).run(inputs_for(variant).front()));
+    return true;
+  } catch (const Error& error) {
+    return lacks_kernel(error.what());
+  }
+}
+
+/// The planner shows a node to every rule for its operator, so all of them must fire or decline.
+void attempt_other_rules(const Node& root) {
+  for (const Rule& rule : all_rules()) {
+    if (root.is_any(rule.roots)) attempt(rule, root);
+  }
+}
+
+/// What is wrong, if anything.
+std::string check(const Rule& rule, const Variant& variant, Findings& findings) {
+  const bool is_derived = variant.kind != Kind::example;
+  try {
+    const CanonicalModel model = import_model(variant.shown());
+    const auto is_root = [&](const Node* node) { return node->is_any(rule.roots); };
+    if (is_derived && std::ranges::none_of(model.graph->nodes(), is_root)) return {};
+    attempt_other_rules(last_root(rule, model));
+    if (const Attempt result = apply(rule, model); !result.patch) {
+      findings.has_declined = findings.has_declined || is_valid(variant);
+      return is_derived ? "" : "it declines: " + result.reason;
+    }
+    const std::vector<NamedTensors> inputs = inputs_for(variant);
+    const auto expected = reference_results(variant.original, inputs);
+    if (!expected || !has_reference(rule, variant)) return {};
+    const std::string difference = reproduces(rule, model, inputs, *expected).message();
+    // The device may have what ONNX Runtime lacks.
+    if (is_derived && lacks_kernel(difference)) return {};
+    findings.was_compared = true;
+    return difference;
+  } catch (const RuleFault& fault) {
+    return is_derived && !(has_reference(rule, variant) && is_valid(variant)) ? "" : fault.what();
+  } catch (const Error& error) {
+    return is_derived ? "" : error.what();
+  }
 }
 
 Findings check(const Rule& rule) {
-  Findings findings;
+  Findings findings{.has_declined = !rule.declines.empty()};
   for (const std::string_view example : rule.declines) {
-    ++findings.declined;
     if (apply(rule, imported(example)).patch) findings.faults.push_back(fmt::format("{}\n  it fires", example));
   }
   for (const std::string& example : examples_of(rule)) {
     for (const Variant& variant : variants_of(example)) {
-      if (variant.kind != Kind::example) continue;
-      testing::AssertionResult result = testing::AssertionFailure();
-      try {
-        result = check(rule, variant, findings);
-      } catch (const std::exception& error) {
-        result << error.what();
-        findings.faults.push_back(fmt::format("{}\n  {}: {}", example, variant.name, result.message()));
-        continue;
-      }
-      if (!result && !(variant.kind == Kind::empty && is_listed(rule, without_reference_when_empty)))
-        findings.faults.push_back(fmt::format("{}\n  {}: {}", example, variant.name, result.message()));
+      if (const std::string fault = check(rule, variant, findings); !fault.empty())
+        findings.faults.push_back(fmt::format("{}\n  {}: {}", example, variant.name, fault));
     }
   }
   return findings;
@@ -97,6 +148,10 @@ TEST_P(RuleExamples, KeepResults) {
   EXPECT_FALSE(rule.identity.empty());
   const Findings findings = check(rule);
   EXPECT_TRUE(findings.faults.empty()) << join(findings.faults, "\n");
+  EXPECT_NE(findings.was_compared, is_listed(rule, without_kernels))
+      << "`without_kernels` lists the rules that ONNX Runtime cannot check";
+  EXPECT_NE(findings.has_declined, is_listed(rule, without_preconditions))
+      << "a rule needs a `declines` example, or a variant that it declines, unless it is in `without_preconditions`";
 }
 
 // GoogleTest also refuses two rules of one name here.
@@ -110,6 +165,15 @@ TEST(WrongRules, LosingTinyValuesIsCaught) {
                     return (1e-10 - b.input(0)) - 1e-10;
                   }};
   EXPECT_THAT(faults_of(rule), testing::ContainsRegex("as it is: y.* is 0, not .*e-2"));
+}
+
+TEST(WrongRules, AFaultOfOneTypeOrRankIsCaught) {
+  const Rule rule{.roots = "Neg", .build = [](const Node&, Builder& b) -> Outcome {
+                    const Expr x = b.input(0);
+                    return x.dtype() == DType::float16 || x.rank() == 3 ? x * 2 : -x;
+                  }};
+  EXPECT_THAT(faults_of(rule), testing::AllOf(testing::HasSubstr("in float16"), testing::HasSubstr("new first axis"),
+                                              testing::Not(testing::HasSubstr("as it is"))));
 }
 
 TEST(WrongRules, AnUnderstatedBoundIsCaught) {

@@ -44,10 +44,12 @@ void add_types(const FileModel& example, Variants& variants) {
                         ? DType::float32
                         : inputs.front()->dtype();
   using enum DType;
-  for (const DType type : {float16, float64, float32, int32, int64, uint8, boolean}) {
+  for (const DType type : {float16, bfloat16, float64, float32, int32, int64, uint8, boolean}) {
     if (type == own || !is_arithmetic(own)) continue;
     variants.push_back({Kind::type, fmt::format("in {}", dtype_name(type)), example.clone()});
     retype(*variants.back().original.graph, own, type);
+    // Most operators gained it there.
+    if (type == bfloat16) variants.back().original.set_opset({}, std::max(example.opset(), 22));
   }
 }
 

@@ -51,8 +51,7 @@ testing::AssertionResult agree(const NamedTensors& expected, const NamedTensors&
     // Below the smallest normal number, a rounding error no longer shrinks with the value.
     double peak = want.dtype() == DType::float16 ? 0x1p-14 : 0x1p-126;
     for (const double value : a) peak = std::isfinite(value) ? std::max(peak, std::abs(value)) : peak;
-    const double relative = tolerance.relative * (bit_width(want.dtype()) == 16 ? 200 : 1);
-    const double allowed = is_float(want.dtype()) ? (relative * peak) + tolerance.absolute : 0;
+    const double allowed = is_float(want.dtype()) ? (tolerance.relative * peak) + tolerance.absolute : 0;
     for (size_t i = 0; i < a.size(); ++i) {
       if (a[i] == b[i] || (std::isnan(a[i]) && std::isnan(b[i])) || std::abs(a[i] - b[i]) <= allowed) continue;
       return testing::AssertionFailure() << name << "[" << i << "] is " << b[i] << ", not " << a[i] << " (peak " << peak

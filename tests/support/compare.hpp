@@ -13,7 +13,7 @@ namespace onnxfit::test {
 NamedTensors seeded_inputs(const Model& model, double scale, int64_t dynamic_size, unsigned seed = 1);
 
 struct Tolerance {
-  /// Of the output's peak, in float32. It is 200 times as much for 16 bits.
+  /// Of the output's peak.
   double relative = 0;
   double absolute = 0;
 };

@@ -178,6 +178,7 @@ void add_view_cleanups(Rules& rules) {
        .accuracy = Accuracy::exact,
        .identity = "Two permutations compose.",
        .fires = {"(float[2,3,4] x) => (y) { t = Transpose<perm = [1,2,0]>(x) y = Transpose<perm = [0,2,1]>(t) }"},
+       .declines = {"(float[2,3] x) => (y) { y = Transpose(x) }"},
        .build = merge_transposes});
   rules.push_back({.name = "transpose-as-view",
                    .roots = "Transpose",

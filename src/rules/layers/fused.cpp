@@ -107,6 +107,7 @@ void add_fused_rules(Rules& rules) {
                    y = com.microsoft.FusedConv<activation="HardSigmoid", activation_params=[0.3,0.4], group=2>(x, W) })",
                 R"((float[2,2,4,4] x, float[2,2,1,1] W) => (y) {
                    y = com.microsoft.FusedConv<activation="Clip", activation_params=[-0.5,1.0]>(x, W) })"},
+      .declines = {R"((float[1,1,2] x) => (y) { y = com.microsoft.FusedConv<activation="Clip">(x, x) })"},
       .build = unfuse_conv,
   });
   rules.push_back({
@@ -115,6 +116,7 @@ void add_fused_rules(Rules& rules) {
       .identity = "FusedGemm(a, b, c) = activation(Gemm(a, b, c)).",
       .fires = {R"((float[N,4] x, float[3,4] W, float[3] C) => (y) {
                    y = com.microsoft.FusedGemm<activation="LeakyRelu", activation_alpha=0.2, transB=1>(x, W, C) })"},
+      .declines = {R"((float[2,2] x) => (y) { y = com.microsoft.FusedGemm<activation="ScaledTanh">(x, x) })"},
       .build = unfuse_gemm,
   });
   rules.push_back({
@@ -143,6 +145,7 @@ void add_fused_rules(Rules& rules) {
       .roots = "SimplifiedLayerNormalization",
       .identity = "SimplifiedLayerNormalization is RMSNormalization.",
       .fires = {"(float[N,3,4] x, float[4] S) => (y) { y = SimplifiedLayerNormalization<epsilon=0.01>(x, S) }"},
+      .declines = {"(float[2,4] x, float[4] G) => (y, r) { y, r = SimplifiedLayerNormalization(x, G) }"},
       .build = simplified_layer_norm_as_rms,
   });
   rules.push_back({
@@ -153,6 +156,7 @@ void add_fused_rules(Rules& rules) {
                    y, mean, scale, sum = com.microsoft.SkipLayerNormalization<epsilon=0.01>(x, s, G, B, C) })",
                 R"((float[2,3,4] x, float[2,3,4] s, float[4] G, float[4] C) => (y) {
                    y = com.microsoft.SkipSimplifiedLayerNormalization<epsilon=0.01>(x, s, G, C) })"},
+      .declines = {"(float[2,4] x, float[4] G) => (m) { y, m = com.microsoft.SkipLayerNormalization(x, x, G) }"},
       .build = unfuse_skip_layer_norm,
   });
   rules.push_back({

@@ -25,6 +25,7 @@ Outcome pool_as_global_pool(const Node& n, Builder& b) {
   if (!all_equal(window.pads, 0) || to_shape(window.kernel) != trailing(b.input(0).shape(), 2)) {
     return decline("the window must be the whole image");
   }
+  require_float(b.input(0));
   return unary(global_pool_for(n), b.input(0));
 }
 

@@ -116,6 +116,7 @@ void add_quantized_rules(Rules& rules) {
       .fires = {R"((uint8[N,3,4] x, uint8[4,2] W) => (y) <float xs = {0.5}, uint8 xz = {3}, float[2] ws = {0.25,0.125},
                     uint8[2] wz = {2,1}, float ys = {2}, uint8 yz = {100}> {
                    y = QLinearMatMul(x, xs, xz, W, ws, wz, ys, yz) })"},
+      .declines = {"(uint8[2,2] x, float[2,1] s, uint8[2,1] z) => (y) { y = QLinearMatMul(x, s, z, x, s, z, s, z) }"},
       .build = qlinear_matmul_as_matmul,
   });
   rules.push_back({

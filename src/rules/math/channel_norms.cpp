@@ -73,6 +73,7 @@ Expr padded_squares(Expr x, int64_t axis, int64_t size) {
 Outcome lrn_via_pool(const Node& root, Builder& b) {
   const Expr x = accept(Types::float32, b.input(0));
   const int64_t size = root.int_attr("size");
+  require(x.rank() >= 2, "it must have channels");
   require(provably_positive(product(x.shape(), 1, x.rank())), "the image may be empty, which a pool cannot take");
   const Expr sheets = reshape(x, {x.dim(0), 1, x.dim(1), product(x.shape(), 2, x.rank())});
   const Expr mean = unary("AveragePool", padded_squares(sheets, 2, size), {{"kernel_shape", Ints{size, 1}}});
@@ -82,6 +83,7 @@ Outcome lrn_via_pool(const Node& root, Builder& b) {
 Outcome lrn_via_slices(const Node& root, Builder& b) {
   const Expr x = accept(Types::wide_floats, b.input(0));
   const int64_t size = root.int_attr("size");
+  require(x.rank() >= 2, "it must have channels");
   require(size > 0 && size <= 32, "the window must span at most 32 channels");
   const Expr squares = padded_squares(x, 1, size);
   Expr sum = slice(squares, 1, 0, x.size(1));

@@ -11,7 +11,6 @@ namespace {
 constexpr double harmless_shift = 8;
 
 double width(const Range& range) { return range.high - range.low; }
-double reach(const Range& range) { return std::max(std::abs(range.low), std::abs(range.high)); }
 
 Range clip_interval(Builder& b) {
   const auto bound = [&](size_t slot, double if_omitted) {
@@ -50,7 +49,7 @@ Expr rescaled_clip(Builder& b, const UnitClip& unit, bool shifts) {
     return unit.of_line(x, slope, 0) * (1 / slope);
   }
   require(std::abs(offset) >= 1e-12, "it needs no shift");
-  require(reach(wanted) <= harmless_shift / 2, "shifted bounds must lie in [-4, 4]");
+  require(magnitude(wanted) <= harmless_shift / 2, "shifted bounds must lie in [-4, 4]");
   return (unit.of_line(x, slope, offset) * (1 / slope)) - (offset / slope);
 }
 
@@ -142,7 +141,8 @@ void add_clip_rules(Rules& rules) {
       .build = [](const Node&, Builder& b) -> Outcome {
         const Expr x = accept(Types::floats, b.input(0));
         const Range wanted = clip_interval(b);
-        require(wanted.low < 0 && wanted.high > 0 && reach(wanted) < infinity, "the bounds must lie either side of 0");
+        require(wanted.low < 0 && wanted.high > 0 && magnitude(wanted) < infinity,
+                "the bounds must lie either side of 0");
         const Expr above = clip(x, 0, wanted.high);
         return above - clip(-x, 0, -wanted.low);
       },
@@ -157,7 +157,7 @@ void add_clip_rules(Rules& rules) {
       .build = [](const Node&, Builder& b) -> Outcome {
         const Expr x = accept(Types::wide_floats, b.input(0));
         const Range wanted = clip_interval(b);
-        require((wanted.low > 0 || wanted.high <= 0) && reach(wanted) <= 0x1p22,
+        require((wanted.low > 0 || wanted.high <= 0) && magnitude(wanted) <= 0x1p22,
                 "the bounds must lie on one side of 0");
         if (wanted.low > 0) return clip(x - wanted.low, 0, width(wanted)) + wanted.low;
         return wanted.high - clip(wanted.high - x, 0, width(wanted));
@@ -381,7 +381,7 @@ void add_clip_rules(Rules& rules) {
       .declines = {"(float[N,3] x, float[3] S) => (y) { y = PRelu(x, S) }"},
       .build = [](const Node&, Builder& b) -> Outcome {
         const double slope = require(scalar_of(b.input(1)), "the slope must be one constant");
-        return unary("LeakyRelu", accept(Types::narrow_floats, b.input(0)), {{"alpha", slope}});
+        return broadcast_to_output(unary("LeakyRelu", accept(Types::narrow_floats, b.input(0)), {{"alpha", slope}}));
       },
   });
   rules.push_back({

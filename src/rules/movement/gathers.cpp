@@ -121,6 +121,8 @@ Outcome compress_as_gather(const Node& n, Builder& b) {
   Ints kept = iota(0, std::ssize(condition));
   std::erase_if(kept, [&](int64_t index) { return condition[index] == 0; });
   const Expr x = b.input(0);
+  const Dim size = n.has_attr("axis") ? x.dim(n.int_attr("axis")) : product(x.shape());
+  require(kept.empty() || !size.is_static() || kept.back() < size.value(), "the condition must not outrun the data");
   return n.has_attr("axis") ? gather(x, n.int_attr("axis"), kept) : gather(reshape(x, {product(x.shape())}), 0, kept);
 }
 

@@ -17,6 +17,7 @@ int64_t checked_index(int64_t index, int64_t size) {
 Expr scattered(Expr rows, Expr updates, const Ints& targets, const std::string& reduction) {
   static const std::map<std::string, OpId> ops = {
       {"add", OpId("Add")}, {"mul", OpId("Mul")}, {"max", OpId("Max")}, {"min", OpId("Min")}};
+  require(reduction == "none" || rows.dtype() != DType::boolean, "only numbers can be reduced");
   const int64_t count = rows.size(0);
   require(count <= most_indices, "the data is too large");
   std::vector<Ints> rounds(1);

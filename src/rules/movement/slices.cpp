@@ -223,6 +223,7 @@ void add_slice_rules(Rules& rules) {
                    .accuracy = Accuracy::exact,
                    .identity = "Concat is associative.",
                    .fires = {three},
+                   .declines = {"(float[2] x) => (y) { y = Concat<axis = 0>(x, x) }"},
                    .build = concat_in_halves});
   rules.push_back(
       {.name = "concat-as-sum",

@@ -16,6 +16,7 @@ Outcome view_as_reshape(const Node& n, Builder& b) {
 
 Outcome identity_as_product(const Node& /*n*/, Builder& b) {
   const Expr x = b.input(0);
+  require(x.dtype() != DType::boolean, "the elements must be numbers");
   return x * scalar_like(x, 1);
 }
 
@@ -113,6 +114,7 @@ void add_view_rules(Rules& rules) {
                    .accuracy = Accuracy::exact,
                    .identity = "A part of a shape is a Slice of the whole.",
                    .fires = {"(float[N,3,T] x) => (y) { y = Shape<start = -2>(x) }"},
+                   .declines = {"(float[N,3] x) => (y) { y = Shape(x) }"},
                    .build = shape_then_slice});
   rules.push_back({.name = "size-as-product",
                    .roots = "Size",
@@ -125,6 +127,7 @@ void add_view_rules(Rules& rules) {
                    .accuracy = Accuracy::exact,
                    .identity = "A plain tensor is present, and is its own element.",
                    .fires = {"(float[3] x) => (y) { y = OptionalGetElement(x) }"},
+                   .declines = {"(optional(float[3]) x) => (y) { y = OptionalGetElement(x) }"},
                    .build = plain_optional});
 }
 
