@@ -18,6 +18,7 @@
 #include "partition/edges.hpp"
 #include "partition/payoff.hpp"
 #include "platform/path.hpp"
+#include "rewrite/rule_fault.hpp"
 #include "rules/float16.hpp"
 #include "rules/rules.hpp"
 #include "runtime/isolated_session.hpp"
@@ -220,7 +221,12 @@ Fitting run_passes(State state) {
   for (const Pass& pass : backend_for(state.target).convert ? Passes(converting_passes) : Passes(rewriting_passes)) {
     if (!pass.applies(state)) continue;
     report_progress(fmt::format("fitting for {}: {}", state.target.name(), pass.name));
-    pass.run(state);
+    try {
+      pass.run(state);
+    } catch (const RuleFault& fault) {
+      fault.blame_invalid_node(evaluate_on_runtime);
+      throw;
+    }
     dump(state, pass.name);
   }
   return std::move(state.fitting);

@@ -2,8 +2,9 @@
 
 import numpy as np
 import onnx
+import onnxfit
 import pytest
-from support import assert_same_results, make_inputs, read_plan, run_ort, save_model
+from support import assert_same_results, make_inputs, make_model, read_plan, run_ort, save_model
 
 # The graph, its flags, and the shapes to run it on.
 CASES = {
@@ -152,3 +153,10 @@ def test_one_infinite_element_leaves_the_rest_of_a_float16_norm(onnxfit, tmp_pat
     onnxfit("fit", path, "--target", "coreml-nn", "--no-verify", "-o", "out")
     y = run_ort(tmp_path / "out/model.onnx", {"x": np.array([[1, np.inf, 2, 3]], np.float32)})["y"]
     assert y[0, [0, 2, 3]].tolist() == [0, 0, 0]
+
+
+def test_a_node_that_only_its_rewrite_shows_to_be_invalid_is_the_models_fault():
+    model = make_model("""(float[1,4,5,5] x) => (float[1,4,5,5] y) <float[3] s = {1,2,3}>
+        { y = InstanceNormalization(x, s, s) }""")
+    with pytest.raises(onnxfit.Error, match="InstanceNormalization .* cannot work on its operands"):
+        onnxfit.fit(model, deny=["InstanceNormalization"])

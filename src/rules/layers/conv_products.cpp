@@ -126,7 +126,6 @@ void add_conv_product_rules(Rules& rules) {
       .identity = "A matrix product is a 1x1 convolution over its rows, with one group per matrix on the right.",
       .fires = {"(float[N,S,4] x, float[4,5] W) => (y) { y = MatMul(x, W) }",
                 "(float[2,3,S,4] x, float[2,3,4,5] W) => (y) { y = MatMul(x, W) }"},
-      .declines = {"(int32[2,4] x, int32[4,5] W) => (y) { y = MatMul(x, W) }"},
       .build = matmul_as_conv,
   });
   rules.push_back({

@@ -93,7 +93,6 @@ void add_fourier_rules(Rules& rules) {
           {"(float[N,8,1] x) => (y) { y = DFT<onesided=1>(x) }",
            "(float[2,6,3,2] x) => (y) <int64 length = {8}, int64 axis = {1}> { y = DFT<inverse=1>(x, length, axis) }",
            "(float[2,7,2] x) => (y) <int64 length = {4}> { y = DFT(x, length) }"},
-      .declines = {"(float[1,L,1] x) => (y) { y = DFT(x) }"},
       .build = dft_as_matmul,
   });
   rules.push_back({

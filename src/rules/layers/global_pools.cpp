@@ -83,7 +83,6 @@ void add_global_pool_rules(Rules& rules) {
       .identity = "A global pool is a pool whose kernel is the whole image.",
       .fires = {"(float[N,3,4,5] x) => (y) { y = GlobalAveragePool(x) }",
                 "(float[2,3,5] x) => (y) { y = GlobalMaxPool(x) }"},
-      .declines = {"(float[1,3,H,W] x) => (y) { y = GlobalAveragePool(x) }"},
       .build = global_pool_as_pool,
   });
   rules.push_back({

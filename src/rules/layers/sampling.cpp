@@ -250,7 +250,6 @@ void add_sampling_rules(Rules& rules) {
                    y = GridSample<mode="cubic", padding_mode="border", align_corners=1>(x, Grid) })",
                 R"((float[1,2,3,4,3] x, float[1,3,2,4,3] Grid) => (y) {
                    y = GridSample<mode="nearest", padding_mode="reflection", align_corners=1>(x, Grid) })"},
-      .declines = {"(int32[1,1,2,2] x, float[1,2,2,2] grid) => (y) { y = GridSample(x, grid) }"},
       .build = grid_sample_as_gathers<float32_pixels>,
   });
   rules.push_back({

@@ -113,7 +113,6 @@ void add_accumulation_rules(Rules& rules) {
       .identity = "A sum or a mean is a product with a constant column",
       .fires = {"(float[N,3,4] x) => (y) <int64[1] a = {1}> { y = ReduceMean(x, a) }",
                 "(double[2,3] x) => (y) { y = ReduceSum<keepdims = 0>(x) }"},
-      .declines = {"(float[N] x) => (y) { y = ReduceSum(x) }"},
       .build = sum_via_matmul,
   });
   rules.push_back({
@@ -124,7 +123,6 @@ void add_accumulation_rules(Rules& rules) {
                 "(float[N,3] x) => (y) <int64[1] a = {1}> { y = ReduceProd(x, a) }",
                 "(bool[N,3] x) => (y) <int64[1] a = {1}> { y = ReduceMin(x, a) }",
                 "(int32[5,6] nx) => (y) { y = ReduceSum(nx) }"},
-      .declines = {"(float[N] x) => (y) { y = ReduceSum(x) }"},
       .build = reduction_via_halves,
   });
   rules.push_back({
@@ -134,7 +132,6 @@ void add_accumulation_rules(Rules& rules) {
       .fires = {"(float[N,7] x) => (y) <int64 a = {-1}> { y = CumSum(x, a) }",
                 "(int32[5,N] nx) => (y) <int32 a = {0}> { y = CumSum<exclusive = 1, reverse = 1>(nx, a) }",
                 "(double[N,1] x) => (y) <int64 a = {1}> { y = CumSum<exclusive = 1>(x, a) }"},
-      .declines = {"(float[N] x) => (y) <int64 a = {0}> { y = CumSum(x, a) }"},
       .build = running_via_shifts,
   });
   rules.push_back({

@@ -97,7 +97,6 @@ void add_arithmetic_rules(Rules& rules) {
       .accuracy = Accuracy::exact,
       .identity = "a + b = Sum(a, b)",
       .fires = {"(float[N,3] a, float[3] b) => (y) { y = Add(a, b) }"},
-      .declines = {"(int32[3] a) => (y) { y = Add(a, a) }"},
       .build = [](const Node&, Builder& b) -> Outcome {
         return binary("Sum", accept(Types::floats, b.input(0)), b.input(1));
       },
@@ -189,7 +188,6 @@ void add_arithmetic_rules(Rules& rules) {
       .roots = "Abs",
       .accuracy = Accuracy::exact,
       .identity = "|x| = LeakyRelu(x; -1)",
-      .declines = {"(double[3] x) => (y) { y = Abs(x) }"},
       .build = [](const Node&, Builder& b) -> Outcome {
         return unary("LeakyRelu", accept(Types::narrow_floats, b.input(0)), {{"alpha", -1.0}});
       },

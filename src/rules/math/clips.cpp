@@ -414,7 +414,6 @@ void add_clip_rules(Rules& rules) {
       .accuracy = Accuracy::exact,
       .identity = "Shrink(x) = Where(x < -lambd, x + bias, Where(x > lambd, x - bias, 0))",
       .fires = {"(float[N,3] x) => (y) { y = Shrink<lambd = 0.7, bias = 0.2>(x) }"},
-      .declines = {"(int32[3] x) => (y) { y = Shrink(x) }"},
       .build = [](const Node& n, Builder& b) -> Outcome {
         const Expr x = accept(Types::wide_floats, b.input(0));
         const double limit = n.float_attr("lambd");

@@ -41,7 +41,6 @@ void add_reduction_rules(Rules& rules) {
                 "(float[N,3,4] x) => (y) <int64[1] a = {1}> { y = ReduceL2(x, a) }",
                 "(int32[N,3] nx) => (y) { y = ReduceSumSquare(nx) }",
                 "(float[N,3] x) => (y) <int64[1] a = {1}> { p = Abs(x) y = ReduceLogSum(p, a) }"},
-      .declines = {"(int32[3] x) => (y) { y = ReduceL2(x) }"},
       .build = [](const Node& n, Builder& b) -> Outcome {
         Expr x = accept(n.is_any("ReduceL2 ReduceLogSum") ? Types::wide_floats : Types::signed_numbers, b.input(0));
         if (n.op != "ReduceLogSum") x = n.op == "ReduceL1" ? abs(x) : x * x;

@@ -111,9 +111,7 @@ Outcome gather_nd_as_gather(const Node& n, Builder& b) {
                   static_cast<double>(strides[axis]);
     flat = flat ? flat + term : term;
   }
-  Shape table(x.shape().begin() + depth - 1, x.shape().end());
-  table[0] = element_count(leading);
-  return binary("Gather", reshape(x, table), flat);
+  return binary("Gather", reshape(x, joined({element_count(leading)}, trailing(x.shape(), depth))), flat);
 }
 
 Outcome compress_as_gather(const Node& n, Builder& b) {
@@ -147,11 +145,8 @@ Outcome reverse_sequence_as_gather(const Node& n, Builder& b) {
 
 /// Where column - row stands to `offset` as `op` says.
 Expr diagonal_mask(Builder& b, Expr matrix, OpId op, int64_t offset) {
-  const auto positions = [&](int64_t axis) {
-    const Expr size = reshape(b.shape_vector({matrix.dim(axis)}), {});
-    return b.op("Range", {b.scalar(DType::int64, 0), size, b.scalar(DType::int64, 1)});
-  };
-  return binary(op, positions(-1), unsqueeze(positions(-2), {1}) + static_cast<double>(offset));
+  const Expr columns = positions(b, DType::int64, matrix.dim(-1));
+  return binary(op, columns, unsqueeze(positions(b, DType::int64, matrix.dim(-2)), {1}) + static_cast<double>(offset));
 }
 
 Outcome trilu_as_where(const Node& n, Builder& b) {
