@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <numbers>
@@ -74,30 +75,32 @@ double alpha(const Match& m) { return m.node(gate).float_attr("alpha"); }
 
 struct Spelling {
   OpId op;
+  OpId gate;
   Matcher pattern;
   GatedActivation (*read)(const Match&);
 };
 
 const std::vector<Spelling>& spellings() {
   static const std::vector<Spelling> all = {
-      {"Gelu", (x * (unary("Erf", z(x / std::numbers::sqrt2 * k)) + t) * 0.5 * c).when(adds_one),
+      {"Gelu", "Erf", (x * (unary("Erf", z(x / std::numbers::sqrt2 * k)) + t) * 0.5 * c).when(adds_one),
        [](const Match& m) { return reading(m, sign(m) * m[k], m[t]); }},
-      {"Gelu", (x * (unary("Tanh", z) + t) * 0.5 * c).when(adds_one).when(has_gelu_polynomial),
+      {"Gelu", "Tanh", (x * (unary("Tanh", z) + t) * 0.5 * c).when(adds_one).when(has_gelu_polynomial),
        [](const Match& m) {
          GatedActivation gelu = reading(m, 1, m[t], {{"approximate", "tanh"}});
          gelu.is_direct = true;
          return gelu;
        }},
-      {"HardSwish", (x * clip(z((x + t) * k), 0, height) * c).when([](const Match& m) {
+      {"HardSwish", "Clip", (x * clip(z((x + t) * k), 0, height) * c).when([](const Match& m) {
          return is_ramp_height(m[height]) && m.is_near(m[t] * m[k] / m[height], 0.5);
        }),
        [](const Match& m) { return reading(m, 6 * m[k] / m[height], m[height]); }},
-      {"HardSwish", (x * gate(unary("HardSigmoid", z((x + t) * k))) * c).when([](const Match& m) {
+      {"HardSwish", "HardSigmoid", (x * gate(unary("HardSigmoid", z((x + t) * k))) * c).when([](const Match& m) {
          return m.is_near((m[t] * m[k] * alpha(m)) + m.node(gate).float_attr("beta"), 0.5);
        }),
        [](const Match& m) { return reading(m, 6 * m[k] * alpha(m), 1); }},
-      {"Swish", x * unary("Sigmoid", z(x * k)) * c, [](const Match& m) { return reading(m, 1, 1, {{"alpha", m[k]}}); }},
-      {"Mish", x * unary("Tanh", unary("Softplus", z(x))) * c, [](const Match& m) { return reading(m, 1, 1); }},
+      {"Swish", "Sigmoid", x * unary("Sigmoid", z(x * k)) * c,
+       [](const Match& m) { return reading(m, 1, 1, {{"alpha", m[k]}}); }},
+      {"Mish", "Tanh", x * unary("Tanh", unary("Softplus", z(x))) * c, [](const Match& m) { return reading(m, 1, 1); }},
   };
   return all;
 }
@@ -105,9 +108,14 @@ const std::vector<Spelling>& spellings() {
 }  // namespace
 
 std::optional<GatedActivation> as_gated_activation(Value* value, const OpSet& ops, double tolerance) {
+  // This runs on every node, so only the spellings whose gate is there are tried.
+  const Node* product = derivation_of(value).base->produced_by("Mul");
+  if (!product) return std::nullopt;
+  const std::array factors = {derivation_of(product->input(0)).base, derivation_of(product->input(1)).base};
   std::optional<GatedActivation> found;
   for (const Spelling& spelling : spellings()) {
-    if (!ops.contains(spelling.op)) continue;
+    const auto is_gate = [&](const Value* factor) { return factor->produced_by(spelling.gate) != nullptr; };
+    if (!ops.contains(spelling.op) || std::ranges::none_of(factors, is_gate)) continue;
     for (const Match& match : spelling.pattern.all_matches(value, tolerance)) {
       GatedActivation next = spelling.read(match);
       next.op = spelling.op;

@@ -2,6 +2,7 @@
 #include "ops/patterns/matcher.hpp"
 
 #include <algorithm>
+#include <bitset>
 
 #include "ops/geometry.hpp"
 #include "ops/traits.hpp"
@@ -36,7 +37,13 @@ struct Matcher::Term {
   const void* key = nullptr;
   double literal = 0;
   Test test;
+  /// The operators whose results it may match, by index. 0 stands for no producer, and for custom operators.
+  std::bitset<OpId::known_count> roots;
 
+  [[nodiscard]] bool may_match(const Value* value) const {
+    const uint32_t index = value && value->producer() ? value->producer()->op.index() : 0;
+    return value && roots[index < OpId::known_count ? index : 0];
+  }
   [[nodiscard]] const Term& part(size_t index) const { return *parts[index].term_; }
 };
 
@@ -47,7 +54,7 @@ class Matcher::Search {
   explicit Search(double tolerance) { match.tolerance_ = tolerance; }
 
   bool exactly(const Term& term, Value* value, Next<> next) {
-    if (!value) return false;
+    if (!term.may_match(value)) return false;
     const Node* node = value->producer();
     switch (term.kind) {
       case Kind::any:
@@ -63,7 +70,6 @@ class Matcher::Search {
       }
       case Kind::node:
       case Kind::product:
-        if (!node || !node->is_any(term.ops)) return false;
         if (term.parts.size() != 2 || !has(node, Trait::commutative)) return operands(term, *node, 0, 0, next);
         return node->inputs().size() == 2 && (operands(term, *node, 0, 0, next) || operands(term, *node, 0, 1, next));
       case Kind::scaled:
@@ -96,6 +102,7 @@ class Matcher::Search {
 
   bool operands(const Term& term, const Node& node, size_t index, size_t swap, Next<> next) {
     if (index == term.parts.size()) return next();
+    if (!term.parts.back().term_->may_match(node.input((term.parts.size() - 1) ^ swap))) return false;
     return exactly(term.part(index), node.input(index ^ swap),
                    [&] { return operands(term, node, index + 1, swap, next); });
   }
@@ -145,7 +152,17 @@ Matcher Capture::operator()(const Matcher& pattern) const {
   return Matcher(Matcher::Term{.kind = Kind::capture, .parts = {pattern}, .key = this});
 }
 
-Matcher::Matcher(Term term) : term_(std::make_shared<Term>(std::move(term))) {}
+Matcher::Matcher(Term term) {
+  if (term.kind == Kind::node || term.kind == Kind::product) {
+    for (const OpId op : term.ops.ops()) term.roots.set(op.index());
+  } else if (term.parts.empty() || term.kind == Kind::scaled || term.kind == Kind::shifted) {
+    term.roots.set();
+  } else {
+    for (const Matcher& part : term.parts) term.roots |= part.term_->roots;
+  }
+  term_ = std::make_shared<Term>(std::move(term));
+}
+
 Matcher::Matcher() : Matcher(Term()) {}
 Matcher::Matcher(const Capture& capture) : Matcher(Term{.kind = Kind::capture, .key = &capture}) {}
 Matcher::Matcher(const Number& number) : Matcher(Term{.kind = Kind::number, .key = &number}) {}

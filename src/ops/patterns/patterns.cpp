@@ -90,7 +90,9 @@ std::vector<Pattern> patterns_around(const Node& node) {
   std::vector<const Node*> readers = {&node};
   for (size_t i = 0; i < readers.size(); ++i) {
     std::optional<Pattern> pattern = pattern_ending_at(*readers[i]);
-    if (pattern && pattern->contains(node)) found.push_back(*std::move(pattern));
+    // No pattern lies across another.
+    if (pattern && !pattern->contains(node)) continue;
+    if (pattern) found.push_back(*std::move(pattern));
     for (const Use& use : readers[i]->output()->uses()) {
       if (readers.size() == most_readers) break;
       const bool is_new = &use.node->graph() == &node.graph() && std::ranges::count(readers, use.node) == 0;
