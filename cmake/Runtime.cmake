@@ -2,7 +2,7 @@
 set(runtime_parts
   "src/(base|platform|ir|io|ops|runtime)/"
   "src/partition/(plan|plan_json|layout|default_inputs).cpp"
-  "src/(quant/(operators|saturation)|numerics/compare|target/device_runtime).cpp"
+  "src/(numerics/compare|target/device_runtime).cpp"
   generated/schemas.cpp)
 list(JOIN runtime_parts | runtime_parts)
 set(objects "$<FILTER:$<TARGET_OBJECTS:onnxfit>,INCLUDE,onnxfit.dir[./]+(${runtime_parts})>")

@@ -6,7 +6,7 @@
 
 #include "ir/op_traits.hpp"
 #include "ir/schema.hpp"
-#include "target/operands.hpp"
+#include "ops/parameters.hpp"
 
 namespace onnxfit::confirm {
 namespace {

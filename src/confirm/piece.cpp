@@ -10,8 +10,8 @@
 #include "ir/schema.hpp"
 #include "ops/infer.hpp"
 #include "ops/opsets/export.hpp"
+#include "ops/parameters.hpp"
 #include "partition/partition.hpp"
-#include "target/operands.hpp"
 
 namespace onnxfit::confirm {
 namespace {

@@ -5,13 +5,13 @@
 #include "base/progress.hpp"
 #include "ir/copy.hpp"
 #include "ops/infer.hpp"
-#include "quant/forms.hpp"
+#include "ops/quantized.hpp"
+#include "ops/saturation.hpp"
 #include "quant/group.hpp"
-#include "quant/operators.hpp"
-#include "quant/saturation.hpp"
 #include "rewrite/commit.hpp"
 #include "rewrite/legalizer.hpp"
 #include "rewrite/separate.hpp"
+#include "rules/quantized_forms.hpp"
 #include "runtime/isolated_session.hpp"
 #include "target/node_rules.hpp"
 #include "target/profile.hpp"
@@ -238,7 +238,7 @@ class Converter {
       const Attempt result = attempt(*rule, quantize);
       const std::vector<Node*> nodes = result.patch ? result.patch->graph.nodes() : std::vector<Node*>();
       return result.patch && is_arithmetic(nodes) &&
-             std::ranges::all_of(nodes, [&](const Node* made) { return made->op == "Cast" || can_fit(*made); });
+             std::ranges::all_of(nodes, [&](const Node* made) { return has(made, Trait::cast) || can_fit(*made); });
     });
   }
 

@@ -4,7 +4,8 @@
 #include <cmath>
 #include <unordered_map>
 
-#include "ir/op_traits.hpp"
+#include "ops/traits.hpp"
+#include "quant/group.hpp"
 
 namespace onnxfit {
 namespace {
@@ -39,39 +40,32 @@ class UnitMaker {
 
  private:
   /// A QuantizeLinear or DequantizeLinear with constant parameters.
-  [[nodiscard]] bool is_converter(int index, OpId op) const {
+  [[nodiscard]] bool is_converter(int index, Trait kind) const {
     const auto& operands = table_.operands(index);
-    return table_.node(index).op.type() == op.type() && !operands.empty() && table_.node(index).output() &&
+    return has(table_.node(index), kind) && !operands.empty() && table_.node(index).output() &&
            std::all_of(operands.begin() + 1, operands.end(), [](const Value* v) { return v->constant() != nullptr; });
   }
-  [[nodiscard]] bool is_dequantizer(int index) const { return is_converter(index, "DequantizeLinear"); }
+  [[nodiscard]] bool is_dequantizer(int index) const { return is_converter(index, Trait::dequantize); }
 
   /// The node whose result this one quantizes, if it does.
   [[nodiscard]] int quantized_node(int index) const {
-    if (!is_converter(index, "QuantizeLinear")) return none;
+    if (!is_converter(index, Trait::quantize)) return none;
     const int source = table_.producer_of(*table_.operands(index).front());
     return source == none || is_dequantizer(source) ? none : source;
   }
 
-  /// An operator follows its converters to the host if it has them on both sides. One side alone may
+  /// An operator follows its converters to the host if it is in a QDQ group. One side alone may
   /// be a float model's integer input or output, so that counts only if the profile says so.
   void refuse_broken_groups() {
-    std::vector<bool> dequantized(table_.size());
-    std::vector<bool> quantized(table_.size());
     std::vector<bool> broken(table_.size());
     for (int i = 0; i < table_.size(); ++i) {
       for (const int source : table_.sources(i)) {
-        if (!is_dequantizer(source) || table_.gives_output(source)) continue;
-        dequantized[i] = true;
-        if (!runnable_[source]) broken[i] = true;
+        if (is_dequantizer(source) && !table_.gives_output(source) && !runnable_[source]) broken[i] = true;
       }
-      if (const int source = quantized_node(i); source != none) {
-        quantized[source] = true;
-        if (!runnable_[i]) broken[source] = true;
-      }
+      if (const int source = quantized_node(i); source != none && !runnable_[i]) broken[source] = true;
     }
     for (int i = 0; i < table_.size(); ++i) {
-      if (!broken[i] || !runnable_[i] || !(rules_.keep_qdq_groups || (dequantized[i] && quantized[i]))) continue;
+      if (!broken[i] || !runnable_[i] || !(rules_.keep_qdq_groups || is_quantized(table_.node(i)))) continue;
       runnable_[i] = false;
       graph_.kept_with_converters.push_back(i);
     }

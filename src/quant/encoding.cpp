@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "ops/infer.hpp"
-#include "quant/operators.hpp"
 
 namespace onnxfit {
 namespace {
@@ -14,7 +13,7 @@ constexpr double most_scale = 1e30;
 /// Bounds the search through a model whose integers are not codes at all.
 constexpr size_t most_values_searched = 64;
 
-Value& add_quantizer(OpId op, Value& x, const Encoding& encoding, Node* position) {
+Value& add_quantizer(OpId op, Value& x, const Encoding& encoding, const Origin& origin, Node* position) {
   Graph& graph = position ? position->graph() : x.graph();
   const std::string name = graph.unique_name(x.name + "_" + op.name());
   Value& scale = graph.add_constant(graph.unique_name(name + "_scale"), Tensor::scalar(DType::float32, encoding.scale));
@@ -22,7 +21,7 @@ Value& add_quantizer(OpId op, Value& x, const Encoding& encoding, Node* position
       graph.add_constant(graph.unique_name(name + "_zero_point"), Tensor::scalar(encoding.type, encoding.zero_point));
   Node& node = graph.add_node(op, {&x, &scale, &zero_point}, position);
   node.name = name;
-  node.origin = encoding.origin;
+  node.origin = origin;
   Value& result = node.add_output(graph.unique_name(name + "_out"));
   infer(node);
   return result;
@@ -37,10 +36,10 @@ std::optional<Encoding> encoding_of(const QuantizedTensor& tensor) {
   const std::optional<double> scale = tensor.scale()->scalar();
   const std::optional<double> zero_point = tensor.zero_point() ? tensor.zero_point()->scalar() : 0.0;
   if (!scale || !zero_point || !(*scale >= least_scale && *scale <= most_scale)) return std::nullopt;
-  return Encoding{*scale, *zero_point, type, {.nodes = tensor.node->origin.nodes}};
+  return Encoding{*scale, *zero_point, type};
 }
 
-std::optional<Encoding> find_encoding(const Value& codes) {
+std::optional<Encoding> find_encoding(const Value& codes, Origin& origin) {
   std::vector<const Value*> values = {&codes};
   const auto visit = [&](const Value* value) {
     if (value && value->dtype() == codes.dtype() && std::ranges::count(values, value) == 0) values.push_back(value);
@@ -51,8 +50,9 @@ std::optional<Encoding> find_encoding(const Value& codes) {
     for (const Use& use : values[i]->uses()) neighbours.push_back(use.node);
     for (Node* node : neighbours) {
       for (const QuantizedTensor& tensor : quantized_tensors(*node)) {
-        if (tensor.codes() != values[i]) continue;
-        if (std::optional<Encoding> encoding = encoding_of(tensor)) return encoding;
+        if (tensor.codes() != values[i] || !encoding_of(tensor)) continue;
+        origin.nodes = node->origin.nodes;
+        return encoding_of(tensor);
       }
       if (selected_inputs(*node).empty()) continue;
       visit(node->input(0));
@@ -62,12 +62,12 @@ std::optional<Encoding> find_encoding(const Value& codes) {
   return std::nullopt;
 }
 
-Value& add_dequantize(Value& codes, const Encoding& encoding, Node* position) {
-  return add_quantizer("DequantizeLinear", codes, encoding, position);
+Value& add_dequantize(Value& codes, const Encoding& encoding, const Origin& origin, Node* position) {
+  return add_quantizer("DequantizeLinear", codes, encoding, origin, position);
 }
 
-Value& add_quantize(Value& reals, const Encoding& encoding, Node* position) {
-  return add_quantizer("QuantizeLinear", reals, encoding, position);
+Value& add_quantize(Value& reals, const Encoding& encoding, const Origin& origin, Node* position) {
+  return add_quantizer("QuantizeLinear", reals, encoding, origin, position);
 }
 
 }  // namespace onnxfit

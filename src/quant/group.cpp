@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "quant/operators.hpp"
+#include "ops/parameters.hpp"
+#include "ops/quantized.hpp"
 
 namespace onnxfit {
 
@@ -13,6 +14,11 @@ Node* producing_dequantize(const Value* value) {
 bool is_only_quantized(const Value& value) {
   const auto quantizes = [](const Use& use) { return use.slot == 0 && is_quantize(*use.node); };
   return !value.uses().empty() && std::ranges::all_of(value.uses(), quantizes);
+}
+
+const Node* quantizer_of(const Value& value) {
+  if (const Node* producer = producing_dequantize(&value)) return producer;
+  return is_only_quantized(value) ? value.uses().front().node : nullptr;
 }
 
 std::vector<Node*> QdqGroup::members() const {
@@ -32,6 +38,15 @@ std::optional<QdqGroup> qdq_group(const Node& node) {
   }
   for (const Value* input : node.inputs()) group.dequantizers.push_back(producing_dequantize(input));
   return group;
+}
+
+bool is_quantized(const Node& node) { return !qdq_group(node).value_or(QdqGroup()).quantizers.empty(); }
+
+bool is_in_qdq_group(const Node& node) {
+  for (size_t slot = 1; slot < node.inputs().size(); ++slot) {
+    if (is_float_data(node, slot) && !producing_dequantize(node.input(slot))) return false;
+  }
+  return qdq_group(node).has_value();
 }
 
 }  // namespace onnxfit

@@ -7,7 +7,7 @@
 
 #include "io/model_encoder.hpp"
 #include "ops/opsets/export.hpp"
-#include "quant/operators.hpp"
+#include "ops/quantized.hpp"
 
 namespace onnxfit {
 namespace {
@@ -21,13 +21,6 @@ constexpr auto dissolving_rules = std::to_array<std::string_view>({
     "quantize-via-arithmetic",
     "scaled-product-in-floats",
 });
-
-bool works_on_codes(Node& node) {
-  return !quantized_tensors(node).empty() ||
-         node.is_any(
-             "DynamicQuantizeLinear com.microsoft:DynamicQuantizeMatMul com.microsoft:MatMulIntegerToFloat "
-             "com.microsoft:MatMulNBits");
-}
 
 bool is_narrow(DType type) { return type != DType::boolean && !is_float(type) && bit_width(type) <= 16; }
 
@@ -68,7 +61,7 @@ uint64_t file_size(const CanonicalModel& model) { return encode_model(export_mod
 std::optional<QuantizationLoss> quantization_loss(const CanonicalModel& original, const CanonicalModel& fitted) {
   std::set<uint32_t> quantized;
   for (Node* node : original.graph->all_nodes()) {
-    if (works_on_codes(*node)) add_origins(quantized, *node);
+    if (is_quantizer(*node) || has(*node, Trait::quantized | Trait::dynamic_quantize)) add_origins(quantized, *node);
   }
   if (quantized.empty()) return std::nullopt;
 

@@ -6,8 +6,8 @@
 #include <set>
 #include <unordered_set>
 
+#include "ops/quantized.hpp"
 #include "quant/encoding.hpp"
-#include "quant/operators.hpp"
 
 namespace onnxfit {
 namespace {
@@ -64,11 +64,8 @@ void append(std::vector<Item>& items, const std::vector<Item>& more) {
   items.insert(items.end(), more.begin(), more.end());
 }
 
-/// Its result is the same for codes of either type.
-bool ignores_offset(const Use& use) { return use.node->is_any("ArgMax ArgMin Shape Size"); }
-
 bool casts_to_same_type(const Node& node) {
-  return node.op == "Cast" && node.input(0)->dtype() == node.output()->dtype();
+  return has(node, Trait::cast) && !node.input(1) && node.input(0)->dtype() == node.output()->dtype();
 }
 
 void state_result_type(Node& node) {
@@ -159,7 +156,7 @@ bool CodeRegions::add_converters(Region& region) {
     std::vector<Use> uses;
     std::ranges::copy_if(value.uses(), std::back_inserter(uses), [&](const Use& use) {
       return in_region ? inside.contains({use.node, use.slot})
-                       : !inside.contains({use.node, use.slot}) && !ignores_offset(use);
+                       : !inside.contains({use.node, use.slot}) && !ignores_offset(*use.node);
     });
     return uses;
   };
@@ -176,10 +173,11 @@ bool CodeRegions::add_converters(Region& region) {
   for (Value* codes : region.results) region.values.emplace_back(codes, *codes);
   for (const auto& [codes, leaves] : edges) {
     // Any scale converts exactly, but a target fuses best what has the scale of its neighbours.
-    const Encoding encoding = find_encoding(*codes).value_or(Encoding{.type = region.type});
+    Origin origin;
+    const Encoding encoding = find_encoding(*codes, origin).value_or(Encoding{.type = region.type});
     const std::vector<Use> readers = uses_of(*codes, !leaves);
-    Value& reals = add_dequantize(*codes, encoding);
-    Value& converted = add_quantize(reals, encoding);
+    Value& reals = add_dequantize(*codes, encoding, origin);
+    Value& converted = add_quantize(reals, encoding, origin);
     for (const Use& use : readers) use.node->set_input(use.slot, &converted);
     Node* inner = leaves ? reals.producer() : converted.producer();
     region.constants.push_back({inner, 2, inner->input(2)});

@@ -4,10 +4,10 @@
 #include <unordered_set>
 
 #include "base/progress.hpp"
+#include "ops/quantized.hpp"
+#include "ops/saturation.hpp"
 #include "quant/group.hpp"
-#include "quant/operators.hpp"
 #include "quant/regions.hpp"
-#include "quant/saturation.hpp"
 
 namespace onnxfit {
 namespace {

@@ -4,10 +4,13 @@
 
 namespace onnxfit {
 
-/// The reals for float32 `steps`, which are codes of that type less their zero point.
+/// A quantizer's scale or zero point as float32, laid out to broadcast against its data.
+Expr broadcast_parameter(const Node& quantizer, Expr parameter);
+
+/// A DequantizeLinear as arithmetic, which folds lazily if the codes are constant.
 ///
 /// A quantizer that covers the lowest float, as in an attention mask, has a scale that was rounded up, so its last code
 /// overflows. An integer device never forms that product. In floats, 0 times it would be NaN, so it stays finite.
-Expr scale_steps(Expr steps, Expr scale, DType codes);
+Expr dequantize_by_arithmetic(const Node& root, Builder& b);
 
 }  // namespace onnxfit

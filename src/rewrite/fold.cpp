@@ -8,7 +8,6 @@
 #include "ops/traits.hpp"
 #include "ops/work.hpp"
 #include "rewrite/dequantize.hpp"
-#include "rewrite/expressions.hpp"
 
 namespace onnxfit {
 namespace {
@@ -21,16 +20,7 @@ std::optional<Tensor> dequantized(const Node& node) {
   if (node.int_attr("block_size") != 0 || node.input(1)->dtype() != node.output()->dtype()) return std::nullopt;
   Patch scratch;
   Builder b(scratch, node);
-  const Expr x = b.input(0);
-  const auto per_channel = [&](Expr parameter) {
-    Ints dims(x.rank(), 1);
-    if (parameter.tensor().size() > 1) dims[normal_axis(node.int_attr("axis"), x.rank())] = parameter.tensor().size();
-    return reshape_to_dims(cast(parameter, DType::float32), dims);
-  };
-  const Expr codes = cast(x, DType::float32);
-  const Expr result =
-      scale_steps(b.input(2) ? codes - per_channel(b.input(2)) : codes, per_channel(b.input(1)), x.dtype());
-  return cast(result, node.output()->dtype()).value().known.optional();
+  return dequantize_by_arithmetic(node, b).value().known.optional();
 }
 
 std::optional<std::vector<Tensor>> evaluate_alone(const Node& node, const Evaluator& evaluator) {

@@ -3,10 +3,8 @@
 #include <algorithm>
 
 #include "ir/copy.hpp"
-#include "ir/op_traits.hpp"
 #include "ops/infer.hpp"
-#include "quant/group.hpp"
-#include "quant/operators.hpp"
+#include "ops/quantized.hpp"
 
 namespace onnxfit {
 namespace {
@@ -21,7 +19,9 @@ bool has_one_scale(const Node* quantizer) {
 }
 
 /// Every output element is an element of the first input.
-bool only_moves(const Node& node) { return is_data_movement(node) && !node.is_any("Concat Pad"); }
+bool only_moves(const Node& node) {
+  return is_data_movement(node) && !has(node, Trait::join) && role_of(node, 2) != Role::bound;
+}
 
 bool is_weight(const Value& value) {
   const Node* producer = value.producer();
@@ -52,11 +52,6 @@ bool can_repeat(const Node* quantizer) { return has_one_scale(quantizer) && is_i
 
 }  // namespace
 
-bool is_quantized(const Node& node) {
-  const std::optional<QdqGroup> group = qdq_group(node);
-  return group && !group->quantizers.empty();
-}
-
 bool regroup(const std::vector<Node*>& nodes) {
   for (size_t i = 0; i + 1 < nodes.size(); ++i) {
     const Node* source = only_moves(*nodes[i]) ? producing_dequantize(nodes[i]->input(0)) : nullptr;
@@ -81,7 +76,8 @@ bool regroup(const std::vector<Node*>& nodes) {
   };
   return std::ranges::all_of(nodes, [&](const Node* node) {
     return is_weight(*node->output()) ||
-           (is_quantized(*node) && (node->op == "Resize" || std::ranges::none_of(node->inputs(), is_plain_float)));
+           (is_quantized(*node) &&
+            (has(node, Trait::resampling) || std::ranges::none_of(node->inputs(), is_plain_float)));
   });
 }
 

@@ -3,13 +3,10 @@
 #include <memory>
 #include <vector>
 
-#include "ir/graph.hpp"
+#include "quant/group.hpp"
 
 // A rewrite of a QDQ group (see quant/group.hpp) must leave groups behind, or the target runs floats.
 namespace onnxfit {
-
-/// It is the operator of a group, and gives floats.
-bool is_quantized(const Node& node);
 
 /// Makes groups of the nodes that replaced a quantized one. Moving elements commutes with a
 /// per-tensor scale, so the group's own scales are repeated across each such step, which is exact.

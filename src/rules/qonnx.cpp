@@ -9,23 +9,24 @@
 #include "base/text.hpp"
 #include "ops/opsets/import.hpp"
 #include "ops/qonnx.hpp"
+#include "ops/quantizer.hpp"
 #include "rewrite/expressions.hpp"
 
 namespace onnxfit {
 namespace {
 
 Expr rounded(const Node& node, Expr x, std::string_view usual_mode) {
-  const std::string mode = lower_case(node.string_attr("rounding_mode", usual_mode));
-  if (mode == "round" || mode == "half_even") return unary("Round", x);
-  if (mode == "ceil") return unary("Ceil", x);
-  if (mode == "floor") return unary("Floor", x);
+  const Rounding mode =
+      require(rounding_of(node, usual_mode),
+              fmt::format("the rounding mode {} is unknown", in_quotes(node.string_attr("rounding_mode", ""))));
+  if (mode == Rounding::half_even) return unary("Round", x);
+  if (mode == Rounding::ceil) return unary("Ceil", x);
+  if (mode == Rounding::floor) return unary("Floor", x);
   const Expr sign = unary("Sign", x);
   const Expr size = unary("Abs", x);
-  if (mode == "up") return sign * unary("Ceil", size);
-  if (mode == "down") return sign * unary("Floor", size);
-  if (mode == "half_up") return sign * unary("Floor", size + 0.5);
-  require(mode == "half_down", fmt::format("the rounding mode {} is unknown", in_quotes(mode)));
-  return sign * unary("Ceil", size - 0.5);
+  if (mode == Rounding::up) return sign * unary("Ceil", size);
+  if (mode == Rounding::down) return sign * unary("Floor", size);
+  return sign * (mode == Rounding::half_up ? unary("Floor", size + 0.5) : unary("Ceil", size - 0.5));
 }
 
 Expr bipolar(Expr x) { return where(binary("GreaterOrEqual", x, 0.0), scalar_like(x, 1), scalar_like(x, -1)); }
@@ -34,8 +35,8 @@ Expr power_of_two(Expr exponent) { return binary("Pow", scalar_like(exponent, 2)
 
 Expr clamped(Expr x, Expr bits, bool is_signed, bool narrow) {
   if (bits.is_constant() && bits.tensor().size() == 1) {
-    const double count = std::exp2(bits.scalar());
-    return is_signed ? clip(x, narrow - (count / 2), (count / 2) - 1) : clip(x, 0, count - 1 - narrow);
+    const Range codes = code_range(bits.scalar(), is_signed, narrow);
+    return clip(x, codes.low, codes.high);
   }
   const Expr count = power_of_two(cast(bits, x.dtype()));
   const Expr low = is_signed ? static_cast<double>(narrow) - (count / 2.0) : scalar_like(x, 0);

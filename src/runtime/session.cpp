@@ -13,8 +13,8 @@
 #include "ir/schema.hpp"
 #include "ops/opsets/export.hpp"
 #include "ops/opsets/import.hpp"
+#include "ops/saturation.hpp"
 #include "platform/path.hpp"
-#include "quant/saturation.hpp"
 #include "runtime/services.hpp"
 #include "runtime/session_api.hpp"
 

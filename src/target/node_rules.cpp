@@ -9,7 +9,7 @@
 #include "base/text.hpp"
 #include "ops/op_info.hpp"
 #include "ops/opsets/export.hpp"
-#include "target/operands.hpp"
+#include "ops/parameters.hpp"
 
 namespace onnxfit {
 namespace {

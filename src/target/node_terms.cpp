@@ -6,8 +6,9 @@
 #include "ir/schema.hpp"
 #include "ops/geometry.hpp"
 #include "ops/opsets/export.hpp"
+#include "ops/parameters.hpp"
 #include "ops/patterns/patterns.hpp"
-#include "target/operands.hpp"
+#include "quant/group.hpp"
 #include "target/vocabulary.hpp"
 
 namespace onnxfit::language {

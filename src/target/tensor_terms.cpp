@@ -5,7 +5,6 @@
 #include "ops/ranges.hpp"
 #include "ops/special_values.hpp"
 #include "quant/group.hpp"
-#include "target/operands.hpp"
 #include "target/vocabulary.hpp"
 
 namespace onnxfit::language {

@@ -1,5 +1,5 @@
 // Operators on quantized integers, as float operators between DequantizeLinear and QuantizeLinear.
-#include "quant/operators.hpp"
+#include "ops/quantized.hpp"
 #include "rules/helpers.hpp"
 
 namespace onnxfit::layers {
@@ -62,7 +62,7 @@ Outcome qgemm_as_gemm(const Node& n, Builder& b) {
 bool has_channels(Expr x, int64_t axis) { return x.dim(axis).is_static() && x.size(axis) > 0; }
 
 Outcome qlinear_as_float(const Node& n, Builder& b) {
-  const OpId op = std::ranges::find(qlinear_ops(), n.op, &QLinearOp::op)->float_op;
+  const OpId op = float_op_of(n.op);
   if (op == "Concat") {
     Exprs parts;
     for (size_t slot = 2; slot < n.inputs().size(); slot += 3) parts.push_back(dequantized(b, slot));

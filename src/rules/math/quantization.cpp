@@ -5,19 +5,6 @@
 namespace onnxfit::math {
 namespace {
 
-/// A scale or a zero point as float32, laid out to broadcast against the root's data.
-Expr spread(const Node& root, Expr parameter) {
-  const Expr x = parameter.builder().input(0);
-  const Expr real = cast(parameter, DType::float32);
-  if (product(real.shape()) == 1) return reshape(real, {});
-  const int64_t axis = normal_axis(root.int_attr("axis"), x.rank());
-  const int64_t block = root.int_attr("block_size");
-  if (block == 0) return along_axis(real, axis, x.rank());
-  Ints blocks = iota(0, x.size(axis));
-  for (int64_t& index : blocks) index /= block;
-  return gather(real, axis, blocks);
-}
-
 /// Clipping comes before rounding, so that the rounded values have known bounds.
 Expr quantized(Expr steps, Expr zero_point, DType type) {
   const double low = lowest_value(type);
@@ -32,18 +19,15 @@ Outcome quantize_via_arithmetic(const Node& root, Builder& b) {
   const DType type = root.output()->dtype();
   require(is_integer(type), "it must give integers of 8 or 16 bits");
   require(root.int_attr("precision", 0) <= static_cast<int64_t>(DType::float32), "it must divide in float32");
-  const Expr steps = cast(accept(Types::narrow_floats, b.input(0)), DType::float32) / spread(root, b.input(1));
-  return quantized(steps, b.input(2) ? spread(root, b.input(2)) : Expr(), type);
+  const Expr steps =
+      cast(accept(Types::narrow_floats, b.input(0)), DType::float32) / broadcast_parameter(root, b.input(1));
+  return quantized(steps, b.input(2) ? broadcast_parameter(root, b.input(2)) : Expr(), type);
 }
 
 Outcome dequantize_via_arithmetic(const Node& root, Builder& b) {
-  Expr steps = cast(accept(Types::integers, b.input(0)), DType::float32);
+  accept(Types::integers, b.input(0));
   accept(Types::narrow_floats, b.input(1));
-  if (b.input(2)) {
-    const Expr zero = spread(root, b.input(2));
-    if (!bounds(zero).within(0, 0)) steps = steps - zero;
-  }
-  return cast(scale_steps(steps, spread(root, b.input(1)), b.input(0).dtype()), root.output()->dtype());
+  return dequantize_by_arithmetic(root, b);
 }
 
 Outcome dynamic_quantize_via_range(const Node& /*root*/, Builder& b) {

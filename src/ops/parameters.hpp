@@ -9,11 +9,7 @@ namespace onnxfit {
 /// the node's own type: Reshape's shape, axes, pads, scales, indices.
 bool is_parameter(const Node& node, size_t slot);
 
-/// The DequantizeLinear that gives a value, or else the QuantizeLinear that alone reads it.
-const Node* quantizer_of(const Value& value);
-
-/// Whether DequantizeLinear gives all of a node's data and only QuantizeLinear reads its results,
-/// so that a runtime may take them together as one integer operator.
-bool is_in_qdq_group(const Node& node);
+/// A float operand that is neither that nor a single bound: what a quantizer gives a scale.
+bool is_float_data(const Node& node, size_t slot);
 
 }  // namespace onnxfit

@@ -1,27 +1,19 @@
 #pragma once
 
 #include <optional>
-#include <span>
-#include <string_view>
 #include <vector>
 
 #include "ir/graph.hpp"
+#include "ops/traits.hpp"
 
 // The operators that read or give codes, which are the integers that stand for reals, and where their parameters are.
 namespace onnxfit {
 
-/// QuantizeLinear and DequantizeLinear, of ONNX or of com.microsoft.
-bool is_quantize(const Node& node);
-bool is_dequantize(const Node& node);
-bool is_quantizer(const Node& node);
-
-/// An operator that does on codes what `float_op` does between DequantizeLinear and QuantizeLinear.
-struct QLinearOp {
-  OpId op;
-  OpId float_op;
-};
-std::span<const QLinearOp> qlinear_ops();
-bool is_qlinear(const Node& node);
+inline bool is_quantize(const Node& node) { return has(node, Trait::quantize); }
+inline bool is_dequantize(const Node& node) { return has(node, Trait::dequantize); }
+inline bool is_quantizer(const Node& node) { return has(node, Trait::quantize | Trait::dequantize); }
+/// It does on codes what its `float_op_of` does between DequantizeLinear and QuantizeLinear.
+inline bool is_qlinear(const Node& node) { return static_cast<bool>(float_op_of(node.op)); }
 /// A convolution or a matrix product of codes. Its first two `quantized_tensors` are the factors.
 bool is_integer_product(const Node& node);
 
@@ -46,5 +38,7 @@ std::vector<QuantizedTensor> quantized_tensors(Node& node);
 /// MaxPool. Such a node commutes with any increasing map, so it does to codes what it does to reals. Pad's value is
 /// listed even if it is omitted.
 std::vector<size_t> selected_inputs(const Node& node);
+/// Its result is the same if all codes move by one amount.
+bool ignores_offset(const Node& node);
 
 }  // namespace onnxfit

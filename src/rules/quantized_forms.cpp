@@ -1,13 +1,13 @@
-#include "quant/forms.hpp"
+#include "rules/quantized_forms.hpp"
 
 #include <algorithm>
 #include <cmath>
 
 #include "ir/copy.hpp"
 #include "ops/infer.hpp"
+#include "ops/quantized.hpp"
 #include "quant/encoding.hpp"
 #include "quant/group.hpp"
-#include "quant/operators.hpp"
 
 namespace onnxfit {
 namespace {
@@ -153,11 +153,10 @@ bool is_scalar_operand(const Node& node, size_t slot) { return slot > 0 && node.
 }  // namespace
 
 bool group_as_qlinear(Node& node, const NodeTest& wanted) {
-  const auto form = std::ranges::find(qlinear_ops(), node.op, &QLinearOp::float_op);
-  if (form == qlinear_ops().end()) return false;
-  const std::optional<QdqGroup> group = replaceable_group(node);
+  const OpId op = quantized_op_of(node.op);
+  const std::optional<QdqGroup> group = op ? replaceable_group(node) : std::nullopt;
   if (!group || !has_qlinear_form(node, *group)) return false;
-  Node& added = add_successor(node, form->op, qlinear_inputs(node, *group), group_as_qlinear_rule);
+  Node& added = add_successor(node, op, qlinear_inputs(node, *group), group_as_qlinear_rule);
   added.attributes.erase("beta");
   if (node.op == "GlobalAveragePool") added.attributes.set({"channels_last", int64_t{0}});
   return replace_group(node, *group, added, wanted);
@@ -184,9 +183,10 @@ bool select_reals(Node& node, const NodeTest& wanted) {
   const auto is_variable_scalar = [&](size_t slot) {
     return is_scalar_operand(node, slot) && node.input(slot) && !node.input(slot)->scalar();
   };
-  std::optional<Encoding> encoding = find_encoding(*node.input(0));
+  Origin origin;
+  const std::optional<Encoding> encoding = find_encoding(*node.input(0), origin);
   if (!encoding || std::ranges::any_of(slots, is_variable_scalar)) return false;
-  encoding->origin = {.nodes = node.origin.nodes, .rules = {select_reals_rule}};
+  origin = {.nodes = node.origin.nodes, .rules = {select_reals_rule}};
 
   Graph& graph = node.graph();
   std::vector<Value*> inputs = node.inputs();
@@ -195,10 +195,9 @@ bool select_reals(Node& node, const NodeTest& wanted) {
   for (const size_t slot : slots) {
     if (is_scalar_operand(node, slot)) {
       const double code = inputs[slot] ? inputs[slot]->scalar().value_or(0) : 0;
-      inputs[slot] =
-          add_constant(node, "real", Tensor::scalar(DType::float32, (code - encoding->zero_point) * encoding->scale));
+      inputs[slot] = add_constant(node, "real", Tensor::scalar(DType::float32, encoding->real(code)));
     } else {
-      inputs[slot] = &add_dequantize(*inputs[slot], *encoding, &node);
+      inputs[slot] = &add_dequantize(*inputs[slot], *encoding, origin, &node);
       made.push_back(inputs[slot]->producer());
     }
   }
@@ -208,7 +207,7 @@ bool select_reals(Node& node, const NodeTest& wanted) {
     reals.type = {.dtype = DType::float32, .shape = output->type.shape};
   }
   infer(added);
-  for (Value* reals : added.outputs()) made.push_back(add_quantize(*reals, *encoding, &node).producer());
+  for (Value* reals : added.outputs()) made.push_back(add_quantize(*reals, *encoding, origin, &node).producer());
   if (!wanted(added)) {
     for (auto last = made.rbegin(); last != made.rend(); ++last) graph.erase(**last);
     return false;

@@ -1,40 +1,9 @@
-#include "quant/operators.hpp"
+#include "ops/quantized.hpp"
 
 #include <algorithm>
-#include <array>
 #include <numeric>
 
-#include "ir/op_traits.hpp"
-
 namespace onnxfit {
-
-bool is_quantize(const Node& node) { return node.op == "QuantizeLinear" || node.op == "com.microsoft:QuantizeLinear"; }
-
-bool is_dequantize(const Node& node) {
-  return node.op == "DequantizeLinear" || node.op == "com.microsoft:DequantizeLinear";
-}
-
-bool is_quantizer(const Node& node) { return is_quantize(node) || is_dequantize(node); }
-
-std::span<const QLinearOp> qlinear_ops() {
-  static constexpr auto ops = std::to_array<QLinearOp>({
-      {"QLinearConv", "Conv"},
-      {"QLinearMatMul", "MatMul"},
-      {"com.microsoft:QGemm", "Gemm"},
-      {"com.microsoft:QLinearAdd", "Add"},
-      {"com.microsoft:QLinearAveragePool", "AveragePool"},
-      {"com.microsoft:QLinearConcat", "Concat"},
-      {"com.microsoft:QLinearGlobalAveragePool", "GlobalAveragePool"},
-      {"com.microsoft:QLinearLeakyRelu", "LeakyRelu"},
-      {"com.microsoft:QLinearMul", "Mul"},
-      {"com.microsoft:QLinearSigmoid", "Sigmoid"},
-      {"com.microsoft:QLinearSoftmax", "Softmax"},
-      {"com.microsoft:QLinearWhere", "Where"},
-  });
-  return ops;
-}
-
-bool is_qlinear(const Node& node) { return std::ranges::count(qlinear_ops(), node.op, &QLinearOp::op) > 0; }
 
 bool is_integer_product(const Node& node) {
   return node.is_any("ConvInteger MatMulInteger QLinearConv QLinearMatMul com.microsoft:QGemm");
@@ -85,5 +54,7 @@ std::vector<size_t> selected_inputs(const Node& node) {
   if (repeats || is_data_movement(node) || (node.op == "MaxPool" && !node.output(1))) return {0};
   return {};
 }
+
+bool ignores_offset(const Node& node) { return node.is_any("ArgMax ArgMin Shape Size"); }
 
 }  // namespace onnxfit

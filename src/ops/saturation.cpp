@@ -1,8 +1,8 @@
-#include "quant/saturation.hpp"
+#include "ops/saturation.hpp"
 
 #include <algorithm>
 
-#include "quant/operators.hpp"
+#include "ops/quantized.hpp"
 
 namespace onnxfit {
 namespace {
