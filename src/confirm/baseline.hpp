@@ -3,7 +3,7 @@
 #include <functional>
 #include <string>
 
-#include "confirm/checker.hpp"
+#include "confirm/external_compiler.hpp"
 #include "confirm/test_case.hpp"
 
 namespace onnxfit::confirm {
@@ -19,9 +19,9 @@ struct Baseline {
 /// As written.
 FileModel baseline_model(OpId op, int opset);
 /// Throws `Error` for a command that refuses everything.
-Baseline find_baseline(Checker& checker, int opset, int64_t ir_version);
+Baseline find_baseline(ExternalCompiler& compiler, int opset, int64_t ir_version);
 /// The opsets at which the baseline is accepted, each with the oldest IR version that holds it.
-OpsetRange accepted_opsets(Checker& checker, const Baseline& baseline);
+OpsetRange accepted_opsets(ExternalCompiler& compiler, const Baseline& baseline);
 
 /// The farthest number from `good` towards `limit` that `works`, if those that do are in one stretch.
 int farthest(int good, int limit, const std::function<bool(int)>& works);

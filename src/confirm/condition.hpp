@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "confirm/checker.hpp"
+#include "confirm/external_compiler.hpp"
 #include "confirm/test_case.hpp"
 #include "target/node_rules.hpp"
 

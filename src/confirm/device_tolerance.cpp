@@ -5,11 +5,14 @@
 #include <utility>
 #include <vector>
 
+#include "ops/traits.hpp"
+
 namespace onnxfit::confirm {
 namespace {
 
 bool quantizes(const Node& node) {
-  return node.op.name().ends_with("QuantizeLinear") || node.op.name().find("QLinear") != std::string::npos;
+  const bool gives_codes = node.output() && is_integer(node.output()->dtype());
+  return has(node, Trait::quantize) || float_op_of(node.op) || (has(node, Trait::dynamic_quantize) && gives_codes);
 }
 
 /// A model of 16 bits has a few quantizers of 8, for the operands of its matrix products.
@@ -17,9 +20,7 @@ bool is_mostly_8_bit(const FileModel& model) {
   int balance = 0;
   for (const Node* node : model.graph->all_nodes()) {
     if (!quantizes(*node) || !node->output()) continue;
-    const bool has_zero_point =
-        node->op.name().ends_with("QuantizeLinear") && node->inputs().size() > 2 && node->inputs()[2];
-    const DType type = has_zero_point ? node->inputs()[2]->dtype() : node->output()->dtype();
+    const DType type = (has(node, Trait::quantize) && node->input(2) ? node->input(2) : node->output())->dtype();
     balance += type == DType::int16 || type == DType::uint16 ? -1 : 1;
   }
   return balance > 0;
@@ -44,18 +45,17 @@ bool is_quantized(const Value& value) {
   if (!is_integer(value.dtype()) || bit_width(value.dtype()) > 16 || !value.producer()) return false;
   const Node& node = *value.producer();
   if (quantizes(node)) return true;
-  return node.is_any("Identity Reshape Transpose Flatten Squeeze Unsqueeze Concat Slice Split MaxPool") &&
+  return (is_data_movement(node) || has_all(node, Trait::pool | Trait::extremum)) &&
          is_quantized(*node.inputs().front());
 }
 
-verification::Difference compare_device_result(const Tensor& expected, const Tensor& actual,
-                                               verification::Tolerance tolerance, bool quantized) {
+Difference compare_device_result(const Tensor& expected, const Tensor& actual, Tolerance tolerance, bool quantized) {
   tolerance.flips = tolerance.relative;
   if (!is_arithmetic(expected.dtype()) || expected.dims() != actual.dims() || expected.size() == 0) {
-    return verification::compare(expected, actual, tolerance);
+    return compare(expected, actual, tolerance);
   }
   const Ints dims = without_short_channels(expected.dims());
-  if (!quantized) return verification::compare(expected.reshaped(dims), actual.reshaped(dims), tolerance);
+  if (!quantized) return compare(expected.reshaped(dims), actual.reshaped(dims), tolerance);
   // The zero point is no part of the signal.
   const std::vector<double> wanted = expected.doubles();
   const double mean = std::reduce(wanted.begin(), wanted.end()) / static_cast<double>(wanted.size());
@@ -64,7 +64,7 @@ verification::Difference compare_device_result(const Tensor& expected, const Ten
     return Tensor::from_doubles(DType::float64, dims, numbers);
   };
   tolerance.absolute = 1;
-  return verification::compare(centred(wanted), centred(actual.doubles()), tolerance);
+  return compare(centred(wanted), centred(actual.doubles()), tolerance);
 }
 
 }  // namespace onnxfit::confirm

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "ir/model.hpp"
+#include "numerics/compare.hpp"
 #include "target/device_runtime.hpp"
-#include "verify/compare.hpp"
 
 namespace onnxfit::confirm {
 
@@ -11,8 +11,7 @@ double device_tolerance(const DeviceRuntime& runtime, const FileModel& model);
 
 /// Compares a device's result with ONNX Runtime's. Quantized numbers may be a step apart, and of labels, indices and
 /// Booleans the tolerance's share may differ. `quantized` says that integers are the first kind.
-verification::Difference compare_device_result(const Tensor& expected, const Tensor& actual,
-                                               verification::Tolerance tolerance, bool quantized);
+Difference compare_device_result(const Tensor& expected, const Tensor& actual, Tolerance tolerance, bool quantized);
 
 /// Whether a value holds quantized numbers.
 bool is_quantized(const Value& value);

@@ -35,7 +35,7 @@ Difference compare_numbers(const Tensor& expected, const Tensor& actual, const T
 }
 
 /// A vendor's simulator may give floats for integers, and four dimensions for any number.
-Tensor in_form_of(const Tensor& expected, const Tensor& actual) {
+Tensor with_type_of(const Tensor& expected, const Tensor& actual) {
   if (expected.size() != actual.size() || !is_arithmetic(expected.dtype()) || !is_arithmetic(actual.dtype()))
     return actual;
   if (expected.dtype() == actual.dtype()) return actual.reshaped(expected.dims());
@@ -79,17 +79,17 @@ std::optional<std::string> Exchange::difference(const NamedTensors& outputs, std
   const std::vector<Value*>& wanted = model_->graph->outputs();
   for (size_t i = 0; i < wanted.size(); ++i) {
     const std::string& name = wanted[i]->name;
-    Traits traits = reference_.traits(name);
-    if (traits.random || !wanted[i]->type.opaque.empty()) continue;
+    ValueProperties properties = reference_.properties(name);
+    if (properties.random || !wanted[i]->type.opaque.empty()) continue;
     auto actual = outputs.find(name);
     if (actual == outputs.end()) actual = outputs.find(fmt::format("arr_{}", i));
     if (actual == outputs.end()) return fmt::format("output {} is missing", in_quotes(name));
 
-    traits.tolerance.relative = tolerance.value_or(std::max(traits.tolerance.relative, least));
+    properties.tolerance.relative = tolerance.value_or(std::max(properties.tolerance.relative, least));
     const Tensor& want = expected.at(name);
-    const Difference found = runtime ? compare_device_result(want, in_form_of(want, actual->second), traits.tolerance,
-                                                             is_quantized(*wanted[i]))
-                                     : compare_numbers(want, actual->second, traits.tolerance);
+    const Difference found = runtime ? compare_device_result(want, with_type_of(want, actual->second),
+                                                             properties.tolerance, is_quantized(*wanted[i]))
+                                     : compare_numbers(want, actual->second, properties.tolerance);
     if (!found.matches) return fmt::format("output {} {}", in_quotes(name), found.text);
     compared = true;
   }

@@ -4,17 +4,17 @@
 
 #include <algorithm>
 
-#include "ir/op_traits.hpp"
 #include "ir/schema.hpp"
 #include "ops/parameters.hpp"
+#include "ops/traits.hpp"
 
 namespace onnxfit::confirm {
 namespace {
 
-using Traits = std::vector<Feature>;
+using Features = std::vector<Feature>;
 constexpr bool size = true;
 
-void add_list(Traits& features, const std::string& name) {
+void add_list(Features& features, const std::string& name) {
   features.push_back({fmt::format("max({})", name), 1.1, size});
   features.push_back({fmt::format("min({})", name), 1.6, size});
   features.push_back({fmt::format("same({})", name), 1.7});
@@ -22,7 +22,7 @@ void add_list(Traits& features, const std::string& name) {
   features.push_back({name, 2.5});
 }
 
-void add_attributes(Traits& features, const Node& node) {
+void add_attributes(Features& features, const Node& node) {
   using Kind = Schema::AttributeSpec::Kind;
   const Schema* schema = newest_schema(node.op);
   if (!schema) {
@@ -53,7 +53,7 @@ std::string operand_name(const Node& node, size_t slot) {
   return std::string(formal->name);
 }
 
-void add_operands(Traits& features, const Node& node) {
+void add_operands(Features& features, const Node& node) {
   const Schema* schema = newest_schema(node.op);
   const size_t count = std::min<size_t>(std::max(node.inputs().size(), schema ? schema->inputs.size() : 0), 9);
   for (size_t slot = 0; slot < count; ++slot) {
@@ -94,7 +94,7 @@ bool is_static(const Node& node) {
 }
 
 std::vector<Feature> features_of(const Node& node) {
-  Traits features;
+  Features features;
   add_attributes(features, node);
   add_operands(features, node);
   add_list(features, "kernel");
@@ -136,7 +136,7 @@ std::vector<Feature> features_of(const Node& node) {
                                       {"output.graph_output", 3.5},
                                       {"output.shape", 4},
                                   });
-  if (is_broadcasting(node) || node.is_any("MatMul Concat Einsum")) {
+  if (has(node, Trait::broadcasting | Trait::matrix_product | Trait::join)) {
     features.insert(features.end(),
                     {{"same(t.shape for t in inputs)", 1.3},
                      {"same(t.rank for t in inputs)", 1.3},
@@ -147,10 +147,10 @@ std::vector<Feature> features_of(const Node& node) {
                      {"inputs[1].size in [1, output.size] or inputs[1].shape[-3:] == [output.shape[1], 1, 1]", 1.25},
                      {"inputs[1].size == output.shape[1]", 1.8}});
   }
-  if (node.is_any("Expand Tile")) {
+  if (is_data_movement(node) && !is_view(node) && role_of(node, 1) == Role::count) {
     features.push_back({"count(input.shape[i] != output.shape[i] for i in range(input.rank))", 1.6, size});
   }
-  if (node.op == "Split") features.push_back({"same(t.shape for t in outputs)", 1.4});
+  if (is_data_movement(node) && node.outputs().size() > 1) features.push_back({"same(t.shape for t in outputs)", 1.4});
   return features;
 }
 

@@ -9,13 +9,14 @@
 #include "confirm/baseline.hpp"
 #include "confirm/features.hpp"
 #include "ops/opsets/export.hpp"
+#include "ops/traits.hpp"
 
 namespace onnxfit::confirm {
 namespace {
 
 constexpr int plain_rank = 4;
 
-/// A condition for one node's refusal, which narrows whenever a form that it covers is accepted.
+/// A condition for one node's refusal, which narrows whenever a node that it covers is accepted.
 class Hypothesis {
  public:
   Hypothesis(Observations& observations, const TestCase& subject, Condition context)
@@ -29,7 +30,7 @@ class Hypothesis {
   [[nodiscard]] const Condition& condition() const { return condition_; }
   bool covers(const Node& node) { return explainer_.holds(condition_, {.node = &node, .opset = subject_.opset}); }
 
-  /// Puts a form to the command, and revises the condition by the answer.
+  /// Puts a test case to the command, and revises the condition by the answer.
   bool is_refused(const TestCase& test_case) {
     const bool accepted = observations_->ask(test_case).accepted();
     revise();
@@ -48,7 +49,7 @@ class Hypothesis {
     const std::vector<Observation>& seen = observations_->on(subject_.node->op);
     condition_ = explainer_.explain(subject_, seen, context_);
     if (!condition_.empty() || std::ranges::count(seen, Answer::Kind::accepts, &Observation::answer) == 0) return;
-    // Its very likeness was accepted elsewhere, so the operator as such is not at fault.
+    // An equal node was accepted elsewhere, so the operator as such is not at fault.
     const std::optional<Ints> dims = subject_.node->output() ? subject_.node->output()->dims() : std::nullopt;
     if (dims) condition_ = {{"output.shape", "==", fmt::format("[{}]", fmt::join(*dims, ", "))}};
   }
@@ -75,24 +76,24 @@ void challenge_with_siblings(Hypothesis& hypothesis, const CanonicalModel& model
   constexpr int most_tries = 8;
   const Node& subject = *culprit.nodes.back();
   const int depth = std::min(static_cast<int>(culprit.nodes.size()) - 1, 3);
-  std::set<std::string> forms = {form_key(subject)};
+  std::set<std::string> keys = {signature_key(subject)};
   int refusals = 0;
   // Those far away are the least like it.
-  for (size_t i = culprit.among.size(); i-- > 0 && refusals < most_refusals && std::ssize(forms) <= most_tries;) {
+  for (size_t i = culprit.among.size(); i-- > 0 && refusals < most_refusals && std::ssize(keys) <= most_tries;) {
     Node& node = *culprit.among[i];
-    if (node.op != subject.op || !hypothesis.covers(node) || !forms.insert(form_key(node)).second) continue;
+    if (node.op != subject.op || !hypothesis.covers(node) || !keys.insert(signature_key(node)).second) continue;
     const TestCase piece = cut_piece(model, with_ancestors(node, culprit.among, depth), culprit.piece.opset);
     refusals += hypothesis.is_refused(piece) ? 1 : 0;
   }
 }
 
-void challenge_lone_node(Hypothesis& hypothesis, const CanonicalModel& model, const Culprit& culprit, int oldest) {
+void challenge_single_node(Hypothesis& hypothesis, const CanonicalModel& model, const Culprit& culprit, int oldest) {
   const Node& node = *culprit.piece.node;
   const int opset = culprit.piece.opset;
   const OpId op = op_at_opset(node, opset);
-  std::vector<Variant> forms;
-  for (size_t form = 0; form < template_count(op); ++form) forms.push_back({.form = form, .opset = opset});
-  const std::vector<TestCase> plain = made(op, forms);
+  std::vector<Variant> variants;
+  for (size_t i = 0; i < template_count(op); ++i) variants.push_back({.template_index = i, .opset = opset});
+  const std::vector<TestCase> plain = made(op, variants);
 
   hypothesis.challenge(plain, 1);
   // Each further refusal would cost the whole time limit.
@@ -112,10 +113,13 @@ void challenge_lone_node(Hypothesis& hypothesis, const CanonicalModel& model, co
 
 bool is_member(const Node* node, const Nodes& nodes) { return std::ranges::find(nodes, node) != nodes.end(); }
 
+/// The profile language has no escapes.
+bool can_quote(OpId op) { return std::ranges::count(op.name(), '\'') == 0; }
+
 void add_producers(Condition& context, const Node& node, const Nodes& piece, const std::string& path, int depth) {
   for (size_t slot = 0; depth > 0 && slot < node.inputs().size(); ++slot) {
     const Node* producer = node.input(slot) ? node.input(slot)->producer() : nullptr;
-    if (!is_member(producer, piece) || producer->op.name().find('\'') != std::string::npos) continue;
+    if (!is_member(producer, piece) || !can_quote(producer->op)) continue;
     const std::string step = path + (slot == 0 ? "input" : fmt::format("inputs[{}]", slot)) + ".producer.";
     context.push_back({step + "op", "==", fmt::format("'{}'", producer->op)});
     add_producers(context, *producer, piece, step, depth - 1);
@@ -129,8 +133,7 @@ Condition context_of(const Node& node, const Nodes& piece) {
   for (size_t slot = 0; slot < node.outputs().size(); ++slot) {
     std::set<OpId> readers;
     for (const Use& use : node.output(slot) ? node.output(slot)->uses() : std::span<const Use>()) {
-      if (is_member(use.node, piece) && use.node->op.name().find('\'') == std::string::npos)
-        readers.insert(use.node->op);
+      if (is_member(use.node, piece) && can_quote(use.node->op)) readers.insert(use.node->op);
     }
     const std::string output = slot == 0 ? "output" : fmt::format("outputs[{}]", slot);
     for (const OpId op : readers)
@@ -183,16 +186,15 @@ std::vector<Constraint> operator_constraints(Observations& observations, const C
     if (culprit.nodes.size() > 1) observations.ask(cut_piece(model, {culprit.nodes[i]}, opset));
     Hypothesis hypothesis(observations, {.node = &node, .opset = opset}, context_of(node, culprit.nodes));
     if (culprit.nodes.size() == 1) {
-      challenge_lone_node(hypothesis, model, culprit, oldest);
+      challenge_single_node(hypothesis, model, culprit, oldest);
     } else if (constraints.empty()) {
       challenge_with_siblings(hypothesis, model, culprit);
     }
     constraints.push_back({op_at_opset(node, opset), hypothesis.condition(), kind_of(culprit.answer.kind)});
   }
   // A compiler that sees through one view would see through more.
-  const auto is_reshape = [](const Node* node) { return node->op == "Reshape"; };
   if (constraints.size() > 1 && constraints.front().kind == Constraint::Kind::refused &&
-      std::ranges::none_of(culprit.nodes, is_reshape)) {
+      std::ranges::none_of(culprit.nodes, [](const Node* node) { return is_view(*node); })) {
     constraints.push_back({constraints.front().op, constraints.front().condition, Constraint::Kind::too_close});
   }
   return constraints;

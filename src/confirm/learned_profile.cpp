@@ -1,8 +1,9 @@
 #include "confirm/learned_profile.hpp"
 
-#include <fmt/format.h>
+#include <toml++/toml.h>
 
 #include <algorithm>
+#include <sstream>
 
 #include "base/text.hpp"
 #include "confirm/features.hpp"
@@ -11,7 +12,9 @@
 namespace onnxfit::confirm {
 namespace {
 
-std::string spelled(OpId op) { return newest_schema(op) || !op.domain().empty() ? op.name() : "ai.onnx:" + op.name(); }
+std::string spelled(OpId op) {
+  return printable(newest_schema(op) || !op.domain().empty() ? op.name() : "ai.onnx:" + op.name());
+}
 
 std::string in_words(const Condition& condition) {
   Strings parts;
@@ -22,13 +25,28 @@ std::string in_words(const Condition& condition) {
   return join(parts, " and ");
 }
 
-std::string when_field(std::span<const Clause> condition) {
-  return condition.empty() ? "" : fmt::format("when = {}, ", toml_string(condition_text(condition)));
+Settings requirement(std::span<const Clause> when, const std::string& key, std::string text) {
+  Settings fields{{key, std::move(text)}};
+  if (!when.empty()) fields["when"] = condition_text(when);
+  return fields;
 }
 
-std::string lines_of(std::string_view key, const Strings& items) {
-  if (items.size() == 1) return fmt::format("{} = [{}]\n", key, items.front());
-  return items.empty() ? "" : fmt::format("{} = [\n  {},\n]\n", key, join(items, ",\n  "));
+toml::table to_toml(const Settings& settings);
+const auto& to_toml(const auto& plain) { return plain; }
+
+template <typename Item>
+toml::array to_toml(const std::vector<Item>& items) {
+  toml::array array;
+  for (const Item& item : items) array.push_back(to_toml(item));
+  return array;
+}
+
+toml::table to_toml(const Settings& settings) {
+  toml::table table;
+  for (const auto& [key, setting] : settings) {
+    std::visit([&](const auto& value) { table.insert(key, to_toml(value)); }, setting);
+  }
+  return table;
 }
 
 }  // namespace
@@ -38,13 +56,9 @@ std::string Constraint::text() const {
   return condition.empty() ? subject : subject + " when " + in_words(condition);
 }
 
-void LearnedProfile::set_limit(OpId op, const std::string& key, std::string value) {
-  tables_[op].limits[key] = std::move(value);
-}
-
 bool LearnedProfile::add_as_limit(OpId op, const Clause& clause) {
   if (clause.feature == all_static && clause.value == "false") {
-    set_limit(op, "static_shapes", "true");
+    set_limit(op, "static_shapes", true);
     return true;
   }
   const bool is_rank = clause.feature == highest_rank;
@@ -57,9 +71,9 @@ bool LearnedProfile::add_as_limit(OpId op, const Clause& clause) {
   if (from_above && bound < (is_rank ? 1 : oldest_opset)) return false;
   const std::string key = is_rank ? "max_rank" : from_above ? "max_opset" : "min_opset";
   if (const auto old = tables_[op].limits.find(key); old != tables_[op].limits.end()) {
-    bound = from_above ? std::min(bound, std::stoi(old->second)) : std::max(bound, std::stoi(old->second));
+    bound = from_above ? std::min(bound, std::get<int>(old->second)) : std::max(bound, std::get<int>(old->second));
   }
-  set_limit(op, key, std::to_string(bound));
+  set_limit(op, key, bound);
   return true;
 }
 
@@ -69,62 +83,46 @@ void LearnedProfile::add(const Constraint& constraint) {
   if (constraint.kind != Constraint::Kind::refused) {
     // The rewriter parts a node from its producer only where a profile says that it differs.
     const bool differs = constraint.kind == Constraint::Kind::differs;
-    tables_[constraint.op].differs.push_back(
-        fmt::format("{{ {}why = \"the command {}\" }}", when_field(condition),
-                    differs ? "computes something else" : "refuses it after this producer"));
+    const char* why = differs ? "the command computes something else" : "the command refuses it after this producer";
+    tables_[constraint.op].differs.push_back(requirement(condition, "why", why));
   } else if (condition.empty()) {
     denied_.insert(constraint.op);
   } else {
-    const std::string when = when_field(std::span(condition).first(condition.size() - 1));
-    const std::string that = toml_string(condition.back().opposite());
-    tables_[constraint.op].require.push_back(when.empty() ? that : fmt::format("{{ {}that = {} }}", when, that));
+    const auto when = std::span(condition).first(condition.size() - 1);
+    tables_[constraint.op].require.push_back(requirement(when, "that", condition.back().opposite()));
   }
 }
 
-std::string LearnedProfile::Table::toml() const {
-  std::string text;
-  for (const auto& [key, value] : limits) text += fmt::format("{} = {}\n", key, value);
-  return text + lines_of("require", require) + lines_of("differs", differs);
-}
-
-std::string LearnedProfile::toml() const {
-  std::map<std::string, Strings> ops_by_text;
+std::string LearnedProfile::toml(Settings heading) const {
+  const auto written = [](const Table& table) {
+    toml::table keys = to_toml(table.limits);
+    if (!table.require.empty()) keys.insert("require", to_toml(table.require));
+    if (!table.differs.empty()) keys.insert("differs", to_toml(table.differs));
+    return keys;
+  };
+  const auto list = [&](const std::string& key) -> Strings& {
+    return std::get<Strings>(heading.try_emplace(key, Strings()).first->second);
+  };
+  toml::table ops;
   for (const auto& [op, table] : tables_) {
-    if (op && !denied_.contains(op)) ops_by_text[table.toml()].push_back(spelled(op));
+    if (!op || denied_.contains(op)) continue;
+    Strings alike;
+    for (const auto& [other, same] : tables_) {
+      if (other && !denied_.contains(other) && same == table) alike.push_back(spelled(other));
+    }
+    if (table == Table()) list("allow").push_back(spelled(op));
+    if (table != Table()) ops.insert(join(alike, " "), written(table));
   }
-  Strings denied;
-  for (OpId op : denied_) denied.push_back(spelled(op));
+  for (const OpId op : denied_) list("deny").push_back(spelled(op));
 
-  std::string text;
-  if (const auto plain = ops_by_text.extract("")) text += "\n" + toml_list("allow", plain.mapped());
-  if (!denied.empty()) text += "\n" + toml_list("deny", denied);
-  if (tables_.contains({})) text += "\n[limits]\n" + tables_.at({}).toml();
-  std::map<std::string, std::string> sorted;
-  for (const auto& [body, ops] : ops_by_text) sorted.emplace(join(ops, " "), body);
-  for (const auto& [ops, body] : sorted) {
-    const bool bare = std::ranges::all_of(ops, [](unsigned char letter) { return std::isalnum(letter) != 0; });
-    text += fmt::format("\n[ops.{}]\n{}", bare ? ops : toml_string(ops), body);
-  }
-  return text;
-}
-
-std::string toml_string(std::string_view text) {
-  std::string quoted = "\"";
-  for (const char letter : printable(text)) {
-    if (letter == '"' || letter == '\\') quoted += '\\';
-    quoted += letter;
-  }
-  return quoted + '"';
-}
-
-std::string toml_list(std::string_view key, const Strings& texts) {
-  constexpr size_t width = 110;
-  Strings lines(1);
-  for (const std::string& text : texts) {
-    if (!lines.back().empty() && lines.back().size() + text.size() > width) lines.emplace_back();
-    lines.back() += (lines.back().empty() ? "" : ", ") + toml_string(text);
-  }
-  return lines_of(key, lines);
+  toml::table file = to_toml(heading);
+  if (tables_.contains({})) file.insert("limits", written(tables_.at({})));
+  if (!ops.empty()) file.insert("ops", std::move(ops));
+  std::ostringstream text;
+  text << toml::toml_formatter(file,
+                               toml::format_flags::allow_unicode_strings | toml::format_flags::indent_array_elements)
+       << '\n';
+  return text.str();
 }
 
 }  // namespace onnxfit::confirm

@@ -51,9 +51,9 @@ class Search {
       try_beginning(*named);
     }
     std::vector<size_t> lengths;
-    std::set<std::string> forms;
+    std::set<std::string> keys;
     for (size_t i = 0; i < nodes_.size(); ++i) {
-      if (!observations_->has_accepted_form(*nodes_[i]) && forms.insert(form_key(*nodes_[i])).second) {
+      if (!observations_->has_accepted_like(*nodes_[i]) && keys.insert(signature_key(*nodes_[i])).second) {
         lengths.push_back(i + 1);
       }
     }
@@ -90,7 +90,7 @@ class Search {
       return words.contains(node->name) || (node->output() && words.contains(node->output()->name));
     };
     const auto is_of_named_op = [&](const Node* node) {
-      return words.contains(node->op.type()) && !observations_->has_accepted_form(*node);
+      return words.contains(node->op.type()) && !observations_->has_accepted_like(*node);
     };
     auto found = std::ranges::find_if(nodes_, [&](const Node* node) { return is_named(node) && is_of_named_op(node); });
     if (found == nodes_.end()) found = std::ranges::find_if(nodes_, is_of_named_op);

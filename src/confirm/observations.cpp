@@ -9,12 +9,12 @@
 namespace onnxfit::confirm {
 
 Answer Observations::ask(const TestCase& test_case) {
-  Answer answer = checker_->ask(*test_case.written, test_case.data.empty() ? samples_ : test_case.data);
+  Answer answer = compiler_->ask(*test_case.written, test_case.data.empty() ? samples_ : test_case.data);
   const Graph& graph = *test_case.imported->graph;
   if (!answer.accepted() && graph.node_count() > 1) return answer;
   for (const Node* node : answer.accepted() ? graph.all_nodes() : graph.nodes()) {
-    std::string key = form_key(*node);
-    if (answer.accepted()) accepted_forms_.insert(key);
+    std::string key = signature_key(*node);
+    if (answer.accepted()) accepted_keys_.insert(key);
     for (const Value* operand : node->operands()) key += operand->producer() ? operand->producer()->op.name() : "-";
     for (const Use& use : node->output() ? node->output()->uses() : std::span<const Use>()) key += use.node->op.name();
     if (!recorded_.insert(fmt::format("{} {} {}", key, test_case.opset, answer.accepted())).second) continue;
@@ -23,7 +23,7 @@ Answer Observations::ask(const TestCase& test_case) {
   return answer;
 }
 
-bool Observations::has_accepted_form(const Node& node) const { return accepted_forms_.contains(form_key(node)); }
+bool Observations::has_accepted_like(const Node& node) const { return accepted_keys_.contains(signature_key(node)); }
 
 bool Observations::has_accepted(const std::function<bool(const Node&)>& test) const {
   const auto passes = [&](const Observation& each) {

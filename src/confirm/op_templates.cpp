@@ -40,29 +40,29 @@ OpTemplate::Operand parse_operand(const std::string& word) {
 }
 
 OpTemplate parse_template(std::string line) {
-  OpTemplate form;
+  OpTemplate op_template;
   if (const size_t arrow = line.rfind(" -> "); arrow != std::string::npos) {
-    form.outputs = std::stoi(line.substr(arrow + 4));
+    op_template.outputs = std::stoi(line.substr(arrow + 4));
     line.resize(arrow);
   }
   const size_t attributes = std::min(line.find('<'), line.size());
-  form.attributes = line.substr(attributes);
+  op_template.attributes = line.substr(attributes);
   for (const std::string& word : split_text(line.substr(0, attributes), " ")) {
-    form.operands.push_back(parse_operand(word));
+    op_template.operands.push_back(parse_operand(word));
   }
-  return form;
+  return op_template;
 }
 
 /// Each required input has any shape, and the most usual type that it allows.
-OpTemplate plain_form(const Schema& schema) {
-  OpTemplate form;
+OpTemplate plain_template(const Schema& schema) {
+  OpTemplate op_template;
   for (const Schema::Parameter& input : schema.inputs) {
     if (input.arity == Schema::Parameter::Arity::optional) break;
     const auto usual = {DType::float32, DType::int32, DType::boolean, DType::string};
     const auto* type = std::ranges::find_if(usual, [&](DType each) { return input.allows(each); });
-    form.operands.push_back({.dtype = type == usual.end() ? DType::float32 : *type});
+    op_template.operands.push_back({.dtype = type == usual.end() ? DType::float32 : *type});
   }
-  return form;
+  return op_template;
 }
 
 Catalogue read_catalogue() {
@@ -78,7 +78,7 @@ Catalogue read_catalogue() {
   }
   for (const std::string_view name : standard_op_names) {
     const OpId op = OpId::intern(name);
-    if (!catalogue.contains(op)) catalogue[op] = {plain_form(*newest_schema(op))};
+    if (!catalogue.contains(op)) catalogue[op] = {plain_template(*newest_schema(op))};
   }
   return catalogue;
 }

@@ -6,11 +6,11 @@
 
 #include "base/fail.hpp"
 #include "io/onnx_library.hpp"
-#include "ir/op_traits.hpp"
 #include "ir/schema.hpp"
 #include "ops/infer.hpp"
 #include "ops/opsets/export.hpp"
 #include "ops/parameters.hpp"
+#include "ops/traits.hpp"
 #include "partition/partition.hpp"
 
 namespace onnxfit::confirm {
@@ -48,7 +48,7 @@ void flip_operand(Node& node, size_t slot) {
 bool is_worth_flipping(const Node& node, size_t slot) {
   const Value* operand = node.input(slot);
   if (!operand) return false;
-  if (operand->constant()) return slot == 0 || is_broadcasting(node) || node.is_any("Concat MatMul");
+  if (operand->constant()) return slot == 0 || has(node, Trait::broadcasting | Trait::matrix_product | Trait::join);
   constexpr int64_t most_elements = 1 << 22;
   return slot > 0 && node.graph().inputs().size() > 1 && is_arithmetic(operand->dtype()) && operand->dims() &&
          element_count(*operand->dims()) <= most_elements;
@@ -85,7 +85,7 @@ Nodes with_ancestors(Node& node, const Nodes& among, int depth) {
   return found;
 }
 
-std::string form_key(const Node& node) {
+std::string signature_key(const Node& node) {
   std::string key = node.op.name() + '\n' + node.attributes.key();
   for (size_t slot = 0; slot < node.inputs().size(); ++slot) {
     const Value* input = node.input(slot);
@@ -93,7 +93,7 @@ std::string form_key(const Node& node) {
     if (input && is_parameter(node, slot) && input->constant()->is_small()) key += input->constant()->key();
   }
   for (const Body& body : node.bodies()) {
-    for (const Node* inner : body.graph->nodes()) key += form_key(*inner);
+    for (const Node* inner : body.graph->nodes()) key += signature_key(*inner);
   }
   return key + std::to_string(node.outputs().size());
 }

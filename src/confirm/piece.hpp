@@ -19,7 +19,7 @@ TestCase cut_piece(const CanonicalModel& model, const Nodes& nodes, int opset);
 Nodes with_ancestors(Node& node, const Nodes& among, int depth);
 
 /// Equal for nodes that differ only in their names and weights, and in what is around them.
-std::string form_key(const Node& node);
+std::string signature_key(const Node& node);
 
 /// The single node of a test case with one thing changed at a time: its opset, an attribute or an operand.
 std::vector<TestCase> near_misses(const TestCase& single, int oldest);

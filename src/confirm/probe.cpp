@@ -53,12 +53,14 @@ void classify(ProbeReport& report, const Trials& trials) {
   report.compared |= trials.compared;
 }
 
-std::string heading(const ProbeOptions& options, const ProbeReport& report) {
+Settings heading(const ProbeOptions& options, const ProbeReport& report) {
   Strings caveats = {"Only small models of one operator were tried; confirm yours with onnxfit fit --confirm."};
   if (!report.compared) caveats.emplace_back("The command gave no outputs, so wrong results went unnoticed.");
   if (!options.ops.empty()) caveats.emplace_back("Only some operators were tried.");
-  return "format = 1\ndescription = \"What a command accepted from onnxfit probe\"\nstanding = \"tested\"\n" +
-         toml_list("caveats", caveats);
+  return {{"format", 1},
+          {"description", "What a command accepted from onnxfit probe"},
+          {"standing", "tested"},
+          {"caveats", caveats}};
 }
 
 }  // namespace
@@ -67,16 +69,16 @@ ProbeReport probe(const ProbeOptions& options) {
   check_profile_name(options.path);
   std::vector<Trials> trials = planned_trials(options.ops);
   const size_t scouts = trials.size() - std::ranges::stable_partition(trials, is_scout).size();
-  Checker checker(options.checker);
+  ExternalCompiler compiler(options.compiler);
   const std::string journal = options.path + ".partial";
-  checker.keep_journal(journal);
+  compiler.keep_journal(journal);
 
   report_progress("finding the opsets that it reads");
   OpsetRange opsets;
   try {
-    opsets = accepted_opsets(checker, find_baseline(checker, usual_opset, ir_version_for(usual_opset)));
+    opsets = accepted_opsets(compiler, find_baseline(compiler, usual_opset, ir_version_for(usual_opset)));
   } catch (const Error&) {
-    // Once the command is mended, these answers are wrong.
+    // Once the command is repaired, these answers are wrong.
     static_cast<void>(std::remove(journal.c_str()));
     throw;
   }
@@ -85,12 +87,12 @@ ProbeReport probe(const ProbeOptions& options) {
   std::atomic<size_t> done = 0;
   const auto try_all = [&](std::span<Trials> some) {
     const auto work = [&](size_t index) {
-      some[index] = try_operator(checker, some[index].op, opsets, prospects);
+      some[index] = try_operator(compiler, some[index].op, opsets, prospects);
       ++done;
     };
     in_parallel(some.size(), options.jobs, work, [&] {
       checkpoint();
-      if (options.on_progress) options.on_progress(done, trials.size(), checker.runs());
+      if (options.on_progress) options.on_progress(done, trials.size(), compiler.runs());
     });
   };
   try_all(std::span(trials).first(scouts));
@@ -99,20 +101,20 @@ ProbeReport probe(const ProbeOptions& options) {
 
   report_progress("writing the profile");
   ProbeReport report{options.path, opsets.least, opsets.most};
-  LearnedProfile constraints;
-  add_shared_limits(constraints, prospects, opsets);
+  LearnedProfile profile;
+  add_shared_limits(profile, prospects, opsets);
   std::ranges::sort(trials, {}, &Trials::op);
   for (const Trials& each : trials) {
     checkpoint();
-    add_operator(constraints, each, prospects);
+    add_operator(profile, each, prospects);
     classify(report, each);
   }
   // The file may have appeared meanwhile. The journal then keeps the answers.
   check_profile_name(options.path);
-  write_file(options.path, heading(options, report) + constraints.toml());
+  write_file(options.path, profile.toml(heading(options, report)));
   static_cast<void>(std::remove(journal.c_str()));
-  report.runs = checker.runs();
-  report.resumed = checker.recalled();
+  report.runs = compiler.runs();
+  report.resumed = compiler.recalled();
   return report;
 }
 

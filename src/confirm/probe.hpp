@@ -3,13 +3,13 @@
 #include <functional>
 #include <string>
 
-#include "confirm/checker.hpp"
+#include "confirm/external_compiler.hpp"
 #include "confirm/results.hpp"
 
 namespace onnxfit::confirm {
 
 struct ProbeOptions {
-  CheckerOptions checker;
+  CompilerOptions compiler;
   /// The profile to write. Answers gather in "<path>.partial" until it is complete.
   std::string path;
   /// Empty for all standard operators.

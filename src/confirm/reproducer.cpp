@@ -6,6 +6,7 @@
 
 #include "io/files.hpp"
 #include "ir/schema.hpp"
+#include "ops/traits.hpp"
 
 namespace onnxfit::confirm {
 namespace {
@@ -33,14 +34,16 @@ Tensor made_up(const Tensor& real) {
   });
 }
 
-/// Shapes, axes, pads, bounds and Resize's scales are part of an operator's form, as attributes are.
-bool is_form(const Tensor& elements, std::span<const Use> uses) {
-  const auto takes_form = [&](const Use& use) {
-    if (use.slot > 0 && use.node->is_any("Resize Upsample Pad Clip Pow")) return true;
-    const bool is_bias = use.node->op == "QLinearConv" || use.node->op == "DequantizeLinear";
+/// Shapes, axes, pads, bounds and Resize's scales configure an operator, as attributes do.
+bool is_setting(const Tensor& elements, std::span<const Use> uses) {
+  const auto takes_setting = [&](const Use& use) {
+    const Role role = role_of(*use.node, use.slot);
+    if (role == Role::bound || role == Role::exponent || (use.slot > 0 && has(use.node, Trait::resampling)))
+      return true;
+    const bool is_bias = has(use.node, Trait::quantized | Trait::dequantize);
     return (elements.dtype() == DType::int64 || elements.dtype() == DType::int32) && !is_bias;
   };
-  return elements.size() == 0 || (elements.is_small() && std::ranges::all_of(uses, takes_form));
+  return elements.size() == 0 || (elements.is_small() && std::ranges::all_of(uses, takes_setting));
 }
 
 /// For each weight of the model, a function that replaces it. The order is the same for every copy of a model.
@@ -48,7 +51,7 @@ std::vector<std::function<void()>> replacers(const FileModel& model) {
   std::vector<std::function<void()>> found;
   const auto add_constants = [&](const Graph& graph) {
     for (Value* constant : graph.constants()) {
-      if (is_form(*constant->known, constant->uses())) continue;
+      if (is_setting(*constant->known, constant->uses())) continue;
       found.emplace_back([constant] { constant->known = made_up(*constant->known); });
     }
   };
@@ -57,7 +60,7 @@ std::vector<std::function<void()>> replacers(const FileModel& model) {
     for (const Body& body : node->bodies()) add_constants(*body.graph);
     for (const Attribute& attribute : node->attributes) {
       const auto* tensor = std::get_if<Tensor>(&attribute.value);
-      if (tensor && node->output() && !is_form(*tensor, node->output()->uses())) {
+      if (tensor && node->output() && !is_setting(*tensor, node->output()->uses())) {
         found.emplace_back(
             [node, name = attribute.name, real = *tensor] { node->attributes.set({name, made_up(real)}); });
       }

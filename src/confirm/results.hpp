@@ -38,11 +38,11 @@ struct ProbeReport {
   std::string profile;
   int min_opset = 0;
   int max_opset = 0;
-  /// Operators that the command took in every form, in some, and in none.
+  /// Operators that the command took in every variant, in some, and in none.
   std::vector<std::string> supported;
   std::vector<std::string> limited;
   std::vector<std::string> missing;
-  /// Those for which it computed something else, in some form.
+  /// Those for which it computed something else, in some variant.
   std::vector<std::string> differing;
   bool compared = false;
   size_t runs = 0;

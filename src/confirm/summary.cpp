@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "base/text.hpp"
 #include "confirm/features.hpp"
 #include "ir/schema.hpp"
 
@@ -51,18 +50,17 @@ struct Bounds {
   }
 
   /// Writes those that differ from what would apply otherwise.
-  void write(LearnedProfile& constraints, OpId op, const Bounds& otherwise) const {
-    if (max_rank != otherwise.max_rank) constraints.set_limit(op, "max_rank", std::to_string(*max_rank));
-    if (static_shapes != otherwise.static_shapes)
-      constraints.set_limit(op, "static_shapes", static_shapes ? "true" : "false");
+  void write(LearnedProfile& profile, OpId op, const Bounds& otherwise) const {
+    if (max_rank != otherwise.max_rank) profile.set_limit(op, "max_rank", *max_rank);
+    if (static_shapes != otherwise.static_shapes) profile.set_limit(op, "static_shapes", static_shapes);
     if (refused_types == otherwise.refused_types) return;
-    Strings names = {toml_string("float32")};
+    Strings names = {"float32"};
     for (const std::vector<DType>& family : type_families()) {
       for (const DType type : family) {
-        if (!refused_types.contains(type) && may_have(op, type)) names.push_back(toml_string(dtype_name(type)));
+        if (!refused_types.contains(type) && may_have(op, type)) names.emplace_back(dtype_name(type));
       }
     }
-    constraints.set_limit(op, "dtypes", "[" + join(names, ", ") + "]");
+    profile.set_limit(op, "dtypes", names);
   }
 
  private:
@@ -96,18 +94,18 @@ Prospects prospects_from(std::span<const Trials> trials) {
   return prospects;
 }
 
-void add_shared_limits(LearnedProfile& constraints, const Prospects& prospects, OpsetRange opsets) {
-  if (opsets.least > oldest_opset) constraints.set_limit({}, "min_opset", std::to_string(opsets.least));
-  constraints.set_limit({}, "max_opset", std::to_string(opsets.most));
-  Bounds(prospects).write(constraints, {}, Bounds({}));
+void add_shared_limits(LearnedProfile& profile, const Prospects& prospects, OpsetRange opsets) {
+  if (opsets.least > oldest_opset) profile.set_limit({}, "min_opset", opsets.least);
+  profile.set_limit({}, "max_opset", opsets.most);
+  Bounds(prospects).write(profile, {}, Bounds({}));
 }
 
-void add_operator(LearnedProfile& constraints, const Trials& trials, const Prospects& prospects) {
+void add_operator(LearnedProfile& profile, const Trials& trials, const Prospects& prospects) {
   if (!trials.any(Answer::Kind::accepts)) {
-    if (trials.any(Answer::Kind::differs)) constraints.add({.op = trials.op, .kind = Constraint::Kind::differs});
+    if (trials.any(Answer::Kind::differs)) profile.add({.op = trials.op, .kind = Constraint::Kind::differs});
     return;
   }
-  constraints.allow(trials.op);
+  profile.allow(trials.op);
   const Bounds shared(prospects);
   Bounds bounds = shared;
   for (const auto& [variation, accepted] : trials.variations) {
@@ -116,7 +114,7 @@ void add_operator(LearnedProfile& constraints, const Trials& trials, const Prosp
   for (const Observation& each : trials.seen) {
     if (each.answer == Answer::Kind::accepts) bounds.admit(*each.test_case.node);
   }
-  bounds.write(constraints, trials.op, shared);
+  bounds.write(profile, trials.op, shared);
 
   std::vector<Observation> open = trials.seen;
   std::erase_if(open, [&](const Observation& each) { return bounds.exclude(*each.test_case.node); });
@@ -127,7 +125,7 @@ void add_operator(LearnedProfile& constraints, const Trials& trials, const Prosp
         refusal.answer == Answer::Kind::accepts ? Condition() : explainer.explain(refusal.test_case, open);
     const size_t before = open.size();
     if (!condition.empty()) {
-      constraints.add({trials.op, condition, kind_of(refusal.answer)});
+      profile.add({trials.op, condition, kind_of(refusal.answer)});
       const auto is_explained = [&](const Observation& each) {
         return each.answer != Answer::Kind::accepts && explainer.holds(condition, each.test_case);
       };

@@ -12,8 +12,8 @@ namespace onnxfit::confirm {
 Prospects prospects_from(std::span<const Trials> trials);
 
 /// The limits that all operators share.
-void add_shared_limits(LearnedProfile& constraints, const Prospects& prospects, OpsetRange opsets);
+void add_shared_limits(LearnedProfile& profile, const Prospects& prospects, OpsetRange opsets);
 /// Allows an operator that was ever accepted, with conditions that exclude all that was not.
-void add_operator(LearnedProfile& constraints, const Trials& trials, const Prospects& prospects);
+void add_operator(LearnedProfile& profile, const Trials& trials, const Prospects& prospects);
 
 }  // namespace onnxfit::confirm

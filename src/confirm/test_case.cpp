@@ -16,7 +16,7 @@ namespace {
 
 using Operand = OpTemplate::Operand;
 
-/// The last size is always 8, so that a form can broadcast against it. Only an image has a batch of 1.
+/// The last size is always 8, so that a template can broadcast against it. Only an image has a batch of 1.
 Ints open_shape(int rank) {
   const std::vector<Ints> shapes = {{}, {8}, {3, 8}, {3, 4, 8}, {1, 4, 6, 8}, {1, 4, 2, 6, 8}};
   Ints dims = shapes[std::min(rank, 5)];
@@ -29,14 +29,14 @@ bool shares_first_type(const Schema& schema, size_t slot) {
   return slot == 0 || (!variable.empty() && variable == schema.inputs.front().type_variable);
 }
 
-/// Returns whether the form has all that the variant varies.
-bool vary(OpTemplate& form, const Schema& schema, const Variant& variant) {
+/// Returns whether the template has all that the variant varies.
+bool vary(OpTemplate& op_template, const Schema& schema, const Variant& variant) {
   bool typed = false;
   bool ranked = false;
   bool batched = false;
   uint32_t present = 0;
-  for (size_t slot = 0; slot < form.operands.size(); ++slot) {
-    Operand& operand = form.operands[slot];
+  for (size_t slot = 0; slot < op_template.operands.size(); ++slot) {
+    Operand& operand = op_template.operands[slot];
     if (operand.omitted || !operand.opaque.empty()) continue;
     if (variant.dtype && shares_first_type(schema, slot)) {
       if (!schema.input(slot)->allows(*variant.dtype)) return false;
@@ -88,16 +88,16 @@ Tensor elements_of(const Operand& operand, size_t slot) {
 std::string input_name(size_t slot) { return fmt::format("x{}", slot); }
 
 /// Every operand is an input, and tensors have no types yet.
-FileModel parse_node(const OpTemplate& form, const Schema& schema) {
+FileModel parse_node(const OpTemplate& op_template, const Schema& schema) {
   Strings declared;
   Strings operands;
-  for (const Operand& operand : form.operands) {
+  for (const Operand& operand : op_template.operands) {
     const std::string name = input_name(operands.size());
     operands.push_back(operand.omitted ? "" : name);
     if (!operand.omitted) declared.push_back((operand.opaque.empty() ? "float" : operand.opaque) + " " + name);
   }
   Strings outputs;
-  for (int i = 0; i < form.outputs; ++i) outputs.push_back(fmt::format("y{}", i));
+  for (int i = 0; i < op_template.outputs; ++i) outputs.push_back(fmt::format("y{}", i));
 
   const std::string_view domain = schema.op.domain();
   const int version = schema.deprecated ? schema.since - 1 : domain.empty() ? newest_opset() : schema.since;
@@ -106,7 +106,7 @@ FileModel parse_node(const OpTemplate& form, const Schema& schema) {
       R"(<ir_version: {0}, opset_import: ["" : {1}{2}], producer_name: "onnxfit"> probe ({3}) => ({4}) {{ {4} = {5}{6} {7} ({8}) }})",
       ir_version_for(opset), opset, domain.empty() ? "" : fmt::format(R"(, "{}" : {})", domain, version),
       join(declared, ", "), join(outputs, ", "), domain.empty() ? "" : std::string(domain) + ".", schema.op.type(),
-      form.attributes, join(operands, ", ")));
+      op_template.attributes, join(operands, ", ")));
 }
 
 Type type_of(const Operand& operand) {
@@ -116,11 +116,12 @@ Type type_of(const Operand& operand) {
 }
 
 /// Operands with values are constants at first, so that the outputs' shapes can be inferred.
-CanonicalModel canonical_model(const OpTemplate& form, const Schema& schema, uint32_t flipped, NamedTensors& data) {
-  FileModel written = parse_node(form, schema);
+CanonicalModel canonical_model(const OpTemplate& op_template, const Schema& schema, uint32_t flipped,
+                               NamedTensors& data) {
+  FileModel written = parse_node(op_template, schema);
   const Node& node = *written.graph->nodes().front();
-  for (size_t slot = 0; slot < form.operands.size(); ++slot) {
-    const Operand& operand = form.operands[slot];
+  for (size_t slot = 0; slot < op_template.operands.size(); ++slot) {
+    const Operand& operand = op_template.operands[slot];
     if (!operand.dims) continue;
     const bool constant = flipped != Variant::all_at_run_time && operand.constant != (((flipped >> slot) & 1U) != 0);
     node.input(slot)->type = type_of(operand);
@@ -132,14 +133,14 @@ CanonicalModel canonical_model(const OpTemplate& form, const Schema& schema, uin
     if (!constant) data.emplace(input_name(slot), *node.input(slot)->constant());
   }
   CanonicalModel model = import_model(written);
-  // ONNX's checker wants every output to have a type and a rank, even where inference finds none.
+  // ONNX's compiler wants every output to have a type and a rank, even where inference finds none.
   for (Value* output : model.graph->outputs()) {
     if (output->dtype() == DType::undefined && output->type.opaque.empty() && !model.graph->inputs().empty()) {
       output->type = model.graph->inputs().front()->type;
     }
     if (output->type.shape || !output->type.opaque.empty()) continue;
     output->type.shape.emplace();
-    const size_t rank = form.operands.empty() ? 2 : form.operands.front().dims.value_or(Ints(2)).size();
+    const size_t rank = op_template.operands.empty() ? 2 : op_template.operands.front().dims.value_or(Ints(2)).size();
     while (output->type.shape->size() < rank) output->type.shape->push_back(Dim::unknown());
   }
   for (Value* constant : model.graph->constants()) {
@@ -187,13 +188,13 @@ void spell_defaults(Node& node) {
 size_t template_count(OpId op) { return templates_of(op).size(); }
 
 std::optional<TestCase> make_test_case(OpId op, const Variant& variant, OpsetRange opsets) {
-  if (variant.form >= template_count(op)) return std::nullopt;
+  if (variant.template_index >= template_count(op)) return std::nullopt;
   const Schema& schema = *newest_schema(op);
-  OpTemplate form = templates_of(op)[variant.form];
-  if (!vary(form, schema, variant)) return std::nullopt;
+  OpTemplate op_template = templates_of(op)[variant.template_index];
+  if (!vary(op_template, schema, variant)) return std::nullopt;
   try {
     TestCase test_case;
-    const CanonicalModel canonical = canonical_model(form, schema, variant.flipped, test_case.data);
+    const CanonicalModel canonical = canonical_model(op_template, schema, variant.flipped, test_case.data);
     if (canonical.graph->node_count() != 1) return std::nullopt;
     if (variant.with_defaults) spell_defaults(*canonical.graph->nodes().front());
     // A model without inputs would test the runtime's constant folding.

@@ -27,17 +27,17 @@ struct OpsetRange {
   int most = 0;
 };
 
-/// One of an operator's forms in assets/op_templates.txt, and how to vary it.
+/// One of an operator's templates in assets/op_templates.txt, and how to vary it.
 struct Variant {
   enum class Batch : uint8_t { one, two, dynamic };
   static constexpr uint32_t all_at_run_time = ~0U;
 
-  size_t form = 0;
-  /// A form that this opset lacks is written at the nearest one that has it.
+  size_t template_index = 0;
+  /// A template that this opset lacks is written at the nearest one that has it.
   int opset = 0;
   /// Of the first input, and all that share its type.
   std::optional<DType> dtype;
-  /// Of the operands whose shape the form leaves open.
+  /// Of the operands whose shape the template leaves open.
   std::optional<int> rank;
   Batch batch = Batch::one;
   /// Bit n makes input n a constant if it is none, and the other way round.
@@ -49,7 +49,7 @@ struct Variant {
 void spell_defaults(Node& node);
 
 size_t template_count(OpId op);
-/// Nothing if the variant is not valid ONNX in that range, or varies what the form does not have.
+/// Nothing if the variant is not valid ONNX in that range, or varies what the template does not have.
 std::optional<TestCase> make_test_case(OpId op, const Variant& variant, OpsetRange opsets);
 /// The newest opset of each of the operator's signatures in that range, newest first.
 std::vector<int> signature_opsets(OpId op, OpsetRange opsets);

@@ -23,12 +23,12 @@ std::vector<Variation> all_variations() {
 
 class Examiner {
  public:
-  Examiner(Checker& checker, OpId op, OpsetRange opsets)
-      : checker_(&checker), opsets_(opsets), signatures_(signature_opsets(op, opsets)), trials_{op} {}
+  Examiner(ExternalCompiler& compiler, OpId op, OpsetRange opsets)
+      : compiler_(&compiler), opsets_(opsets), signatures_(signature_opsets(op, opsets)), trials_{op} {}
 
   Trials examine(const Prospects& prospects) && {
     if (!find_foothold()) return std::move(trials_);
-    try_forms(base_);
+    try_templates(base_);
     if (accepted_.empty()) return std::move(trials_);
     base_ = accepted_.front();
     try_signatures();
@@ -46,7 +46,7 @@ class Examiner {
   std::optional<Answer::Kind> attempt(const Variant& variant, bool tentative = false) {
     std::optional<TestCase> test_case = make(variant);
     if (!test_case) return std::nullopt;
-    const Answer answer = checker_->ask(*test_case->written, test_case->data);
+    const Answer answer = compiler_->ask(*test_case->written, test_case->data);
     trials_.compared |= answer.compared;
     if (answer.accepted()) accepted_.push_back(variant);
     if ((answer.accepted() || !tentative) && recorded_.insert(serialize_model(*test_case->written)).second) {
@@ -59,9 +59,10 @@ class Examiner {
   bool find_foothold() {
     if (signatures_.empty()) return false;
     const int newest = signatures_.front();
-    std::vector<Variant> plain = {{.opset = newest}, {.form = 1, .opset = newest}, {.opset = signatures_.back()}};
+    std::vector<Variant> plain = {
+        {.opset = newest}, {.template_index = 1, .opset = newest}, {.opset = signatures_.back()}};
     if (signatures_.size() > 2) plain.insert(plain.begin() + 2, {.opset = signatures_[1]});
-    if (template_count(trials_.op) > 4) plain.push_back({.form = 2, .opset = newest});
+    if (template_count(trials_.op) > 4) plain.push_back({.template_index = 2, .opset = newest});
     plain.push_back({.opset = newest, .with_defaults = true});
     plain.push_back({.opset = newest, .flipped = Variant::all_at_run_time});
     return std::ranges::any_of(plain, [&](const Variant& variant) {
@@ -71,8 +72,8 @@ class Examiner {
     });
   }
 
-  void try_forms(Variant variant) {
-    for (variant.form = 0; variant.form < template_count(trials_.op); ++variant.form) {
+  void try_templates(Variant variant) {
+    for (variant.template_index = 0; variant.template_index < template_count(trials_.op); ++variant.template_index) {
       if (attempt(variant).value_or(Answer::Kind::accepts) == Answer::Kind::accepts || variant.flipped != 0) continue;
       // Some importers know no defaults, or the wrong ones.
       Variant spelled = variant;
@@ -92,15 +93,15 @@ class Examiner {
       Variant variant = base_;
       variant.opset = opset;
       // What an operator refuses often depends on whether it comes as an attribute or as an input.
-      if (attempt(variant) != Answer::Kind::accepts || picky) try_forms(variant);
+      if (attempt(variant) != Answer::Kind::accepts || picky) try_templates(variant);
     }
   }
 
   void try_operands() {
     constexpr size_t most_operands = 9;
-    const std::vector<Variant> forms = accepted_;
+    const std::vector<Variant> variants = accepted_;
     for (size_t slot = 0; slot < most_operands; ++slot) {
-      for (Variant variant : forms) {
+      for (Variant variant : variants) {
         variant.flipped = 1U << slot;
         if (attempt(variant)) break;
       }
@@ -109,7 +110,7 @@ class Examiner {
     variant.opset = signatures_.front();
     variant.flipped = Variant::all_at_run_time;
     attempt(variant);
-    if (is_picky()) try_forms(variant);
+    if (is_picky()) try_templates(variant);
   }
 
   [[nodiscard]] std::optional<Variant> varied(Variant variant, const Variation& variation) const {
@@ -176,7 +177,7 @@ class Examiner {
     while (!pending.empty()) try_together(pending);
   }
 
-  Checker* checker_;
+  ExternalCompiler* compiler_;
   OpsetRange opsets_;
   std::vector<int> signatures_;
   Trials trials_;
@@ -209,8 +210,8 @@ const std::vector<std::vector<DType>>& type_families() {
 
 bool Trials::any(Answer::Kind kind) const { return std::ranges::count(seen, kind, &Observation::answer) > 0; }
 
-Trials try_operator(Checker& checker, OpId op, OpsetRange opsets, const Prospects& prospects) {
-  return Examiner(checker, op, opsets).examine(prospects);
+Trials try_operator(ExternalCompiler& compiler, OpId op, OpsetRange opsets, const Prospects& prospects) {
+  return Examiner(compiler, op, opsets).examine(prospects);
 }
 
 }  // namespace onnxfit::confirm

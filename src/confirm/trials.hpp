@@ -42,7 +42,7 @@ struct Trials {
   [[nodiscard]] bool any(Answer::Kind kind) const;
 };
 
-/// Puts an operator to the command in its forms and variations. A missing one takes only a few runs.
-Trials try_operator(Checker& checker, OpId op, OpsetRange opsets, const Prospects& prospects);
+/// Puts an operator to the command in its templates and variations. A missing one takes only a few runs.
+Trials try_operator(ExternalCompiler& compiler, OpId op, OpsetRange opsets, const Prospects& prospects);
 
 }  // namespace onnxfit::confirm

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <filesystem>
 
 #include "base/fail.hpp"
 #include "base/progress.hpp"
@@ -14,13 +13,13 @@
 #include "driver/defaults.hpp"
 #include "io/files.hpp"
 #include "io/onnx_file.hpp"
+#include "platform/path.hpp"
 #include "target/profile.hpp"
 #include "target/profile_source.hpp"
 
 namespace onnxfit {
 namespace {
 
-namespace fs = std::filesystem;
 using namespace confirm;
 
 constexpr int usual_rounds = 50;
@@ -35,20 +34,28 @@ std::string remedy_text(const std::vector<Constraint>& remedy) {
 }
 
 /// Adds copies of the user's profiles to `files`, since a path to them would name directories and break when the
-/// folder moves. Returns the line that extends the first.
+/// folder moves. Returns the name of the first.
 std::string add_parents(std::map<std::string, std::string>& files, const std::string& spec) {
-  if (spec.empty() || spec == "onnx") return "unlisted = \"allow\"\n";
   const std::vector<ProfileSource> chain = profile_chain(spec);
-  if (chain.empty()) fail("--confirm cannot extend {}, which is not a regular file", in_quotes(spec));
-  std::string line;
+  std::string name;
   for (size_t i = chain.size(); i-- > 0;) {
     const ProfileSource& parent = chain[i];
-    std::string name = parent.builtin ? parent.stem : fmt::format("learned-parent-{}.toml", i + 1);
+    const std::string line = name.empty() ? "" : LearnedProfile().toml({{"extends", name}});
+    name = parent.builtin ? parent.stem : fmt::format("learned-parent-{}.toml", i + 1);
     if (!parent.builtin) files.emplace(name, line + text_without_references(parent));
     if (!parent.version.empty()) name += "@" + parent.version;
-    line = fmt::format("extends = {}\n", toml_string(name));
   }
-  return line;
+  return name;
+}
+
+bool is_all_of_onnx(const std::string& spec) { return spec.empty() || spec == "onnx"; }
+
+std::string profile_text(const LearnedProfile& learned, const std::string& parent, const Request& request) {
+  Settings heading{{"format", 1}, {"description", "What a command refused during onnxfit fit --confirm"}};
+  heading.insert(is_all_of_onnx(parent) ? Settings::value_type("unlisted", "allow")
+                                        : Settings::value_type("extends", parent));
+  if (request.host_fallback) heading["host_fallback"] = *request.host_fallback;
+  return learned.toml(heading);
 }
 
 /// A limit on the opset also lowers the IR version to what that opset needs.
@@ -70,8 +77,8 @@ Strings source_names(const Model& model, const Nodes& nodes) {
   return names;
 }
 
-CheckerOptions checker_options(const Request& request, const Target& target) {
-  CheckerOptions options{request.confirm.value_or(""), request.timeout, request.tolerance};
+CompilerOptions compiler_options(const Request& request, const Target& target) {
+  CompilerOptions options{request.confirm.value_or(""), request.timeout, request.tolerance};
   if (options.command != vendor_command) return options;
   options.runtime = target.profile().runtime;
   options.python = request.python;
@@ -88,7 +95,7 @@ CheckerOptions checker_options(const Request& request, const Target& target) {
 
 struct Confirmer::Attempt {
   std::vector<Constraint> remedy;
-  LearnedProfile constraints;
+  LearnedProfile learned;
   Target target;
   Fitting fitting;
 };
@@ -99,8 +106,11 @@ Confirmer::Confirmer(const Request& request, const Target& target, const FileMod
       original_(&original),
       defaults_(default_values(original)),
       samples_(samples),
-      checker_(checker_options(request, target)),
-      observations_(checker_, samples) {}
+      compiler_(compiler_options(request, target)),
+      observations_(compiler_, samples) {
+  if (!is_all_of_onnx(request.target) && profile_chain(request.target).empty())
+    fail("--confirm cannot extend {}, which is not a regular file", in_quotes(request.target));
+}
 
 Fitting Confirmer::fit(const CanonicalModel& imported, Target& target, const FitContext& context) {
   Fitting fitting = fit_keeping_defaults(imported, defaults_, target, context);
@@ -114,22 +124,22 @@ Fitting Confirmer::fit(const CanonicalModel& imported, Target& target, const Fit
     const std::optional<Remedies> remedies = examine(fitting, target);
     if (!remedies) return fitting;
     std::optional<Attempt> next = best_attempt(*remedies, imported, context, fitting.obstacles.size());
-    if (!next) return give_up(checker_.name() + " refuses a device stage, and no change to the profile avoids that");
+    if (!next) return give_up(compiler_.name() + " refuses a device stage, and no change to the profile avoids that");
 
     result_.findings.back().form = remedy_text(next->remedy);
     tried_.insert(result_.findings.back().form);
-    learned_ = std::move(next->constraints);
+    learned_ = std::move(next->learned);
     target = next->target;
     fitting = std::move(next->fitting);
     if (fitting.fits && std::cmp_greater_equal(result_.rounds, request_->max_rounds.value_or(usual_rounds))) {
       return give_up(
           fmt::format("{} still refused in round {}, the last; raise --max-rounds, or go on "
                       "with the learned profile as --target",
-                      checker_.name(), result_.rounds));
+                      compiler_.name(), result_.rounds));
     }
   }
-  return give_up(result_.rounds == 0 ? checker_.name() + " was not run"
-                                     : fmt::format("no rewrite avoids what {} refuses", checker_.name()));
+  return give_up(result_.rounds == 0 ? compiler_.name() + " was not run"
+                                     : fmt::format("no rewrite avoids what {} refuses", compiler_.name()));
 }
 
 /// Nothing if all device stages are accepted.
@@ -140,15 +150,15 @@ std::optional<Confirmer::Remedies> Confirmer::examine(const Fitting& fitting, co
     const Stage& stage = fitting.partition.stages[i];
     if (stage.place != Place::device) continue;
     report_progress(
-        fmt::format("round {}: running {} on {}", result_.rounds, checker_.name(), bundle.plan.stages[i].file));
-    const Answer answer = checker_.ask(bundle.stages[i], samples_);
+        fmt::format("round {}: running {} on {}", result_.rounds, compiler_.name(), bundle.plan.stages[i].file));
+    const Answer answer = compiler_.ask(bundle.stages[i], samples_);
     if (!answer.accepted()) return investigate(fitting, stage, bundle.stages[i], answer, target);
     compared = compared && answer.compared;
   }
   const size_t stages = fitting.partition.device_stage_count();
   result_.accepted = true;
   result_.outputs_match = compared;
-  result_.summary = fmt::format("{} accepts {}{}", checker_.name(),
+  result_.summary = fmt::format("{} accepts {}{}", compiler_.name(),
                                 stages == 1 ? "the device stage" : fmt::format("all {} device stages", stages),
                                 compared ? ", and its outputs match" : "; its results were not compared");
   return std::nullopt;
@@ -157,12 +167,12 @@ std::optional<Confirmer::Remedies> Confirmer::examine(const Fitting& fitting, co
 Confirmer::Remedies Confirmer::investigate(const Fitting& fitting, const Stage& stage, const FileModel& written,
                                            const Answer& refusal, const Target& target) {
   report_progress(fmt::format("round {}: narrowing the refusal", result_.rounds));
-  const Baseline baseline = find_baseline(checker_, written.opset(), written.ir_version);
+  const Baseline baseline = find_baseline(compiler_, written.opset(), written.ir_version);
   if (!baseline.as_asked) {
     FileModel plain = baseline_model(baseline.op, written.opset());
     plain.ir_version = written.ir_version;
-    add_finding(plain, checker_.ask(plain), {});
-    return {opset_constraints(accepted_opsets(checker_, baseline), target)};
+    add_finding(plain, compiler_.ask(plain), {});
+    return {opset_constraints(accepted_opsets(compiler_, baseline), target)};
   }
   const std::optional<Culprit> culprit =
       narrow(observations_, fitting.model, stage.nodes, fitting.device_opset, refusal);
@@ -172,7 +182,7 @@ Confirmer::Remedies Confirmer::investigate(const Fitting& fitting, const Stage& 
   }
   add_finding(*culprit->piece.written, culprit->answer, source_names(fitting.model, culprit->nodes));
 
-  report_progress(fmt::format("round {}: trying other forms of {}", result_.rounds, culprit->nodes.back()->op));
+  report_progress(fmt::format("round {}: trying variants of {}", result_.rounds, culprit->nodes.back()->op));
   if (std::vector<Constraint> general = general_constraints(observations_, *culprit); is_new(general)) return {general};
   Remedies remedies;
   for (const Constraint& constraint :
@@ -184,7 +194,7 @@ Confirmer::Remedies Confirmer::investigate(const Fitting& fitting, const Stage& 
 
 void Confirmer::add_finding(const FileModel& refused, const Answer& answer, Strings nodes) {
   constexpr std::array outcomes = {"accepts", "refuses", "crashes", "hangs", "differs"};
-  const auto still_fails = [&](const FileModel& model) { return checker_.ask(model, samples_).kind == answer.kind; };
+  const auto still_fails = [&](const FileModel& model) { return compiler_.ask(model, samples_).kind == answer.kind; };
   Reproducer reproducer = make_reproducer(refused, still_fails);
   result_.findings.push_back({.outcome = outcomes.at(static_cast<size_t>(answer.kind)),
                               .message = answer.message,
@@ -200,15 +210,14 @@ bool Confirmer::is_new(const std::vector<Constraint>& remedy) const {
 std::optional<Confirmer::Attempt> Confirmer::best_attempt(const Remedies& remedies, const CanonicalModel& imported,
                                                           const FitContext& context, size_t obstacles_before) {
   std::optional<Attempt> best;
-  const std::string path = fmt::format("{}/{}", checker_.scratch(), profile_name);
   for (const std::vector<Constraint>& remedy : remedies) {
     if (!is_new(remedy) || (best && best->fitting.obstacles.size() <= obstacles_before)) continue;
-    LearnedProfile constraints = learned_;
-    for (const Constraint& constraint : remedy) constraints.add(constraint);
-    for (const auto& [name, text] : profile_files(constraints)) write_file(checker_.scratch() + "/" + name, text);
+    LearnedProfile learned = learned_;
+    for (const Constraint& constraint : remedy) learned.add(constraint);
     std::optional<Target> target;
     try {
-      target = load_target(path, *request_, *original_);
+      target = load_target(std::string(profile_name), *request_, *original_,
+                           profile_text(learned, request_->target, *request_));
     } catch (const Error& error) {
       // It contradicts the user, as with --opset.
       result_.findings.back().message += fmt::format("; {}", error.what());
@@ -216,32 +225,28 @@ std::optional<Confirmer::Attempt> Confirmer::best_attempt(const Remedies& remedi
     }
     Fitting fitting = fit_keeping_defaults(imported, defaults_, *target, context);
     if (best && fitting.obstacles.size() >= best->fitting.obstacles.size()) continue;
-    best = Attempt{remedy, std::move(constraints), *target, std::move(fitting)};
+    best = Attempt{remedy, std::move(learned), *target, std::move(fitting)};
   }
   return best;
 }
 
-std::map<std::string, std::string> Confirmer::profile_files(const LearnedProfile& constraints) const {
+std::map<std::string, std::string> Confirmer::profile_files() const {
   std::map<std::string, std::string> files;
-  std::string text = "format = 1\ndescription = \"What a command refused during onnxfit fit --confirm\"\n" +
-                     add_parents(files, request_->target);
-  if (const std::optional<bool> host = request_->host_fallback) text += fmt::format("host_fallback = {}\n", *host);
-  files.emplace(profile_name, text + constraints.toml());
+  files.emplace(profile_name, profile_text(learned_, add_parents(files, request_->target), *request_));
   return files;
 }
 
 Confirmation Confirmer::located(const std::string& folder) const {
   Confirmation result = result_;
-  result.runs = checker_.runs();
+  result.runs = compiler_.runs();
   if (folder.empty()) return result;
-  result.profile = fs::path(folder) / profile_name;
-  for (size_t i = 0; i < reproducers_.size(); ++i)
-    result.findings[i].reproducer = fs::path(folder) / reproducer_name(i);
+  result.profile = Path(folder) / profile_name;
+  for (size_t i = 0; i < reproducers_.size(); ++i) result.findings[i].reproducer = Path(folder) / reproducer_name(i);
   return result;
 }
 
 Confirmation Confirmer::keep_in(OutputBundle& bundle, const std::string& folder) const {
-  for (const auto& [name, text] : profile_files(learned_)) bundle.files.emplace(name, as_bytes(text));
+  for (const auto& [name, text] : profile_files()) bundle.files.emplace(name, as_bytes(text));
   for (size_t i = 0; i < reproducers_.size(); ++i)
     bundle.reproducers.emplace(reproducer_name(i), reproducers_[i].clone());
   return located(folder);
@@ -249,13 +254,13 @@ Confirmation Confirmer::keep_in(OutputBundle& bundle, const std::string& folder)
 
 Confirmation Confirmer::keep_beside(const std::string& folder) const {
   if (reproducers_.empty()) return located("");
-  std::string stem = fs::path(folder).lexically_normal();
+  std::string stem = Path(Path(folder).lexically_normal());
   if (stem.size() > 1 && stem.ends_with('/')) stem.pop_back();
   if (stem == "." || stem.ends_with("..")) stem += "/onnxfit";
   const std::string beside = unused_name(stem + ".refused");
 
   OutputFolder output(beside, {});
-  for (const auto& [name, text] : profile_files(learned_)) write_file(output.file(name), text);
+  for (const auto& [name, text] : profile_files()) write_file(output.file(name), text);
   for (size_t i = 0; i < reproducers_.size(); ++i) write_model(reproducers_[i], output.file(reproducer_name(i)));
   output.commit();
   return located(beside);

@@ -40,14 +40,14 @@ class Confirmer {
   std::optional<Attempt> best_attempt(const Remedies& remedies, const CanonicalModel& imported,
                                       const FitContext& context, size_t obstacles_before);
   /// learned.toml and the copies of the user's profiles that it extends, by file name.
-  [[nodiscard]] std::map<std::string, std::string> profile_files(const confirm::LearnedProfile& constraints) const;
+  [[nodiscard]] std::map<std::string, std::string> profile_files() const;
   [[nodiscard]] Confirmation located(const std::string& folder) const;
 
   const Request* request_;
   const FileModel* original_;
   NamedTensors defaults_;
   NamedTensors samples_;
-  confirm::Checker checker_;
+  confirm::ExternalCompiler compiler_;
   confirm::Observations observations_;
   confirm::LearnedProfile learned_;
   std::set<std::string> tried_;

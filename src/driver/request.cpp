@@ -100,9 +100,10 @@ Strings fit_words(const Request& request) {
   return words;
 }
 
-Target load_target(const std::string& spec, const Options& options, const Model& model) {
-  const TargetOverrides overrides{parse_operators(options.deny), parse_operators(options.allow), options.opset,
-                                  options.max_rank, options.host_fallback};
+Target load_target(const std::string& spec, const Options& options, const Model& model, std::string profile_text) {
+  const TargetOverrides overrides{
+      parse_operators(options.deny), parse_operators(options.allow), options.opset, options.max_rank,
+      options.host_fallback,         std::move(profile_text)};
   // An empty list would allow everything.
   if (overrides.allow.empty() && !options.allow.empty())
     fail("--allow {} names no operator", quoted_list(options.allow));

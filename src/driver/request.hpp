@@ -33,7 +33,7 @@ Strings override_words(Options options);
 Strings fit_words(const Request& request);
 
 /// The target `spec`, as in `Target::load`, narrowed by the options.
-Target load_target(const std::string& spec, const Options& options, const Model& model);
+Target load_target(const std::string& spec, const Options& options, const Model& model, std::string profile_text = {});
 
 /// The user's files, which no output may replace: the model, samples, operator lists and the chain of profiles.
 Strings input_files(const Source& source, Strings data_files, const Options& options);

@@ -163,7 +163,7 @@ Verification verify_on_provider(const FileModel& original, const Plan& plan, con
     tolerance.faint_channels = tolerance.same_non_finite = false;
     Verification::Output outcome{name};
     bool is_shown = false;
-    for (size_t i = 0; i < trials.size() && !reference.traits(name).random; ++i) {
+    for (size_t i = 0; i < trials.size() && !reference.properties(name).random; ++i) {
       const Tensor& expected = trials[i].expected.at(name);
       const Difference found =
           confirm::compare_device_result(expected, results[i].at(name), tolerance, confirm::is_quantized(*output));

@@ -46,6 +46,8 @@ struct OpInfo {
   double (*multiply_adds)(const Node&) = nullptr;
   /// What writing one element costs, relative to Add.
   double effort = 1;
+  /// The absolute error of ONNX Runtime's result, where that is a probability or its logarithm.
+  double runtime_error = 0;
   /// See `degree_of`.
   double degree = 0;
   /// See `float_op_of`.

@@ -9,7 +9,7 @@
 #include "base/progress.hpp"
 #include "base/text.hpp"
 #include "io/files.hpp"
-#include "runtime/deviation.hpp"
+#include "numerics/compare.hpp"
 #include "runtime/pipeline_arrays.hpp"
 #include "runtime/pipeline_frame.hpp"
 #include "runtime/pipeline_stage.hpp"
@@ -47,17 +47,12 @@ std::vector<Strings> spent_tensors(const Plan& plan) {
 
 ExecutorCheck::Output compare(const std::string& name, const Tensor& expected, const Tensor& actual, double tolerance) {
   if (expected.dims() != actual.dims() || expected.dtype() != actual.dtype()) return {name, HUGE_VAL, false};
-  if (!is_arithmetic(expected.dtype())) {
-    const auto elements = [](const Bytes& bytes) { return std::span(bytes.data, bytes.size); };
-    const bool same = expected.dtype() == DType::string
-                          ? expected.strings() == actual.strings()
-                          : std::ranges::equal(elements(expected.bytes()), elements(actual.bytes()));
-    return {name, same ? 0 : HUGE_VAL, same};
-  }
-  const double error = deviation(expected.doubles(), actual.doubles(), expected.dims()).worst_channel;
+  if (same_elements(expected, actual)) return {name, 0, true};
+  if (!is_arithmetic(expected.dtype())) return {name, HUGE_VAL, false};
+  const double error = deviation(expected, actual).worst_channel;
   // Narrow integers are quantized numbers. Wide ones are labels and indices, where near is wrong.
   const bool exact = is_integer(expected.dtype()) && bit_width(expected.dtype()) > 16;
-  return {name, error, exact ? expected.ints() == actual.ints() : error <= tolerance};
+  return {name, error, !exact && error <= tolerance};
 }
 
 }  // namespace

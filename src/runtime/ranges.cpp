@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
-#include <set>
 
 #include "base/progress.hpp"
+#include "numerics/compare.hpp"
+#include "numerics/instrument.hpp"
 #include "ops/opsets/export.hpp"
 #include "partition/tail.hpp"
-#include "runtime/deviation.hpp"
 #include "runtime/isolated_session.hpp"
 
 namespace onnxfit {
@@ -17,16 +17,12 @@ namespace {
 std::map<std::string, std::vector<Tensor>> record(const CanonicalModel& model, const Strings& names,
                                                   std::span<const NamedTensors> feeds) {
   if (names.empty() || feeds.empty()) return {};
-  const std::set<std::string_view> wanted(names.begin(), names.end());
-  const CanonicalModel probe = model.clone();
-  std::vector<Value*> outputs;
-  for (const Node* node : probe.graph->nodes()) {
-    std::ranges::copy_if(node->outputs(), std::back_inserter(outputs),
-                         [&](const Value* v) { return v && is_float(v->dtype()) && wanted.contains(v->name); });
-  }
+  const auto probe = model.clone();
+  instrument(*probe.graph, {.watched = names, .nothing_else = true});
+  std::vector<Value*> outputs = probe.graph->outputs();
+  std::erase_if(outputs, [](const Value* value) { return !is_float(value->dtype()) || !value->producer(); });
   if (outputs.empty()) return {};
   probe.graph->set_outputs(std::move(outputs));
-  probe.graph->erase_dead_nodes();
 
   report_progress("measuring ranges");
   const IsolatedSession session(export_model(probe), 0);
@@ -72,8 +68,8 @@ Measurements measure_tensors(const CanonicalModel& model, const Strings& names, 
   for (const auto& [name, tensors] : record(model, names, feeds)) {
     Measurement& measurement = measurements[name] = {range_of(tensors)};
     for (const Tensor& tensor : tensors) {
-      const std::vector<double> exact = tensor.doubles();
-      const Deviation lost = deviation(exact, through_int8(exact, measurement.range), tensor.dims());
+      const std::vector<double> rounded = through_int8(tensor.doubles(), measurement.range);
+      const Deviation lost = deviation(tensor, Tensor::from_doubles(DType::float64, tensor.dims(), rounded));
       measurement.int8_error = std::max(measurement.int8_error, lost.whole);
       measurement.worst_channel_error = std::max(measurement.worst_channel_error, lost.worst_channel);
     }

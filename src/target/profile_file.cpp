@@ -295,13 +295,14 @@ void read_file(const ProfileSource& source, Strings chain, ProfileDraft& draft) 
 
 }  // namespace
 
-ProfileDraft read_profile(const std::string& spec) {
+ProfileDraft read_profile(const std::string& spec, const std::string& text) {
   ProfileDraft draft;
   if (spec.empty() || spec == draft.profile.name) {
     draft.profile.description = "All of ONNX, and any custom operator";
     return draft;
   }
-  ProfileSource source = find_profile(spec, nullptr);
+  ProfileSource source =
+      text.empty() ? find_profile(spec, nullptr) : ProfileSource{spec, spec.substr(0, spec.rfind('.')), text};
   read_file(source, {}, draft);
   if (source.builtin) return draft;
 

@@ -15,6 +15,6 @@ struct ProfileDraft {
 
 /// Reads NAME, NAME@VERSION, a TOML file, or "" for all of ONNX, with all that it extends.
 /// Throws `Error` naming the file and line of a mistake.
-ProfileDraft read_profile(const std::string& spec);
+ProfileDraft read_profile(const std::string& spec, const std::string& text);
 
 }  // namespace onnxfit

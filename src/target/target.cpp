@@ -72,7 +72,7 @@ std::string Legality::text() const { return found.empty() ? need : fmt::format("
 Target::Target(std::shared_ptr<const Profile> profile) : profile_(std::move(profile)) {}
 
 Target Target::load(const std::string& spec, const TargetOverrides& overrides, const Model* model) {
-  ProfileDraft draft = read_profile(spec);
+  ProfileDraft draft = read_profile(spec, overrides.profile_text);
   if (!overrides.allow.empty()) allow_only(overrides.allow, model, draft.rules);
   for (const std::string& name : overrides.deny) {
     draft.rules.ops[resolve_op(name, model)].refusal = "the operator is denied";

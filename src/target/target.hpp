@@ -50,6 +50,8 @@ struct TargetOverrides {
   std::optional<int> opset;
   std::optional<int> max_rank;
   std::optional<bool> host_fallback;
+  /// If not empty, the profile itself, which then needs no file.
+  std::string profile_text;
 };
 
 struct Profile;

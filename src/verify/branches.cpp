@@ -7,15 +7,18 @@
 #include <utility>
 
 #include "ops/opsets/export.hpp"
+#include "ops/traits.hpp"
 
 namespace onnxfit::verification {
 namespace {
 
 const char* body_name(bool is_then) { return is_then ? "then_branch" : "else_branch"; }
 
-bool is_if(const Node& node) { return node.op == "If" && node.body("then_branch") && node.body("else_branch"); }
+bool is_if(const Node& node) {
+  return has(node, Trait::branch) && node.body("then_branch") && node.body("else_branch");
+}
 
-/// Of a imported If.
+/// Of an imported If.
 Branch branch_of(const Node& node, const Graph& body) {
   return {node.origin.nodes.at(0), &body == node.body("then_branch")};
 }
@@ -45,7 +48,7 @@ class Marker {
     std::map<Branch, Value*> counts;
     for (Node* node : graph.nodes()) {
       if (is_if(*node)) count_in_if(*node, counts);
-      if (node->is_any("Loop Scan") && node->body("body")) count_in_loop(*node, counts);
+      if (has(node, Trait::loop) && node->body("body")) count_in_loop(*node, counts);
     }
     return counts;
   }
@@ -77,16 +80,14 @@ class Marker {
         values.push_back(0);
         node.attributes.set({key, values});
       }
-      Node& sum = node.graph().add_node("ReduceSum", {&steps});
-      sum.attributes = {{"keepdims", 0}};
-      counts[branch] = &scalar_output(sum);
+      counts[branch] = &Inserter(node.graph()).summary(steps, Summary::sum);
     }
   }
 
-  Value& constant(Graph& graph, double value) {
-    Node& node = graph.add_node("Constant", {});
-    node.attributes = {{"value", Tensor::scalar(DType::float32, value)}};
-    return scalar_output(node);
+  static Value& constant(Graph& graph, double value) {
+    Value& count = Inserter(graph).constant(Tensor::scalar(DType::float32, value));
+    count.type.shape = Shape();
+    return count;
   }
 
   Value& scalar_output(Node& node) {

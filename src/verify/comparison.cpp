@@ -47,10 +47,10 @@ Comparison::Comparison(const ModelPair& pair, Extent extent)
     : pair_(pair),
       graph_(*pair.pinned.graph),
       extent_(extent),
-      evidence_(pair),
+      results_(pair),
       general_(Reference::of(pair.pinned).value_or(Reference())),
-      runner_(pair, evidence_, reachable_branches(general_), extent == Extent::whole) {
-  if (!pair.mismatch.empty()) evidence_.close(Status::differs, pair.mismatch);
+      runner_(pair, results_, reachable_branches(general_), extent == Extent::whole) {
+  if (!pair.mismatch.empty()) results_.close(Status::differs, pair.mismatch);
   given_ = split_samples(graph_, pair.options.samples);
   try {
     take_given_samples();
@@ -64,12 +64,12 @@ Comparison::Comparison(const ModelPair& pair, Extent extent)
   } catch (const Unsupported& error) {
     obstacle_ = error.what();
   }
-  if (!obstacle_.empty()) evidence_.close(Status::not_verified, obstacle_);
+  if (!obstacle_.empty()) results_.close(Status::not_verified, obstacle_);
   runner_.unload();
 }
 
 void Comparison::take_given_samples() {
-  for (size_t index = 0; index < given_.size() && !evidence_.is_closed(); ++index) {
+  for (size_t index = 0; index < given_.size() && !results_.is_closed(); ++index) {
     runner_.failures.refusal.clear();
     if (search_sizes({{normal, index}, Sample::Kind::typical, given_[index]}, SizeKind::usual)) {
       ++given_samples_;
@@ -157,14 +157,14 @@ void Comparison::take_edge_samples() {
 }
 
 bool Comparison::may_seed() const {
-  return !evidence_.is_closed() && !runner_.failures.hangs && runner_.failures.crashes < most_crashes;
+  return !results_.is_closed() && !runner_.failures.hangs && runner_.failures.crashes < most_crashes;
 }
 
 bool Comparison::wants_more() const {
   if (!may_seed() || failed_searches_ >= most_searches) return false;
   if (seeded_samples_ < (given_samples_ > 0 && runner_.work() > heavy_work / 2 ? 1 : fewest_samples)) return true;
   // More data is the only hope for an output that has not reacted yet, and the best for a branch.
-  const bool is_open = evidence_.has_idle_output() || !runner_.missed_branches().empty();
+  const bool is_open = results_.has_idle_output() || !runner_.missed_branches().empty();
   return runner_.work() < (is_open ? 2 : 1) * work_budget;
 }
 
@@ -217,7 +217,7 @@ bool Comparison::try_sizes(Order order, const InputShapes& shapes, const Referen
   if (!fits_in_memory(reference, shapes, is_given)) return false;
   const RunLimits limits = limits_for(order, reference);
   const auto attempt = [&](NamedTensors given) {
-    if (evidence_.is_closed() || runner_.failures.hangs) return false;
+    if (results_.is_closed() || runner_.failures.hangs) return false;
     if (order.keeps_defaults) given.insert(pair_.defaults.begin(), pair_.defaults.end());
     Sample sample{make_sample(graph_, reference, shapes, std::move(given), order.draw), &reference, order.kind, limits};
     sample.feeds.insert(pair_.pinned_values.begin(), pair_.pinned_values.end());
@@ -271,7 +271,7 @@ bool Comparison::fits_in_memory(const Reference& reference, const InputShapes& s
   const bool guessed =
       !is_given && tensors > 8 * std::max(general_.peak_bytes(), static_cast<double>(runner_.peak_bytes()));
   if (guessed) return tensors <= limit / 4 && needed <= limit;
-  if (needed <= limit || evidence_.samples() > 0) return needed <= limit;
+  if (needed <= limit || results_.samples() > 0) return needed <= limit;
   runner_.failures.lacks_memory = true;
   throw CannotRun{memory_text(fmt::format("{:.3g} GB", needed / gigabyte))};
 }
@@ -282,7 +282,7 @@ RunLimits Comparison::limits_for(const Order& order, const Reference& reference)
   if (pair_.is_complete(order.given)) return bounds;
   bounds.seconds = 20 + (reference.work(8 * runner_.peak_bytes()) / 1e8);
   if (reference.has_unknown_sizes() && order.given.empty()) {
-    const double spare = evidence_.samples() == 0 ? 2 * gigabyte : gigabyte / 8;
+    const double spare = results_.samples() == 0 ? 2 * gigabyte : gigabyte / 8;
     const double bytes = spare + std::max(4 * reference.peak_bytes(), 1.5 * static_cast<double>(runner_.peak_bytes()));
     bounds.bytes = std::min(bounds.bytes, static_cast<size_t>(bytes));
   }
@@ -290,14 +290,14 @@ RunLimits Comparison::limits_for(const Order& order, const Reference& reference)
 }
 
 void Comparison::settle_failures() {
-  if (evidence_.is_closed()) return;
+  if (results_.is_closed()) return;
   const std::string cause = runner_.failures.refusal.empty() ? "" : " (" + runner_.failures.refusal + ")";
-  if (evidence_.samples() == 0) {
+  if (results_.samples() == 0) {
     if (!runner_.failures.out_of_memory.empty()) throw OutOfMemory(runner_.failures.out_of_memory);
     throw CannotRun{"the original runs on none of the seeded data" + cause + "; give a sample with --input"};
   }
   if (!given_refusal_.empty()) throw Error(given_refusal_);
-  if (seeded_samples_ == 0) evidence_.note("the original runs on none of the seeded data");
+  if (seeded_samples_ == 0) results_.note("the original runs on none of the seeded data");
 }
 
 std::string_view Comparison::data_text() const {

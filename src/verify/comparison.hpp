@@ -20,7 +20,7 @@ class Comparison {
   /// Throws `Error` for a sample that does not suit the original, and `OutOfMemory`.
   Comparison(const ModelPair& pair, Extent extent);
 
-  [[nodiscard]] Verification verdict() { return evidence_.conclude(data_text()); }
+  [[nodiscard]] Verification result() { return results_.conclude(data_text()); }
   [[nodiscard]] const Reference& reference() const { return general_; }
   [[nodiscard]] const Branches& taken_branches() const { return runner_.taken_branches(); }
   /// Those that no sample took.
@@ -60,7 +60,7 @@ class Comparison {
   const ModelPair& pair_;
   const Graph& graph_;
   Extent extent_;
-  Evidence evidence_;
+  SampleResults results_;
   std::vector<NamedTensors> given_;
 
   /// With dynamic sizes left open, and at each set of sizes.

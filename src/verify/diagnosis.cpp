@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/fail.hpp"
 #include "base/progress.hpp"
+#include "base/tolerate.hpp"
+#include "ops/traits.hpp"
 #include "verify/perturb.hpp"
 
 namespace onnxfit::verification {
@@ -23,8 +24,7 @@ constexpr double chaos_slack = 3;
 /// The ArgMax, ArgMin or TopK whose indices these are, or null.
 const Node* selection_behind(const Value* value) {
   const Node* node = value ? value->producer() : nullptr;
-  const bool selects = node && (node->is_any("ArgMax ArgMin") || (node->op == "TopK" && node->output(1) == value));
-  return selects ? node : nullptr;
+  return has(node, Trait::ranking) && node->outputs().back() == value ? node : nullptr;
 }
 
 struct Mismatch {
@@ -154,13 +154,7 @@ class Diagnoser {
   /// Nothing if the fitted model cannot take the original's values.
   std::optional<NamedTensors> run_fitted(const Strings& forced) {
     if (forced.empty()) return std::nullopt;
-    try {
-      return run_with(pair_.stages, {}, forced, {.seconds = sample_.limits.seconds});
-    } catch (const LimitError&) {
-      throw;
-    } catch (const Error&) {
-      return std::nullopt;
-    }
+    return unless_error([&] { return run_with(pair_.stages, {}, forced, {.seconds = sample_.limits.seconds}); });
   }
 
   void trace() {
@@ -178,7 +172,7 @@ class Diagnoser {
   }
 
   /// A tensor that kept its name in another type or layout cannot stand in for the original's.
-  [[nodiscard]] bool has_other_form(const std::string& name, const NamedTensors& actual) const {
+  [[nodiscard]] bool has_other_type(const std::string& name, const NamedTensors& actual) const {
     const Tensor& own = expected_.at(name);
     const Tensor& theirs = actual.at(name);
     const bool fixed_size = reference_.find(name)->dims().has_value();
@@ -198,7 +192,7 @@ class Diagnoser {
   /// Also drops from `shared_` what cannot be forced.
   Mismatches wrong_steps() {
     std::optional<NamedTensors> actual = run_fitted(shared_);
-    const auto is_unfit = [&](const std::string& name) { return has_other_form(name, *actual); };
+    const auto is_unfit = [&](const std::string& name) { return has_other_type(name, *actual); };
     if (!shared_.empty() && (!actual || std::ranges::any_of(shared_, is_unfit))) {
       actual.reset();
       actual = run_with(pair_.stages, {shared_}, {}, {});
@@ -264,13 +258,10 @@ class Diagnoser {
 
   /// Nothing if the noise makes it fail.
   NamedTensors run_perturbed(const FileModel& model, const Strings& names, const Strings& forced) {
-    try {
+    const auto run = [&] {
       return run_with({&model}, {.watched = names, .nothing_else = true}, forced, {.seconds = sample_.limits.seconds});
-    } catch (const LimitError&) {
-      throw;
-    } catch (const Error&) {
-      return {};
-    }
+    };
+    return unless_error(run).value_or(NamedTensors());
   }
 
   [[nodiscard]] bool is_explained(const std::string& name, const NamedTensors& actual,

@@ -23,7 +23,7 @@ struct Sample {
     unusual,
     /// Numbers that the original may not be good for. What it turns into NaN or infinity is left out.
     extreme,
-    /// It holds NaN and infinities. Only tensors that are `Traits::is_guarded` count.
+    /// It holds NaN and infinities. Only tensors that are `ValueProperties::is_guarded` count.
     non_finite,
   };
 
@@ -37,7 +37,7 @@ struct Sample {
   MemoryUse memory;
 
   [[nodiscard]] bool counts(const std::string& name) const {
-    return kind != Kind::non_finite || reference->traits(name).is_guarded;
+    return kind != Kind::non_finite || reference->properties(name).is_guarded;
   }
 };
 

@@ -5,6 +5,8 @@
 #include <set>
 #include <utility>
 
+#include "ops/valid_sizes.hpp"
+
 namespace onnxfit::verification {
 namespace {
 
@@ -36,13 +38,11 @@ void add_groups(const Axes& axes, const std::function<bool(const Axis&, const Ax
 }
 
 /// Descending. Some models start their positions at 2.
-Ints table_lengths(const Graph& inferred) {
+Ints all_table_lengths(const Graph& inferred) {
   std::set<int64_t, std::greater<>> lengths;
   for (const Node* node : inferred.all_nodes()) {
-    const Tensor* table = node->is_any("Gather Slice") ? node->constant_input(0) : nullptr;
-    for (const int64_t length : table ? table->dims() : Ints()) {
-      const bool is_indexed = node->op == "Slice" || length == table->dims().front();
-      if (is_indexed && length <= longest_table) lengths.insert({length, length - 2});
+    for (const int64_t length : table_lengths(*node)) {
+      if (length <= longest_table) lengths.insert({length, length - 2});
     }
   }
   return {lengths.begin(), lengths.end()};
@@ -133,7 +133,7 @@ std::vector<Alternatives> edge_sizes(const Graph& graph, const Graph& inferred, 
   EdgeSizes sizes(graph, usual);
   sizes.add_short();
   sizes.add_unequal();
-  sizes.add_long(table_lengths(inferred), growth);
+  sizes.add_long(all_table_lengths(inferred), growth);
   // Last, because they are the likeliest to crash ONNX Runtime.
   sizes.add_empty();
   return std::move(sizes.all);

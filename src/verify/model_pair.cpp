@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "base/text.hpp"
-#include "ir/op_traits.hpp"
+#include "ops/traits.hpp"
 #include "ops/work.hpp"
 #include "partition/default_inputs.hpp"
 #include "rules/qonnx.hpp"
@@ -70,7 +70,7 @@ bool types_conflict(const Type& a, const Type& b) {
 
 bool is_discontinuous(const Value& value) {
   return !is_float(value.dtype()) || is_qonnx_quantizer(*value.producer()) ||
-         value.producer()->is_any("Floor Ceil Round Sign Mod Hardmax ThresholdedRelu Shrink TopK Unique");
+         has(value.producer(), Trait::discontinuous);
 }
 
 double bytes_of(const Strings& names, const Reference& reference) {
@@ -200,17 +200,17 @@ bool ModelPair::inner_tensors_decide() const {
 }
 
 bool ModelPair::is_comparable(const Reference& reference, const std::string& name) const {
-  return same_random_numbers_ || !reference.traits(name).random;
+  return same_random_numbers_ || !reference.properties(name).random;
 }
 
 Tolerance ModelPair::tolerance(const Reference& reference, const std::string& name, bool is_output,
                                bool is_extreme) const {
-  const Traits traits = reference.traits(name);
-  Tolerance tolerance = traits.tolerance;
+  const ValueProperties properties = reference.properties(name);
+  Tolerance tolerance = properties.tolerance;
   // An absolute error can be all of a small output. It is let pass only on data that is meant to make outputs vanish,
   // below float32, and with approximate rules.
   if (is_output && !is_extreme && !options.approximate && tolerance.relative <= Tolerance().relative) {
-    tolerance.absolute = traits.runtime_error;
+    tolerance.absolute = properties.runtime_error;
   }
   tolerance.faint_channels = is_output && !options.approximate;
   tolerance.same_non_finite = is_output && !is_extreme;
@@ -230,7 +230,7 @@ Strings ModelPair::shared_tensors(const Reference& reference, double bytes, doub
     const auto theirs = own ? computed_.find(own->name) : computed_.end();
     if (theirs == computed_.end() || !is_arithmetic(own->dtype()) || !theirs->second.value->type.opaque.empty())
       continue;
-    if (!reference.traits(own->name).varies || !is_comparable(reference, own->name)) continue;
+    if (!reference.properties(own->name).varies || !is_comparable(reference, own->name)) continue;
     if (own->dtype() != DType::float32 && (own->graph().owner() || theirs->second.value->graph().owner())) continue;
     const Node& producer = *theirs->second.value->producer();
     if (!producer.origin.rules.empty() || producer.op != output->producer()->op) rewritten.push_back(own);

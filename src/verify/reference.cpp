@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "base/fail.hpp"
-#include "ir/op_traits.hpp"
+#include "base/tolerate.hpp"
+#include "ops/op_info.hpp"
 #include "ops/opsets/import.hpp"
 #include "ops/work.hpp"
 
@@ -19,48 +19,32 @@ double rounding_of(DType dtype) {
   return dtype == DType::float16 ? 5e-3 : Tolerance().relative;
 }
 
-/// A rule may compute it to an absolute error only.
-bool is_transcendental(const Node& node) {
-  return is_coarse_near_zero(node) ||
-         node.is_any("Tanh Erf Softplus Mish Log Sin Cos Tan Sinh Asin Acos Atan Asinh Acosh Atanh");
-}
-
-/// No element of its result is further off than those of its operands.
+/// No element of its result is further off than those of its operands. A function of each element does not count.
 bool keeps_absolute_error(const Node& node) {
-  return is_data_movement(node) || !node.bodies().empty() ||
-         node.is_any("Cast ReduceMean ReduceMax ReduceMin AveragePool MaxPool GlobalAveragePool GlobalMaxPool");
+  const bool is_elementwise = has(node, Trait::unary | Trait::broadcasting) && !has(node, Trait::cast);
+  return !node.bodies().empty() || (has(node, Trait::non_expansive) && !is_elementwise);
 }
 
 bool is_guard(const Node& node) {
-  return node.is_any("Equal Greater GreaterOrEqual Less LessOrEqual IsNaN IsInf Where");
+  return has(node, Trait::predicate) || has_all(node, Trait::broadcasting | Trait::selection);
 }
 
 bool guards_floats(const Node& node) { return is_guard(node) && is_float(node.inputs().back()->dtype()); }
 
 bool is_selection(const Node& node) {
-  if (node.op == "Cast") return node.input(0)->dtype() == DType::boolean;
-  return is_guard(node) || is_view(node) || node.is_any("Not And Or Xor");
+  if (has(node, Trait::cast)) return node.input(0)->dtype() == DType::boolean;
+  return is_guard(node) || has(node, Trait::view | Trait::logical);
 }
 
 }  // namespace
 
-bool is_coarse_near_zero(const Node& node) {
-  return node.is_any(
-      "Sigmoid HardSigmoid HardSwish Swish Gelu Elu Selu Celu LogSoftmax LSTM GRU RNN BlackmanWindow HammingWindow "
-      "HannWindow");
-}
-
 std::optional<Reference> Reference::of(const FileModel& written, const Pins& pins) {
+  std::optional<CanonicalModel> imported = unless_error([&] { return import_model(written, pins); });
+  if (!imported) return std::nullopt;
   Reference reference;
-  try {
-    reference.imported_ = import_model(written, pins);
-  } catch (const LimitError&) {
-    throw;
-  } catch (const Error&) {
-    return std::nullopt;
-  }
+  reference.imported_ = *std::move(imported);
   reference.is_inferred_ = true;
-  reference.derive_traits(*reference.imported_.graph);
+  reference.derive_properties(*reference.imported_.graph);
   reference.measure();
   return reference;
 }
@@ -70,13 +54,13 @@ const Value* Reference::find(const std::string& name) const {
   return found == values_.end() ? nullptr : found->second;
 }
 
-Traits Reference::traits(const std::string& name) const {
-  const auto found = traits_.find(name);
-  return found == traits_.end() ? Traits{.varies = !is_inferred_} : found->second;
+ValueProperties Reference::properties(const std::string& name) const {
+  const auto found = properties_.find(name);
+  return found == properties_.end() ? ValueProperties{.varies = !is_inferred_} : found->second;
 }
 
 bool Reference::has_guards() const {
-  return std::ranges::any_of(traits_, [](const auto& entry) { return entry.second.is_guarded; });
+  return std::ranges::any_of(properties_, [](const auto& entry) { return entry.second.is_guarded; });
 }
 
 double Reference::work(size_t allocated) const {
@@ -89,14 +73,14 @@ double Reference::mean_unknown_bytes(size_t allocated) const {
          std::max(1.0, static_cast<double>(unknown_sizes_));
 }
 
-void Reference::derive_traits(const Graph& graph) {
+void Reference::derive_properties(const Graph& graph) {
   for (const Value* input : graph.inputs()) {
-    traits_[input->name] = {.varies = true, .tolerance = {.relative = rounding_of(input->dtype())}};
+    properties_[input->name] = {.varies = true, .tolerance = {.relative = rounding_of(input->dtype())}};
   }
   for (const Node* node : graph.nodes()) {
-    Traits common{.varies = is_random(*node), .random = is_random(*node)};
+    ValueProperties common{.varies = is_random(*node), .random = is_random(*node)};
     const auto inherit = [&](const Value& operand) {
-      const Traits from = traits(operand.name);
+      const ValueProperties from = properties(operand.name);
       common.varies |= from.varies;
       common.random |= from.random;
       common.tolerance.relative = std::max(common.tolerance.relative, from.tolerance.relative);
@@ -106,25 +90,25 @@ void Reference::derive_traits(const Graph& graph) {
       common.tolerance.absolute = std::max(common.tolerance.absolute, from.tolerance.absolute);
       common.runtime_error = std::max(common.runtime_error, from.runtime_error);
     };
-    if (!node->is_any("Shape Size EyeLike")) {
+    if (!has(node, Trait::shape_only)) {
       for (const Value* operand : node->operands()) inherit(*operand);
     }
     common.is_selected &= is_selection(*node) || !common.varies;
     common.is_guarded = common.is_selected && common.varies && (common.is_guarded || guards_floats(*node));
     for (const Body& body : node->bodies()) {
-      derive_traits(*body.graph);
+      derive_properties(*body.graph);
       for (const Value* result : body.graph->outputs()) inherit(*result);
       common.is_selected = common.is_guarded = false;
     }
     for (const Value* output : node->outputs()) {
       if (!output) continue;
-      Traits& own = traits_[output->name] = common;
+      ValueProperties& own = properties_[output->name] = common;
       const auto dims = output->dims();
       if (dims && std::ranges::count(*dims, 0) > 0) own.varies = false;
       own.tolerance.relative = std::max(own.tolerance.relative, rounding_of(output->dtype()));
-      if (is_transcendental(*node)) own.tolerance.absolute = own.tolerance.relative / 100;
-      // Two units in the last place of 1.
-      if (node->is_any("Sigmoid LogSoftmax")) own.runtime_error = 2.5e-7;
+      if (has(node, Trait::transcendental | Trait::coarse_near_zero))
+        own.tolerance.absolute = own.tolerance.relative / 100;
+      own.runtime_error = std::max(own.runtime_error, info_of(*node).runtime_error);
     }
   }
 }

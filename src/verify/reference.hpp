@@ -5,13 +5,13 @@
 #include <unordered_map>
 
 #include "ir/model.hpp"
+#include "numerics/compare.hpp"
 #include "ops/pins.hpp"
-#include "verify/compare.hpp"
 
 namespace onnxfit::verification {
 
 /// What verification needs to know about one of the original's values.
-struct Traits {
+struct ValueProperties {
   /// It depends on the elements of an input, not only on sizes and constants.
   bool varies = false;
   bool random = false;
@@ -37,7 +37,7 @@ class Reference {
   [[nodiscard]] const CanonicalModel& imported() const { return imported_; }
   /// An input of the main graph or any node's result, or null.
   [[nodiscard]] const Value* find(const std::string& name) const;
-  [[nodiscard]] Traits traits(const std::string& name) const;
+  [[nodiscard]] ValueProperties properties(const std::string& name) const;
   /// Whether some value `is_guarded`.
   [[nodiscard]] bool has_guards() const;
 
@@ -53,21 +53,18 @@ class Reference {
   [[nodiscard]] double mean_unknown_bytes(size_t allocated) const;
 
  private:
-  void derive_traits(const Graph& graph);
+  void derive_properties(const Graph& graph);
   void measure();
 
   CanonicalModel imported_;
   bool is_inferred_ = false;
   std::unordered_map<std::string, const Value*> values_;
-  std::unordered_map<std::string, Traits> traits_;
+  std::unordered_map<std::string, ValueProperties> properties_;
   double work_ = 0;
   double peak_bytes_ = 0;
   double weight_bytes_ = 0;
   double known_bytes_ = 0;
   size_t unknown_sizes_ = 0;
 };
-
-/// ONNX Runtime computes it around a limit such as 1, so that a small result is good to an absolute error only.
-bool is_coarse_near_zero(const Node& node);
 
 }  // namespace onnxfit::verification

@@ -12,6 +12,7 @@
 #include "ir/schema.hpp"
 #include "ops/opsets/export.hpp"
 #include "ops/qonnx.hpp"
+#include "ops/traits.hpp"
 #include "rewrite/builder.hpp"
 #include "verify/samples.hpp"
 #include "verify/sizes.hpp"
@@ -198,7 +199,7 @@ class RegionFinder {
         if (is_read) cone.read.insert(value->name);
       } else if (cone.nodes.insert(producer).second) {
         for (const Value* operand : producer->operands())
-          pending.emplace_back(operand, !producer->is_any("Shape Size"));
+          pending.emplace_back(operand, !has(producer, Trait::shape_only));
       }
     }
     return cone;
@@ -257,8 +258,8 @@ class RegionFinder {
     for (size_t i = 0; i < results.size(); ++i) {
       Value& result = copier.map(*results[i]);
       const std::string& name = namesakes[i]->name;
-      Value& output = graph.add_node("Identity", {&result}).add_output(fed.contains(name) ? name + "'" : name);
-      output.type = {result.dtype()};
+      Value& output = Inserter(graph).copy(result, result.dtype());
+      output.name = fed.contains(name) ? name + "'" : name;
       graph.add_output(output);
     }
     name_values(graph);

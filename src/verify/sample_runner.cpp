@@ -42,8 +42,8 @@ std::string memory_text(std::string_view amount) {
                      limits::verification_bytes >> 30U);
 }
 
-SampleRunner::SampleRunner(const ModelPair& pair, Evidence& evidence, Branches branches, bool checks_validity)
-    : pair_(pair), evidence_(evidence), checks_validity_(checks_validity), missed_(std::move(branches)) {}
+SampleRunner::SampleRunner(const ModelPair& pair, SampleResults& results, Branches branches, bool checks_validity)
+    : pair_(pair), results_(results), checks_validity_(checks_validity), missed_(std::move(branches)) {}
 
 void SampleRunner::unload() {
   original_.reset();
@@ -64,7 +64,7 @@ void SampleRunner::load(const Reference& reference) {
     throw;
   } catch (const Error& error) {
     refuse_if_invalid();
-    if (!evidence_.is_closed()) throw CannotRun{fmt::format("the original cannot be run ({})", error.what())};
+    if (!results_.is_closed()) throw CannotRun{fmt::format("the original cannot be run ({})", error.what())};
     return;
   }
   try {
@@ -74,11 +74,11 @@ void SampleRunner::load(const Reference& reference) {
   } catch (const Unsupported& error) {
     throw CannotRun{fmt::format("the fitted model cannot be run ({})", error.what())};
   } catch (const Error& error) {
-    return evidence_.close(Status::differs,
-                           fmt::format("the fitted model does not load, while the original does ({})", error.what()));
+    return results_.close(Status::differs,
+                          fmt::format("the fitted model does not load, while the original does ({})", error.what()));
   }
   if (const int opset = std::max(original_->converted_opset(), fitted_->converted_opset())) {
-    evidence_.note(
+    results_.note(
         fmt::format("ONNX Runtime cannot run this opset, so onnxfit converted to opset {} for the comparison", opset));
   }
 }
@@ -88,7 +88,7 @@ void SampleRunner::refuse_if_invalid() {
   for (const FileModel* stage : checks_validity_ ? pair_.stages : Models()) {
     const std::string complaint = checker_complaint(*stage);
     if (complaint.empty() || !checker_complaint(pair_.original).empty()) continue;
-    return evidence_.close(Status::differs, "the fitted model is invalid: " + complaint);
+    return results_.close(Status::differs, "the fitted model is invalid: " + complaint);
   }
 }
 
@@ -96,13 +96,13 @@ bool SampleRunner::run(Sample& sample) {
   // Random operators draw alike only in the first run of a session.
   if (!fitted_ || pair_.is_random() || bytes_of(watched_, *sample.reference) > 2 * watched_bytes)
     load(*sample.reference);
-  if (evidence_.is_closed()) return true;
-  report_progress(fmt::format("verifying sample {}", evidence_.samples() + 1));
+  if (results_.is_closed()) return true;
+  report_progress(fmt::format("verifying sample {}", results_.samples() + 1));
   sample.threads = threads_;
   const std::optional<NamedTensors> expected = run_original(sample);
   if (!expected) return false;
   // The sample is judged on a copy, which is dropped if the original's own result turns out to mean nothing.
-  Evidence judged = evidence_;
+  SampleResults judged = results_;
   const std::optional<NamedTensors> actual = run_fitted(sample, judged);
   const std::optional<size_t> runs =
       actual ? judged.add(sample, *expected, *actual, watched_, work_ > heavy_work / 2) : 0;
@@ -113,10 +113,10 @@ bool SampleRunner::run(Sample& sample) {
   if (const std::string step = judged.is_closed() && sample.is_seeded ? arbitrary_step(pair_, sample) : "";
       !step.empty()) {
     failures.refusal = fmt::format("it {}, for which ONNX Runtime's result is arbitrary", step);
-    evidence_.note("a seeded sample does not count for the original: " + failures.refusal);
+    results_.note("a seeded sample does not count for the original: " + failures.refusal);
     return false;
   }
-  evidence_ = std::move(judged);
+  results_ = std::move(judged);
   const auto is_empty = [](const auto& feed) { return feed.second.size() == 0; };
   const bool is_telling = sample.kind != Sample::Kind::non_finite && std::ranges::none_of(sample.feeds, is_empty);
   for (const auto& [branch, count] : branch_counts_) {
@@ -140,13 +140,13 @@ std::optional<NamedTensors> SampleRunner::run_original(Sample& sample) {
     throw;
   } catch (const OverMemoryLimit& error) {
     cause = error.what();
-    failures.lacks_memory = sample.limits.bytes == limits::verification_bytes && evidence_.samples() == 0;
+    failures.lacks_memory = sample.limits.bytes == limits::verification_bytes && results_.samples() == 0;
     if (failures.lacks_memory && !sample.limits.seconds) throw CannotRun{memory_text("too much")};
   } catch (const RunAborted& error) {
     cause = error.what();
     ++failures.crashes;
     failures.hangs = error.timed_out;
-    if (failures.hangs) evidence_.note("a run of the original did not end on the seeded data");
+    if (failures.hangs) results_.note("a run of the original did not end on the seeded data");
   } catch (const Error& error) {
     cause = error.what();
   }
@@ -154,8 +154,8 @@ std::optional<NamedTensors> SampleRunner::run_original(Sample& sample) {
   return std::nullopt;
 }
 
-/// Nothing if it fails, which closes `evidence`.
-std::optional<NamedTensors> SampleRunner::run_fitted(const Sample& sample, Evidence& evidence) {
+/// Nothing if it fails, which closes `results`.
+std::optional<NamedTensors> SampleRunner::run_fitted(const Sample& sample, SampleResults& results) {
   RunLimits bounds{.bytes = limits::verification_bytes};
   if (sample.limits.seconds) bounds.seconds = 10 * *sample.limits.seconds;
   try {
@@ -173,8 +173,8 @@ std::optional<NamedTensors> SampleRunner::run_fitted(const Sample& sample, Evide
   } catch (const Unsupported& error) {
     throw CannotRun{fmt::format("the fitted model cannot be run ({})", error.what())};
   } catch (const Error& error) {
-    evidence.close(Status::differs, fmt::format("the fitted model does not run on {}, while the original does ({})",
-                                                shapes_text(sample.feeds), error.what()));
+    results.close(Status::differs, fmt::format("the fitted model does not run on {}, while the original does ({})",
+                                               shapes_text(sample.feeds), error.what()));
     return std::nullopt;
   }
 }

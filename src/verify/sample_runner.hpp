@@ -5,7 +5,7 @@
 #include <string>
 
 #include "verify/branches.hpp"
-#include "verify/evidence.hpp"
+#include "verify/sample_results.hpp"
 
 namespace onnxfit::verification {
 
@@ -22,7 +22,7 @@ struct CannotRun {
 /// "one sample takes 9 GB, over the limit ...".
 std::string memory_text(std::string_view amount);
 
-/// Runs both sides on one sample at a time, and adds what it finds to the evidence.
+/// Runs both sides on one sample at a time, and adds what it finds to the results.
 class SampleRunner {
  public:
   /// How the original has failed.
@@ -36,7 +36,7 @@ class SampleRunner {
   };
 
   /// `branches` are those to look out for. With `checks_validity`, ONNX's checker judges a pair that does not load.
-  SampleRunner(const ModelPair& pair, Evidence& evidence, Branches branches, bool checks_validity);
+  SampleRunner(const ModelPair& pair, SampleResults& results, Branches branches, bool checks_validity);
 
   Failures failures;
 
@@ -56,10 +56,10 @@ class SampleRunner {
   void load(const Reference& reference);
   void refuse_if_invalid();
   std::optional<NamedTensors> run_original(Sample& sample);
-  std::optional<NamedTensors> run_fitted(const Sample& sample, Evidence& evidence);
+  std::optional<NamedTensors> run_fitted(const Sample& sample, SampleResults& results);
 
   const ModelPair& pair_;
-  Evidence& evidence_;
+  SampleResults& results_;
   bool checks_validity_;
 
   std::optional<Chain> original_;

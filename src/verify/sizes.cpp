@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "ops/traits.hpp"
+#include "ops/valid_sizes.hpp"
+
 namespace onnxfit::verification {
 namespace {
 
@@ -36,23 +39,6 @@ std::vector<Recipe> recipes(SizeKind kind, bool is_image) {
     list.push_back({usual ? 1 : 2, size});
   for (const int64_t size : {512, 256, 1024, 16000}) list.push_back({1, size, 0, Recipe::last_only});
   return list;
-}
-
-/// A size that is multiplied with weights can have only one value.
-Bindings sizes_fixed_by_weights(const Graph& inferred) {
-  Bindings fixed;
-  for (const Node* node : inferred.nodes()) {
-    if (!node->is_any("Conv MatMul Gemm") || !node->input(0) || !node->input(1)) continue;
-    const auto& shape = node->input(0)->type.shape;
-    const auto weights = node->input(1)->dims();
-    if (!shape || shape->size() < 2 || !weights || weights->size() < 2) continue;
-    if (node->op == "Conv") {
-      fixed.emplace((*shape)[1].key(), (*weights)[1] * node->int_attr("group"));
-    } else if (node->int_attr("transA", 0) == 0) {
-      fixed.emplace(shape->back().key(), (*weights)[weights->size() - (node->int_attr("transB", 0) == 0 ? 2 : 1)]);
-    }
-  }
-  return fixed;
 }
 
 void bind_given(const Graph& graph, const NamedTensors& given, Bindings& bindings) {
@@ -96,11 +82,15 @@ InputShapes follow(const Recipe& recipe, const Graph& graph, const NamedTensors&
 
 std::vector<InputShapes> candidate_shapes(const Graph& graph, const Graph& inferred, const NamedTensors& given,
                                           SizeKind kind) {
-  Bindings bindings = sizes_fixed_by_weights(inferred);
+  Bindings bindings;
+  for (const Node* node : inferred.nodes()) {
+    if (const auto fixed = size_fixed_by_weights(*node)) bindings.emplace(fixed->first.key(), fixed->second);
+  }
   bind_given(graph, given, bindings);
-  const bool is_image =
-      std::ranges::any_of(graph.inputs(), [](const Value* input) { return input->rank() == 4; }) &&
-      std::ranges::any_of(inferred.nodes(), [](const Node* node) { return node->op.name().ends_with("Conv"); });
+  const bool is_image = std::ranges::any_of(graph.inputs(), [](const Value* input) { return input->rank() == 4; }) &&
+                        std::ranges::any_of(inferred.nodes(), [](const Node* node) {
+                          return has(node, Trait::convolution) && !has(node, Trait::transposed);
+                        });
   std::vector<InputShapes> candidates;
   for (const Recipe& recipe : recipes(kind, is_image)) {
     for (const size_t unknown_rank : {2, 4, 3, 1}) {

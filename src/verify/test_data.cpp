@@ -10,15 +10,15 @@
 
 #include "base/text.hpp"
 #include "ir/elements.hpp"
-#include "ir/op_traits.hpp"
 #include "ir/schema.hpp"
+#include "ops/traits.hpp"
 #include "quant/input_datatype.hpp"
 #include "runtime/session.hpp"
 
 namespace onnxfit::verification {
 namespace {
 
-/// SplitMix64. The standard's distributions differ between libraries, and a verdict must not.
+/// SplitMix64. The standard's distributions differ between libraries, and a result must not.
 class Random {
  public:
   explicit Random(uint64_t seed) : state_(seed) {}
@@ -65,65 +65,6 @@ struct Demands {
   std::vector<double> special;
 };
 
-std::optional<int64_t> length_of(const Value* value, int64_t axis) {
-  if (!value || !value->type.shape || axis >= *value->rank() || axis < -*value->rank()) return std::nullopt;
-  const Dim& dim = (*value->type.shape)[static_cast<size_t>(normal_axis(axis, *value->rank()))];
-  return dim.is_static() ? std::optional(dim.value()) : std::nullopt;
-}
-
-/// ONNX Runtime does not check these indices: one that is out of range reads other memory, or kills the process.
-std::optional<int64_t> unchecked_index_bound(const Node& node, size_t slot) {
-  if (node.is_any("RoiAlign com.microsoft:CropAndResize") && slot == 2) return length_of(node.input(0), 0).value_or(1);
-  if (node.op == "MaxUnpool" && slot == 1) return length_of(node.input(0), -1).value_or(1);
-  if (node.op == "RotaryEmbedding" && slot == 3) return length_of(node.input(1), 0).value_or(1);
-  if (node.op != "com.microsoft:RotaryEmbedding" || slot != 1) return std::nullopt;
-  // A lone position is that of the first token.
-  const int64_t tokens = node.input(1)->rank() == 2 ? 1 : length_of(node.input(0), -2).value_or(INT32_MAX);
-  return length_of(node.input(2), 0).value_or(1) - tokens + 1;
-}
-
-std::optional<int64_t> index_bound(const Node& node, size_t slot) {
-  if (const std::optional<int64_t> bound = unchecked_index_bound(node, slot)) return bound;
-  if (node.op == "OneHot" && slot == 0) return static_cast<int64_t>(node.input(1)->scalar().value_or(2));
-  if (slot != 1) return std::nullopt;
-  if (node.is_any("Gather GatherElements ScatterElements"))
-    return length_of(node.input(0), node.int_attr("axis")).value_or(1);
-  if (node.is_any("NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss")) return length_of(node.input(0), 1).value_or(1);
-  if (!node.is_any("GatherND ScatterND")) return std::nullopt;
-  const int64_t first = node.int_attr("batch_dims", 0);
-  int64_t least = length_of(node.input(0), first).value_or(1);
-  for (int64_t i = 1;
-       i < std::min<int64_t>(length_of(node.input(1), -1).value_or(0), node.input(0)->rank().value_or(0)); ++i) {
-    least = std::min(least, length_of(node.input(0), first + i).value_or(1));
-  }
-  return least;
-}
-
-std::optional<int64_t> count_bound(const Node& node, size_t slot) {
-  if (node.is_any("LSTM GRU RNN") && slot == 4) return length_of(node.input(0), node.int_attr("layout")).value_or(1);
-  if (node.op == "ReverseSequence" && slot == 1)
-    return length_of(node.input(0), node.int_attr("time_axis")).value_or(1);
-  // A mask with one axis holds lengths.
-  const bool is_mask = (node.op == "com.microsoft:Attention" && slot == 3) ||
-                       (node.op == "com.microsoft:MultiHeadAttention" && slot == 4);
-  if (is_mask && node.input(slot)->rank() == 1) {
-    const Value* keys = node.input(slot == 4 && node.input(1) ? 1 : 0);
-    return length_of(keys, keys && keys->rank() == 4 ? 2 : 1).value_or(1);
-  }
-  if (node.op == "TopK" && slot == 1) return length_of(node.input(0), node.int_attr("axis")).value_or(1);
-  if (node.op == "Resize" && slot > 1) return 2;
-  if (node.is_any("BlackmanWindow HammingWindow HannWindow")) return 400;
-  const bool counts = node.is_any("Range ConstantOfShape") || (node.op == "Loop" && slot == 0) ||
-                      (node.is_any("Expand Tile Reshape Pad OneHot DFT") && slot == 1) ||
-                      (node.is_any("Col2Im STFT") && slot > 0 && is_integer(node.input(slot)->dtype()));
-  return counts ? std::optional<int64_t>(4) : std::nullopt;
-}
-
-std::optional<int64_t> exact_length(const Node& node, size_t slot) {
-  if (node.op != "com.microsoft:GroupQueryAttention" || (slot != 5 && slot != 6)) return std::nullopt;
-  return length_of(node.input(0), 1).value_or(1) + length_of(node.input(3), 2).value_or(0) - (slot == 5 ? 1 : 0);
-}
-
 void tighten(std::optional<int64_t>& bound, std::optional<int64_t> other) {
   if (other) bound = std::max<int64_t>(1, std::min(bound.value_or(*other), *other));
 }
@@ -137,23 +78,28 @@ Demands demands_on(const Value& input) {
     const Value& value = *pending.back();
     pending.pop_back();
     for (const auto& [node, slot] : value.uses()) {
-      if (node->is_return() || node->is_any("Shape Size")) continue;
-      tighten(demands.index_bound, index_bound(*node, slot));
-      tighten(demands.count_bound, count_bound(*node, slot));
-      demands.only_gathered &= slot == 1 && node->is_any("Gather GatherElements GatherND");
-      demands.divides |= slot == 1 && node->is_any("Div Mod");
+      if (node->is_return() || has(node, Trait::shape_only)) continue;
+      const Role role = role_of(*node, slot);
+      const std::optional<int64_t> limit = operand_limit(*node, slot);
+      if (role == Role::index) tighten(demands.index_bound, limit);
+      if (role == Role::count) tighten(demands.count_bound, limit);
+      if (role == Role::total_length) demands.exact_length = limit;
+      demands.only_gathered &= role == Role::index && has(node, Trait::gather);
+      demands.divides |= role == Role::divisor;
       demands.is_trusted |= !node->op.domain().empty() && !newest_schema(node->op);
-      demands.is_complemented |= slot == 1 && node->op == "Sub" && node->input(0)->scalar() == 1.0;
-      if (const std::optional<int64_t> length = exact_length(*node, slot)) demands.exact_length = length;
-      if (slot == 0 && node->is_any("ReduceSum CumSum") && is_integer(input.dtype())) {
+      const bool subtracts = has_all(*node, Trait::additive | Trait::broadcasting) && !has(node, Trait::commutative);
+      demands.is_complemented |= subtracts && slot == 1 && node->input(0)->scalar() == 1.0;
+      const bool sums = has(node, Trait::additive) && !has(node, Trait::unary | Trait::broadcasting);
+      if (sums && slot == 0 && is_integer(input.dtype())) {
         const Demands on_sum = demands_on(*node->output());
         demands.is_mask |= on_sum.count_bound || on_sum.index_bound || on_sum.is_trusted;
         if (on_sum.exact_length) demands.exact_length = on_sum.exact_length;
       }
-      if (node->op == "Equal" && node->input(1 - slot)->scalar())
+      if (has_all(*node, Trait::comparison | Trait::commutative) && node->input(1 - slot)->scalar())
         demands.special.push_back(*node->input(1 - slot)->scalar());
 
-      const bool moves = (is_data_movement(*node) && slot == 0) || node->is_any("Cast Concat");
+      const bool moves =
+          (slot == 0 && has(node, Trait::movement | Trait::cast)) || has_all(*node, Trait::movement | Trait::join);
       for (const Value* output : node->outputs()) {
         const bool computes =
             output && is_integer(output->dtype()) && (is_broadcasting(*node) || is_unary_elementwise(*node));

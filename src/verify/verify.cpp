@@ -30,7 +30,7 @@ std::string branches_text(const FileModel& model, const Branches& branches) {
 
 /// Leads both sides into each branch that no sample took, and names those that remain in `missed`.
 Verification with_all_branches(const ModelPair& pair, Comparison& whole, Branches& missed) {
-  Verification result = whole.verdict();
+  Verification result = whole.result();
   if (result.status == Status::differs || !whole.obstacle().empty()) return result;
   missed = whole.missed_branches();
   VerifyOptions options = pair.options;
@@ -44,7 +44,7 @@ Verification with_all_branches(const ModelPair& pair, Comparison& whole, Branche
     for (const FileModel& stage : forced->stages) stages.push_back(&stage);
     const ModelPair forced_pair(forced->original, stages, options);
     Comparison part(forced_pair, Comparison::Extent::part);
-    Verification found = part.verdict();
+    Verification found = part.result();
     if (found.status == Status::differs) {
       found.summary = fmt::format("in {}, {}", branch_text(pair.pinned, branch), found.summary);
       return found;
@@ -124,7 +124,7 @@ Verification verify(const FileModel& original, const std::vector<const FileModel
   const std::optional<FileModel> inlined = with_branches_inlined(original);
   const ModelPair pair(inlined ? *inlined : original, stages, options);
   Comparison whole(pair, Comparison::Extent::whole);
-  if (!whole.obstacle().empty()) return by_regions(pair, whole, whole.verdict());
+  if (!whole.obstacle().empty()) return by_regions(pair, whole, whole.result());
   Branches missed;
   return with_all_branches(pair, whole, missed);
 }

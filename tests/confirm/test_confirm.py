@@ -186,7 +186,7 @@ def test_a_hang_is_a_refusal_and_leaves_no_process(confirm, tmp_path):
     ("flags", "complaint"),
     [
         (["--confirm", picky("True")], "broken"),
-        (["--confirm", "true {} {inputs} {outputs}"], "no sound {outputs}"),
+        (["--confirm", "true {} {inputs} {outputs}"], "no readable {outputs}"),
         (["--confirm", "true"], "needs {}"),
         (["--confirm", ""], "empty"),
         (["--confirm", "true '{}"], "never closed"),

@@ -164,7 +164,7 @@ Signal spread_blocks(Circuit& circuit, Signal x, const Blocks& blocks) {
     lane.stream = circuit.matmul(circuit.window(circuit.insert_zeros(lane.stream, blocks.size), window), picks);
     lane.stream->gives_codes = source.holds_codes();
     for (int64_t output = 0; output < outputs; ++output) {
-      Interval& range = lane.stream->ranges[output] = source.ranges[blocks.channels[0][output]];
+      Range& range = lane.stream->ranges[output] = source.ranges[blocks.channels[0][output]];
       for (const Ints& channels : blocks.channels) range = hull(range, source.ranges[channels[output]]);
     }
   }

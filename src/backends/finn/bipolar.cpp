@@ -54,7 +54,7 @@ void count_matches(Circuit& circuit, Stream& product, const std::vector<Stream*>
   const auto count = static_cast<double>(product.sources.front()->channels());
   product.kind = Kind::xnor;
   for (float& weight : product.numbers) weight = weight > 0 ? 1 : 0;
-  const std::vector<Interval> sums = std::exchange(product.ranges, {product.ranges.size(), {0, count}});
+  const std::vector<Range> sums = std::exchange(product.ranges, {product.ranges.size(), {0, count}});
   if (readers.size() == 1 && readers[0] && readers[0]->kind == Kind::threshold) {
     for (float& threshold : readers[0]->numbers) threshold = std::ceil((threshold + count) / 2) + 0.0;
     return;

@@ -86,7 +86,7 @@ Stream& Circuit::append(Stream::Kind kind, std::vector<Stream*> sources) {
   return streams.emplace_back(std::move(stream));
 }
 
-Stream* Circuit::input(const Value& tensor, Ints dims, int64_t stride, std::optional<Interval> range) {
+Stream* Circuit::input(const Value& tensor, Ints dims, int64_t stride, std::optional<Range> range) {
   Stream& stream = append(Kind::input, {});
   stream.dims = std::move(dims);
   stream.tensor = &tensor;
@@ -109,7 +109,7 @@ Stream* Circuit::slide_window(Stream* source, const Window& window) {
       (source->dims[2] == 1 && whole.pads[1] + whole.pads[3] > 0)) {
     Stream& padded = append(Kind::pad, {source});
     slide(padded, pixel_window({1, 1}, std::exchange(whole.pads, {0, 0, 0, 0})));
-    for (Interval& range : padded.ranges) range = hull(range, {});
+    for (Range& range : padded.ranges) range = hull(range, {0, 0});
     return slide_window(&padded, whole);
   }
   Stream& stream = append(Kind::window, {source});
@@ -118,7 +118,7 @@ Stream* Circuit::slide_window(Stream* source, const Window& window) {
   for (int64_t tap = 0; tap < element_count(whole.kernel); ++tap) {
     const bool sees_zero =
         meets_padding(stream, 0, tap / whole.kernel[1]) || meets_padding(stream, 1, tap % whole.kernel[1]);
-    for (const Interval& range : source->ranges) stream.ranges.push_back(sees_zero ? hull(range, {}) : range);
+    for (const Range& range : source->ranges) stream.ranges.push_back(sees_zero ? hull(range, {0, 0}) : range);
   }
   stream.dims.back() = std::ssize(stream.ranges);
   return &stream;
@@ -140,7 +140,7 @@ Stream* Circuit::insert_zeros(Stream* source, Ints strides) {
   Stream& stream = append(Kind::insert_zeros, {source});
   stream.dims = std::move(dims);
   stream.window = pixel_window(std::move(strides), {0, 0, 0, 0});
-  for (Interval& range : stream.ranges) range = hull(range, {});
+  for (Range& range : stream.ranges) range = hull(range, {0, 0});
   return &stream;
 }
 
@@ -150,7 +150,7 @@ Stream* Circuit::narrowest_source(Stream* source, Floats& weights) {
   const Stream* joined = is_windowed ? source->sources.front() : source;
   if (joined->kind != Kind::concat) return source;
   const int64_t channels = joined->channels();
-  Interval used{static_cast<double>(channels), 0};
+  Range used{static_cast<double>(channels), 0};
   for (size_t i = 0; i < weights.size(); ++i) {
     const auto channel = static_cast<double>(i % channels);
     if (weights[i] != 0) used = hull(used, {channel, channel});
@@ -181,7 +181,7 @@ Stream* Circuit::matmul(Stream* source, Floats weights) {
   Stream& stream = append(Kind::matmul, {source});
   stream.ranges.clear();
   for (auto column = weights.begin(); column != weights.end(); column += rows) {
-    Interval sum;
+    Range sum{0, 0};
     for (int64_t row = 0; row < rows; ++row) {
       if (column[row] != 0) sum = sum + (source->ranges[row] * column[row]);
     }
@@ -192,10 +192,10 @@ Stream* Circuit::matmul(Stream* source, Floats weights) {
   return checked(stream);
 }
 
-Stream* Circuit::threshold(Stream* source, Floats thresholds, Interval levels, bool bipolar) {
+Stream* Circuit::threshold(Stream* source, Floats thresholds, Range levels, bool bipolar) {
   Stream& stream = append(Kind::threshold, {source});
   stream.on_host = source->ranges.empty();
-  stream.ranges.assign(stream.channels(), bipolar ? Interval{-1, 1} : levels);
+  stream.ranges.assign(stream.channels(), bipolar ? Range{-1, 1} : levels);
   stream.numbers = std::move(thresholds);
   stream.levels = levels;
   stream.bipolar = bipolar;
@@ -213,7 +213,7 @@ Stream* Circuit::multiply(Stream* source, const Numbers& factors) {
 Stream* Circuit::offset(Stream* source, const Numbers& amounts) {
   if (all_equal_to(amounts, 0)) return source;
   Stream& stream = append(Kind::offset, {source});
-  for (size_t i = 0; i < amounts.size(); ++i) stream.ranges[i] = stream.ranges[i] + Interval{amounts[i], amounts[i]};
+  for (size_t i = 0; i < amounts.size(); ++i) stream.ranges[i] = stream.ranges[i] + Range{amounts[i], amounts[i]};
   stream.numbers.assign(amounts.begin(), amounts.end());
   return checked(stream);
 }
@@ -253,7 +253,7 @@ Stream* Circuit::pool(Stream::Kind kind, Stream* source, const Window& window) {
   Stream& stream = append(kind, {source});
   slide(stream, window);
   const auto area = static_cast<double>(kind == Kind::sum_pool ? element_count(window.kernel) : 1);
-  for (Interval& range : stream.ranges) range = range * area;
+  for (Range& range : stream.ranges) range = range * area;
   return checked(stream);
 }
 

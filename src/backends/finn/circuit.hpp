@@ -38,7 +38,7 @@ struct Join {
   Strings lanes;
   std::vector<int> lane_bits;
   /// For each lane, over all channels.
-  std::vector<Interval> multipliers;
+  std::vector<Range> multipliers;
   /// The bound on the error, in steps of the quantizer that follows.
   double error = 0;
   /// The error is more than float32's rounding explains.
@@ -70,12 +70,12 @@ struct Stream {
   std::vector<Stream*> sources;
   Ints dims;
   /// Empty for the floats of the host.
-  std::vector<Interval> ranges;
+  std::vector<Range> ranges;
   /// Weights or thresholds, all of one output channel together; or one operand per channel.
   Floats numbers;
   Window window;
   /// Of a threshold: the level below its first step, up to its last.
-  Interval levels;
+  Range levels{0, 0};
   /// It holds -1 and 1 alone. A threshold's levels are then 0 and 1.
   bool bipolar = false;
   bool on_host = false;
@@ -84,7 +84,7 @@ struct Stream {
 
   // Set by `tidy`.
   /// All that its FINN datatype holds. That is BIPOLAR if `bipolar` is still set.
-  Interval datatype;
+  Range datatype{0, 0};
   /// Of a window and the matrix product that reads it.
   bool depthwise = false;
   /// It alone reads a dense matrix product, with which FINN can fuse thresholds.
@@ -116,7 +116,7 @@ class Circuit {
   std::string name;
   Origin origin;
 
-  Stream* input(const Value& tensor, Ints dims, int64_t stride, std::optional<Interval> range);
+  Stream* input(const Value& tensor, Ints dims, int64_t stride, std::optional<Range> range);
   /// Each pixel becomes its window: by row, by column, then by channel. Padding is 0, and crops if it is negative.
   Stream* window(Stream* source, Window window);
   /// A depthwise convolution that has the same taps for all channels.
@@ -126,7 +126,7 @@ class Circuit {
   /// Moves the pixels `strides` apart, with zeros between them.
   Stream* insert_zeros(Stream* source, Ints strides);
   Stream* matmul(Stream* source, Floats weights);
-  Stream* threshold(Stream* source, Floats thresholds, Interval levels, bool bipolar);
+  Stream* threshold(Stream* source, Floats thresholds, Range levels, bool bipolar);
   Stream* multiply(Stream* source, const Numbers& factors);
   Stream* offset(Stream* source, const Numbers& amounts);
   Stream* add(Stream* a, Stream* b);

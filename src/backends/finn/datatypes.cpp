@@ -17,28 +17,28 @@ bool has_free_datatype(const Stream& stream) {
          (stream.kind == Kind::matmul || stream.kind == Kind::multiply || stream.kind == Kind::offset);
 }
 
-Interval hull_of_sources(const Stream& stream) {
-  Interval all = stream.sources.front()->datatype;
+Range hull_of_sources(const Stream& stream) {
+  Range all = stream.sources.front()->datatype;
   for (const Stream* source : stream.sources) all = hull(all, source->datatype);
   return datatype_range(all);
 }
 
-Interval datatype_for(const Stream& stream) {
+Range datatype_for(const Stream& stream) {
   if (stream.bipolar) return {-1, 1};
   if (stream.passes_values_on()) return hull_of_sources(stream);
   if (stream.kind == Kind::sum_pool) {
     const double count = std::exp2(pool_sum_bits(stream));
-    return stream.sources.front()->datatype.low < 0 ? Interval{-count / 2, (count / 2) - 1} : Interval{0, count - 1};
+    return stream.sources.front()->datatype.low < 0 ? Range{-count / 2, (count / 2) - 1} : Range{0, count - 1};
   }
-  const Interval values = stream.kind == Kind::threshold ? stream.levels : hull(stream.ranges);
+  const Range values = stream.kind == Kind::threshold ? stream.levels : hull(stream.ranges);
   // FINN's matrix layers take BINARY only as the bits of an XnorPopcountMatMul.
-  return datatype_range(datatype_bits(values) == 1 ? Interval{0, 3} : values);
+  return datatype_range(datatype_bits(values) == 1 ? Range{0, 3} : values);
 }
 
 /// FINN's main branch adds and concatenates only streams of one datatype. Its own inference widens all
 /// arithmetic to 32 bits, so the lanes also come from arithmetic all alike, or not at all.
 void match_lanes(Circuit& circuit, Stream& join, const Wiring& wiring) {
-  const Interval common = hull_of_sources(join);
+  const Range common = hull_of_sources(join);
   const auto is_settled = [&](const Stream* lane) {
     return lane->datatype == common && lane->kind != Kind::add && lane->kind != Kind::product &&
            !has_free_datatype(*lane);
@@ -55,9 +55,9 @@ void match_lanes(Circuit& circuit, Stream& join, const Wiring& wiring) {
 void fill_levels(Stream& stream) {
   const bool may_be_partial = stream.follows_matrix && stream.sources.front()->kind != Kind::xnor;
   if (stream.on_host || stream.bipolar || may_be_partial || stream.levels == stream.datatype) return;
-  const Interval inputs = hull(stream.sources.front()->ranges);
-  const Interval used = hull(stream.numbers);
-  const auto width = static_cast<int64_t>(stream.levels.width());
+  const Range inputs = hull(stream.sources.front()->ranges);
+  const Range used = hull(stream.numbers);
+  const auto width = static_cast<int64_t>(width_of(stream.levels));
   const auto below = static_cast<size_t>(stream.levels.low - stream.datatype.low);
   const auto above = static_cast<size_t>(stream.datatype.high - stream.levels.high);
   Floats filled;
@@ -73,7 +73,7 @@ void fill_levels(Stream& stream) {
 }  // namespace
 
 int pool_sum_bits(const Stream& pool) {
-  const double widest = pool.sources.front()->datatype.width();
+  const double widest = width_of(pool.sources.front()->datatype);
   return datatype_bits({0, widest * static_cast<double>(element_count(pool.window.kernel))});
 }
 
@@ -88,13 +88,13 @@ void choose_datatypes(Design& design) {
         match_lanes(circuit, *stream, wiring);
       } else if (source->kind == Kind::add && (stream->passes_values_on() || stream->kind == Kind::sum_pool)) {
         // That branch's adders choose their own datatype, and its windows and pools do not follow them.
-        const Interval datatype = source->datatype;
+        const Range datatype = source->datatype;
         source = circuit.copy(source);
         source->datatype = datatype;
       }
     }
     // Bits have theirs already.
-    if (stream->datatype.width() == 0) stream->datatype = datatype_for(*stream);
+    if (width_of(stream->datatype) == 0) stream->datatype = datatype_for(*stream);
     if (stream->kind == Kind::threshold) fill_levels(*stream);
   }
 }

@@ -105,7 +105,7 @@ Stream* as_arithmetic(Circuit& circuit, const Node& node, const Quantizer& quant
   stream = circuit.on_host(Stream::Kind::offset, {stream}, offsets);
   stream = circuit.on_host(Stream::Kind::multiply, {stream}, factors);
   stream = circuit.on_host(Stream::Kind::round, {stream});
-  stream->ranges.assign(which.size(), quantizer.bipolar ? Interval{-1, 1} : quantizer.levels);
+  stream->ranges.assign(which.size(), quantizer.bipolar ? Range{-1, 1} : quantizer.levels);
   return stream;
 }
 
@@ -113,7 +113,7 @@ Stream* as_arithmetic(Circuit& circuit, const Node& node, const Quantizer& quant
 
 std::optional<Signal> enter_quantized(Circuit& circuit, const Node& node, const Quantizer& quantizer) {
   // Beyond this, float32 cannot give the codes back.
-  if (quantizer.levels.magnitude() > 0x1p21) return std::nullopt;
+  if (magnitude(quantizer.levels) > 0x1p21) return std::nullopt;
   const Numbers indices = run_indices(quantizer.channels);
   const Layout layout = wanted_layout(*node.output(), all_equal_to(indices, 0));
   const Ints dims = stream_dims(layout.dims, layout.axis);
@@ -121,16 +121,17 @@ std::optional<Signal> enter_quantized(Circuit& circuit, const Node& node, const 
   const std::optional<Numbers> which = per_channel(view, dims.back(), quantizer.dims, indices);
   if (!which) return std::nullopt;
   const bool rises = std::ranges::all_of(quantizer.channels, [](const auto& channel) { return channel.scale > 0; });
-  const bool is_narrow = quantizer.levels.width() <= most_host_levels || quantizer.kind == Quantizer::Kind::thresholds;
+  const bool is_narrow =
+      width_of(quantizer.levels) <= most_host_levels || quantizer.kind == Quantizer::Kind::thresholds;
   const auto make = rises && is_narrow && node.input(0)->dtype() == DType::float32 ? as_thresholds : as_arithmetic;
   return dequantized(make(circuit, node, quantizer, *which, view, dims), view, quantizer, *which);
 }
 
 std::optional<Signal> enter_integers(Circuit& circuit, const Value& input) {
   const std::optional<InputDatatype> type = input_datatype(input);
-  const std::optional<Interval> range = type                             ? Interval{type->range.low, type->range.high}
-                                        : bit_width(input.dtype()) <= 16 ? range_of_type(input.dtype())
-                                                                         : std::nullopt;
+  const std::optional<Range> range = type                             ? Range{type->range.low, type->range.high}
+                                     : bit_width(input.dtype()) <= 16 ? range_of_type(input.dtype())
+                                                                      : std::nullopt;
   if (!range) return std::nullopt;
   const Layout layout = wanted_layout(input, true);
   const View view{*input.dims(), view_along(layout.dims, layout.axis).stride};

@@ -52,8 +52,8 @@ void pin_batch(Graph& graph, Conversion& conversion) {
   }
 }
 
-std::string interval_text(Interval range) {
-  return range.width() == 0 ? fmt::format("{}", range.low) : fmt::format("{} to {}", range.low, range.high);
+std::string interval_text(Range range) {
+  return width_of(range) == 0 ? fmt::format("{}", range.low) : fmt::format("{} to {}", range.low, range.high);
 }
 
 void report_joins(const std::vector<Stream*>& streams, Conversion& conversion) {
@@ -62,7 +62,7 @@ void report_joins(const std::vector<Stream*>& streams, Conversion& conversion) {
     if (!stream->join) continue;
     const Join& sum = *stream->join;
     Strings multipliers;
-    for (const Interval& range : sum.multipliers) multipliers.push_back(interval_text(range));
+    for (const Range& range : sum.multipliers) multipliers.push_back(interval_text(range));
     Strings bits;
     for (const int width : sum.lane_bits) bits.push_back(std::to_string(width));
     const std::string accuracy = sum.error == 0 ? "exact"
@@ -83,7 +83,7 @@ void add_notes(const std::vector<Stream*>& streams, Strings& notes) {
                     samples));
   }
   const auto is_wide = [](const Stream* stream) {
-    return !stream->on_host && hull(stream->ranges).magnitude() > 0x1p24;
+    return !stream->on_host && magnitude(hull(stream->ranges)) > 0x1p24;
   };
   if (const auto wide = std::ranges::find_if(streams, is_wide); wide != streams.end()) {
     notes.push_back(

@@ -8,41 +8,28 @@
 
 namespace onnxfit::finn {
 
-double Interval::magnitude() const { return std::max(-low, high); }
-
-Interval operator+(Interval a, Interval b) { return {a.low + b.low, a.high + b.high}; }
-
-Interval operator*(Interval range, double factor) {
-  return factor < 0 ? Interval{range.high * factor, range.low * factor}
-                    : Interval{range.low * factor, range.high * factor};
-}
-
-Interval operator*(Interval a, Interval b) { return hull(a * b.low, a * b.high); }
-
-Interval hull(Interval a, Interval b) { return {std::min(a.low, b.low), std::max(a.high, b.high)}; }
-
-Interval hull(std::span<const Interval> ranges) {
-  Interval all = ranges.front();
-  for (const Interval& range : ranges) all = hull(all, range);
+Range hull(std::span<const Range> ranges) {
+  Range all = ranges.front();
+  for (const Range& range : ranges) all = hull(all, range);
   return all;
 }
 
-Interval hull(std::span<const float> values) {
+Range hull(std::span<const float> values) {
   const auto [least, most] = std::ranges::minmax(values);
   return {least, most};
 }
 
-int datatype_bits(Interval range) {
+int datatype_bits(Range range) {
   if (range.low >= 0) return std::ilogb(std::max(range.high, 1.0)) + 1;
   return std::ilogb(std::max({range.high, -range.low - 1, 1.0})) + 2;
 }
 
-Interval datatype_range(Interval range) {
+Range datatype_range(Range range) {
   const double count = std::exp2(datatype_bits(range));
-  return range.low >= 0 ? Interval{0, count - 1} : Interval{-count / 2, (count / 2) - 1};
+  return range.low >= 0 ? Range{0, count - 1} : Range{-count / 2, (count / 2) - 1};
 }
 
-std::string datatype_name(Interval range) {
+std::string datatype_name(Range range) {
   const int bits = datatype_bits(range);
   return bits == 1 ? "BINARY" : fmt::format("{}INT{}", range.low >= 0 ? "U" : "", bits);
 }

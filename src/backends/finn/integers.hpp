@@ -6,32 +6,22 @@
 #include <string_view>
 #include <vector>
 
+#include "ir/range.hpp"
+
 // Whole numbers are held in doubles, which are exact up to 2^53 and cannot overflow.
 namespace onnxfit::finn {
 
 using Numbers = std::vector<double>;
 
-/// Inclusive bounds.
-struct Interval {
-  double low = 0;
-  double high = 0;
-
-  [[nodiscard]] double width() const { return high - low; }
-  [[nodiscard]] double magnitude() const;
-  bool operator==(const Interval&) const = default;
-};
-
-Interval operator+(Interval a, Interval b);
-Interval operator*(Interval range, double factor);
-Interval operator*(Interval a, Interval b);
-Interval hull(Interval a, Interval b);
-Interval hull(std::span<const Interval> ranges);
-Interval hull(std::span<const float> values);
+inline double width_of(const Range& range) { return range.high - range.low; }
+inline Range operator*(const Range& range, double factor) { return range * Range{factor, factor}; }
+Range hull(std::span<const Range> ranges);
+Range hull(std::span<const float> values);
 
 /// The smallest FINN datatype that holds a range: its name, its width, and all that it holds.
-std::string datatype_name(Interval range);
-int datatype_bits(Interval range);
-Interval datatype_range(Interval range);
+std::string datatype_name(Range range);
+int datatype_bits(Range range);
+Range datatype_range(Range range);
 
 /// The largest step of which all values are whole multiples, none above `most`, within a relative
 /// `tolerance`. It is 1 if all are zero.

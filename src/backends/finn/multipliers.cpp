@@ -27,19 +27,19 @@ class Rising : public Comparison {
   explicit Rising(const Comparison& given) : Comparison{{}, given.bias, given.boundaries}, given_(&given) {
     for (size_t slot = 0; slot < given.terms.size(); ++slot) {
       const Term& term = given.terms[slot];
-      if (term.scale != 0 && term.range.width() > 0) {
+      if (term.scale != 0 && width_of(term.range) > 0) {
         slots_.push_back(slot);
       } else {
         bias += term.scale * term.range.low;
       }
     }
-    std::ranges::stable_sort(slots_, {}, [&](size_t slot) { return given.terms[slot].range.width(); });
+    std::ranges::stable_sort(slots_, {}, [&](size_t slot) { return width_of(given.terms[slot].range); });
     for (const size_t slot : slots_) {
       const Term& term = given.terms[slot];
       terms.push_back({std::abs(term.scale), term.range * std::copysign(1.0, term.scale)});
       largest_scale = std::max(largest_scale, terms.back().scale);
     }
-    const Interval sums = extent();
+    const Range sums = extent();
     farthest_ = largest_scale;
     for (const double boundary : boundaries) {
       if (boundary > sums.low && boundary <= sums.high) farthest_ = std::max(farthest_, std::abs(boundary - bias));
@@ -53,7 +53,7 @@ class Rising : public Comparison {
     double largest_sum = 0;
     for (size_t i = 0; i < terms.size(); ++i) {
       multipliers[i] = std::nearbyint(terms[i].scale / unit);
-      largest_sum += multipliers[i] * terms[i].range.magnitude();
+      largest_sum += multipliers[i] * magnitude(terms[i].range);
     }
     return largest_sum < limit && (largest_sum < largest_constant || farthest_ / unit < 0.99 * largest_constant);
   }
@@ -61,7 +61,7 @@ class Rising : public Comparison {
   /// The form for the given terms, with thresholds no further out than they need be.
   [[nodiscard]] IntegerForm finish(const Numbers& multipliers, Numbers thresholds, double error) const {
     IntegerForm form{Numbers(given_->terms.size(), 0), std::move(thresholds), error};
-    Interval sums;
+    Range sums{0, 0};
     for (size_t i = 0; i < terms.size(); ++i) {
       form.multipliers[slots_[i]] = std::copysign(multipliers[i], given_->terms[slots_[i]].scale) + 0.0;
       sums = sums + (terms[i].range * multipliers[i]);
@@ -133,7 +133,7 @@ class Prover {
   [[nodiscard]] Numbers grid_sums(const Numbers& factors, double start) const {
     Numbers sums{start};
     for (size_t i = 0; i + 1 < factors.size(); ++i) {
-      const Interval range = problem_->terms[i].range;
+      const Range range = problem_->terms[i].range;
       Numbers wider;
       for (auto value = std::llround(range.low); value <= std::llround(range.high); ++value) {
         for (const double sum : sums) wider.push_back(sum + (factors[i] * static_cast<double>(value)));
@@ -160,7 +160,7 @@ class Prover {
   [[nodiscard]] Numbers difference(Point a, Point b) const {
     Numbers steps;
     for (size_t i = 0; i + 1 < problem_->terms.size(); ++i) {
-      const auto count = static_cast<size_t>(problem_->terms[i].range.width()) + 1;
+      const auto count = static_cast<size_t>(width_of(problem_->terms[i].range)) + 1;
       steps.push_back(static_cast<double>(a.index % count) - static_cast<double>(b.index % count));
       a.index /= count;
       b.index /= count;
@@ -187,7 +187,7 @@ std::optional<IntegerForm> proportional_form(const Rising& problem, double most,
 
 std::optional<IntegerForm> proven_form(const Rising& problem, double limit) {
   double points = 1;
-  for (size_t i = 0; i + 1 < problem.terms.size(); ++i) points *= problem.terms[i].range.width() + 1;
+  for (size_t i = 0; i + 1 < problem.terms.size(); ++i) points *= width_of(problem.terms[i].range) + 1;
   if (points > most_points || points * static_cast<double>(problem.boundaries.size()) > most_checks) {
     return std::nullopt;
   }
@@ -201,8 +201,8 @@ std::optional<IntegerForm> proven_form(const Rising& problem, double limit) {
 
 }  // namespace
 
-Interval Comparison::extent() const {
-  Interval sum{bias, bias};
+Range Comparison::extent() const {
+  Range sum{bias, bias};
   for (const Term& term : terms) sum = sum + (term.range * term.scale);
   return sum;
 }
@@ -224,7 +224,7 @@ std::optional<IntegerForm> nearest_form(const Comparison& comparison, double lim
     const double unit = problem.largest_scale / parts;
     double error = 0;
     for (size_t i = 0; i < multipliers.size(); ++i) {
-      error += std::abs(problem.terms[i].scale - (multipliers[i] * unit)) * problem.terms[i].range.width() / 2;
+      error += std::abs(problem.terms[i].scale - (multipliers[i] * unit)) * width_of(problem.terms[i].range) / 2;
     }
     if (error >= least_error) continue;
     least_error = error;

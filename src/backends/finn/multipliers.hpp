@@ -12,7 +12,7 @@ namespace onnxfit::finn {
 struct Comparison {
   struct Term {
     double scale = 0;
-    Interval range;
+    Range range{0, 0};
   };
 
   std::vector<Term> terms;
@@ -20,7 +20,7 @@ struct Comparison {
   Numbers boundaries;
 
   /// The values that the sum can take.
-  [[nodiscard]] Interval extent() const;
+  [[nodiscard]] Range extent() const;
 };
 
 /// The same question in integers: which of `thresholds` does `sum(multipliers[i] * v[i])` reach?

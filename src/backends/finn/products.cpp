@@ -25,10 +25,10 @@ Stream* total_of(Circuit& circuit, const Terms& terms) {
 
 /// Thresholds that are the same in all channels. `first_input(level)` is the least input that reaches a level.
 template <typename FirstInput>
-Stream* lookup(Circuit& circuit, Stream* source, Interval levels, const FirstInput& first_input) {
+Stream* lookup(Circuit& circuit, Stream* source, Range levels, const FirstInput& first_input) {
   Floats thresholds;
   for (int64_t channel = 0; channel < source->channels(); ++channel) {
-    for (int step = 1; step <= levels.width(); ++step) thresholds.push_back(first_input(levels.low + step));
+    for (int step = 1; step <= width_of(levels); ++step) thresholds.push_back(first_input(levels.low + step));
   }
   return circuit.threshold(source, std::move(thresholds), levels, false);
 }
@@ -36,10 +36,9 @@ Stream* lookup(Circuit& circuit, Stream* source, Interval levels, const FirstInp
 Terms digits_of(Circuit& circuit, Stream* stream) {
   Terms digits;
   while (datatype_bits(hull(stream->ranges)) > widest_digit) {
-    const Interval range = hull(stream->ranges);
+    const Range range = hull(stream->ranges);
     const double weight = std::exp2(datatype_bits(range) - widest_digit + 1);
-    const Interval levels{std::min(0.0, std::floor(range.low / weight)),
-                          std::max(0.0, std::floor(range.high / weight))};
+    const Range levels{std::min(0.0, std::floor(range.low / weight)), std::max(0.0, std::floor(range.high / weight))};
     Stream* digit = lookup(circuit, stream, levels, [&](double level) { return level * weight; });
     digits.emplace_back(digit, weight);
     stream = total_of(circuit, {{stream, 1}, {digit, -weight}});
@@ -51,11 +50,11 @@ Terms digits_of(Circuit& circuit, Stream* stream) {
 
 /// Adds `sign * floor(n^2 / 4)`. That falls and then rises, so it is the difference of two threshold layers.
 void add_quarter_square(Circuit& circuit, Terms& terms, Stream* n, double sign) {
-  const Interval range = hull(n->ranges);
+  const Range range = hull(n->ranges);
   const auto root = [](double square) { return std::ceil(2 * std::sqrt(square)); };
   if (range.high > 1) terms.emplace_back(lookup(circuit, n, {0, std::floor(range.high * range.high / 4)}, root), sign);
   if (range.low < -1) {
-    const Interval levels{-std::floor(range.low * range.low / 4), 0};
+    const Range levels{-std::floor(range.low * range.low / 4), 0};
     terms.emplace_back(lookup(circuit, n, levels, [&](double level) { return 1 - root(1 - level); }), -sign);
   }
 }

@@ -68,9 +68,9 @@ double bit_width_at(const Node& node, size_t slot) {
   return bits[0];
 }
 
-Interval levels_of(double bits, bool is_signed, bool narrow) {
+Range levels_of(double bits, bool is_signed, bool narrow) {
   const double count = std::exp2(bits);
-  return is_signed ? Interval{narrow - (count / 2), (count / 2) - 1} : Interval{0, count - 1 - narrow};
+  return is_signed ? Range{narrow - (count / 2), (count / 2) - 1} : Range{0, count - 1 - narrow};
 }
 
 void check_numbers(const Node& node, const Numbers& numbers, std::string_view what) {
@@ -128,8 +128,8 @@ std::optional<Quantizer> read_trunc(const Node& node) {
   const bool clamps = node.inputs().size() == 6;
   const double bits = bit_width_at(node, clamps ? 5 : 4);
   const double infinity = std::numeric_limits<double>::infinity();
-  const Interval levels =
-      clamps ? levels_of(bits, node.int_attr("signed", 1), node.int_attr("narrow", 0)) : Interval{-infinity, infinity};
+  const Range levels =
+      clamps ? levels_of(bits, node.int_attr("signed", 1), node.int_attr("narrow", 0)) : Range{-infinity, infinity};
   const auto parameters = clamps ? parameters_at(node, {1, 2, 4}) : parameters_at(node, {1, 2});
   auto quantizer = with_channels({Kind::trunc, rounding_of(node, "FLOOR"), levels}, parameters);
   const double shift = clamps ? 0 : bit_width_at(node, 3) - bits;
@@ -178,7 +178,7 @@ std::optional<Quantizer> read_thresholds(const Node& node, const Ints& input) {
 
 std::optional<Quantizer> read_linear(const Node& node) {
   check_operand(node, 1, "scale");
-  const std::optional<Interval> levels = range_of_type(node.output()->dtype());
+  const std::optional<Range> levels = range_of_type(node.output()->dtype());
   if (!levels) return std::nullopt;
   auto quantizer = with_channels({.kind = Kind::linear, .levels = *levels}, linear_parameters(node));
   if (!quantizer) return std::nullopt;
@@ -261,11 +261,11 @@ std::optional<Quantizer> read_quantizer(const Node& node) {
   return quantizer;
 }
 
-std::optional<Interval> range_of_type(DType type) {
-  if (type == DType::int4) return Interval{-8, 7};
-  if (type == DType::uint4) return Interval{0, 15};
+std::optional<Range> range_of_type(DType type) {
+  if (type == DType::int4) return Range{-8, 7};
+  if (type == DType::uint4) return Range{0, 15};
   if (!is_integer(type)) return std::nullopt;
-  return Interval{lowest_value(type), highest_value(type)};
+  return Range{lowest_value(type), highest_value(type)};
 }
 
 void fold_parameters(Graph& graph) {

@@ -37,7 +37,7 @@ struct Quantizer {
   Kind kind = Kind::quant;
   Rounding rounding = Rounding::half_even;
   /// Infinite for the first version of Trunc.
-  Interval levels;
+  Range levels{0, 0};
   /// The levels 0 and 1 have the codes -1 and 1. Otherwise a level is its own code.
   bool bipolar = false;
   /// `channels` is an array of these sizes, which broadcasts to the input.
@@ -56,7 +56,7 @@ Quantizer rounding_quantizer(const Node& node);
 /// Nothing if its parameters are not constant, or do not fit its input. Throws `Error` if it is malformed.
 std::optional<Quantizer> read_quantizer(const Node& node);
 /// What a tensor of this element type holds, if it is an integer type.
-std::optional<Interval> range_of_type(DType type);
+std::optional<Range> range_of_type(DType type);
 
 /// Replaces all that does not depend on the inputs with constants, quantized weights included.
 /// Throws `Error` for a malformed quantizer.

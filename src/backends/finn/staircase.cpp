@@ -50,7 +50,7 @@ void require_few(double steps, size_t channels) {
 /// Adds a channel whose level is monotone between each of these ascending points and the next.
 template <typename Level>
 void add_course(Staircase& staircase, const Numbers& points, const Level& level, size_t channels) {
-  const double reach = Interval{points.front(), points.back()}.magnitude();
+  const double reach = magnitude(Range{points.front(), points.back()});
   Numbers& boundaries = staircase.boundaries.emplace_back();
   double now = level(points.front());
   Staircase::Course course{.first_level = now, .reached = {now, now}};
@@ -68,7 +68,7 @@ void add_course(Staircase& staircase, const Numbers& points, const Level& level,
     course.reached = hull(course.reached, {last, last});
   }
   staircase.levels = staircase.courses.empty() ? course.reached : hull(staircase.levels, course.reached);
-  require_few(staircase.levels.width(), channels);
+  require_few(width_of(staircase.levels), channels);
   staircase.courses.push_back(std::move(course));
   staircase.directions.push_back(1);
 }
@@ -76,8 +76,8 @@ void add_course(Staircase& staircase, const Numbers& points, const Level& level,
 }  // namespace
 
 Staircase staircase_of(const Quantizer& quantizer, const Numbers& which, const std::vector<Steps>& steps,
-                       const std::vector<Interval>& extents, bool as_float) {
-  const double reach = hull(extents).magnitude();
+                       const std::vector<Range>& extents, bool as_float) {
+  const double reach = magnitude(hull(extents));
   if (!std::isfinite(reach)) throw Refusal{"scales and biases must be finite", ""};
   Numbers slacks;
   for (const Steps& chain : steps) {
@@ -100,7 +100,7 @@ Staircase staircase_of(const Quantizer& quantizer, const Numbers& which, const s
     return staircase;
   }
 
-  std::vector<Interval> reached;
+  std::vector<Range> reached;
   for (size_t channel = 0; channel < which.size(); ++channel) {
     const double scale = quantizer.channels[static_cast<size_t>(which[channel])].scale;
     staircase.directions.push_back(direction(steps[channel]) * std::copysign(1.0, scale));
@@ -110,16 +110,16 @@ Staircase staircase_of(const Quantizer& quantizer, const Numbers& which, const s
   }
 
   // FINN expects a step for every value of the output's datatype.
-  const Interval all = hull(reached).width() <= most_levels ? datatype_range(hull(reached)) : hull(reached);
-  Interval& levels = staircase.levels;
+  const Range all = width_of(hull(reached)) <= most_levels ? datatype_range(hull(reached)) : hull(reached);
+  Range& levels = staircase.levels;
   levels = {std::max(all.low, quantizer.levels.low), std::min(all.high, quantizer.levels.high)};
   levels.high = std::max(levels.high, levels.low + 1);
-  require_few(levels.width(), which.size());
+  require_few(width_of(levels), which.size());
   for (size_t channel = 0; channel < which.size(); ++channel) {
     checkpoint();
     const bool repeats = channel > 0 && which[channel] == which[channel - 1] && steps[channel] == steps[channel - 1];
     Numbers row = repeats ? staircase.boundaries.back() : Numbers();
-    for (int step = 1; !repeats && step <= levels.width(); ++step) {
+    for (int step = 1; !repeats && step <= width_of(levels); ++step) {
       const double sign = staircase.directions[channel];
       row.push_back(first_passing(reach, [&](double x) { return level(channel, sign * x) >= levels.low + step; }));
     }

@@ -15,10 +15,10 @@ struct Staircase {
     double first_level = 0;
     /// Whether it goes up by one at each boundary, or down.
     std::vector<bool> rises;
-    Interval reached;
+    Range reached{0, 0};
   };
 
-  Interval levels;
+  Range levels{0, 0};
   /// By channel, for the input times its direction. Infinite where a level is always or never reached.
   std::vector<Numbers> boundaries;
   Numbers directions;
@@ -28,6 +28,6 @@ struct Staircase {
 
 /// `which` picks the quantizer's channel for each of the stream's; `extents` bound the input.
 Staircase staircase_of(const Quantizer& quantizer, const Numbers& which, const std::vector<Steps>& steps,
-                       const std::vector<Interval>& extents, bool as_float);
+                       const std::vector<Range>& extents, bool as_float);
 
 }  // namespace onnxfit::finn

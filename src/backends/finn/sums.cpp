@@ -38,7 +38,7 @@ bool try_merging(Circuit& circuit, const Signal& x, Lane& a, const Lane& b) {
 }
 
 /// Folds one channel's steps into its scale, its bias and bounds on its integers.
-bool fold_clips(const Steps& steps, double& scale, double& bias, Interval& kept) {
+bool fold_clips(const Steps& steps, double& scale, double& bias, Range& kept) {
   for (const Step& step : steps) {
     if (fold_affine(step, scale, bias)) continue;
     if (scale == 0) {
@@ -46,7 +46,7 @@ bool fold_clips(const Steps& steps, double& scale, double& bias, Interval& kept)
       continue;
     }
     if (step.kind != Step::Kind::clip || step.value > step.upper_bound) return false;
-    const Interval bounds = (Interval{step.value, step.upper_bound} + Interval{-bias, -bias}) * (1 / scale);
+    const Range bounds = (Range{step.value, step.upper_bound} + Range{-bias, -bias}) * (1 / scale);
     for (double* end : {&kept.low, &kept.high}) {
       const double clipped = std::clamp(*end, bounds.low, bounds.high);
       *end = std::nearbyint(clipped) + 0.0;
@@ -59,18 +59,18 @@ bool fold_clips(const Steps& steps, double& scale, double& bias, Interval& kept)
 bool try_clipping(Circuit& circuit, Signal& x) {
   if (x.lanes.size() > 1) return false;
   Lane& lane = x.lanes.front();
-  std::vector<Interval> kept = lane.stream->ranges;
+  std::vector<Range> kept = lane.stream->ranges;
   for (size_t channel = 0; channel < kept.size(); ++channel) {
     if (!fold_clips(x.steps[channel], lane.scales[channel], x.biases[channel], kept[channel])) return false;
     x.steps[channel].clear();
   }
   if (kept == lane.stream->ranges) return true;
-  const Interval levels = datatype_range(hull(kept));
-  if (levels.width() > most_clip_levels) return false;
+  const Range levels = datatype_range(hull(kept));
+  if (width_of(levels) > most_clip_levels) return false;
   Floats thresholds;
   for (size_t channel = 0; channel < kept.size(); ++channel) {
-    const Interval range = lane.stream->ranges[channel];
-    for (int step = 1; step <= levels.width(); ++step) {
+    const Range range = lane.stream->ranges[channel];
+    for (int step = 1; step <= width_of(levels); ++step) {
       const double level = levels.low + step;
       thresholds.push_back(level <= kept[channel].low   ? range.low
                            : level > kept[channel].high ? range.high + 1

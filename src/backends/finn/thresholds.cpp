@@ -29,7 +29,7 @@ Comparison comparison_of(const Signal& x, int64_t channel, double direction) {
 
 /// The distance between boundaries, or half the extent if there is only one.
 double step_size(const Comparison& comparison) {
-  double step = comparison.extent().width() / 2;
+  double step = width_of(comparison.extent()) / 2;
   for (size_t i = 1; i < comparison.boundaries.size(); ++i) {
     const double gap = comparison.boundaries[i] - comparison.boundaries[i - 1];
     if (gap > 0) step = std::min(step, gap);
@@ -39,7 +39,7 @@ double step_size(const Comparison& comparison) {
 
 bool is_only_rounding(const Comparison& comparison, double error) {
   double largest = 0;
-  for (const Comparison::Term& term : comparison.terms) largest += std::abs(term.scale) * term.range.magnitude();
+  for (const Comparison::Term& term : comparison.terms) largest += std::abs(term.scale) * magnitude(term.range);
   return error <= float_noise * largest && error <= step_noise * step_size(comparison);
 }
 
@@ -47,10 +47,10 @@ Refusal too_wide(const Signal& x, JoinBudget budget, std::optional<double> error
   Strings lanes;
   const Lane* widest = &x.lanes.front();
   for (const Lane& lane : x.lanes) {
-    const Interval range = hull(lane.stream->ranges);
+    const Range range = hull(lane.stream->ranges);
     lanes.push_back(
         fmt::format("{}{} in {} bits", lane.is_partial ? "part of " : "", in_quotes(lane.name), datatype_bits(range)));
-    if (range.width() > hull(widest->stream->ranges).width()) widest = &lane;
+    if (width_of(range) > width_of(hull(widest->stream->ranges))) widest = &lane;
   }
   const auto partial = std::ranges::find(x.lanes, true, &Lane::is_partial);
   const std::string cure = partial == x.lanes.end()
@@ -103,7 +103,7 @@ Solution solve(const Signal& x, const Staircase& staircase, JoinBudget budget) {
       record_error(solution, comparison, form->error, x.steps[channel], staircase.directions[channel]);
     // A constant channel may as well keep its integers, which can save the multiplication.
     if (x.lanes.size() == 1 && form->multipliers.front() == 0) {
-      const Interval range = comparison.terms.front().range;
+      const Range range = comparison.terms.front().range;
       form->multipliers.front() = 1;
       for (double& threshold : form->thresholds) threshold = threshold <= 0 ? range.low : range.high + 1;
     }
@@ -114,10 +114,10 @@ Solution solve(const Signal& x, const Staircase& staircase, JoinBudget budget) {
 }
 
 /// The levels that thresholds give at the two ends of each channel's range.
-std::vector<Interval> reached_levels(const Stream& input, const Floats& thresholds, Interval levels) {
-  const auto steps = static_cast<size_t>(levels.width());
-  std::vector<Interval> reached;
-  for (const Interval& range : input.ranges) {
+std::vector<Range> reached_levels(const Stream& input, const Floats& thresholds, Range levels) {
+  const auto steps = static_cast<size_t>(width_of(levels));
+  std::vector<Range> reached;
+  for (const Range& range : input.ranges) {
     const auto row = std::span(thresholds).subspan(reached.size() * steps, steps);
     const auto level = [&](double value) {
       return levels.low + static_cast<double>(std::ranges::upper_bound(row, value) - row.begin());
@@ -128,15 +128,15 @@ std::vector<Interval> reached_levels(const Stream& input, const Floats& threshol
 }
 
 /// What thresholds add to each channel, if that is all they do.
-std::optional<Numbers> mere_shifts(const Stream& input, const Floats& thresholds, Interval levels) {
-  const std::vector<Interval> reached = reached_levels(input, thresholds, levels);
+std::optional<Numbers> mere_shifts(const Stream& input, const Floats& thresholds, Range levels) {
+  const std::vector<Range> reached = reached_levels(input, thresholds, levels);
   Numbers shifts;
   for (size_t channel = 0; channel < reached.size(); ++channel) {
-    const Interval range = input.ranges[channel];
-    if (reached[channel].width() != range.width()) return std::nullopt;
+    const Range range = input.ranges[channel];
+    if (width_of(reached[channel]) != width_of(range)) return std::nullopt;
     const auto first =
-        static_cast<size_t>((static_cast<double>(channel) * levels.width()) + reached[channel].low - levels.low);
-    for (int step = 0; step < range.width(); ++step) {
+        static_cast<size_t>((static_cast<double>(channel) * width_of(levels)) + reached[channel].low - levels.low);
+    for (int step = 0; step < width_of(range); ++step) {
       if (thresholds[first + step] != range.low + step + 1) return std::nullopt;
     }
     shifts.push_back(reached[channel].low - range.low);
@@ -148,7 +148,7 @@ std::optional<Numbers> mere_shifts(const Stream& input, const Floats& thresholds
 bool is_exact_in_float(const Signal& x) {
   if (x.lanes.size() > 1) return false;
   for (int64_t channel = 0; channel < x.channels(); ++channel) {
-    const Interval extent = comparison_of(x, channel, 1).extent();
+    const Range extent = comparison_of(x, channel, 1).extent();
     const double unit = std::abs(x.lanes.front().scales[channel]);
     for (const double value : {extent.low, extent.low + unit, extent.high - unit, extent.high}) {
       if (static_cast<float>(value) != value) return false;
@@ -159,18 +159,18 @@ bool is_exact_in_float(const Signal& x) {
 
 /// Thresholds whose level starts from `starts` in each channel, and goes up by one at each of its row.
 Stream* counter(Circuit& circuit, Stream* sum, const Numbers& starts, const std::vector<Floats>& rows) {
-  std::vector<Interval> reached;
+  std::vector<Range> reached;
   for (size_t channel = 0; channel < rows.size(); ++channel) {
     reached.push_back({starts[channel], starts[channel] + static_cast<double>(rows[channel].size())});
   }
-  Interval levels = hull(reached);
+  Range levels = hull(reached);
   levels.high = std::max(levels.high, levels.low + 1);
   Floats thresholds;
   for (size_t channel = 0; channel < rows.size(); ++channel) {
-    const Interval range = sum->ranges[channel];
+    const Range range = sum->ranges[channel];
     thresholds.insert(thresholds.end(), static_cast<size_t>(starts[channel] - levels.low), outward_float(range.low));
     thresholds.insert(thresholds.end(), rows[channel].begin(), rows[channel].end());
-    thresholds.resize((channel + 1) * static_cast<size_t>(levels.width()), outward_float(range.high + 1));
+    thresholds.resize((channel + 1) * static_cast<size_t>(width_of(levels)), outward_float(range.high + 1));
   }
   Stream* counts = circuit.threshold(sum, std::move(thresholds), levels, false);
   counts->ranges = std::move(reached);
@@ -226,7 +226,7 @@ Signal dequantized(Stream* codes, View view, const Quantizer& quantizer, const N
 Quantized quantize(Circuit& circuit, Signal x, const Quantizer& quantizer, JoinBudget budget) {
   if (x.lanes.size() > 2) x = merge_lanes(circuit, std::move(x));
   const Numbers which = spread(circuit, x, quantizer.dims, run_indices(quantizer.channels));
-  std::vector<Interval> extents;
+  std::vector<Range> extents;
   for (int64_t channel = 0; channel < x.channels(); ++channel) extents.push_back(comparison_of(x, channel, 1).extent());
   const bool requantizes = x.lanes.size() == 1 && x.lanes.front().stream->holds_codes();
   // HardSwish of round numbers lands on boundaries, and float32 then decides the side.

@@ -34,10 +34,10 @@ void fold_signs(Stream& product, Stream& matmul) {
 }
 
 void fold_offset(Stream& sum, Stream& threshold) {
-  const Interval amount = hull(sum.numbers);
-  if (amount.width() != 0 || threshold.bipolar) return;
+  const Range amount = hull(sum.numbers);
+  if (width_of(amount) != 0 || threshold.bipolar) return;
   // FINN takes a signed output to start below zero, so the levels must not reach further than the codes.
-  const Interval levels = threshold.levels + amount;
+  const Range levels = threshold.levels + amount;
   if (datatype_range(levels) != datatype_range(hull(sum.ranges))) return;
   sum.levels = levels;
   if (!sum.hint && threshold.hint) {

@@ -17,8 +17,8 @@ constexpr double double_noise = 1e-14;
 
 /// Bounds on a function and on its derivative, over an interval.
 struct Enclosure {
-  Interval value;
-  Interval slope{1, 1};
+  Range value{0, 0};
+  Range slope{1, 1};
 };
 
 double slope_at(const Step& step, double x) {
@@ -33,12 +33,12 @@ double slope_at(const Step& step, double x) {
 
 /// The range of a function that is monotone on each side of zero.
 template <typename Function>
-Interval range_of(const Function& function, Interval x) {
+Range range_of(const Function& function, Range x) {
   const auto [least, most] = std::minmax({function(x.low), function(x.high), function(std::clamp(0.0, x.low, x.high))});
   return {least, most};
 }
 
-Interval slopes_of(const Step& step, Interval x) {
+Range slopes_of(const Step& step, Range x) {
   if (step.kind != clip) return range_of([&](double at) { return slope_at(step, at); }, x);
   const bool is_inside = x.low >= step.value && x.high <= step.upper_bound;
   const bool is_outside = x.high <= step.value || x.low >= step.upper_bound;
@@ -61,15 +61,15 @@ Enclosure enclose(const Steps& steps, Enclosure x) {
 
 }  // namespace
 
-Numbers turning_points(const Steps& steps, Interval extent) {
+Numbers turning_points(const Steps& steps, Range extent) {
   const Enclosure whole = enclose(steps, {extent});
-  if (!std::isfinite(whole.value.width() + whole.slope.width()))
+  if (!std::isfinite(width_of(whole.value) + width_of(whole.slope)))
     throw Refusal{"an activation must be finite", "", true};
   Numbers points;
   double heading = 0;
   int bisections = 0;
-  for (std::vector<Interval> open{extent}; !open.empty();) {
-    const Interval piece = open.back();
+  for (std::vector<Range> open{extent}; !open.empty();) {
+    const Range piece = open.back();
     open.pop_back();
     const auto [value, slope] = enclose(steps, {piece});
     if (slope.low >= 0 || slope.high <= 0) {
@@ -78,12 +78,12 @@ Numbers turning_points(const Steps& steps, Interval extent) {
       if (sign != 0) heading = sign;
       continue;
     }
-    if (value.width() <= double_noise * value.magnitude() || piece.width() <= double_noise * extent.magnitude())
+    if (width_of(value) <= double_noise * magnitude(value) || width_of(piece) <= double_noise * magnitude(extent))
       continue;
     if (++bisections > most_bisections) {
       throw Refusal{"an activation must rise and fall in a few pieces", "the terms of this one cancel", true};
     }
-    const double middle = piece.low + (piece.width() / 2);
+    const double middle = piece.low + (width_of(piece) / 2);
     open.insert(open.end(), {{middle, piece.high}, {piece.low, middle}});
   }
   return points;

@@ -118,9 +118,9 @@ Weights integer_weights(const Numbers& columns, int64_t rows, const std::string&
   weights.codes = codes_of(columns, weights.units);
 
   // A column of even numbers seems to have a scale of its own. One for all is better, if it is no wider.
-  const Interval room = datatype_range(hull(weights.codes));
+  const Range room = datatype_range(hull(weights.codes));
   if (all_equal_to(weights.units, weights.units.front())) return weights;
-  if (const std::optional<double> unit = common_unit(columns, room.magnitude(), weight_noise)) {
+  if (const std::optional<double> unit = common_unit(columns, magnitude(room), weight_noise)) {
     const Numbers units(weights.units.size(), true_unit(columns, *unit));
     Floats codes = codes_of(columns, units);
     const bool was_bipolar = std::ranges::all_of(weights.codes, [](float code) { return std::abs(code) == 1; });

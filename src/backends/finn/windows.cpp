@@ -142,7 +142,7 @@ bool suits_a_pool(const Sliding& sliding) {
   const Window& window = sliding.window;
   const auto area = static_cast<double>(element_count(window.kernel));
   // QuantAvgPool2d is defined as a float32 average times the area.
-  const auto stays_exact = [&](const Lane& lane) { return hull(lane.stream->ranges).magnitude() * area < 0x1p21; };
+  const auto stays_exact = [&](const Lane& lane) { return magnitude(hull(lane.stream->ranges)) * area < 0x1p21; };
   return window.kernel[0] == window.kernel[1] && window.strides[0] == window.strides[1] && !is_padded(window) &&
          window.dilations == Ints{1, 1} && std::ranges::all_of(sliding.x.lanes, stays_exact);
 }

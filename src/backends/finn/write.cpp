@@ -36,13 +36,13 @@ std::string parameter_datatype(const Stream& stream, const Floats& numbers) {
   if (stream.kind == Kind::xnor) return "BINARY";
   const auto is_sign = [](float number) { return std::abs(number) == 1; };
   if (stream.kind == Kind::matmul && std::ranges::all_of(numbers, is_sign)) return "BIPOLAR";
-  const Interval inputs = stream.sources.front()->datatype;
+  const Range inputs = stream.sources.front()->datatype;
   // FINN compares in the datatype of the thresholds.
   if (stream.kind == Kind::threshold) return datatype_name(hull(hull(numbers), inputs));
   // It infers a signed result only from a signed operand, and takes BINARY weights for bits.
   const bool lends_sign = stream.datatype.low < 0 && inputs.low >= 0;
-  const Interval values = hull(hull(numbers), {lends_sign ? -1.0 : 0.0, 0});
-  return datatype_name(datatype_bits(values) == 1 ? Interval{0, 3} : values);
+  const Range values = hull(hull(numbers), {lends_sign ? -1.0 : 0.0, 0});
+  return datatype_name(datatype_bits(values) == 1 ? Range{0, 3} : values);
 }
 
 class Writer {
@@ -202,7 +202,7 @@ class Writer {
 
   Expr thresholds(const Stream& stream, Expr x) {
     const Floats rows = rows_of(stream);
-    const auto steps = static_cast<int64_t>(stream.levels.width());
+    const auto steps = static_cast<int64_t>(width_of(stream.levels));
     const Expr table = parameter(stream, "thresholds", {std::ssize(rows) / steps, steps}, rows);
     return custom("MultiThreshold", {x, table},
                   {{"out_dtype", datatype_of(stream).c_str()},
@@ -232,7 +232,7 @@ class Writer {
   }
 
   Expr window_sum(const Stream& stream, Expr x) {
-    const Interval range = stream.sources.front()->datatype;
+    const Range range = stream.sources.front()->datatype;
     return custom("QuantAvgPool2d", {x},
                   {{"kernel", stream.window.kernel[0]},
                    {"stride", stream.window.strides[0]},

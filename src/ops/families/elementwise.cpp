@@ -290,7 +290,7 @@ void add_elementwise(OpTable& ops) {
      .special_values = preserved, .kernels = on_reals([](double x) { return std::nearbyint(x); })},
     {.ops = "Shrink", .traits = discontinuous},
     {.ops = "Sigmoid", .traits = coarse | exponential | saturates, .range = between<0, 1>, .special_values = preserved,
-     .kernels = on_reals([](double x) { return 1 / (1 + std::exp(-x)); }), .effort = 2},
+     .kernels = on_reals([](double x) { return 1 / (1 + std::exp(-x)); }), .effort = 2, .runtime_error = 2.5e-7},
     {.ops = "Sign", .traits = exact | discontinuous | saturates,
      .range = mapped_range([](Range x) { return Range{x.low < 0 ? -1.0 : 0.0, x.high > 0 ? 1.0 : 0.0, true}; }),
      .special_values = preserved, .kernels = kernels([](auto x) { return x > 0 ? 1 : x < 0 ? -1 : x; })},

@@ -167,7 +167,7 @@ void add_reductions(OpTable& ops) {
   ops.add({.traits = along_axis, .type = same_type_with_axis, .special_values = defined_everywhere,
            .history = {.upgrade = upgrade_softmax, .finish = finish_softmax, .restate = restate_softmax, .restate_before = 13}}, {
     {.ops = "Softmax", .traits = softmax | exponential | saturates_below, .range = between<0, 1>, .effort = 2},
-    {.ops = "LogSoftmax", .traits = transcendental | coarse_near_zero},
+    {.ops = "LogSoftmax", .traits = transcendental | coarse_near_zero, .runtime_error = 2.5e-7},
     {.ops = "Hardmax", .traits = exact | discontinuous, .range = [](const Node&) { return Range{0, 1, true}; }},
   });
 

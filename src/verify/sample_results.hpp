@@ -10,15 +10,15 @@
 namespace onnxfit::verification {
 
 /// What the samples have shown so far, and what that amounts to.
-class Evidence {
+class SampleResults {
  public:
-  explicit Evidence(const ModelPair& pair);
+  explicit SampleResults(const ModelPair& pair);
 
   /// Judges one sample's results, and looks into any difference: see `diagnose`. Returns the runs that this took, or
   /// nothing if the original does not repeat its own results.
   std::optional<size_t> add(const Sample& sample, const NamedTensors& expected, const NamedTensors& actual,
                             const Strings& watched, bool is_short_of_time);
-  /// Ends the comparison with a verdict that needs no more samples.
+  /// Ends the comparison with a result that needs no more samples.
   void close(Verification::Status status, std::string summary);
   void note(const std::string& text);
 
@@ -38,7 +38,7 @@ class Evidence {
     size_t comparable_pairs = 0;
   };
 
-  void observe(const std::string& name, const Tensor& expected, const Traits& traits);
+  void observe(const std::string& name, const Tensor& expected, const ValueProperties& properties);
   void record(const Sample& sample, const Diagnosis& diagnosis, const std::map<std::string, Difference>& differences);
   [[nodiscard]] Verification::Output& output_of(const std::string& part);
   [[nodiscard]] std::string doubt(std::string_view data) const;

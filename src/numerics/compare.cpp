@@ -1,4 +1,4 @@
-#include "verify/compare.hpp"
+#include "numerics/compare.hpp"
 
 #include <fmt/format.h>
 
@@ -13,7 +13,7 @@
 #include "base/text.hpp"
 #include "ir/elements.hpp"
 
-namespace onnxfit::verification {
+namespace onnxfit {
 namespace {
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
@@ -31,7 +31,6 @@ constexpr double noise_slack = 2;
 template <typename Visit>
 void for_each_pair(const Tensor& a, const Tensor& b, const Visit& visit) {
   constexpr size_t block = 1024;
-  const auto width = static_cast<size_t>(bit_width(a.dtype()) / 8);
   const auto size = static_cast<size_t>(a.size());
   const Bytes a_bytes = a.bytes();
   const Bytes b_bytes = b.bytes();
@@ -40,8 +39,8 @@ void for_each_pair(const Tensor& a, const Tensor& b, const Visit& visit) {
   double* right = left + block;
   for (size_t start = 0; start < size; start += block) {
     const size_t count = std::min(block, size - start);
-    decode_elements(a.dtype(), a_bytes.data + (start * width), count, left);
-    decode_elements(a.dtype(), b_bytes.data + (start * width), count, right);
+    decode_elements(a.dtype(), a_bytes.data + (start * bit_width(a.dtype()) / 8), count, left);
+    decode_elements(a.dtype(), b_bytes.data + (start * bit_width(b.dtype()) / 8), count, right);
     for (size_t i = 0; i < count; ++i) visit(start + i, left[i], right[i]);
   }
 }
@@ -52,7 +51,7 @@ double distance(double a, double b) {
   return std::isfinite(a) && std::isfinite(b) ? std::abs(a - b) : infinity;
 }
 
-bool same_form(const Tensor& a, const Tensor& b) { return a.dtype() == b.dtype() && a.dims() == b.dims(); }
+bool same_type(const Tensor& a, const Tensor& b) { return a.dtype() == b.dtype() && a.dims() == b.dims(); }
 
 /// Sums of squares for each position along one axis. Elements must be added in order.
 class Channels {
@@ -74,15 +73,22 @@ class Channels {
   /// A channel near zero is judged against a share of the average one, because cancellation
   /// leaves it with the others' rounding errors. In a short channel that happens by chance.
   void judge(double total_signal, int64_t size, const Tolerance& tolerance, Difference& worst) const {
-    const bool is_long = size / std::ssize(sums_) >= 16;
-    const double share = tolerance.faint_channels && is_long ? faint_share : cancelled_share;
-    const double floor = share * share * total_signal / static_cast<double>(sums_.size());
-    const auto error_of = [&](const Sum& sum) { return sum.noise == 0 ? 0 : sum.noise / std::max(sum.signal, floor); };
-    const auto found = std::ranges::max_element(sums_, {}, error_of);
-    const double error = std::sqrt(error_of(*found));
+    const double share = tolerance.faint_channels && length(size) >= 16 ? faint_share : cancelled_share;
+    const auto [error, index] = worst_channel(share * share * total_signal / static_cast<double>(sums_.size()));
     if (error / channel_slack <= worst.error) return;
     worst.error = error / channel_slack;
-    worst.text = fmt::format("is off by {:.1e} at index {} of axis {}", error, found - sums_.begin(), axis_);
+    worst.text = fmt::format("is off by {:.1e} at index {} of axis {}", error, index, axis_);
+  }
+
+  [[nodiscard]] int64_t length(int64_t size) const { return size / std::ssize(sums_); }
+
+  /// Its relative error and its index. A smaller sum of squares counts as `least_signal`.
+  [[nodiscard]] std::pair<double, ptrdiff_t> worst_channel(double least_signal) const {
+    const auto error_of = [&](const Sum& sum) {
+      return sum.noise == 0 ? 0 : sum.noise / std::max(sum.signal, least_signal);
+    };
+    const auto found = std::ranges::max_element(sums_, {}, error_of);
+    return {std::sqrt(error_of(*found)), found - sums_.begin()};
   }
 
  private:
@@ -233,6 +239,34 @@ bool is_more_of_the_same(const Tensor& expected, const Tensor& actual, const Tol
 
 }  // namespace
 
+Deviation deviation(const Tensor& expected, const Tensor& actual) {
+  constexpr double tiny = 1e-60;
+  // Fewer elements than this may all be near zero by chance.
+  constexpr int64_t shortest_channel = 8;
+  // A channel with less of the whole's norm than this is float32's rounding noise.
+  constexpr double faintest_channel = 1e-7;
+  if (expected.size() == 0) return {};
+  const Ints& dims = expected.dims();
+  std::array axes{Channels(dims, 1), Channels(dims, dims.size() < 3 ? 1 : dims.size() - 1)};
+  double signal = 0;
+  double noise = 0;
+  for_each_pair(expected, actual, [&](size_t, double want, double got) {
+    const double square = std::isfinite(want) ? want * want : 0;
+    const double error = distance(want, got);
+    signal += square;
+    noise += error * error;
+    for (Channels& channels : axes) channels.add(square, error * error);
+  });
+  const double whole = std::sqrt(noise / std::max(signal, tiny));
+  const double least_signal = std::max(signal * faintest_channel * faintest_channel, tiny);
+  double worst = whole;
+  for (const Channels& channels : axes) {
+    if (channels.length(expected.size()) >= shortest_channel)
+      worst = std::max(worst, channels.worst_channel(least_signal).first);
+  }
+  return {whole, worst};
+}
+
 bool same_elements(const Tensor& a, const Tensor& b) {
   if (a.key() == b.key()) return true;
   if (a.dtype() != b.dtype() || a.dims() != b.dims()) return false;
@@ -249,7 +283,7 @@ bool same_elements(const Tensor& a, const Tensor& b) {
 
 void NoiseBound::widen(const Tensor& expected, const Tensor& perturbed) {
   spread.resize(static_cast<size_t>(expected.size()));
-  if (!same_form(expected, perturbed)) {
+  if (!same_type(expected, perturbed)) {
     shape_changes = true;
   } else if (is_arithmetic(expected.dtype())) {
     for_each_pair(expected, perturbed,
@@ -261,7 +295,7 @@ void NoiseBound::widen(const Tensor& expected, const Tensor& perturbed) {
 }
 
 Difference compare(const Tensor& expected, const Tensor& actual, const Tolerance& tolerance) {
-  if (!same_form(expected, actual)) {
+  if (!same_type(expected, actual)) {
     return {false, infinity,
             fmt::format("is {}{} where the original's is {}{}", dtype_name(actual.dtype()), list_text(actual.dims()),
                         dtype_name(expected.dtype()), list_text(expected.dims()))};
@@ -272,7 +306,7 @@ Difference compare(const Tensor& expected, const Tensor& actual, const Tolerance
 }
 
 bool within_noise(const Tensor& expected, const Tensor& actual, const Tolerance& tolerance, const NoiseBound& bound) {
-  if (!same_form(expected, actual)) {
+  if (!same_type(expected, actual)) {
     return bound.shape_changes && expected.dtype() == actual.dtype() && expected.rank() == actual.rank();
   }
   if (std::ssize(bound.spread) != expected.size()) return false;
@@ -282,7 +316,7 @@ bool within_noise(const Tensor& expected, const Tensor& actual, const Tolerance&
 
 bool picks_ties(const Tensor& data, int64_t axis, const Tensor& expected, const Tensor& actual,
                 const Tolerance& tolerance, const NoiseBound& data_bound) {
-  if (!same_form(expected, actual) || data.size() == 0 || expected.size() == 0) return false;
+  if (!same_type(expected, actual) || data.size() == 0 || expected.size() == 0) return false;
   const auto at = static_cast<size_t>(normal_axis(axis, data.rank()));
   const int64_t length = data.dims()[at];
   const int64_t inner = element_count(std::span(data.dims()).subspan(at + 1));
@@ -326,4 +360,4 @@ bool has_nan(const Tensor& tensor) {
   return found;
 }
 
-}  // namespace onnxfit::verification
+}  // namespace onnxfit

@@ -1,4 +1,4 @@
-#include "confirm/checker.hpp"
+#include "confirm/external_compiler.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -48,21 +48,22 @@ Answer failure(Ending ending, double timeout) {
 
 }  // namespace
 
-Checker::Checker(CheckerOptions options) : options_(std::move(options)), command_(prepare_command()) {
+ExternalCompiler::ExternalCompiler(CompilerOptions options)
+    : options_(std::move(options)), command_(prepare_command()) {
   if (options_.timeout && !(std::isfinite(*options_.timeout) && *options_.timeout > 0)) {
     fail("the timeout must be a positive number of seconds, but is {}", *options_.timeout);
   }
   check_program(command_.program());
 }
 
-Command Checker::prepare_command() {
+Command ExternalCompiler::prepare_command() {
   if (!options_.runtime) return Command(options_.command);
-  Runner runner = prepare_runner(*options_.runtime, options_.python, scratch());
+  Runner runner = prepare_runner(*options_.runtime, options_.python, scratch_.path());
   name_ = std::move(runner.software);
   return Command(runner.command);
 }
 
-void Checker::keep_journal(const std::string& path) {
+void ExternalCompiler::keep_journal(const std::string& path) {
   // The command line may hold a secret, such as a licence key.
   const std::string heading = fmt::format("onnxfit probe: {:x} {} {}", std::hash<std::string>()(options_.command),
                                           options_.timeout.value_or(0), options_.tolerance.value_or(-1));
@@ -89,7 +90,7 @@ void Checker::keep_journal(const std::string& path) {
   journal_.open(Path(path), std::ios::app);
 }
 
-Answer Checker::ask(const FileModel& written, const NamedTensors& data) {
+Answer ExternalCompiler::ask(const FileModel& written, const NamedTensors& data) {
   checkpoint();
   // Whatever a compiler writes beside the model goes away with it.
   const TemporaryFolder folder;
@@ -118,7 +119,7 @@ Answer Checker::ask(const FileModel& written, const NamedTensors& data) {
   return answer;
 }
 
-Answer Checker::run(const FileModel& written, const NamedTensors& data, const Command::Files& files) const {
+Answer ExternalCompiler::run(const FileModel& written, const NamedTensors& data, const Command::Files& files) const {
   std::optional<Exchange> exchange;
   if (command_.takes_inputs()) exchange.emplace(written, data).write_inputs(files.inputs);
   const double timeout = options_.timeout.value_or(usual_timeout);
@@ -133,7 +134,7 @@ Answer Checker::run(const FileModel& written, const NamedTensors& data, const Co
   try {
     outputs = read_npz(files.outputs);
   } catch (const Error& error) {
-    return {Answer::Kind::refuses, false, printable(fmt::format("it left no sound {{outputs}}: {}", error.what()))};
+    return {Answer::Kind::refuses, false, printable(fmt::format("it left no readable {{outputs}}: {}", error.what()))};
   }
   const std::optional<std::string> difference = exchange->difference(outputs, options_.tolerance, options_.runtime);
   if (!difference) return {};

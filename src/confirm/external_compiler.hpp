@@ -31,7 +31,7 @@ struct Answer {
   [[nodiscard]] bool accepted() const { return kind == Kind::accepts; }
 };
 
-struct CheckerOptions {
+struct CompilerOptions {
   std::string command;
   /// In seconds, for each run.
   std::optional<double> timeout;
@@ -43,13 +43,13 @@ struct CheckerOptions {
 };
 
 /// Puts models to a command, each only once. Thread-safe.
-class Checker {
+class ExternalCompiler {
  public:
   /// Throws `Error` for a command that cannot work.
-  explicit Checker(CheckerOptions options);
-  ~Checker() = default;
-  Checker(const Checker&) = delete;
-  Checker& operator=(const Checker&) = delete;
+  explicit ExternalCompiler(CompilerOptions options);
+  ~ExternalCompiler() = default;
+  ExternalCompiler(const ExternalCompiler&) = delete;
+  ExternalCompiler& operator=(const ExternalCompiler&) = delete;
 
   /// Recalls what this command answered in an earlier run, and adds each new answer to the file.
   void keep_journal(const std::string& path);
@@ -63,14 +63,12 @@ class Checker {
   /// How often the command ran, and how many answers came from the journal.
   [[nodiscard]] size_t runs() const { return runs_; }
   [[nodiscard]] size_t recalled() const { return recalled_; }
-  /// A private folder that goes away with this object.
-  [[nodiscard]] std::string scratch() const { return scratch_.path(); }
 
  private:
   Command prepare_command();
   [[nodiscard]] Answer run(const FileModel& written, const NamedTensors& data, const Command::Files& files) const;
 
-  CheckerOptions options_;
+  CompilerOptions options_;
   TemporaryFolder scratch_;
   std::string name_ = "the command";
   Command command_;

@@ -1,4 +1,4 @@
-#include "verify/evidence.hpp"
+#include "verify/sample_results.hpp"
 
 #include <fmt/format.h>
 
@@ -44,7 +44,7 @@ std::string fault_summary(const Diagnosis& diagnosis) {
 
 }  // namespace
 
-Evidence::Evidence(const ModelPair& pair) : pair_(&pair) {
+SampleResults::SampleResults(const ModelPair& pair) : pair_(&pair) {
   result_.notes = pair.notes;
   std::set<std::string> seen;
   for (const Value* output : pair.pinned.graph->outputs()) {
@@ -52,22 +52,22 @@ Evidence::Evidence(const ModelPair& pair) : pair_(&pair) {
   }
 }
 
-void Evidence::close(Status status, std::string summary) {
+void SampleResults::close(Status status, std::string summary) {
   result_.status = status;
   result_.summary = std::move(summary);
 }
 
-void Evidence::note(const std::string& text) {
+void SampleResults::note(const std::string& text) {
   if (std::ranges::find(result_.notes, text) == result_.notes.end()) result_.notes.push_back(text);
 }
 
-Verification::Output& Evidence::output_of(const std::string& part) {
+Verification::Output& SampleResults::output_of(const std::string& part) {
   const auto found = std::ranges::find(result_.outputs, part, &Verification::Output::name);
   return found != result_.outputs.end() ? *found : output_of(part.substr(0, part.rfind('.')));
 }
 
-std::optional<size_t> Evidence::add(const Sample& sample, const NamedTensors& expected, const NamedTensors& actual,
-                                    const Strings& watched, bool is_short_of_time) {
+std::optional<size_t> SampleResults::add(const Sample& sample, const NamedTensors& expected, const NamedTensors& actual,
+                                         const Strings& watched, bool is_short_of_time) {
   const Reference& reference = *sample.reference;
   const bool is_extreme = sample.kind == Sample::Kind::extreme;
   std::map<std::string, Difference> differences;
@@ -80,7 +80,7 @@ std::optional<size_t> Evidence::add(const Sample& sample, const NamedTensors& ex
       const Tensor got = actual.contains(part) ? actual.at(part) : Tensor();
       if (!comparable && want.dtype() == got.dtype() && want.dims() == got.dims()) continue;
       differences[part] = compare(want, got, pair_->tolerance(reference, output->name, true, is_extreme));
-      observe(output->name, want, reference.traits(output->name));
+      observe(output->name, want, reference.properties(output->name));
     }
   }
   bool suspect = std::ranges::any_of(differences, [](const auto& entry) { return !entry.second.matches; });
@@ -106,7 +106,7 @@ std::optional<size_t> Evidence::add(const Sample& sample, const NamedTensors& ex
   if (suspect) {
     Strings outputs;
     for (const auto& entry : differences) outputs.push_back(entry.first);
-    // Once the verdict is in doubt, only a fault can change it.
+    // Once the result is in doubt, only a fault can change it.
     diagnosis = diagnose(*pair_, sample, outputs, expected, actual, is_short_of_time && !unstable_outputs_.empty());
   }
   if (diagnosis.is_unrepeatable) return std::nullopt;
@@ -114,8 +114,8 @@ std::optional<size_t> Evidence::add(const Sample& sample, const NamedTensors& ex
   return diagnosis.runs;
 }
 
-void Evidence::record(const Sample& sample, const Diagnosis& diagnosis,
-                      const std::map<std::string, Difference>& differences) {
+void SampleResults::record(const Sample& sample, const Diagnosis& diagnosis,
+                           const std::map<std::string, Difference>& differences) {
   ++result_.samples;
   steps_ = std::max(steps_, diagnosis.steps);
   bool is_fragile = false;
@@ -141,13 +141,14 @@ void Evidence::record(const Sample& sample, const Diagnosis& diagnosis,
   if (diagnosis.blame) close(Status::differs, fault_summary(diagnosis));
 }
 
-void Evidence::observe(const std::string& name, const Tensor& expected, const Traits& traits) {
-  if (!traits.varies) return;
+void SampleResults::observe(const std::string& name, const Tensor& expected, const ValueProperties& properties) {
+  if (!properties.varies) return;
   const auto [entry, is_first] = activity_.try_emplace(name, expected);
   Activity& activity = entry->second;
   if (activity.reacted) return;
   // A change that the tolerance would hide is no change.
-  const Tolerance clear{.relative = 10 * traits.tolerance.relative, .absolute = 100 * traits.tolerance.absolute};
+  const Tolerance clear{.relative = 10 * properties.tolerance.relative,
+                        .absolute = 100 * properties.tolerance.absolute};
   activity.had_contrast = activity.had_contrast || has_contrast(expected, clear);
   if (is_first || expected.dims() != activity.first.dims()) return;
   ++activity.comparable_pairs;
@@ -155,7 +156,7 @@ void Evidence::observe(const std::string& name, const Tensor& expected, const Tr
       !compare(activity.first, expected, clear).matches || !compare(expected, activity.first, clear).matches;
 }
 
-Strings Evidence::idle_outputs() const {
+Strings SampleResults::idle_outputs() const {
   Strings idle;
   for (const auto& [name, activity] : activity_) {
     const bool single_number = activity.first.size() == 1 && !has_nan(activity.first);
@@ -166,7 +167,7 @@ Strings Evidence::idle_outputs() const {
 }
 
 /// Why results without a fault still prove too little; empty if they do not.
-std::string Evidence::doubt(std::string_view data) const {
+std::string SampleResults::doubt(std::string_view data) const {
   if (!unstable_outputs_.empty()) {
     return fmt::format(
         "{} is off by {:.1e}, but so is the original when only its rounding changes; {}", names_text(unstable_outputs_),
@@ -187,7 +188,7 @@ std::string Evidence::doubt(std::string_view data) const {
       quoted_list(idle), data, inner);
 }
 
-void Evidence::add_notes(std::string_view data) {
+void SampleResults::add_notes(std::string_view data) {
   if (const Strings idle = idle_outputs(); !idle.empty()) {
     note(fmt::format("{} hardly reacted to the {}; a real sample (--input) would prove more", quoted_list(idle), data));
   }
@@ -208,7 +209,7 @@ void Evidence::add_notes(std::string_view data) {
   }
 }
 
-Verification Evidence::conclude(std::string_view data) {
+Verification SampleResults::conclude(std::string_view data) {
   result_.inner_tensors = std::max(matching_inner_.size(), steps_);
   if (result_.samples == 0) result_.outputs.clear();
   if (is_closed()) return result_;

@@ -6,7 +6,7 @@
 
 #include "ir/tensor.hpp"
 
-namespace onnxfit::verification {
+namespace onnxfit {
 
 struct Tolerance {
   /// On the whole tensor's L2 error. A channel may be 10 times worse, and one element 30 times.
@@ -41,6 +41,16 @@ struct Difference {
   bool is_non_finite = false;
 };
 
+/// Relative L2 errors. Both are infinite if the two differ in a NaN or an infinity.
+struct Deviation {
+  double whole = 0;
+  /// Large channels drown out small ones in `whole`, as boxes do scores. Channels are sought along
+  /// the second axis and along the last.
+  double worst_channel = 0;
+};
+/// Of arithmetic tensors of one size, with no allowance. The channels are those of `expected`.
+Deviation deviation(const Tensor& expected, const Tensor& actual);
+
 /// The same type, shape and bits. Weights are read a piece at a time.
 bool same_elements(const Tensor& a, const Tensor& b);
 
@@ -56,4 +66,4 @@ bool picks_ties(const Tensor& data, int64_t axis, const Tensor& expected, const 
 bool has_contrast(const Tensor& tensor, const Tolerance& tolerance);
 bool has_nan(const Tensor& tensor);
 
-}  // namespace onnxfit::verification
+}  // namespace onnxfit
