@@ -40,7 +40,7 @@ void check_page_name(const std::string& path, const Strings& inputs) {
 /// Checks one model on any number of targets, from several threads.
 class Checker {
  public:
-  Checker(const Source& source, const Request& request, FileModel written)
+  Checker(const Source& source, const Request& request, FileModel written, bool checks_once)
       : source_(source),
         request_(request),
         written_(std::move(written)),
@@ -48,7 +48,9 @@ class Checker {
         defaults_(default_values(written_)),
         imported_(import_with_defaults(written_, defaults_, {})) {
     if (!request.pins.empty()) pinned_ = import_with_defaults(written_, defaults_, request.pins);
-    if (open_inputs(requested()).empty()) written_ = {};
+    if (!open_inputs(requested()).empty()) return;
+    written_ = {};
+    if (checks_once && defaults_.empty()) expendable_ = pinned_ ? &*pinned_ : &imported_;
   }
 
   /// Draws the page too, unless `html` is null.
@@ -76,8 +78,9 @@ class Checker {
     request = without_directories(std::move(request));
     page.target.label = summarize(target, request).label;
     page.next = next_command(report, {file_name_of(source_.path)}, request, target);
-    *html = report_html(std::move(page), page_graphs(before, fitting ? fitting->model : before,
-                                                     fits ? fitting->partition : Partition{}));
+    const Partition none;
+    *html = report_html(std::move(page), page_graph(before, none),
+                        page_graph(fitting ? fitting->model : before, fits ? fitting->partition : none));
     return report;
   }
 
@@ -92,7 +95,7 @@ class Checker {
 
   std::optional<Fitting> try_fitting(const CanonicalModel& imported, const Target& target, Strings& notes) const {
     try {
-      return fit_keeping_defaults(imported, defaults_, target, {request_});
+      return fit_keeping_defaults(imported, defaults_, target, {.request = request_, .expendable = expendable_});
     } catch (const Error& error) {
       notes.push_back(fmt::format("fit would stop with an error: {}", error.what()));
       return std::nullopt;
@@ -141,6 +144,7 @@ class Checker {
   NamedTensors defaults_;
   CanonicalModel imported_;
   std::optional<CanonicalModel> pinned_;
+  CanonicalModel* expendable_ = nullptr;
   std::once_flag assuming_;
   std::optional<Assumption> assumption_;
 };
@@ -165,7 +169,7 @@ std::vector<Report> check_model(const Source& source, const Request& request, co
   std::vector<std::optional<Target>> targets(specs.size());
   for_each_target([&](size_t i) { targets[i] = load_target(specs[i], request, written); });
 
-  Checker checker(source, request, std::move(written));
+  Checker checker(source, request, std::move(written), specs.size() == 1 && page.empty());
   std::vector<Report> reports(specs.size());
   std::string html;
   for_each_target([&](size_t i) { reports[i] = checker.check(specs[i], *targets[i], page.empty() ? nullptr : &html); });

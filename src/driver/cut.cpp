@@ -63,7 +63,7 @@ Report cut_model(const Source& source, const CutPoints& points, const Request& r
   pin(model, request.pins);
   const Partition parts = cut(model, job.imported, {split_lists(points.start, model), split_lists(points.end, model)});
   const std::vector<double> work = work_of_stages(parts, job.imported);
-  const std::string graphs = page_graphs(job.imported, model, parts);
+  const std::string drawn_before = page_graph(job.imported, {});
   if (job.samples.feeds.empty()) job.imported = {};
   OutputBundle bundle = copy_stages(model, job.defaults, parts, request);
   if (!job.verify(bundle, {})) return std::move(report);
@@ -75,7 +75,7 @@ Report cut_model(const Source& source, const CutPoints& points, const Request& r
   report.boundaries = describe_boundaries(model, parts, target, {},
                                           measure_boundaries(report, job.imported, parts, target, job.samples));
   for (Boundary& boundary : report.boundaries) boundary.reason = "the cut was asked for";
-  job.write(std::move(bundle), report_html(report, graphs));
+  job.write(std::move(bundle), report_html(report, drawn_before, page_graph(model, parts)));
   report.folder = folder;
   return std::move(report);
 }

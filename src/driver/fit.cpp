@@ -30,14 +30,16 @@ void suggest_shapes(Job& job, const Target& target) {
   if (helps) report.needs_shapes = std::move(open);
 }
 
-/// Also gives the stages their compile commands, which name files in the folder.
-void set_folder(Report& report, const std::string& folder, const Partition& partition, const Target& target,
-                const std::function<std::string(std::string_view)>& respell = {}) {
-  report.folder = folder;
-  for (size_t i = 0; i < report.stages.size(); ++i) {
-    const std::string file = folder + (folder.ends_with('/') ? "" : "/") + report.stages[i].plan.file;
-    report.stages[i].compile_command = compile_command(target, partition.stages[i], file, respell).value_or("");
+/// With their compile commands, which name files in `folder`.
+std::vector<StageSummary> stages_in(const std::string& folder, const Plan& plan, const Partition& partition,
+                                    const Target& target,
+                                    const std::function<std::string(std::string_view)>& respell = {}) {
+  std::vector<StageSummary> stages = summarize(plan, partition);
+  for (size_t i = 0; i < stages.size(); ++i) {
+    const std::string file = folder + (folder.ends_with('/') ? "" : "/") + stages[i].plan.file;
+    stages[i].compile_command = compile_command(target, partition.stages[i], file, respell).value_or("");
   }
+  return stages;
 }
 
 /// `repairs` says whether the model may be repaired for float16, and afterwards whether it was.
@@ -48,18 +50,21 @@ Report fit_and_write(const Source& source, const Request& request, const std::st
   Target target = load_target(request.target, request, job.original);
   report.target = summarize(target, request);
   const std::string page_label = summarize(target, without_directories(request)).label;
-  if (!request.verify && !request.confirm && open_inputs(job.imported).empty()) job.original = {};
+  const bool fits_once = !request.confirm && job.defaults.empty() && open_inputs(job.imported).empty();
+  if (fits_once && !request.verify) job.original = {};
+  const std::string drawn_before = page_graph(job.imported, {});
   (request.pins.empty() ? report.as_is : report.pinned) = coverage_as_is(job.imported, report.model.opset, target);
 
   const bool in_float16 = computes_in_float16(target, request);
   const FitContext context{.request = request,
                            .observed_ranges = ranges_for(target, job.imported, job.samples, report.notes),
                            .samples = in_float16 ? job.samples.complete_feeds(job.imported) : Feeds(),
-                           .repairs_for_float16 = repairs};
+                           .repairs_for_float16 = repairs,
+                           .expendable = fits_once ? &job.imported : nullptr};
   std::optional<Confirmer> confirmer;
   if (request.confirm) confirmer.emplace(request, target, job.original, job.samples.first_feed());
-  const Fitting fitting = confirmer ? confirmer->fit(job.imported, target, context)
-                                    : fit_keeping_defaults(job.imported, job.defaults, target, context);
+  Fitting fitting = confirmer ? confirmer->fit(job.imported, target, context)
+                              : fit_keeping_defaults(job.imported, job.defaults, target, context);
   repairs = fitting.repaired_for_float16;
   // The command may have refused what the profile allowed.
   if (confirmer) report.before() = coverage_as_is(job.imported, report.model.opset, target);
@@ -76,24 +81,34 @@ Report fit_and_write(const Source& source, const Request& request, const std::st
     return refusal();
   }
 
-  const std::string graphs = page_graphs(job.imported, fitting.model, fitting.partition);
   job.imported = {};
-  OutputBundle bundle = export_stages(fitting, job.defaults, target, request);
+  const std::string drawn_after = page_graph(fitting.model, fitting.partition);
+  std::vector<StageSummary> page_stages;
+  const auto describe_stages = [&] {
+    const Plan plan = make_plan(fitting.model, fitting.partition, target.name(), parse_layout(request.boundary_layout));
+    // The page moves with its folder, so it does not name it.
+    page_stages = stages_in(".", plan, fitting.partition, target, redact_paths);
+    report.stages = stages_in(folder, plan, fitting.partition, target);
+    describe_cuts(report, fitting, target, context,
+                  measure_boundaries(report, fitting.model, fitting.partition, target, job.samples));
+  };
+  // Measuring depends on the verification. Without one it can come first, and the export can use up the model.
+  if (!request.verify) describe_stages();
+  OutputBundle bundle =
+      export_stages(fitting, job.defaults, target, request, request.verify ? nullptr : &fitting.model);
   bundle.plan.target = report.target.name;
   if (!job.verify(bundle, backend_for(target))) return refusal();
   if (in_float16 && request.verify) report.verification->summary += float16_summary(fitting, job.samples);
+  if (request.verify) describe_stages();
 
   for (const auto& [name, bytes] : bundle.files) report.generated_files.push_back(name);
   if (confirmer) report.confirmation = confirmer->keep_in(bundle, folder);
-  report.stages = summarize(bundle.plan, fitting.partition);
-  describe_cuts(report, fitting, target, context,
-                measure_boundaries(report, fitting.model, fitting.partition, target, job.samples));
-  // The page moves with its folder, so it does not name it.
   Report page = report;
   page.target.label = page_label;
-  set_folder(page, ".", fitting.partition, target, redact_paths);
-  job.write(std::move(bundle), report_html(std::move(page), graphs));
-  set_folder(report, folder, fitting.partition, target);
+  page.folder = ".";
+  page.stages = std::move(page_stages);
+  job.write(std::move(bundle), report_html(std::move(page), drawn_before, drawn_after));
+  report.folder = folder;
   return std::move(report);
 }
 

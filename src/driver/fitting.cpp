@@ -15,6 +15,7 @@
 #include "io/onnx_file.hpp"
 #include "ir/schema.hpp"
 #include "ops/opsets/export.hpp"
+#include "ops/traits.hpp"
 #include "partition/edges.hpp"
 #include "partition/payoff.hpp"
 #include "platform/path.hpp"
@@ -28,12 +29,13 @@ namespace {
 
 /// One attempt at fitting.
 struct State {
+  /// Only for a quantized model is this sure to be more than an empty graph.
   const CanonicalModel& imported;
   const Target& target;
   const FitContext& context;
   /// Null unless the device computes in float16.
   const Float16Fitter* float16;
-  Fitting fitting{.model = imported.clone(), .device_opset = nearest_opset(imported, target)};
+  Fitting fitting{.device_opset = nearest_opset(imported, target)};
   /// From "prepare" until "partition".
   std::unique_ptr<Legalizer> legalizer;
   std::optional<Rulebook> special_rulebook;
@@ -122,6 +124,7 @@ void partition_pass(State& s) {
         return rule.accuracy == Accuracy::approximate && fitting.applied_rules.contains(std::string(rule.name));
       });
   s.legalizer.reset();
+  s.graph().free_erased();
   const auto runs_on_device = [&](const Node& node) {
     return !node.on_host && s.target.check_with_bodies(node, fitting.device_opset).legal();
   };
@@ -216,6 +219,13 @@ void dump(const State& s, std::string_view pass) {
 }
 
 Fitting run_passes(State state) {
+  // Float16 may take further attempts, and the loss of quantization is found by comparison.
+  const bool is_needed = state.float16 || std::ranges::any_of(state.imported.graph->all_nodes(), [](const Node* node) {
+                           using enum Trait;
+                           return has(node, quantize | dequantize | fake_quantize | dynamic_quantize | quantized);
+                         });
+  CanonicalModel* expendable = is_needed ? nullptr : state.context.expendable;
+  state.fitting.model = expendable ? std::exchange(*expendable, {}) : state.imported.clone();
   dump(state, "import");
   using Passes = std::span<const Pass>;
   for (const Pass& pass : backend_for(state.target).convert ? Passes(converting_passes) : Passes(rewriting_passes)) {

@@ -24,6 +24,8 @@ struct FitContext {
   Feeds samples;
   /// Off, what does not hold in float16 can only go to the host.
   bool repairs_for_float16 = true;
+  /// The imported model, if the caller needs it no more. It is then emptied, where that saves a copy.
+  CanonicalModel* expendable = nullptr;
   /// Null for the built-in rules.
   const Rules* rules = nullptr;
 

@@ -80,7 +80,7 @@ Measurements measure_boundaries(Report& report, const CanonicalModel& model, con
   const bool quantizes = target.profile().quantizes;
   const bool given = covers_inputs(samples, model);
   // Verification has shown that the model runs, and the user did not ask to spare it.
-  const bool may_seed = report.verification->status == Verification::Status::matches;
+  const bool may_seed = report.verification && report.verification->status == Verification::Status::matches;
   if (!quantizes && (partition.stages.size() < 2 || samples.feeds.empty())) return {};
   if (!given && !may_seed) return {};
 

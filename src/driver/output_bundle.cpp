@@ -16,13 +16,16 @@ FileModel whole_file(const FileModel& model) { return model.clone(); }
 /// `to_file` gets each stage with its index.
 template <typename AnyModel, typename ToFile>
 OutputBundle make_bundle(const AnyModel& model, const NamedTensors& defaults, const Partition& partition,
-                         const std::string& target, const Request& request, ToFile to_file) {
+                         const std::string& target, const Request& request, ToFile to_file,
+                         AnyModel* expendable = nullptr) {
   OutputBundle bundle{.plan = make_plan(model, partition, target, parse_layout(request.boundary_layout))};
   Plan& plan = bundle.plan;
   plan.pinned_values = request.pins.values;
   const bool single = plan.stages.size() == 1 && plan.stages.front().file == plan.model;
   for (size_t i = 0; i < partition.stages.size(); ++i) {
-    AnyModel stage = single ? model.clone() : extract_stage(model, partition.stages[i]);
+    AnyModel stage = !single      ? extract_stage(model, partition.stages[i])
+                     : expendable ? std::move(*expendable)
+                                  : model.clone();
     if (!single) apply_layout(stage, plan.stages[i]);
     restore_defaults(bundle.stages.emplace_back(to_file(std::move(stage), i)), defaults);
   }
@@ -39,7 +42,7 @@ OutputBundle make_bundle(const AnyModel& model, const NamedTensors& defaults, co
 }  // namespace
 
 OutputBundle export_stages(const Fitting& fitting, const NamedTensors& defaults, const Target& target,
-                           const Request& request) {
+                           const Request& request, CanonicalModel* expendable) {
   const Partition& partition = fitting.partition;
   const Backend backend = backend_for(target);
   std::map<std::string, Bytes> files;
@@ -53,7 +56,7 @@ OutputBundle export_stages(const Fitting& fitting, const NamedTensors& defaults,
     }
     return export_model(std::move(model), fitting.device_opset);
   };
-  OutputBundle bundle = make_bundle(fitting.model, defaults, partition, target.name(), request, to_file);
+  OutputBundle bundle = make_bundle(fitting.model, defaults, partition, target.name(), request, to_file, expendable);
   bundle.files = std::move(files);
   bundle.plan.approximate = fitting.approximate;
   bundle.plan.runtime = target.profile().runtime;

@@ -25,8 +25,9 @@ struct OutputBundle {
 };
 
 /// Device stages are written at the device's opset, and the rest at the model's. `fitting` must outlive the result.
+/// `expendable` is its model, if a single stage may take that over.
 OutputBundle export_stages(const Fitting& fitting, const NamedTensors& defaults, const Target& target,
-                           const Request& request);
+                           const Request& request, CanonicalModel* expendable = nullptr);
 /// The same for a model that was cut as written.
 OutputBundle copy_stages(const FileModel& written, const NamedTensors& defaults, const Partition& partition,
                          const Request& request);

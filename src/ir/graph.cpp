@@ -130,6 +130,12 @@ void Graph::erase(Node& node) {
   unlink(node);
 }
 
+void Graph::free_erased() {
+  std::erase_if(owned_nodes_, [](const auto& node) { return node->erased_; });
+  std::erase_if(owned_values_,
+                [](const auto& value) { return !value->is_input_ && value->uses_.empty() && !value->listed_as_input; });
+}
+
 void Graph::erase_dead_nodes() {
   for (Node* node = last_; node;) {
     Node* previous = node->previous_;

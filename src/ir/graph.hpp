@@ -10,7 +10,7 @@
 namespace onnxfit {
 
 /// Nodes in topological order, with the inputs and constants that they read.
-/// Pointers to its nodes and values stay valid for as long as the graph lives.
+/// Pointers to its nodes and values stay valid for as long as the graph lives, or until `free_erased`.
 class Graph {
  public:
   explicit Graph(Node* owner = nullptr);
@@ -52,6 +52,8 @@ class Graph {
   void erase(Node& node);
   /// Erases every node that no output depends on, in bodies too.
   void erase_dead_nodes();
+  /// Frees the erased nodes and the constants that nothing reads. No pointer to one may be left.
+  void free_erased();
   /// Restores topological order, in bodies too, and keeps an order that is already valid.
   /// Throws `Error` naming a node of the cycle, if there is one.
   void sort();

@@ -116,7 +116,7 @@ std::string elements_text(const Tensor& tensor) {
 
 class PageWriter {
  public:
-  std::string write(const Report& report, std::string_view graphs) && {
+  std::string write(const Report& report) && {
     out_.open('{');
     out_.key("report").embed(printable_report_json(report));
     write_wording(report);
@@ -125,17 +125,16 @@ class PageWriter {
     out_.key("blockerOrigins").list(report.blockers(), [&](const Blocker* blocker) {
       out_.list(blocker->nodes, [&](const Blocker::Instance& node) { write_origins(node.origins); });
     });
-    // The two objects become one.
-    return std::move(out_).finish().append(",").append(graphs.substr(1));
+    out_.close('}');
+    return std::move(out_).finish();
   }
 
-  std::string write(const Model& original, const Model& fitted, const Partition& partition) && {
+  std::string write(const Model& model, const Partition& partition) && {
     out_.open('{');
-    out_.key("sources").list(*original.source_nodes, [&](const SourceNode& node) { out_.string(node.display_name()); });
-    out_.key("before");
-    write_graph(*original.graph, {});
-    out_.key("after");
-    write_graph(*fitted.graph, partition);
+    if (model.source_nodes && partition.stages.empty()) {
+      out_.key("sources").list(*model.source_nodes, [&](const SourceNode& node) { out_.string(node.display_name()); });
+    }
+    write_graph(*model.graph, partition);
     out_.key("texts").list(texts_.items(), [&](const std::string* item) { out_.string(*item); });
     out_.close('}');
     return std::move(out_).finish();
@@ -187,7 +186,6 @@ class PageWriter {
     std::unordered_map<const Node*, int64_t> owners = {{nullptr, absent}};
     int64_t position = 0;
 
-    out_.open('{');
     out_.key("nodes").list(graph.all_nodes(), [&](const Node* node) {
       checkpoint();
       const auto stage = stage_of.find(node);
@@ -213,7 +211,6 @@ class PageWriter {
     out_.key("outputs");
     write_tensors(graph.outputs());
     out_.key("tensors").list(tensors.items(), [&](const Value* const* value) { write_tensor(**value); });
-    out_.close('}');
   }
 
   /// Only a constant has a third member.
@@ -231,10 +228,8 @@ class PageWriter {
 
 }  // namespace
 
-std::string page_graphs(const Model& original, const Model& fitted, const Partition& partition) {
-  return PageWriter().write(original, fitted, partition);
-}
+std::string page_graph(const Model& model, const Partition& partition) { return PageWriter().write(model, partition); }
 
-std::string page_data(const Report& report, std::string_view graphs) { return PageWriter().write(report, graphs); }
+std::string page_data(const Report& report) { return PageWriter().write(report); }
 
 }  // namespace onnxfit

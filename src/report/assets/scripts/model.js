@@ -5,8 +5,8 @@ function addTo(groups, key, value) {
   else groups.set(key, [value]);
 }
 
-function readGraph(rows, texts) {
-  const text = (index) => texts[index];
+function readGraph(rows) {
+  const text = (index) => rows.texts[index];
   const tensors = rows.tensors.map(([name, type, elements]) => ({
     name,
     type: text(type),
@@ -119,14 +119,14 @@ function kindAfter(node, stages) {
   return node.rules.length > 0 ? "rewritten" : "device";
 }
 
-export function readModel(data) {
-  const { report, texts } = data;
+export function readModel([data, before, after]) {
+  const { report } = data;
   const origins = new Map();
-  for (const [origin, name] of data.sources.entries()) addTo(origins, name, origin);
+  for (const [origin, name] of before.sources.entries()) addTo(origins, name, origin);
   const model = {
     ...data,
-    before: readGraph(data.before, texts),
-    after: readGraph(data.after, texts),
+    before: readGraph(before),
+    after: readGraph(after),
     originsOf: (names) => [...new Set(names)].flatMap((name) => origins.get(name) ?? []),
   };
   if (data.command === "cut") completeAsWritten(model.before, model.after);
