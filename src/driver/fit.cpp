@@ -52,7 +52,7 @@ Report fit_and_write(const Source& source, const Request& request, const std::st
   const std::string page_label = summarize(target, without_directories(request)).label;
   const bool fits_once = !request.confirm && job.defaults.empty() && open_inputs(job.imported).empty();
   if (fits_once && !request.verify) job.original = {};
-  const std::string drawn_before = page_graph(job.imported, {});
+  std::string drawn_before = page_graph(job.imported, {});
   (request.pins.empty() ? report.as_is : report.pinned) = coverage_as_is(job.imported, report.model.opset, target);
 
   const bool in_float16 = computes_in_float16(target, request);
@@ -82,7 +82,7 @@ Report fit_and_write(const Source& source, const Request& request, const std::st
   }
 
   job.imported = {};
-  const std::string drawn_after = page_graph(fitting.model, fitting.partition);
+  std::string drawn_after = page_graph(fitting.model, fitting.partition);
   std::vector<StageSummary> page_stages;
   const auto describe_stages = [&] {
     const Plan plan = make_plan(fitting.model, fitting.partition, target.name(), parse_layout(request.boundary_layout));
@@ -107,7 +107,8 @@ Report fit_and_write(const Source& source, const Request& request, const std::st
   page.target.label = page_label;
   page.folder = ".";
   page.stages = std::move(page_stages);
-  job.write(std::move(bundle), report_html(std::move(page), drawn_before, drawn_after));
+  std::string html = report_html(std::move(page), std::exchange(drawn_before, {}), std::exchange(drawn_after, {}));
+  job.write(std::move(bundle), std::move(html));
   report.folder = folder;
   return std::move(report);
 }

@@ -44,15 +44,15 @@ bool Job::verify(const OutputBundle& bundle, const Backend& backend) {
   return report.verification->status != Verification::Status::differs;
 }
 
-void Job::write(OutputBundle bundle, const std::string& html) {
+void Job::write(OutputBundle bundle, std::string html) {
   report_progress("writing");
   Plan& plan = bundle.plan;
+  write_file(output.file(plan.files.emplace_back("report.html")), std::exchange(html, {}));
   for (size_t i = 0; i < bundle.stages.size(); ++i) write_model(bundle.stages[i], output.file(plan.stages[i].file));
   bundle.stages.clear();
   if (bundle.whole) write_model(bundle.whole(), output.file(plan.model));
   plan.verification = {std::string(status_name(report.verification->status)),
                        redact_paths(report.verification->summary)};
-  write_file(output.file(plan.files.emplace_back("report.html")), html);
   for (const auto& [name, bytes] : bundle.files) write_file(output.file(plan.files.emplace_back(name)), as_text(bytes));
   for (const auto& [name, model] : bundle.reproducers) write_model(model, output.file(plan.files.emplace_back(name)));
   write_file(output.file(plan_file_name), plan_json(plan));

@@ -14,7 +14,7 @@ struct Job {
   /// Runs the chain of stages beside the original, unless the request says not to. False if the results differ.
   bool verify(const OutputBundle& bundle, const Backend& backend);
   /// All at once or not at all. The report gets a note if an earlier result was set aside.
-  void write(OutputBundle bundle, const std::string& html);
+  void write(OutputBundle bundle, std::string html);
 
   const Request& request;
   Strings data_files;
