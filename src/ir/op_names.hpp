@@ -10,17 +10,9 @@ namespace onnxfit {
 
 /// The operators outside ONNX's own domains that the source may name.
 inline constexpr auto other_op_names = std::to_array<std::string_view>({
-    // clang-format off
-    "SimplifiedLayerNormalization", "com.microsoft:Attention", "com.microsoft:BiasGelu", "com.microsoft:CropAndResize",
-    "com.microsoft:DequantizeLinear", "com.microsoft:DynamicQuantizeMatMul", "com.microsoft:EmbedLayerNormalization",
-    "com.microsoft:FastGelu", "com.microsoft:FusedConv", "com.microsoft:FusedGemm", "com.microsoft:FusedMatMul",
-    "com.microsoft:Gelu", "com.microsoft:GroupQueryAttention", "com.microsoft:MatMulIntegerToFloat",
-    "com.microsoft:MatMulNBits", "com.microsoft:MultiHeadAttention", "com.microsoft:QGemm", "com.microsoft:QLinearAdd",
-    "com.microsoft:QLinearAveragePool", "com.microsoft:QLinearConcat", "com.microsoft:QLinearGlobalAveragePool",
-    "com.microsoft:QLinearLeakyRelu", "com.microsoft:QLinearMul", "com.microsoft:QLinearSigmoid",
-    "com.microsoft:QLinearSoftmax", "com.microsoft:QLinearWhere", "com.microsoft:QuantizeLinear",
-    "com.microsoft:QuickGelu", "com.microsoft:RotaryEmbedding", "com.microsoft:SkipLayerNormalization",
-    "com.microsoft:SkipSimplifiedLayerNormalization", "com.microsoft:TransposeMatMul",
+// clang-format off
+    // The build generates it from the records of ops/families/contrib.cpp.
+#include "contrib_op_names.inc"
     "qonnx.custom_op.general:BipolarQuant", "qonnx.custom_op.general:Im2Col", "qonnx.custom_op.general:IntQuant",
     "qonnx.custom_op.general:MaxPoolNHWC", "qonnx.custom_op.general:MultiThreshold", "qonnx.custom_op.general:Quant",
     "qonnx.custom_op.general:QuantAvgPool2d", "qonnx.custom_op.general:Trunc",

@@ -59,7 +59,8 @@ struct OpInfo {
 
 class OpTable {
  public:
-  /// Each entry also has the traits of `shared`, and its roles, functions and history where it states none.
+  /// Each entry also has the traits of `shared`, and its roles and functions where it states none.
+  /// It has the history of `shared` unless it has a `restate` of its own.
   void add(const OpInfo& shared, std::initializer_list<OpInfo> entries);
   /// Throws `std::logic_error` if the operator has a record already.
   void add(OpId op, const OpInfo& info);

@@ -54,8 +54,6 @@ struct History {
   Attributes (*newer_attributes)() = nullptr;
   /// What else a node of such an opset does that is new; empty if nothing.
   std::string_view (*newer_meaning)(const Node&, int opset) = nullptr;
-
-  [[nodiscard]] bool empty() const { return moved[0].name.empty() && !upgrade && !restate && !newer_attributes; }
 };
 
 // For `History::upgrade` and `History::finish`.
