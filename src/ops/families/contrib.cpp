@@ -199,6 +199,7 @@ void add_contrib(OpTable& ops) {
   using enum Role;
   ops.add({.type = typed<like_input>, .special_values = defined_everywhere}, {
     {.ops = "com.microsoft:BiasGelu com.microsoft:FastGelu com.microsoft:Gelu com.microsoft:QuickGelu", .traits = activation},
+    {.ops = "ScaledTanh", .traits = transcendental | saturates_below | saturates_above, .effort = 2},
     {.ops = "SimplifiedLayerNormalization", .roles = {data, weights}, .special_values = defined_with_epsilon},
     {.ops = "com.microsoft:SkipLayerNormalization com.microsoft:SkipSimplifiedLayerNormalization",
      .roles = {data, data, weights}, .type = typed<skip_layer_norm>},

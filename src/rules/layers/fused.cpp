@@ -141,6 +141,17 @@ void add_fused_rules(Rules& rules) {
       .build = unfuse_gelu,
   });
   rules.push_back({
+      .name = "scaled-tanh-via-tanh",
+      .roots = "ScaledTanh",
+      .identity = "ScaledTanh(x) = alpha * Tanh(beta * x).",
+      .fires = {R"(<opset_import: ["" : 9]> (float[N,4] x) => (y) { y = ScaledTanh<alpha=1.7159, beta=0.6667>(x) })"},
+      .declines = {R"(<opset_import: ["" : 9]> (float[N,4] x) => (y) { y = ScaledTanh<alpha=2.0>(x) })"},
+      .build = [](const Node& n, Builder& b) -> Outcome {
+        require(n.has_attr("alpha") && n.has_attr("beta"), "alpha and beta must be given");
+        return unary("Tanh", b.input(0) * n.float_attr("beta")) * n.float_attr("alpha");
+      },
+  });
+  rules.push_back({
       .name = "simplified-layer-norm-as-rms",
       .roots = "SimplifiedLayerNormalization",
       .identity = "SimplifiedLayerNormalization is RMSNormalization.",
