@@ -142,6 +142,19 @@ void describe_cuts(Report& report, const Fitting& fitting, const Target& target,
                    const Measurements& measurements) {
   report.boundaries =
       describe_boundaries(fitting.model, fitting.partition, target, context.partitioning(target), measurements);
+  if (context.request.boundary_layout == "nchw" && target.profile().partition.boundary_layout == "nhwc") {
+    const Plan plan = make_plan(fitting.model, fitting.partition, target.name(), Layout::nhwc);
+    const auto gains = [](const PlanStage& stage) {
+      const auto is_nhwc = [](const Port& port) { return port.layout == Layout::nhwc; };
+      return stage.place == Place::host &&
+             (std::ranges::any_of(stage.inputs, is_nhwc) || std::ranges::any_of(stage.outputs, is_nhwc));
+    };
+    if (std::ranges::any_of(plan.stages, gains)) {
+      report.notes.emplace_back(
+          "The target's runtime has its channels last. With --boundary-layout nhwc the host stages do too, "
+          "so that buffers can be handed straight across.");
+    }
+  }
   if (fitting.device_part.empty()) return;
   for (Boundary& boundary : report.boundaries) {
     boundary.reason = fmt::format("{} {} here", fitting.device_part, boundary.leaves_device ? "ends" : "begins");

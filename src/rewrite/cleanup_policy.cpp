@@ -31,7 +31,7 @@ CleanupPolicy::CleanupPolicy(const Target& target, IsLegal is_legal, Author auth
       keeps_legal_nodes_(has_foreign_compiler(target)) {}
 
 bool CleanupPolicy::allows(const Patch& patch, Node& root) const {
-  if (needs_identity(patch, root) && (root.op == "Identity" || !is_illegal(root))) return false;
+  if (needs_identity(patch, root) && (has_all(root, Trait::identity | Trait::view) || !is_illegal(root))) return false;
   const std::vector<Node*> replaced = replaced_nodes(patch, root);
   if (std::ranges::any_of(replaced, &Node::on_host)) return false;
   const auto count_illegal = [&](const std::vector<Node*>& nodes) {
