@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "ir/op_traits.hpp"
+#include "ops/traits.hpp"
 #include "ops/work.hpp"
 #include "partition/units.hpp"
 #include "target/profile.hpp"

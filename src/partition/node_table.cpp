@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/progress.hpp"
-#include "ir/op_traits.hpp"
 #include "ir/schema.hpp"
+#include "ops/traits.hpp"
 
 namespace onnxfit {
 namespace {

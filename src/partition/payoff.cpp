@@ -9,7 +9,7 @@
 
 #include "base/progress.hpp"
 #include "base/text.hpp"
-#include "ir/op_traits.hpp"
+#include "ops/traits.hpp"
 #include "ops/work.hpp"
 #include "partition/node_table.hpp"
 #include "partition/stages.hpp"

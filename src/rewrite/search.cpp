@@ -8,7 +8,7 @@
 
 #include "base/progress.hpp"
 #include "base/text.hpp"
-#include "ir/op_traits.hpp"
+#include "ops/traits.hpp"
 
 namespace onnxfit {
 namespace {

@@ -7,8 +7,8 @@
 
 #include "backends/finn/staircase.hpp"
 #include "backends/finn/thresholds.hpp"
-#include "ir/op_traits.hpp"
 #include "ops/qonnx.hpp"
+#include "ops/traits.hpp"
 #include "quant/input_datatype.hpp"
 
 namespace onnxfit::finn {

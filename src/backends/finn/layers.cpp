@@ -7,8 +7,8 @@
 #include "backends/finn/thresholds.hpp"
 #include "backends/finn/weights.hpp"
 #include "base/text.hpp"
-#include "ir/op_traits.hpp"
 #include "ops/qonnx.hpp"
+#include "ops/traits.hpp"
 #include "rewrite/expressions.hpp"
 
 namespace onnxfit::finn {

@@ -12,8 +12,8 @@
 #include "backends/finn/layers.hpp"
 #include "base/progress.hpp"
 #include "base/text.hpp"
-#include "ir/op_traits.hpp"
 #include "ops/qonnx.hpp"
+#include "ops/traits.hpp"
 
 namespace onnxfit::finn {
 namespace {
