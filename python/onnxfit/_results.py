@@ -70,6 +70,23 @@ class Dequantized:
 
 
 @dataclass(frozen=True)
+class Float16Point:
+    tensor: str
+    error: float | None
+    peak: float
+    peak_tensor: str
+
+
+@dataclass(frozen=True)
+class Float16:
+    error: float | None
+    measured_on: Literal["samples", "seeded"] | None
+    converted_nodes: int
+    casts: int
+    along_graph: list[Float16Point] = field(repr=False)
+
+
+@dataclass(frozen=True)
 class BlockedNode:
     name: str
     op: str
@@ -196,6 +213,7 @@ class Report(_Printable):
     pinned: Coverage | None
     after_fit: Coverage | None
     dequantized: Dequantized | None
+    float16: Float16 | None
     needs_shapes: list[Tensor]
     assumed_shapes: dict[str, list[int]]
     blockers: list[Blocker]

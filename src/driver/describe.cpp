@@ -130,6 +130,7 @@ void describe_fitting(Report& report, const Fitting& fitting, const Target& targ
   report.applied_rules = fitting.applied_rules;
   report.approximate = fitting.approximate;
   report.dequantized = fitting.dequantized;
+  report.float16 = fitting.float16;
   report.tables = fitting.tables;
   append(report.notes, fitting.notes);
   suggest_values(report, *fitting.model.graph);

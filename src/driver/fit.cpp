@@ -59,6 +59,7 @@ Report fit_and_write(const Source& source, const Request& request, const std::st
   const FitContext context{.request = request,
                            .observed_ranges = ranges_for(target, job.imported, job.samples, report.notes),
                            .samples = in_float16 ? job.samples.complete_feeds(job.imported) : Feeds(),
+                           .seeded_feed = [&](const CanonicalModel& model) { return job.samples.seeded_feed(model); },
                            .repairs_for_float16 = repairs,
                            .expendable = fits_once ? &job.imported : nullptr};
   std::optional<Confirmer> confirmer;
@@ -97,8 +98,8 @@ Report fit_and_write(const Source& source, const Request& request, const std::st
   OutputBundle bundle =
       export_stages(fitting, job.defaults, target, request, request.verify ? nullptr : &fitting.model);
   bundle.plan.target = report.target.name;
-  if (!job.verify(bundle, backend_for(target))) return refusal();
-  if (in_float16 && request.verify) report.verification->summary += float16_summary(fitting, job.samples);
+  if (!(in_float16 ? verify_in_float16(job, fitting, bundle, target) : job.verify(bundle, backend_for(target))))
+    return refusal();
   if (request.verify) describe_stages();
 
   for (const auto& [name, bytes] : bundle.files) report.generated_files.push_back(name);

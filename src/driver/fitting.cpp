@@ -242,6 +242,12 @@ Fitting run_passes(State state) {
   return std::move(state.fitting);
 }
 
+Fitting fit_in_own_type(const CanonicalModel& imported, const Target& target, const FitContext& context) {
+  if (!computes_in_float16(target, context.request)) return run_passes({imported, target, context, nullptr});
+  return fit_in_float16(
+      target, context, [&](const Float16Fitter& float16) { return run_passes({imported, target, context, &float16}); });
+}
+
 }  // namespace
 
 PartitionOptions FitContext::partitioning(const Target& target) const {
@@ -250,9 +256,7 @@ PartitionOptions FitContext::partitioning(const Target& target) const {
 
 Fitting fit_to_target(const CanonicalModel& imported, const Target& target, const FitContext& context) {
   const auto worker = thread_worker();
-  if (!computes_in_float16(target, context.request)) return run_passes({imported, target, context, nullptr});
-  return fit_in_float16(
-      target, context, [&](const Float16Fitter& float16) { return run_passes({imported, target, context, &float16}); });
+  return fit_in_better_type(imported, target, context, fit_in_own_type);
 }
 
 int nearest_opset(const CanonicalModel& model, const Target& target) {

@@ -7,6 +7,7 @@
 #include "backends/backend.hpp"
 #include "driver/request.hpp"
 #include "partition/partition.hpp"
+#include "precision/result.hpp"
 #include "quant/loss.hpp"
 #include "rewrite/obstacle.hpp"
 #include "rewrite/rule.hpp"
@@ -22,6 +23,8 @@ struct FitContext {
   std::map<std::string, Range> observed_ranges;
   /// The user's data, if it covers all inputs. For a float16 device, ranges are measured on it.
   Feeds samples;
+  /// One run's data in their place. Absent if the model is not to be run.
+  std::function<NamedTensors(const CanonicalModel&)> seeded_feed;
   /// Off, what does not hold in float16 can only go to the host.
   bool repairs_for_float16 = true;
   /// The imported model, if the caller needs it no more. It is then emptied, where that saves a copy.
@@ -55,8 +58,10 @@ struct Fitting {
   std::string device_part;
   /// The model was changed so that it holds in float16.
   bool repaired_for_float16 = false;
-  /// What simulated float16 adds on `FitContext::samples`.
-  std::optional<double> float16_error;
+  /// Once float16 was simulated, or the model converted to it.
+  std::optional<Float16Result> float16;
+  /// What it was before that conversion.
+  std::shared_ptr<const struct Unconverted> unconverted;
 };
 
 /// Runs the passes on a copy of the model.

@@ -2,140 +2,75 @@
 
 #include <algorithm>
 #include <cmath>
+#include <tuple>
 #include <utility>
 
 #include "base/fail.hpp"
 #include "base/progress.hpp"
 #include "base/text.hpp"
-#include "ops/patterns/patterns.hpp"
+#include "driver/coverage.hpp"
 #include "ops/traits.hpp"
+#include "partition/layout.hpp"
+#include "precision/conversion.hpp"
 #include "precision/faults.hpp"
-#include "rewrite/commit.hpp"
-#include "rules/float16/repairs.hpp"
 #include "runtime/isolated_session.hpp"
-#include "target/node_rules.hpp"
 #include "target/profile.hpp"
 
 namespace onnxfit {
+
+struct Unconverted {
+  Fitting fitting;
+  /// What the conversion was chosen on, and the outputs in float32. Empty if the model could not be run.
+  Feeds feeds;
+  Feeds outputs;
+};
+
 namespace {
 
 using float16::Detail;
+using float16::Fault;
+using float16::NodeSet;
+using float16::Observation;
 
-/// Moving nodes to the host can bring other faults to light.
+/// Taking nodes out of float16 can bring other faults to light.
 constexpr int most_attempts = 6;
+/// More than this is not what rounding ordinarily costs.
+constexpr double ordinary_error = 2e-2;
 
-void note_repair(Fitting& fitting, std::string_view rule, std::string_view hazard, const Strings& tensors) {
-  if (tensors.empty()) return;
-  fitting.repaired_for_float16 = true;
-  fitting.applied_rules[std::string(rule)] += tensors.size();
-  fitting.notes.push_back(fmt::format("In float16, {} at {}. fit repairs that.", hazard, quoted_list(tensors, 2)));
-}
-
-/// Applies a repair wherever it is `wanted` and its nodes `fit`. Returns the tensors that it gives.
-template <typename Wanted, typename Fits>
-Strings apply_repair(Graph& graph, const Rule& rule, const Wanted& wanted, const Fits& fits) {
-  Strings repaired;
-  for (Node* node : graph.nodes()) {
-    checkpoint();
-    if (node->is_erased() || !node->is_any(rule.roots) || !float16::computes_in_float16(*node) || !wanted(*node))
-      continue;
-    const Attempt result = attempt(rule, *node);
-    if (!result.patch || !std::ranges::all_of(result.patch->graph.nodes(), fits)) continue;
-    repaired.push_back(node->output()->name);
-    commit(*result.patch, *node, rule.name);
-  }
-  return repaired;
-}
-
-template <typename Fits>
-bool repair_masks_that_fit(Fitting& fitting, const Fits& fits) {
-  const Rule& rule = float16::finite_mask_rule();
-  const Strings repaired = apply_repair(*fitting.model.graph, rule, [](const Node&) { return true; }, fits);
-  note_repair(fitting, rule.name, "a mask would become infinite", repaired);
-  return !repaired.empty();
-}
-
-/// The first opset at which the target takes `added`, and all device nodes that it takes now.
-std::optional<int> opset_taking(const std::vector<Node*>& added, const Fitting& fitting, const Target& target) {
-  const int own = fitting.device_opset;
-  // Only a list of operators says that the target has a newer one.
-  const int newest = target.profile().allows_unlisted() ? own : target.max_opset();
-  for (int opset = own; opset <= newest; ++opset) {
-    const auto is_legal = [&](const Node* node) { return target.check(*node, opset).legal(); };
-    const auto is_harmed = [&](const Node* node) {
-      return !node->on_host && !is_legal(node) && target.check(*node, own).legal();
-    };
-    if (!std::ranges::all_of(added, is_legal)) continue;
-    if (opset == own || std::ranges::none_of(fitting.model.graph->all_nodes(), is_harmed)) return opset;
-  }
-  return std::nullopt;
-}
-
-/// Replaces the norm around `root`, a Sqrt, with the target's own operator.
-void fuse_norm(const Node& root, Fitting& fitting, const Target& target, const Rulebook& rules) {
-  const std::vector<Pattern> patterns = patterns_around(root);
-  if (patterns.empty()) return;
-  Node& last = *patterns.back().last().output()->producer();
-  for (const Rule* rule : rules.find(Rule::Kind::fusion, last.op)) {
-    const Attempt result = attempt(*rule, last);
-    if (!result.patch) continue;
-    const std::vector<Node*> parts = replaced_nodes(*result.patch, last);
-    if (std::ranges::count(parts, &root) == 0 || std::ranges::any_of(parts, &Node::on_host)) continue;
-    const std::optional<int> opset = opset_taking(result.patch->graph.nodes(), fitting, target);
-    if (!opset) continue;
-    fitting.device_opset = *opset;
-    commit(*result.patch, last, rule->name);
-    ++fitting.applied_rules[std::string(rule->name)];
-    return;
-  }
-}
-
-bool is_fused_by_compiler(const Node& node, const Target& target) {
-  return std::ranges::any_of(patterns_around(node), [&](const Pattern& pattern) {
-    return std::ranges::count(target.profile().rules->patterns, pattern.name) > 0 && pattern.is_self_contained();
-  });
-}
-
-bool quantizes_activations(const CanonicalModel& model) {
-  return model.source_nodes && std::ranges::any_of(*model.source_nodes, [](const SourceNode& node) {
-           return has(node.op, Trait::quantize | Trait::dynamic_quantize);
-         });
-}
-
-float16::Ranges measure(Fitting& fitting, const FitContext& context) {
-  if (context.samples.empty()) return {};
-  report_progress("measuring ranges");
-  try {
-    return float16::observe(fitting.model, {}, context.samples, Detail::ranges).ranges;
-  } catch (const Error& error) {
-    note_unmeasured(fitting.notes, error);
-    return {};
-  }
-}
-
-/// Sets `Fitting::float16_error` if the samples run.
-std::vector<float16::Fault> find_faults(Fitting& fitting, const FitContext& context) {
-  const CanonicalModel& model = fitting.model;
-  const float16::NodeSet nodes = float16::float16_nodes(fitting.partition);
-  if (context.samples.empty() || nodes.empty()) return float16::range_faults(*model.graph, nodes, {});
+/// The run in float32, with its ranges.
+std::optional<Observation> observe_exactly(Fitting& fitting, const Feeds& feeds) {
+  if (feeds.empty()) return std::nullopt;
   report_progress("simulating float16");
   try {
-    const float16::Observation exact = float16::observe(model, {}, context.samples, Detail::ranges);
-    std::vector<float16::Fault> faults = float16::range_faults(*model.graph, nodes, exact.ranges);
-    if (!faults.empty()) return faults;
-    const double error = output_error(exact, float16::observe(model, nodes, context.samples, Detail::outputs));
-    fitting.float16_error = error;
-    return std::isfinite(error) ? faults : float16::nan_faults(model, nodes, context.samples, exact.ranges);
+    return float16::observe(fitting.model, {}, feeds, Detail::ranges);
   } catch (const Error& error) {
     note_unmeasured(fitting.notes, error);
-    return float16::range_faults(*model.graph, nodes, {});
+    return std::nullopt;
   }
+}
+
+/// Sets `Fitting::float16`, unless the simulation fails.
+std::vector<Fault> simulate(Fitting& fitting, const NodeSet& nodes, const Feeds& feeds, const Observation& exact) {
+  try {
+    fitting.float16 = float16::simulate(fitting.model, nodes, feeds, exact);
+    if (!std::isfinite(*fitting.float16->error)) return float16::nan_faults(fitting.model, nodes, feeds, exact.ranges);
+  } catch (const Error& error) {
+    note_unmeasured(fitting.notes, error);
+  }
+  return {};
+}
+
+std::vector<Fault> find_faults(Fitting& fitting, const Feeds& samples) {
+  const NodeSet nodes = float16::float16_nodes(fitting.partition);
+  const std::optional<Observation> exact = nodes.empty() ? std::nullopt : observe_exactly(fitting, samples);
+  std::vector<Fault> faults =
+      float16::range_faults(*fitting.model.graph, nodes, exact ? exact->ranges : float16::Ranges());
+  return faults.empty() && exact ? simulate(fitting, nodes, samples, *exact) : faults;
 }
 
 /// Faults of one kind make one obstacle, which names the first tensor.
-void add_obstacles(std::vector<Obstacle>& obstacles, const std::vector<float16::Fault>& faults,
-                   const CanonicalModel& model) {
-  for (const float16::Fault& fault : faults) {
+void add_obstacles(std::vector<Obstacle>& obstacles, const std::vector<Fault>& faults, const CanonicalModel& model) {
+  for (const Fault& fault : faults) {
     auto like = std::ranges::find(obstacles, fault.need, &Obstacle::need);
     if (like == obstacles.end()) {
       like = obstacles.insert(like, {.op = fault.nodes.front()->op.name(), .need = fault.need, .found = fault.found});
@@ -148,84 +83,16 @@ void add_obstacles(std::vector<Obstacle>& obstacles, const std::vector<float16::
   }
 }
 
-}  // namespace
-
-bool computes_in_float16(const Target& target, const Options& options) {
-  if (parse_precision(options.precision).value_or(target.profile().precision) != Precision::float16) return false;
-  if (!target.profile().backend.empty()) fail("{} has its own arithmetic, so float16 does not apply", target.name());
-  return true;
-}
-
-bool Float16Fitter::must_stay_on_host(const Node& node) const {
-  return std::ranges::any_of(node.origin.nodes, [&](uint32_t source) { return hosted_.contains(source); });
-}
-
-bool Float16Fitter::repair_masks(Fitting& fitting) const {
-  for (Node* node : fitting.model.graph->nodes()) node->on_host = node->on_host || must_stay_on_host(*node);
-  return context_.repairs_for_float16 && repair_masks_that_fit(fitting, [](const Node*) { return true; });
-}
-
-void Float16Fitter::repair(Fitting& fitting, const Rulebook& rules, std::unique_ptr<Legalizer>& legalizer) const {
-  if (!context_.repairs_for_float16) return;
-  Graph& graph = *fitting.model.graph;
-  const auto fits = [&](const Node* node) { return legalizer->can_fit(*node); };
-  bool changed = false;
-  const auto apply = [&](const Rule& rule, std::string_view hazard, const auto& wanted) {
-    const Strings repaired = apply_repair(graph, rule, wanted, fits);
-    note_repair(fitting, rule.name, hazard, repaired);
-    changed = changed || !repaired.empty();
-  };
-  // These need no ranges, and coming first saves measuring them twice.
-  changed = repair_masks_that_fit(fitting, fits);
-  apply(float16::finite_variance_rule(), "a variance would become infinite", [](const Node&) { return true; });
-  if (std::exchange(changed, false)) legalizer->legalize(graph);
-  float16::Ranges ranges = measure(fitting, context_);
-
-  // A changed last bit can tip a quantizer, so in a quantized model only a measured hazard is worth one.
-  const bool may_change_bits = !ranges.empty() || !quantizes_activations(fitting.model);
-  const auto has_squares = [&](const Node& node) {
-    return may_change_bits && float16::has_hazardous_squares(node, ranges);
-  };
-  const int opset = fitting.device_opset;
-  Strings fused;
-  for (const Node* node : graph.nodes()) {
-    if (node->is_erased() || !float16::computes_in_float16(*node) || !has_squares(*node)) continue;
-    const std::string name = node->output()->name;
-    fuse_norm(*node, fitting, target_, rules);
-    if (node->is_erased()) fused.push_back(name);
-  }
-  note_repair(fitting, "float16-fuse-norm", "a written-out norm may overflow", fused);
-  if (fitting.device_opset != opset) {
-    for (const auto& [name, count] : legalizer->applied()) fitting.applied_rules[name] += count;
-    fitting.approximate = legalizer->approximated();
-    legalizer = std::make_unique<Legalizer>(rules, target_, fitting.device_opset, graph, evaluate_on_runtime);
-  }
-
-  apply(float16::surviving_epsilon_rule(), "an epsilon would vanish",
-        [&](const Node& node) { return may_change_bits && float16::has_vanishing_epsilon(node, ranges); });
-  apply(float16::scaled_squares_rule(), "squares may overflow or vanish",
-        [&](const Node& node) { return has_squares(node) && !is_fused_by_compiler(node, target_); });
-  if (changed) {
-    legalizer->legalize(graph);
-    ranges = measure(fitting, context_);
-  }
-
-  const Strings rescaled = float16::rescale(graph, ranges);
-  note_repair(fitting, float16::rescaling_name, "values come near the ends of the range", rescaled);
-  if (!rescaled.empty()) legalizer->legalize(graph);
-}
-
-Fitting fit_in_float16(const Target& target, const FitContext& context,
-                       const std::function<Fitting(const Float16Fitter&)>& attempt) {
+Fitting fit_around_faults(const Target& target, const FitContext& context,
+                          const std::function<Fitting(const Float16Fitter&)>& attempt) {
   std::set<uint32_t> hosted;
   std::vector<Obstacle> obstacles;
   for (int attempts = 1;; ++attempts) {
     Fitting fitting = attempt(Float16Fitter(target, context, hosted));
-    const std::vector<float16::Fault> faults =
-        fitting.fits ? find_faults(fitting, context) : std::vector<float16::Fault>();
+    const std::vector<Fault> faults = fitting.fits ? find_faults(fitting, context.samples) : std::vector<Fault>();
     add_obstacles(obstacles, faults, fitting.model);
     const size_t before = hosted.size();
-    for (const float16::Fault& fault : faults) {
+    for (const Fault& fault : faults) {
       for (const Node* node : fault.nodes) hosted.insert(node->origin.nodes.begin(), node->origin.nodes.end());
     }
     if (hosted.size() > before && target.host_fallback() && attempts < most_attempts) continue;
@@ -235,29 +102,213 @@ Fitting fit_in_float16(const Target& target, const FitContext& context,
     if (target.profile().precision != Precision::float16) {
       fitting.notes.emplace_back(
           "The stages are made safe for float16, but keep their float32 types. If the target takes its arithmetic "
-          "from the file, convert them yourself.");
+          "from the file, say strongly_typed = true in its profile.");
     }
     return fitting;
   }
 }
 
-std::string float16_summary(const Fitting& fitting, const Samples& samples) {
-  const float16::NodeSet nodes = float16::float16_nodes(fitting.partition);
-  if (nodes.empty()) return "";
-  if (fitting.float16_error) {
-    return fmt::format("; in simulated float16, the error on your samples is {:.1e}", *fitting.float16_error);
+/// The device nodes that the target takes in float16, less those with faults.
+NodeSet nodes_to_convert(Fitting& fitting, const Target& target, const Feeds& feeds,
+                         const std::optional<Observation>& exact) {
+  NodeSet nodes = float16::float16_nodes(fitting.partition);
+  for (int simulations = 0; simulations < most_attempts;) {
+    float16::keep_convertible(nodes, fitting.model, fitting.partition, target, fitting.device_opset);
+    std::vector<Fault> faults =
+        float16::range_faults(*fitting.model.graph, nodes, exact ? exact->ranges : float16::Ranges());
+    if (faults.empty() && exact && !nodes.empty()) {
+      faults = simulate(fitting, nodes, feeds, *exact);
+      ++simulations;
+    }
+    if (faults.empty()) return nodes;
+    if (std::ranges::none_of(fitting.notes,
+                             [&](const std::string& note) { return note.ends_with(faults.front().need + "."); })) {
+      fitting.notes.push_back(
+          fmt::format("Some nodes stay float32, since {}, and {}.", faults.front().found, faults.front().need));
+    }
+    for (const Fault& fault : faults) {
+      for (const Node* node : fault.nodes) nodes.erase(node);
+    }
   }
-  const std::string advice = "ranges in float16 were not measured: pass real data for every input with --input";
+  return {};
+}
+
+/// A node that stays float32 costs only time, so even seeded data may keep it so.
+void convert(Fitting& fitting, const Target& target, const FitContext& context) {
+  Feeds feeds = context.samples;
   try {
-    report_progress("simulating float16");
-    const std::vector feeds = {samples.seeded_feed(fitting.model)};
-    const double error = output_error(float16::observe(fitting.model, {}, feeds, Detail::outputs),
-                                      float16::observe(fitting.model, nodes, feeds, Detail::outputs));
-    if (!std::isfinite(error)) return "; in simulated float16, seeded data gives NaN or infinity, and " + advice;
-    return fmt::format("; in simulated float16, the error on seeded data is {:.1e}, but {}", error, advice);
+    if (feeds.empty() && context.seeded_feed) feeds = {context.seeded_feed(fitting.model)};
   } catch (const Error& error) {
-    return fmt::format("; float16 could not be simulated ({}), and {}", error.what(), advice);
+    note_unmeasured(fitting.notes, error);
   }
+  std::optional<Observation> exact = observe_exactly(fitting, feeds);
+  const NodeSet nodes = nodes_to_convert(fitting, target, feeds, exact);
+  if (nodes.empty()) {
+    fitting.float16.reset();
+    fitting.notes.emplace_back("No node was converted to float16.");
+    return;
+  }
+  float16::Conversion conversion = float16::converted(fitting.model, fitting.partition, nodes);
+  Float16Result& result = fitting.float16 ? *fitting.float16 : fitting.float16.emplace();
+  result.converted_nodes = nodes.size();
+  result.casts = conversion.casts;
+  fitting.notes.push_back(fmt::format("Converting {} to float16 added {}. Inputs and outputs keep their types.",
+                                      count_of(nodes.size(), "node"), count_of(conversion.casts, "Cast")));
+  Fitting before{.model = std::exchange(fitting.model, std::move(conversion.model)),
+                 .device_opset = fitting.device_opset,
+                 .partition = std::exchange(fitting.partition, std::move(conversion.partition)),
+                 .approximate = fitting.approximate};
+  fitting.unconverted = std::make_shared<Unconverted>(
+      Unconverted{std::move(before), exact ? std::move(feeds) : Feeds(), exact ? std::move(exact->outputs) : Feeds()});
+}
+
+/// A quantizer that chooses its scale at run time turns a rounding error into a whole step. So the outputs move by as
+/// much as quantization cost in the first place, wherever the quantizer itself runs.
+void refuse_tipped_quantizers(Fitting& fitting, double allowed) {
+  const double error = *fitting.float16->error;
+  Obstacle obstacle{
+      .need = fmt::format("in float16, rounding must not tip dynamic quantizers by more than {:.1e}", allowed),
+      .found = fmt::format("the outputs move by {:.1e} on your samples: fit the float model that this one "
+                           "was made from, or accept that with --tolerance",
+                           error),
+      .is_final = true};
+  for (const SourceNode& node : *fitting.model.source_nodes) {
+    if (!has(node.op, Trait::dynamic_quantize)) continue;
+    obstacle.op = node.op.name();
+    obstacle.nodes.push_back(node.display_name());
+  }
+  if (error <= allowed || obstacle.nodes.empty()) return;
+  fitting.fits = false;
+  fitting.obstacles.insert(fitting.obstacles.begin(), std::move(obstacle));
+}
+
+/// Runs the written stages. They may be as far from float32 as the simulation explains.
+void verify_conversion(Verification& verification, const Fitting& fitting, OutputBundle& bundle) {
+  const Unconverted& before = *fitting.unconverted;
+  Feeds results = before.feeds;
+  try {
+    if (results.empty()) fail("the model could not be run");
+    for (size_t i = 0; i < bundle.stages.size(); ++i) {
+      FileModel stage = bundle.stages[i].clone();
+      restore_layout(stage, bundle.plan.stages[i]);
+      const IsolatedSession session(stage);
+      for (NamedTensors& tensors : results) {
+        for (const auto& [name, tensor] : session.run(tensors)) tensors[name] = tensor;
+      }
+    }
+  } catch (const Error& error) {
+    verification.status = Verification::Status::not_verified;
+    verification.summary =
+        fmt::format("the float16 stages were not run ({}); before conversion, {}", error.what(), verification.summary);
+    return;
+  }
+  const double error = float16::output_error(before.outputs, results);
+  if (std::isfinite(error) && error <= *bundle.plan.float16_tolerance) {
+    verification.summary += fmt::format("; the float16 stages are within {:.1e} of that", error);
+    return;
+  }
+  verification.status = Verification::Status::differs;
+  verification.summary =
+      fmt::format("the float16 stages are off by {:.1e}, of {:.1e} allowed", error, *bundle.plan.float16_tolerance);
+}
+
+/// For a model without samples, this is where the simulation runs: once, since it decides nothing.
+std::string simulation_summary(Fitting& fitting, const Samples& samples) {
+  const std::string advice = "ranges in float16 were not measured: pass real data for every input with --input";
+  if (!fitting.float16) {
+    const NodeSet nodes = float16::float16_nodes(fitting.partition);
+    if (nodes.empty()) return "";
+    try {
+      report_progress("simulating float16");
+      const Feeds feeds = {samples.seeded_feed(fitting.model)};
+      fitting.float16 =
+          float16::simulate(fitting.model, nodes, feeds, float16::observe(fitting.model, {}, feeds, Detail::ranges));
+    } catch (const Error& error) {
+      return fmt::format("; float16 could not be simulated ({}), and {}", error.what(), advice);
+    }
+  }
+  if (!fitting.float16->error) return "; " + advice;
+  const double error = *fitting.float16->error;
+  if (fitting.float16->on_samples)
+    return fmt::format("; in simulated float16, the error on your samples is {:.1e}", error);
+  if (!std::isfinite(error)) return "; in simulated float16, seeded data gives NaN or infinity, and " + advice;
+  return fmt::format("; in simulated float16, the error on seeded data is {:.1e}, but {}", error, advice);
+}
+
+void note_large_error(Strings& notes, const Float16Result& result) {
+  if (!(result.error > ordinary_error) || result.along_graph.empty()) return;
+  const auto first =
+      std::ranges::find_if(result.along_graph, [](const auto& point) { return point.error > ordinary_error; });
+  notes.push_back(
+      fmt::format("float16 costs more than {:.0f}% here, first by {}. The report plots the error along the graph.",
+                  100 * ordinary_error,
+                  in_quotes((first == result.along_graph.end() ? result.along_graph.back() : *first).tensor)));
+}
+
+}  // namespace
+
+bool computes_in_float16(const Target& target, const Options& options) {
+  if (parse_precision(options.precision).value_or(target.profile().precision) != Precision::float16) return false;
+  if (!target.profile().backend.empty()) fail("{} has its own arithmetic, so float16 does not apply", target.name());
+  return true;
+}
+
+Fitting fit_in_float16(const Target& target, const FitContext& context,
+                       const std::function<Fitting(const Float16Fitter&)>& attempt) {
+  const bool converts = target.profile().strongly_typed;
+  Fitting fitting =
+      converts ? attempt(Float16Fitter(target, context, {})) : fit_around_faults(target, context, attempt);
+  if (converts && fitting.fits) convert(fitting, target, context);
+  if (fitting.fits && fitting.float16 && fitting.float16->error && !context.samples.empty()) {
+    fitting.float16->on_samples = true;
+    refuse_tipped_quantizers(fitting, std::max(ordinary_error, context.request.tolerance.value_or(0)));
+  }
+  return fitting;
+}
+
+bool verify_in_float16(Job& job, Fitting& fitting, OutputBundle& bundle, const Target& target) {
+  Report& report = job.report;
+  const Request& request = job.request;
+  if (fitting.unconverted) {
+    // The simulation leaves out some roundings of a runtime, and has some that it leaves out.
+    const double explained = 4 * fitting.float16->error.value_or(0);
+    bundle.plan.float16_tolerance =
+        std::max({ordinary_error, request.tolerance.value_or(0), std::isfinite(explained) ? explained : 0});
+  }
+  if (!request.verify) return job.verify(bundle, backend_for(target));
+  // Rounding to float16 would hide a wrong rewrite, so the rewrites are verified before the conversion.
+  const bool matches =
+      fitting.unconverted
+          ? job.verify(export_stages(fitting.unconverted->fitting, job.defaults, target, request), backend_for(target))
+          : job.verify(bundle, backend_for(target));
+  if (!matches) return false;
+  if (fitting.unconverted) verify_conversion(*report.verification, fitting, bundle);
+  if (report.verification->status == Verification::Status::differs) return false;
+  if (fitting.unconverted || !target.profile().strongly_typed)
+    report.verification->summary += simulation_summary(fitting, job.samples);
+  report.float16 = fitting.float16;
+  if (report.float16) note_large_error(report.notes, *report.float16);
+  return true;
+}
+
+Fitting fit_in_better_type(const CanonicalModel& imported, const Target& target, const FitContext& context,
+                           Fitting (*fit)(const CanonicalModel&, const Target&, const FitContext&)) {
+  if (!target.profile().backend.empty() || !float16::has_float16_nodes(imported)) return fit(imported, target, context);
+  FitContext keeping = context;
+  keeping.expendable = nullptr;
+  const auto shortfall = [&](const Fitting& fitting) {
+    const Coverage coverage = coverage_after(fitting, target);
+    return std::tuple(!fitting.fits, coverage.multiply_adds - coverage.device_multiply_adds, coverage.partitions);
+  };
+  Fitting narrow = fit(imported, target, keeping);
+  if (shortfall(narrow) == std::tuple(false, 0, 1)) return narrow;
+  Fitting wide = fit(float16::widened(imported), target, keeping);
+  if (!wide.fits || shortfall(wide) >= shortfall(narrow)) return narrow;
+  ++wide.applied_rules[std::string(float16::widening_name)];
+  wide.notes.emplace_back(
+      "The model's float16 tensors became float32, since more of it fits that way. Inputs and outputs keep their "
+      "types.");
+  return wide;
 }
 
 }  // namespace onnxfit

@@ -65,6 +65,13 @@ Verification verify_folder(const FileModel& original, const std::string& folder,
 
   options.pins.values.insert(plan.pinned_values.begin(), plan.pinned_values.end());
   options.approximate = plan.approximate;
+  if (plan.float16_tolerance) {
+    // Stages in float16 are judged like a device: by their outputs, and without the extreme data that would overflow.
+    options.tolerance = options.tolerance.value_or(*plan.float16_tolerance);
+    PipelineOptions where = runtime;
+    if (where.provider.empty() && where.provider_library.empty()) where.provider = "cpu";
+    return verify_on_provider(original, plan, chain, options, where);
+  }
   return verify_stages(original, plan, chain, options, runtime,
                        [&] { return verify_chain_and_whole(original, plan, chain, whole, options); });
 }

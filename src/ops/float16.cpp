@@ -1,10 +1,16 @@
 #include "ops/float16.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "ops/traits.hpp"
 
 namespace onnxfit::float16 {
+
+Range finite_part(const Range& range) {
+  return {std::isfinite(range.low) ? range.low : std::min(range.high, 0.0),
+          std::isfinite(range.high) ? range.high : std::max(range.low, 0.0)};
+}
 
 std::optional<Range> measured(const Ranges& ranges, const Value& value) {
   const auto found = ranges.find(value.name);

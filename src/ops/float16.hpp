@@ -21,6 +21,8 @@ inline constexpr double headroom = 4;
 /// Measured ranges, by tensor name.
 using Ranges = std::unordered_map<std::string, Range>;
 
+/// An infinity is the same in float16.
+Range finite_part(const Range& range);
 std::optional<Range> measured(const Ranges& ranges, const Value& value);
 
 /// Whether this operand is float32 data. The device's compiler reads parameters, such as Resize's scales, unrounded.

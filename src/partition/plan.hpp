@@ -78,6 +78,8 @@ struct Plan {
   Verification verification;
   /// The profile's, without its runner.
   DeviceRuntime runtime;
+  /// If device stages were converted to float16, the relative error that this may cost.
+  std::optional<double> float16_tolerance;
 };
 
 /// Names the stages "0-device.onnx" and so on; a lone stage is the whole model's file.

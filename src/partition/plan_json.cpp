@@ -238,6 +238,7 @@ std::string plan_json(const Plan& plan) {
   }
   json["pinned_defaults"] = plan.pinned_defaults;
   json["approximate"] = plan.approximate;
+  if (plan.float16_tolerance) json["float16_tolerance"] = *plan.float16_tolerance;
   json["verification"] = {{"status", plan.verification.status}, {"summary", plan.verification.summary}};
   if (!plan.runtime.provider.empty()) json["runtime"] = to_json(plan.runtime);
   json["files"] = plan.files;
@@ -269,6 +270,11 @@ Plan parse_plan(std::string_view text) {
     for (const auto& pin : pins.json().items()) {
       for (const Field& item : pins[pin.key()].items()) plan.pinned_values[pin.key()].push_back(read_number(item));
     }
+  }
+  if (root.has("float16_tolerance")) {
+    root["float16_tolerance"].expect(json["float16_tolerance"].is_number() && json["float16_tolerance"] > 0,
+                                     "a positive number");
+    plan.float16_tolerance = json["float16_tolerance"].get<double>();
   }
   if (root.has("approximate")) {
     root["approximate"].expect(json["approximate"].is_boolean(), "true or false");

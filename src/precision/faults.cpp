@@ -21,12 +21,6 @@ std::string range_text(const Value& value, const Range& range) {
   return fmt::format("{} spans {:.3g} to {:.3g}", in_quotes(value.name), range.low, range.high);
 }
 
-/// An infinity is the same in float16.
-Range finite_part(const Range& range) {
-  return {std::isfinite(range.low) ? range.low : std::min(range.high, 0.0),
-          std::isfinite(range.high) ? range.high : std::max(range.low, 0.0)};
-}
-
 bool vanishes(const Range& range) { return magnitude(range) > 0 && magnitude(range) <= smallest_subnormal / 2; }
 
 bool casts_to_integer(const Node& node) { return has(node, Trait::cast) && is_integer(node.output()->dtype()); }

@@ -6,6 +6,7 @@
 
 #include "io/arrays.hpp"
 #include "partition/partition.hpp"
+#include "precision/result.hpp"
 #include "rules/float16/repairs.hpp"
 
 // Runs of a canonical model on ONNX Runtime. Each feed holds all inputs for one run. Failures throw `Error`.
@@ -23,6 +24,8 @@ struct Observation {
   Ranges ranges;
   /// Those of them that held NaN.
   std::unordered_set<std::string> with_nan;
+  /// Evenly spaced elements of evenly spaced tensors, from the first feeds.
+  std::unordered_map<std::string, std::vector<double>> excerpts;
 };
 
 enum class Detail : uint8_t { outputs, ranges, nan };
@@ -32,6 +35,10 @@ Observation observe(const CanonicalModel& model, const NodeSet& rounded, std::sp
                     Detail detail);
 
 /// The largest relative L2 error of a float output. Infinite if the two differ in a NaN, or in an infinity.
-double output_error(const Observation& exact, const Observation& rounded);
+double output_error(std::span<const NamedTensors> exact, std::span<const NamedTensors> rounded);
+
+/// What rounding `nodes` does. `exact` is the run without rounding, with its ranges.
+Float16Result simulate(const CanonicalModel& model, const NodeSet& nodes, std::span<const NamedTensors> feeds,
+                       const Observation& exact);
 
 }  // namespace onnxfit::float16

@@ -73,6 +73,18 @@ void to_json(Json& json, const Coverage& coverage) {
           {"device_multiply_adds", coverage.device_multiply_adds}};
 }
 
+void to_json(Json& json, const Float16Result::Point& point) {
+  json = {{"tensor", point.tensor}, {"error", point.error}, {"peak", point.peak}, {"peak_tensor", point.peak_tensor}};
+}
+
+void to_json(Json& json, const Float16Result& result) {
+  json = {{"error", result.error ? Json(*result.error) : Json()},
+          {"measured_on", result.error ? Json(result.on_samples ? "samples" : "seeded") : Json()},
+          {"converted_nodes", result.converted_nodes},
+          {"casts", result.casts},
+          {"along_graph", result.along_graph}};
+}
+
 void to_json(Json& json, const QuantizationLoss& loss) {
   json = {{"summary", dequantized_summary(loss)},
           {"nodes", loss.nodes},

@@ -13,6 +13,7 @@
 #include "partition/boundary.hpp"
 #include "partition/latency.hpp"
 #include "partition/plan.hpp"
+#include "precision/result.hpp"
 #include "quant/loss.hpp"
 #include "rewrite/obstacle.hpp"
 #include "target/profile.hpp"
@@ -124,6 +125,7 @@ struct Report {
   bool approximate = false;
   /// Part of `after`.
   std::optional<QuantizationLoss> dequantized;
+  std::optional<Float16Result> float16;
 
   /// The constants that the device stages read. One that several stages read counts for each.
   size_t device_weight_bytes = 0;
@@ -164,6 +166,7 @@ struct Report {
     field("pinned", pinned);
     field("after_fit", after);
     field("dequantized", dequantized);
+    field("float16", float16);
     field("needs_shapes", needs_shapes);
     field("assumed_shapes", assumed_shapes);
     field("blockers", blockers());

@@ -91,6 +91,8 @@ struct Profile {
   /// The device holds each tensor as integers with one scale, even when the model is float.
   bool quantizes = false;
   Precision precision = Precision::float32;
+  /// The device computes in the types of the file, so float16 takes a conversion.
+  bool strongly_typed = false;
   int min_opset = 0;
   int max_opset = 0;
 

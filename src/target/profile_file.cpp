@@ -23,7 +23,7 @@ constexpr std::string_view rule_keys =
 /// What a version may change.
 constexpr std::string_view layer_keys =
     "standing sources caveats backend host_fallback folds_constants quantizes unlisted allow deny parameters limits "
-    "ops fusions patterns precision "
+    "ops fusions patterns precision strongly_typed "
     "partition costs compile_command runtime";
 
 void read_limits(const Field& table, Limits& into) {
@@ -217,6 +217,7 @@ void read_layer(const Field& layer, ProfileDraft& draft) {
   if (const auto field = layer.find("host_fallback")) profile.host_fallback = field->boolean();
   if (const auto field = layer.find("folds_constants")) profile.folds_constants = field->boolean();
   if (const auto field = layer.find("quantizes")) profile.quantizes = field->boolean();
+  if (const auto field = layer.find("strongly_typed")) profile.strongly_typed = field->boolean();
   if (const auto field = layer.find("precision")) {
     profile.precision = static_cast<Precision>(field->choice({"float32", "float16"}));
   }

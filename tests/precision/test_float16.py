@@ -137,7 +137,8 @@ def test_a_model_without_a_hazard_stays_as_written(fit, tmp_path):
     source = save_model(tmp_path / "m.onnx", LAYER_NORM, opset=14)
     report = fit(source, "-t", "qnn-htp", samples=make_inputs(source))
     assert op_types(tmp_path / "out" / "model.onnx") == op_types(source)
-    reported = float(report["verification"]["summary"].split("the error on your samples is ")[1])
+    reported = report["float16"]["error"]
+    assert f"the error on your samples is {reported:.1e}" in report["verification"]["summary"]
     assert reported == pytest.approx(error_on_device(source, tmp_path / "out", make_inputs(source)), rel=0.2)
 
 
@@ -263,6 +264,44 @@ def test_seeded_data_refuses_nothing(fit, tmp_path):
     assert "--input" in summary
 
 
+def test_the_report_shows_where_precision_is_lost(fit, tmp_path):
+    text = """(float[16,16] x, float[16,16] W) => (float[16,16] y) <float k = {1000}>
+        { a = MatMul(x, W) t = Tanh(a) b = Add(t, k) m = ReduceMean<axes = [1]>(b) c = Sub(b, m) y = Relu(c) }"""
+    source = save_model(tmp_path / "m.onnx", text)
+    report = fit(source, "-t", "qnn-htp", samples=make_inputs(source))
+    points = {point["tensor"]: point for point in report["float16"]["along_graph"]}
+    assert report["float16"]["measured_on"] == "samples"
+    assert points["b"]["error"] < 1e-3 and points["c"]["error"] > 0.1
+    assert points["b"]["peak"] == pytest.approx(1001, rel=1e-3)
+    assert any("first by 'c'" in note for note in report["notes"])
+
+
+def test_dynamic_quantizers_that_rounding_tips_are_refused(fit, tmp_path):
+    # One large element makes the steps coarse, and the others lie just past the middle of one.
+    text = """(float[1,64] x, float[64,4] W) => (float[1,4] y) <float k = {1}>
+        { r = Add(x, k) q, s, z = DynamicQuantizeLinear(r)
+        f = Cast<to = 1>(q) d = Mul(f, s) y = MatMul(d, W) }"""
+    source = save_model(tmp_path / "m.onnx", text)
+    x = np.full((1, 64), 1.5001, np.float32)
+    x[0, 0] = 254
+    report = fit(source, "-t", "qnn-htp", samples={"x": x}, status=1)
+    assert report["obstacles"][0]["op"] == "DynamicQuantizeLinear"
+    assert not (tmp_path / "out").exists()
+    fit(source, "-t", "qnn-htp", "--tolerance", "0.9", samples={"x": x})
+    fit(source, "-t", "qnn-htp", samples={"x": np.round(x)})
+
+
+def test_repairs_that_change_the_float32_results_are_left_out(fit, tmp_path):
+    # Scores below the finite mask would lose against it.
+    text = """(float[2,3] x) => (float[2,3] y) <float k = {-62000}, float[3] m = {0, 0, -3.4028235e38}>
+        { t = Tanh(x) s = Add(t, k) a = Add(s, m) y = Softmax(a) }"""
+    source = save_model(tmp_path / "m.onnx", text)
+    report = fit(source, "-t", "qnn-htp")
+    assert any(note.startswith("The repairs for float16 were left out") for note in report["notes"])
+    assert "float16-mask" not in report["rules"]
+    assert_same_results(source, tmp_path / "out", make_inputs(source))
+
+
 def test_check_lists_what_the_graph_shows(onnxfit, tmp_path):
     source = save_model(tmp_path / "m.onnx", RMS_NORM)
     assert "a written-out norm may overflow" in onnxfit("check", source, "-t", "qnn-htp").stdout
@@ -275,6 +314,6 @@ def test_the_option_is_checked_and_never_pretends(onnxfit, fit, tmp_path):
     source = save_model(tmp_path / "m.onnx", RMS_NORM)
     assert "float32 or float16" in onnxfit("check", source, "--precision", "int4", status=2).stderr
     assert "own arithmetic" in onnxfit("fit", source, "-t", "mlpack", *HALF, "-o", "out", status=2).stderr
-    assert any("keep their float32 types" in note for note in fit(source, "-t", "tensorrt", *HALF)["notes"])
+    assert any("keep their float32 types" in note for note in fit(source, "-t", "nnapi", *HALF)["notes"])
     assert "fuse-rms-norm" in api.check(source, "qnn-htp").rules
     assert not api.check(source, "qnn-htp", precision="float32").rules

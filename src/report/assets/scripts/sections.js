@@ -1,6 +1,7 @@
 // The tables below the graphs. Each function gives [title, content], or nothing if it has nothing to say.
 import { command, html, link, list, table } from "./dom.js";
 import { badge, int8Error, reason, routesTried } from "./findings.js";
+import { float16 } from "./float16.js";
 import { amount, capitalized, errorText, rangeText, sentence, significant, tensorType, whole } from "./format.js";
 
 const measuredOn = {
@@ -152,7 +153,7 @@ function notes({ report }) {
 /** {title, element} for each section. */
 export function sections(model, explorer) {
   const first = [confirmation, obstacles, stages, boundaries].map((section) => section(model, explorer));
-  const last = [rewrites, verification, notes].map((section) => section(model, explorer));
+  const last = [rewrites, verification, float16, notes].map((section) => section(model, explorer));
   return [...first, ...backendTables(model), ...last]
     .filter(Boolean)
     .map(([title, ...content]) => ({ title, element: html("section", html("h2", title), content) }));
