@@ -184,6 +184,15 @@ def test_long_runs_fold_and_unfold(onnxfit, visit, tmp_path):
     expect(pane(page, "Before").locator(".box.single", has_text="Cos")).to_have_count(40)
 
 
+def test_a_tensor_that_every_layer_reads_does_not_spread_the_graph(onnxfit, visit, tmp_path):
+    layers = "".join(f"a{i} = Tan(t{i})  b{i} = Sin(a{i})  t{i + 1} = Add(b{i}, mask) " for i in range(18))
+    save_model(tmp_path / "m.onnx", f"(float[4] t0, float[4] mask) => (float[4] t18) {{ {layers} }}")
+    onnxfit("check", "m.onnx", "--deny", "Tan", "--html", "r.html", status=1)
+    boxes = pane(visit("r.html"), "Before").locator(".box")
+    lefts = boxes.evaluate_all("all => all.map(one => one.transform.baseVal[0].matrix.e)")
+    assert len(lefts) > 50 and max(lefts) - min(lefts) < 250
+
+
 def test_a_large_graph_stays_small_on_the_page(onnxfit, visit, tmp_path):
     save_chain(tmp_path / "m.onnx", ["Sin", "Cos", "Tan"] * 7000)
     onnxfit("check", "m.onnx", "--deny", "Tan", "--html", "r.html", status=1)

@@ -5,6 +5,8 @@ import { textWidth } from "./boxes.js";
 /** dagre adds a node for each rank that an edge passes. The longest edges beyond this are not routed. */
 const mostRanksPassed = 5000;
 const mostEdges = 3000;
+/** A routed edge takes a lane beside all that it passes. A mask that goes to every layer would push them far apart. */
+const longestRouted = 5;
 
 /** One edge for each pair of boxes, the shortest first. */
 function findEdges(boxes, items) {
@@ -51,17 +53,21 @@ function separateParts(graph, boxes, edges, cuts) {
   }
 }
 
-/** Gives each box its centre. Returns the drawing's size, its edges with their points, and its cuts. */
+/** Gives each box its centre. Returns the drawing's size, its edges with their points if they were routed, and its cuts. */
 export function placeBoxes(boxes, items, stages) {
   const edges = findEdges(boxes, items);
   const cuts = findCuts(boxes, items, stages);
   let budget = mostRanksPassed;
+  const anchored = new Set();
   const routed = edges.filter((edge) => {
+    // A box's shortest edge holds it beside its first reader.
+    if (edge.span > longestRouted && anchored.has(edge.from)) return false;
+    anchored.add(edge.from);
     budget -= edge.span - 1;
     return budget >= 0;
   });
 
-  const graph = new Graph().setGraph({ align: "UL", nodesep: 16, edgesep: 8, ranksep: 24, marginx: 24, marginy: 24 });
+  const graph = new Graph().setGraph({ nodesep: 16, edgesep: 8, ranksep: 24, marginx: 24, marginy: 24 });
   for (const [index, box] of boxes.entries()) graph.setNode(`box ${index}`, box);
   for (const edge of routed) graph.setEdge(`box ${edge.from}`, `box ${edge.to}`, edge);
   separateParts(graph, boxes, routed, cuts);
@@ -69,7 +75,6 @@ export function placeBoxes(boxes, items, stages) {
 
   for (const edge of edges) {
     [edge.source, edge.target] = [boxes[edge.from], boxes[edge.to]];
-    edge.points ??= [edge.source, edge.target];
   }
   return { width: graph.graph().width, height: graph.graph().height, edges, cuts };
 }

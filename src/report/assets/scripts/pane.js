@@ -2,7 +2,7 @@
 import { drawBox, makeBox } from "./boxes.js";
 import { html, svg } from "./dom.js";
 import { Folding } from "./folding.js";
-import { countOf } from "./format.js";
+import { countOf, whole } from "./format.js";
 import { placeBoxes } from "./layout.js";
 import { outermost } from "./model.js";
 import { sequence } from "./sequence.js";
@@ -12,6 +12,14 @@ const zoomStep = 1.4;
 /** Wider than any view. */
 const cutReach = 1e5;
 const cutLabelDistance = 800;
+
+/** An edge that was not routed is a faint arc behind the boxes. */
+function drawArc({ source, target }) {
+  const [from, to] = [source, target].map(({ x, y, width }) => `${x + width / 2} ${y}`);
+  const bulge = Math.max(source.x + source.width / 2, target.x + target.width / 2) + 60;
+  const path = `M${from}C${bulge} ${source.y} ${bulge} ${target.y} ${to}`;
+  return svg("path", { class: "edge far", d: path, "marker-end": "url(#arrow)" });
+}
 
 /** A smooth line from the bottom of one box to the top of the next, near the points between. */
 function drawEdge({ source, target, points }) {
@@ -49,6 +57,13 @@ function drawMarks(boxes, cuts) {
   return [...marks, ...cuts.map((cut) => mark("crossing", cut))];
 }
 
+/** As the cards count them: without the nodes inside bodies, and without those that are computed on loading. */
+function countText(graph) {
+  const nodes = graph.nodes.filter((node) => !node.owner);
+  const precomputed = nodes.filter((node) => node.kind === "constant").length;
+  return countOf(nodes.length - precomputed, "node") + (precomputed > 0 ? ` + ${whole(precomputed)} grey` : "");
+}
+
 export class Pane {
   #viewport = new Viewport();
   #folding;
@@ -69,7 +84,7 @@ export class Pane {
     const heading = html(
       "header",
       html("h3", title),
-      html("span.faint", countOf(graph.nodes.length, "node")),
+      html("span.faint", countText(graph)),
       button("−", "Zoom out (Ctrl and the wheel)", () => this.#viewport.zoom(1 / zoomStep)),
       button("+", "Zoom in (Ctrl and the wheel)", () => this.#viewport.zoom(zoomStep)),
       button("Whole", "Show the whole graph", () => this.#viewport.showWhole()),
@@ -141,7 +156,7 @@ export class Pane {
     const drawing = svg(
       "g",
       {},
-      edges.map(drawEdge),
+      edges.map((edge) => (edge.points ? drawEdge(edge) : drawArc(edge))),
       cuts.map((cut) => drawCut(cut, size.width)),
       elements,
     );
