@@ -159,10 +159,11 @@ Words command_names() {
   for (const CLI::Option* option : command.get_options()) {
     for (const std::string& name : option->get_lnames()) flags.push_back("--" + name);
   }
-  std::string hint = did_you_mean(flag, flags);
   // Other tools have longer names, such as --input-shape, whose last word says the most.
   const Words parts = split_text(flag, "-_");
-  if (hint.empty() && parts.size() > 1) hint = did_you_mean("--" + parts.back(), flags);
+  const std::string last = parts.size() > 1 ? "--" + parts.back() : flag;
+  std::string hint = std::ranges::count(flags, last) > 0 ? "" : did_you_mean(flag, flags);
+  if (hint.empty()) hint = did_you_mean(last, flags);
   fail("{} has no option {}{}", command.get_name(), in_quotes(flag),
        hint.empty() ? fmt::format("; see onnxfit {} --help", command.get_name()) : hint);
 }

@@ -56,6 +56,8 @@ struct Options {
   std::vector<std::string> input_files;
 
   std::string dump_passes;
+  /// As `shape_words`, for tensors inside the model.
+  std::vector<std::string> inner_shape;
 };
 
 // Not part of the API. The command line, Python's keywords and the commands that reports print all come from here.
@@ -94,7 +96,10 @@ inline std::vector<OptionGroup> option_table(Options& o) {
       {"--shape", &o.shape_words, "x=1,3,64,64", "Pin an input's shape; -1 leaves a size open"},
       {"--dim", &o.dim_words, "batch=1", "Pin a named dimension"},
       {"--value", &o.value_words, "sr=16000", "Make an input a constant"}}},
-    {"Inputs (repeatable)", "fit cut verify run", {
+    {"Inputs (repeatable)", "check fit", {
+      {"--inner-shape", &o.inner_shape, "t=1,80,128",
+       "Pin an inner tensor whose size depends on the data; a run with another size fails"}}},
+    {"Inputs (repeatable)", "check fit cut verify run", {
       {"-i,--input", &o.input_files, "x=x.npy", "An input's data, as .npy or .pb; or data.npz, a test_data_set"}}},
     {"Fitting", "check fit", {
       {"--approximate", &o.approximate, "", "Also use rules that hold only within a bound"},

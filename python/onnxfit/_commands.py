@@ -41,7 +41,7 @@ def check(
     html: StrPath | None = None,
     **options: Unpack[CheckOptions],
 ) -> Report | Comparison:
-    """Says what a target cannot run, and what `fit` would achieve. Nothing is run.
+    """Says what a target cannot run, and what `fit` would achieve.
 
     A list of targets gives a `Comparison`, and so does describing none, for all that are built in.
     `html` names a file for the report on one target.

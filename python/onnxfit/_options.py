@@ -39,8 +39,11 @@ class PinOptions(TypedDict, total=False):
     values: Mapping[str, ArrayLike] | str | None
 
 
-class SampleOptions(PinOptions, total=False):
-    inputs: Mapping[str, ArrayLike | StrPath] | StrPath | None
+class DataOptions(PinOptions, total=False):
+    inputs: Mapping[str, ArrayLike | StrPath] | Sequence[Mapping[str, ArrayLike]] | StrPath | None
+
+
+class SampleOptions(DataOptions, total=False):
     tolerance: float | None
 
 
@@ -56,7 +59,8 @@ class CutOptions(SampleOptions, total=False):
     boundary_layout: Literal["nchw", "nhwc"]
 
 
-class ForecastOptions(PinOptions, total=False):
+class ForecastOptions(DataOptions, total=False):
+    inner_shape: Iterable[str] | str | None
     host_fallback: bool | None
     approximate: bool
     precision: Literal["float32", "float16"] | None
@@ -150,9 +154,20 @@ def _pins(shapes: Any, dims: Any, values: Any) -> Request:
     }
 
 
+def _stacked(samples: Sequence[Mapping[str, ArrayLike]]) -> dict[str, ArrayLike]:
+    """The core takes several samples as arrays with one more axis."""
+    shapes = [{name: np.shape(data) for name, data in sample.items()} for sample in samples]
+    for index, found in enumerate(shapes):
+        if found != shapes[0]:
+            raise Error(f"all samples need the same inputs and shapes, but 0 has {shapes[0]} and {index} has {found}")
+    return {name: np.stack([np.asarray(sample[name]) for sample in samples]) for name in shapes[0]}
+
+
 def _samples(inputs: Any) -> Request:
     if inputs is None or isinstance(inputs, str | os.PathLike):
         return {"input": words(inputs)}
+    if isinstance(inputs, list | tuple) and inputs and all(isinstance(sample, Mapping) for sample in inputs):
+        inputs = _stacked(inputs)
     named = inputs if isinstance(inputs, Mapping) else {"": inputs}
     paths = {name: data for name, data in named.items() if isinstance(data, str | os.PathLike)}
     arrays = {name: data for name, data in named.items() if name not in paths}

@@ -100,6 +100,7 @@ class Blocker:
     ops: list[str]
     partitions: int
     remedy: Literal["pinned", "rewritten", "host", "none", "unknown"]
+    host_nodes: int
     nodes: list[BlockedNode] = field(repr=False)
 
 
@@ -124,6 +125,7 @@ class Stage:
     place: Literal["device", "host"]
     nodes: int
     multiply_adds: float
+    data_sizes: Literal["measured", "unknown"] | None
     start_nodes: list[str]
     end_nodes: list[str]
     compile_command: str | None
@@ -214,8 +216,12 @@ class Report(_Printable):
     after_fit: Coverage | None
     dequantized: Dequantized | None
     float16: Float16 | None
+    data_sizes: Literal["measured", "unknown"] | None
     needs_shapes: list[Tensor]
     assumed_shapes: dict[str, list[int]]
+    assumed_values: dict[str, float]
+    size_flags: str | None
+    inner_shapes: dict[str, list[int]]
     blockers: list[Blocker]
     obstacles: list[Obstacle]
     rules: dict[str, int]
@@ -230,6 +236,7 @@ class Report(_Printable):
     verification: Verification | None
     confirmation: Confirmation | None
     next: str | None
+    next_with_inner_shapes: str | None
 
     def __bool__(self) -> bool:
         return self.ok

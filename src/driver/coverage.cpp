@@ -3,13 +3,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 #include <tuple>
 #include <unordered_set>
 
 #include "base/progress.hpp"
 #include "driver/edge_faults.hpp"
 #include "ir/schema.hpp"
-#include "ops/work.hpp"
 #include "partition/blockers.hpp"
 #include "rewrite/fold.hpp"
 
@@ -72,25 +72,24 @@ Strings ops_by_frequency(const Blocker& blocker) {
   return ops;
 }
 
-Coverage count_work(const CanonicalModel& model, const RunsOnDevice& on_device) {
+Coverage count_work(const CanonicalModel& model, const Work& work, const RunsOnDevice& on_device) {
   Coverage coverage;
   for (const Node* node : model.graph->nodes()) {
-    const double work = multiply_adds(*node);
     ++coverage.nodes;
-    coverage.multiply_adds += work;
+    work.add_to(coverage, *node);
     if (!on_device(*node)) continue;
     ++coverage.device_nodes;
-    coverage.device_multiply_adds += work;
+    coverage.device_multiply_adds += work.of(*node);
   }
   return coverage;
 }
 
-Coverage judged_coverage(const CanonicalModel& model, const Target& target, int opset) {
+Coverage judged_coverage(const CanonicalModel& model, const Work& work, const Target& target, int opset) {
   Judgement judgement = judge_all(model, target, opset);
   const RunsOnDevice on_device = [&](const Node& node) { return !judgement.refused.contains(&node); };
   const Fragmentation fragmentation = blocker_costs(model, on_device, judgement.groups);
 
-  Coverage coverage = count_work(model, on_device);
+  Coverage coverage = count_work(model, work, on_device);
   coverage.fit = judgement.blockers.empty() ? Coverage::Fit::whole : Coverage::Fit::no;
   coverage.partitions = fragmentation.partitions;
   coverage.blockers = std::move(judgement.blockers);
@@ -118,14 +117,18 @@ std::string opset_need(int opset, const Target& target) {
 
 }  // namespace
 
-Coverage coverage_as_is(const CanonicalModel& imported, int file_opset, const Target& target) {
+Coverage coverage_as_is(const CanonicalModel& imported, const Work& work, int file_opset, const Target& target) {
   std::optional<CanonicalModel> folded;
   if (target.profile().folds_constants) {
     folded = imported.clone();
     fold_known_values(*folded->graph);
   }
   const CanonicalModel& model = folded ? *folded : imported;
-  Coverage coverage = judged_coverage(model, target, model.opset() == 0 ? nearest_opset(model, target) : model.opset());
+  const int nearest = nearest_opset(model, target);
+  const int own = model.opset() == 0 ? nearest : model.opset();
+  Coverage coverage = judged_coverage(model, work, target, own);
+  // An opset that the target cannot read is one blocker, and not one for each operator.
+  if (own != nearest) coverage.blockers = judged_coverage(model, work, target, nearest).blockers;
   if (coverage.blockers.empty()) {
     for (Obstacle& obstacle : edge_obstacles(model, target)) {
       coverage.fit = Coverage::Fit::no;
@@ -143,14 +146,14 @@ Coverage coverage_as_is(const CanonicalModel& imported, int file_opset, const Ta
   return coverage;
 }
 
-Coverage coverage_after(const Fitting& fitting, const Target& target) {
+Coverage coverage_after(const Fitting& fitting, const Work& work, const Target& target) {
   if (!fitting.fits && fitting.partition.device_stage_count() == 0) {
-    Coverage coverage = count_work(fitting.model, [](const Node&) { return false; });
+    Coverage coverage = count_work(fitting.model, work, [](const Node&) { return false; });
     coverage.fit = Coverage::Fit::no;
     return coverage;
   }
   if (!fitting.fits) {
-    Coverage coverage = judged_coverage(fitting.model, target, fitting.device_opset);
+    Coverage coverage = judged_coverage(fitting.model, work, target, fitting.device_opset);
     coverage.fit = Coverage::Fit::no;
     coverage.blockers.clear();
     return coverage;
@@ -159,7 +162,7 @@ Coverage coverage_after(const Fitting& fitting, const Target& target) {
   for (const Stage& stage : fitting.partition.stages) {
     if (stage.place == Place::device) on_device.insert(stage.nodes.begin(), stage.nodes.end());
   }
-  Coverage coverage = count_work(fitting.model, [&](const Node& node) { return on_device.contains(&node); });
+  Coverage coverage = count_work(fitting.model, work, [&](const Node& node) { return on_device.contains(&node); });
   coverage.partitions = fitting.partition.device_stage_count();
   const bool whole = coverage.partitions == fitting.partition.stages.size();
   coverage.fit = whole ? Coverage::Fit::whole : Coverage::Fit::with_host;
@@ -179,6 +182,8 @@ void set_remedies(Coverage& coverage, const Fitting& fitting) {
   for (const Obstacle& obstacle : fitting.obstacles) stuck.insert(obstacle.nodes.begin(), obstacle.nodes.end());
   // The user's nodes of which nothing is on the device.
   std::unordered_set<uint32_t> hosted;
+  // And those that are there themselves, whatever the host converts for them.
+  std::set<std::pair<uint32_t, std::string>> on_device;
   for (const Stage& stage : fitting.partition.stages) {
     if (stage.place == Place::device) continue;
     for (const Node* node : stage.nodes) hosted.insert(node->origin.nodes.begin(), node->origin.nodes.end());
@@ -186,7 +191,10 @@ void set_remedies(Coverage& coverage, const Fitting& fitting) {
   for (const Stage& stage : fitting.partition.stages) {
     if (stage.place == Place::host) continue;
     for (const Node* node : stage.nodes) {
-      for (const uint32_t origin : node->origin.nodes) hosted.erase(origin);
+      for (const uint32_t origin : node->origin.nodes) {
+        hosted.erase(origin);
+        if (!stuck.empty()) on_device.emplace(origin, node->op.name());
+      }
     }
   }
   using enum Blocker::Remedy;
@@ -198,8 +206,12 @@ void set_remedies(Coverage& coverage, const Fitting& fitting) {
     if (at_edge) blocker.remedy = fitting.fits ? host : none;
     for (const Blocker::Instance& node : blocker.nodes) {
       const bool on_host = std::ranges::any_of(node.origins, [&](uint32_t origin) { return hosted.contains(origin); });
-      if (stuck.contains(node.name)) blocker.remedy = fitting.fits ? host : none;
-      if (on_host && fitting.fits) blocker.remedy = host;
+      const bool runs =
+          std::ranges::any_of(node.origins, [&](uint32_t origin) { return on_device.contains({origin, node.op}); });
+      if (!fitting.fits && stuck.contains(node.name)) blocker.remedy = none;
+      if (!fitting.fits || !(on_host || (stuck.contains(node.name) && !runs))) continue;
+      blocker.remedy = host;
+      ++blocker.host_nodes;
     }
   }
 }

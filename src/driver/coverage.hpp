@@ -1,15 +1,14 @@
 #pragma once
 
-#include "driver/fitting.hpp"
-#include "report/report.hpp"
+#include "driver/data_sizes.hpp"
 
 namespace onnxfit {
 
 /// What the target runs of an imported model that nothing rewrites, and what blocks the rest.
 /// `file_opset` is that of the user's file.
-Coverage coverage_as_is(const CanonicalModel& imported, int file_opset, const Target& target);
+Coverage coverage_as_is(const CanonicalModel& imported, const Work& work, int file_opset, const Target& target);
 
-Coverage coverage_after(const Fitting& fitting, const Target& target);
+Coverage coverage_after(const Fitting& fitting, const Work& work, const Target& target);
 
 /// The nodes that are refused for their dynamic shapes.
 size_t count_dynamic_nodes(const Coverage& coverage);

@@ -8,7 +8,6 @@
 #include "driver/commands.hpp"
 #include "driver/describe.hpp"
 #include "driver/job.hpp"
-#include "ops/work.hpp"
 #include "partition/default_inputs.hpp"
 #include "report/html.hpp"
 
@@ -35,20 +34,23 @@ Strings split_lists(const Strings& typed, const Model& model) {
 }
 
 /// The model as written has too few shapes to count its work, so the imported one's nodes stand in.
-std::vector<double> work_of_stages(const Partition& parts, const CanonicalModel& imported) {
-  std::unordered_map<std::string_view, double> work_by_output;
+std::vector<StageSummary> work_of_stages(const Partition& parts, const CanonicalModel& imported, const Work& work) {
+  std::unordered_multimap<std::string_view, const Node*> by_output;
   for (const Node* node : imported.graph->nodes()) {
     if (node->origin.nodes.empty()) continue;
     const Strings& outputs = imported.source_nodes->at(node->origin.nodes.front()).outputs;
-    if (!outputs.empty()) work_by_output[outputs.front()] += multiply_adds(*node);
+    if (!outputs.empty()) by_output.emplace(outputs.front(), node);
   }
-  std::vector<double> work(parts.stages.size());
-  for (size_t i = 0; i < work.size(); ++i) {
-    for (const Node* node : parts.stages[i].nodes) {
-      if (node->output()) work[i] += work_by_output[node->output()->name];
+  std::vector<StageSummary> stages;
+  for (const Stage& part : parts.stages) {
+    StageSummary& stage = stages.emplace_back(StageSummary{.nodes = part.nodes.size()});
+    for (const Node* node : part.nodes) {
+      if (!node->output()) continue;
+      const auto [first, last] = by_output.equal_range(node->output()->name);
+      for (auto found = first; found != last; ++found) work.add_to(stage, *found->second);
     }
   }
-  return work;
+  return stages;
 }
 
 }  // namespace
@@ -62,15 +64,16 @@ Report cut_model(const Source& source, const CutPoints& points, const Request& r
                                                             : std::move(job.original);
   pin(model, request.pins);
   const Partition parts = cut(model, job.imported, {split_lists(points.start, model), split_lists(points.end, model)});
-  const std::vector<double> work = work_of_stages(parts, job.imported);
+  std::vector<StageSummary> stages =
+      work_of_stages(parts, job.imported, Work(job.imported, job.samples.complete_feeds(job.imported), report.notes));
   const std::string drawn_before = page_graph(job.imported, {});
   if (job.samples.feeds.empty()) job.imported = {};
   OutputBundle bundle = copy_stages(model, job.defaults, parts, request);
   if (!job.verify(bundle, {})) return std::move(report);
 
   report.notes.insert(report.notes.end(), parts.notes.begin(), parts.notes.end());
-  report.stages = summarize(bundle.plan, parts);
-  for (size_t i = 0; i < work.size(); ++i) report.stages[i].multiply_adds = work[i];
+  for (size_t i = 0; i < stages.size(); ++i) stages[i].plan = bundle.plan.stages[i];
+  report.stages = std::move(stages);
   const Target target = Target::load("");
   report.boundaries = describe_boundaries(model, parts, target, {},
                                           measure_boundaries(report, job.imported, parts, target, job.samples));

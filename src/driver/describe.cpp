@@ -3,13 +3,15 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <unordered_set>
 
 #include "base/text.hpp"
+#include "driver/assume.hpp"
 #include "driver/coverage.hpp"
+#include "driver/inner_shapes.hpp"
 #include "driver/parse_arguments.hpp"
 #include "io/files.hpp"
-#include "ops/traits.hpp"
 #include "ops/work.hpp"
 
 namespace onnxfit {
@@ -28,7 +30,10 @@ std::vector<Obstacle> merged(const std::vector<Obstacle>& obstacles) {
   for (const Obstacle& obstacle : obstacles) {
     const auto [entry, is_new] = position.emplace(std::pair(obstacle.op, obstacle.need), result.size());
     if (is_new) {
-      result.push_back(obstacle);
+      // A rewrite that needs the very thing that is missing is no route.
+      const std::string circular = fmt::format("needs {} ({})", obstacle.op, obstacle.need);
+      const auto is_circular = [&](const Obstacle::Route& route) { return route.blocked_by == circular; };
+      std::erase_if(result.emplace_back(obstacle).routes, is_circular);
     } else {
       Strings& nodes = result[entry->second].nodes;
       nodes.insert(nodes.end(), obstacle.nodes.begin(), obstacle.nodes.end());
@@ -49,24 +54,35 @@ std::string shell_command(Strings words) {
   return join(words, " ");
 }
 
-/// The one-element inputs on which the conditions of the main graph's Ifs depend.
-Strings switch_inputs(const Graph& graph) {
-  std::unordered_set<const Value*> deciding;
-  const std::vector<Node*> nodes = graph.nodes();
-  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
-    const bool decides =
-        std::ranges::any_of((*node)->outputs(), [&](Value* output) { return deciding.contains(output); });
-    if (has(*node, Trait::branch)) deciding.insert((*node)->input(0));
-    if (!decides || has(*node, Trait::shape_only)) continue;
-    for (const Value* operand : (*node)->operands()) deciding.insert(operand);
+/// The limits of an integer type tell nothing about a tensor.
+bool fills_its_type(const Boundary& boundary) {
+  const DType dtype = boundary.type.dtype;
+  if (is_float(dtype) || dtype == DType::boolean) return false;
+  return boundary.proven_range.high - boundary.proven_range.low >= std::ldexp(1.0, bit_width(dtype)) - 1;
+}
+
+/// "--shape x=N,3,N,N".
+std::string shape_flag(const Port& input) {
+  Strings sizes;
+  for (const Dim& dim : input.type.shape.value_or(Shape{})) sizes.push_back(dim.is_static() ? dim.text() : "N");
+  return "--shape " + shell_word(fmt::format("{}={}", input.name, input.type.shape ? join(sizes, ",") : "N,N,..."));
+}
+
+/// "--dim batch=N", for all open sizes. Nothing if the file names not all of them.
+std::optional<std::string> dim_flags(const std::vector<Port>& open, const std::vector<Port>& declared) {
+  Strings flags;
+  for (const Port& input : open) {
+    const auto written = std::ranges::find(declared, input.name, &Port::name);
+    if (written == declared.end() || !written->type.shape) return std::nullopt;
+    for (size_t axis = 0; axis < written->type.shape->size(); ++axis) {
+      const Dim& size = (*written->type.shape)[axis];
+      if (input.type.shape->at(axis).is_static()) continue;
+      if (!size.name() || !names_one_size(*size.name())) return std::nullopt;
+      // Any other name is an expression, which follows from the rest.
+      if (const auto name = plain_name(size)) add_note(flags, "--dim " + shell_word(*name + "=N"));
+    }
   }
-  Strings names;
-  for (const Value* input : graph.inputs()) {
-    if (!deciding.contains(input)) continue;
-    if (!input->dims() || element_estimate(*input) != 1) return {};
-    names.push_back(input->name);
-  }
-  return names;
+  return flags.empty() ? std::nullopt : std::optional(join(flags, " "));
 }
 
 size_t device_weight_bytes(const Partition& partition) {
@@ -85,7 +101,7 @@ size_t device_weight_bytes(const Partition& partition) {
 
 void suggest_values(Report& report, const Graph& graph) {
   if (std::ranges::find(report.obstacles, "If", &Obstacle::op) == report.obstacles.end()) return;
-  for (const std::string& name : switch_inputs(graph)) {
+  for (const auto& [name, value] : switch_inputs(graph)) {
     report.notes.push_back(fmt::format("The input {} chooses a branch. If you always pass the same, add --value {}=N.",
                                        in_quotes(name), name));
   }
@@ -108,18 +124,18 @@ TargetSummary summarize(const Target& target, const Options& options) {
   return {target.name(), profile.version, join(words, " "), profile.standing, profile.caveats, target.host_fallback()};
 }
 
-std::vector<StageSummary> summarize(const Plan& plan, const Partition& partition) {
+std::vector<StageSummary> summarize(const Plan& plan, const Partition& partition, const Work& work) {
   std::vector<StageSummary> stages;
   for (size_t i = 0; i < plan.stages.size(); ++i) {
     StageSummary stage{.plan = plan.stages[i], .nodes = partition.stages[i].nodes.size()};
-    for (const Node* node : partition.stages[i].nodes) stage.multiply_adds += multiply_adds(*node);
+    for (const Node* node : partition.stages[i].nodes) work.add_to(stage, *node);
     stages.push_back(std::move(stage));
   }
   return stages;
 }
 
-void describe_fitting(Report& report, const Fitting& fitting, const Target& target) {
-  report.after = coverage_after(fitting, target);
+void describe_fitting(Report& report, const Fitting& fitting, const Work& work, const Target& target) {
+  report.after = coverage_after(fitting, work, target);
   set_remedies(report.before(), fitting);
   report.obstacles = merged(fitting.obstacles);
   // The user's own operators come before those that a rule wrote.
@@ -135,7 +151,7 @@ void describe_fitting(Report& report, const Fitting& fitting, const Target& targ
   append(report.notes, fitting.notes);
   suggest_values(report, *fitting.model.graph);
   if (!fitting.fits) return;
-  report.latency = estimate_latency(fitting.model, fitting.partition, target);
+  if (!work.depends_on_data()) report.latency = estimate_latency(fitting.model, fitting.partition, target);
   report.device_weight_bytes = device_weight_bytes(fitting.partition);
 }
 
@@ -156,8 +172,9 @@ void describe_cuts(Report& report, const Fitting& fitting, const Target& target,
           "so that buffers can be handed straight across.");
     }
   }
-  if (fitting.device_part.empty()) return;
   for (Boundary& boundary : report.boundaries) {
+    if (fills_its_type(boundary)) boundary.proven_range = {};
+    if (fitting.device_part.empty()) continue;
     boundary.reason = fmt::format("{} {} here", fitting.device_part, boundary.leaves_device ? "ends" : "begins");
   }
 }
@@ -171,6 +188,35 @@ std::vector<Port> open_inputs(const Model& model) {
   return open;
 }
 
+std::optional<std::string> plain_name(const Dim& size) {
+  const std::optional<std::string> name = size.name();
+  return name && names_one_size(*name) && name->find_first_of(" +-*/(),=") == std::string::npos ? name : std::nullopt;
+}
+
+void ask_for_shapes(Report& report, std::vector<Port> open) {
+  Strings flags;
+  for (const Port& input : open) flags.push_back(shape_flag(input));
+  report.size_flags = join(flags, " ");
+  const std::optional<std::string> by_name = dim_flags(open, report.model.inputs);
+  // For one input, its shape shows which axes are meant.
+  if (by_name && open.size() > 1 && by_name->size() < report.size_flags.size()) report.size_flags = *by_name;
+  report.needs_shapes = std::move(open);
+}
+
+void offer_inner_shapes(Report& report, const CanonicalModel& imported, const Work& work, const Request& request) {
+  if (!request.inner_shape.empty() || count_dynamic_nodes(report.before()) == 0 || !open_inputs(imported).empty())
+    return;
+  report.inner_shapes = suggest_inner_shapes(imported, work);
+}
+
+std::string inner_shapes_command(const Source& source, Request request, const Target& target, const Report& report,
+                                 const std::string& folder) {
+  if (report.inner_shapes.empty()) return "";
+  for (const auto& [name, dims] : report.inner_shapes) request.inner_shape.push_back(assignment_text(name, dims));
+  if (!target.host_fallback()) request.host_fallback = true;
+  return fit_command(source, request, target, folder);
+}
+
 Request without_directories(Request request) {
   request.target = file_name_of(request.target);
   for (Strings* words : {&request.deny, &request.allow}) {
@@ -179,6 +225,10 @@ Request without_directories(Request request) {
       if (path && *path != file_name_of(*path)) word = file_name_of(*path);
     }
   }
+  request.input_files.clear();
+  request.confirm.reset();
+  request.python.clear();
+  request.dump_passes.clear();
   return request;
 }
 

@@ -7,8 +7,10 @@
 #include "driver/defaults.hpp"
 #include "driver/describe.hpp"
 #include "driver/float16.hpp"
+#include "driver/inner_shapes.hpp"
 #include "driver/job.hpp"
 #include "partition/compile_command.hpp"
+#include "platform/path.hpp"
 #include "report/html.hpp"
 #include "report/redact.hpp"
 #include "runtime/isolated_session.hpp"
@@ -27,14 +29,14 @@ void suggest_shapes(Job& job, const Target& target) {
     const auto assumption = assume_shapes(job.original, job.defaults, job.imported, job.request.pins);
     helps = assumption && fit_keeping_defaults(assumption->imported, job.defaults, target, {job.request}).fits;
   }
-  if (helps) report.needs_shapes = std::move(open);
+  if (helps) ask_for_shapes(report, std::move(open));
 }
 
 /// With their compile commands, which name files in `folder`.
 std::vector<StageSummary> stages_in(const std::string& folder, const Plan& plan, const Partition& partition,
-                                    const Target& target,
+                                    const Work& work, const Target& target,
                                     const std::function<std::string(std::string_view)>& respell = {}) {
-  std::vector<StageSummary> stages = summarize(plan, partition);
+  std::vector<StageSummary> stages = summarize(plan, partition, work);
   for (size_t i = 0; i < stages.size(); ++i) {
     const std::string file = folder + (folder.ends_with('/') ? "" : "/") + stages[i].plan.file;
     stages[i].compile_command = compile_command(target, partition.stages[i], file, respell).value_or("");
@@ -53,12 +55,20 @@ Report fit_and_write(const Source& source, const Request& request, const std::st
   const bool fits_once = !request.confirm && job.defaults.empty() && open_inputs(job.imported).empty();
   if (fits_once && !request.verify) job.original = {};
   std::string drawn_before = page_graph(job.imported, {});
-  (request.pins.empty() ? report.as_is : report.pinned) = coverage_as_is(job.imported, report.model.opset, target);
+  const Feeds feeds = job.samples.complete_feeds(job.imported);
+  const Work work_before(job.imported, feeds, report.notes);
+  check_inner_shapes(request.inner_shapes, work_before.measured_dims());
+  (request.pins.empty() ? report.as_is : report.pinned) =
+      coverage_as_is(job.imported, work_before, report.model.opset, target);
+  offer_inner_shapes(report, job.imported, work_before, request);
+  report.next_with_inner_shapes = inner_shapes_command(source, request, target, report, folder);
+  const std::string page_command =
+      inner_shapes_command({file_name_of(source.path)}, without_directories(request), target, report);
 
   const bool in_float16 = computes_in_float16(target, request);
   const FitContext context{.request = request,
                            .observed_ranges = ranges_for(target, job.imported, job.samples, report.notes),
-                           .samples = in_float16 ? job.samples.complete_feeds(job.imported) : Feeds(),
+                           .samples = in_float16 ? feeds : Feeds(),
                            .seeded_feed = [&](const CanonicalModel& model) { return job.samples.seeded_feed(model); },
                            .repairs_for_float16 = repairs,
                            .expendable = fits_once ? &job.imported : nullptr};
@@ -68,8 +78,9 @@ Report fit_and_write(const Source& source, const Request& request, const std::st
                               : fit_keeping_defaults(job.imported, job.defaults, target, context);
   repairs = fitting.repaired_for_float16;
   // The command may have refused what the profile allowed.
-  if (confirmer) report.before() = coverage_as_is(job.imported, report.model.opset, target);
-  describe_fitting(report, fitting, target);
+  if (confirmer) report.before() = coverage_as_is(job.imported, work_before, report.model.opset, target);
+  const Work work(fitting.model, feeds, report.notes);
+  describe_fitting(report, fitting, work, target);
   if (!fitting.obstacles.empty()) suggest_shapes(job, target);
   const auto refusal = [&] {
     if (confirmer) report.confirmation = confirmer->keep_beside(folder);
@@ -88,8 +99,8 @@ Report fit_and_write(const Source& source, const Request& request, const std::st
   const auto describe_stages = [&] {
     const Plan plan = make_plan(fitting.model, fitting.partition, target.name(), parse_layout(request.boundary_layout));
     // The page moves with its folder, so it does not name it.
-    page_stages = stages_in(".", plan, fitting.partition, target, redact_paths);
-    report.stages = stages_in(folder, plan, fitting.partition, target);
+    page_stages = stages_in(".", plan, fitting.partition, work, target, redact_paths);
+    report.stages = stages_in(folder, plan, fitting.partition, work, target);
     describe_cuts(report, fitting, target, context,
                   measure_boundaries(report, fitting.model, fitting.partition, target, job.samples));
   };
@@ -107,6 +118,7 @@ Report fit_and_write(const Source& source, const Request& request, const std::st
   Report page = report;
   page.target.label = page_label;
   page.folder = ".";
+  page.next_with_inner_shapes = page_command;
   page.stages = std::move(page_stages);
   std::string html = report_html(std::move(page), std::exchange(drawn_before, {}), std::exchange(drawn_after, {}));
   job.write(std::move(bundle), std::move(html));

@@ -11,6 +11,7 @@
 #include "driver/choose_opset.hpp"
 #include "driver/edge_faults.hpp"
 #include "driver/float16.hpp"
+#include "driver/inner_shapes.hpp"
 #include "driver/quantized_forms.hpp"
 #include "io/onnx_file.hpp"
 #include "ir/schema.hpp"
@@ -36,6 +37,7 @@ struct State {
   /// Null unless the device computes in float16.
   const Float16Fitter* float16;
   Fitting fitting{.device_opset = nearest_opset(imported, target)};
+  PartitionOptions partitioning = context.partitioning(target);
   /// From "prepare" until "partition".
   std::unique_ptr<Legalizer> legalizer;
   std::optional<Rulebook> special_rulebook;
@@ -60,8 +62,13 @@ void clean_up(State& s) {
   simplify(s.graph(), s.rulebook(), options, s.fitting.applied_rules);
 }
 
+void inner_shapes_pass(State& s) {
+  if (!s.target.host_fallback()) fail("--inner-shape needs the host to check the size: add --host-fallback");
+  pin_inner_shapes(s.fitting.model, s.context.request.inner_shapes);
+}
+
 void simplify_pass(State& s) {
-  for (Node* entry : host_tail(s.fitting.model, s.target, s.context.partitioning(s.target)).entries) {
+  for (Node* entry : host_tail(s.fitting.model, s.target, s.partitioning).entries) {
     entry->on_host = true;
   }
   clean_up(s);
@@ -77,16 +84,37 @@ void prepare_pass(State& s) {
   s.legalizer->prepare(s.graph(), s.target.host_fallback());
 }
 
+/// Whether most returns to the host are for a quantizer that chooses its scale at run time.
+bool is_split_by_dynamic_quantizers(const Partition& partition) {
+  const auto quantizes = [](const Stage& stage) {
+    const auto is_dynamic = [](const Node* node) { return has(node, Trait::dynamic_quantize); };
+    return stage.place == Place::host && std::ranges::any_of(stage.nodes, is_dynamic);
+  };
+  const auto stages = static_cast<ptrdiff_t>(partition.device_stage_count());
+  return stages > 2 && 2 * std::ranges::count_if(partition.stages, quantizes) >= stages;
+}
+
 /// Work that ends on the host anyway keeps its original form, which is faster there.
 void place_pass(State& s) {
-  const PartitionOptions options = s.context.partitioning(s.target);
+  PartitionOptions& options = s.partitioning;
   // This is the only search for the tail that counts: what rules write later may look like one.
   const HostTail tail = host_tail(s.fitting.model, s.target, options);
   const auto can_run = [&](const Node& node) {
-    return !(s.float16 && s.float16->must_stay_on_host(node)) && s.legalizer->can_fit(node) &&
+    return !node.on_host && !(s.float16 && s.float16->must_stay_on_host(node)) && s.legalizer->can_fit(node) &&
            !tail.nodes.contains(&node);
   };
-  const Partition forecast = worthwhile_partition(s.fitting.model, s.target, can_run, options);
+  Partition forecast = worthwhile_partition(s.fitting.model, s.target, can_run, options);
+  if (!options.maximal_cut && !options.max_device_stages && is_split_by_dynamic_quantizers(forecast)) {
+    s.fitting.notes.insert(
+        s.fitting.notes.begin(),
+        fmt::format(
+            "The model is dynamically quantized, and the device cannot run its quantizers. Start from the float model "
+            "instead. This one would take {} device stages, so only the busiest is kept; --maximal-cut keeps all.",
+            forecast.device_stage_count()));
+    options.max_device_stages = 1;
+    options.maximal_cut = true;
+    forecast = partition(s.fitting.model, s.target, can_run, options);
+  }
   for (const Place place : {Place::host, Place::device}) {
     for (const Stage& stage : forecast.stages) {
       for (Node* node : stage.place == place ? stage.nodes : std::vector<Node*>()) node->on_host = place == Place::host;
@@ -128,7 +156,10 @@ void partition_pass(State& s) {
   const auto runs_on_device = [&](const Node& node) {
     return !node.on_host && s.target.check_with_bodies(node, fitting.device_opset).legal();
   };
-  fitting.partition = worthwhile_partition(fitting.model, s.target, runs_on_device, s.context.partitioning(s.target));
+  do {
+    fitting.partition = worthwhile_partition(fitting.model, s.target, runs_on_device, s.partitioning);
+  } while (s.target.host_fallback() &&
+           host_refused_readers(fitting.model, s.target, fitting.device_opset, fitting.partition, fitting.notes));
 }
 
 void edges_pass(State& s) {
@@ -155,7 +186,7 @@ void convert_pass(State& s) {
   fitting.approximate = conversion.approximate;
   fitting.device_part = "the part that the back end converts";
 
-  PartitionOptions options = s.context.partitioning(s.target);
+  PartitionOptions options = s.partitioning;
   options.maximal_cut = true;
   const auto runs_on_device = [&](const Node& node) { return !node.on_host && fitting.obstacles.empty(); };
   fitting.partition = partition(fitting.model, s.target, runs_on_device, options);
@@ -181,6 +212,7 @@ void opset_pass(State& s) {
 
 bool always(const State& /*state*/) { return true; }
 bool has_host(const State& s) { return s.target.host_fallback(); }
+bool has_inner_shapes(const State& s) { return !s.context.request.inner_shapes.empty(); }
 bool in_float16(const State& s) { return s.float16 != nullptr; }
 
 struct Pass {
@@ -190,6 +222,7 @@ struct Pass {
 };
 
 constexpr Pass rewriting_passes[] = {
+    {"inner-shapes", inner_shapes_pass, has_inner_shapes},
     {"simplify", simplify_pass},
     {"float16-masks", float16_masks_pass, in_float16},
     {"quantized-forms", [](State& s) { convert_quantized_forms(s.fitting, s.target, s.rulebook()); }},
@@ -202,7 +235,11 @@ constexpr Pass rewriting_passes[] = {
     {"opset", opset_pass},
 };
 
-constexpr Pass converting_passes[] = {{"convert", convert_pass}, {"opset", opset_pass}};
+constexpr Pass converting_passes[] = {
+    {"inner-shapes", inner_shapes_pass, has_inner_shapes},
+    {"convert", convert_pass},
+    {"opset", opset_pass},
+};
 
 /// Numbers the files on from those in the folder, since the passes may run several times. None is replaced.
 void dump(const State& s, std::string_view pass) {

@@ -4,8 +4,10 @@
 
 #include "base/progress.hpp"
 #include "base/text.hpp"
+#include "driver/assume.hpp"
 #include "driver/defaults.hpp"
 #include "driver/describe.hpp"
+#include "driver/inner_shapes.hpp"
 #include "io/files.hpp"
 #include "io/onnx_file.hpp"
 #include "partition/layout.hpp"
@@ -18,7 +20,7 @@ Job::Job(Report::Command command, const Source& source, const Request& given, co
       original(source.read(&data_files)),
       output(folder, input_files(source, data_files, request)),
       defaults(default_values(original)),
-      imported(import_with_defaults(original, defaults, request.pins)),
+      imported(import_or_advise(original, defaults, request.pins)),
       report{.command = command, .model = summarize(source, original)} {
   note_pinned_defaults(report.notes, defaults, request.pins);
   samples = read_samples(request, original, imported, report.notes);
@@ -28,11 +30,14 @@ bool Job::verify(const OutputBundle& bundle, const Backend& backend) {
   report.verification = {.summary = "verification was turned off"};
   if (!request.verify) return true;
   report_progress("verifying");
+  const bool has_guards = !request.inner_shapes.empty();
+  const bool needs_copies = has_guards || parse_layout(request.boundary_layout) != Layout::onnx;
   std::vector<FileModel> restored;
-  for (size_t i = 0; i < bundle.stages.size() && parse_layout(request.boundary_layout) != Layout::onnx; ++i) {
+  for (size_t i = 0; i < bundle.stages.size() && needs_copies; ++i) {
     restored.push_back(bundle.stages[i].clone());
     restore_layout(restored.back(), bundle.plan.stages[i]);
   }
+  if (has_guards) open_at_guards(original, restored);
   std::vector<const FileModel*> chain;
   for (const FileModel& stage : restored.empty() ? bundle.stages : restored) chain.push_back(&stage);
   VerifyOptions options{.samples = samples.arrays,

@@ -101,7 +101,7 @@ void assign(std::map<std::string, Content>& pins, const Assignments<Content>& as
 }
 
 template <typename Numbers>
-std::string assignment_text(const std::string& name, const Numbers& numbers) {
+std::string numbers_text(const std::string& name, const Numbers& numbers) {
   Strings words;
   for (const auto number : numbers) words.push_back(pinned_text(static_cast<PinnedNumber>(number)));
   const std::string list = join(words, ",");
@@ -111,14 +111,21 @@ std::string assignment_text(const std::string& name, const Numbers& numbers) {
 
 }  // namespace
 
-Pins parse_pins(const Strings& shapes, const Strings& dims, const Strings& values) {
-  Pins pins;
-  for (const std::string& typed : shapes) {
+std::string assignment_text(const std::string& name, const Ints& sizes) { return numbers_text(name, sizes); }
+
+std::map<std::string, Ints> parse_shapes(const Strings& words, std::string_view flag) {
+  std::map<std::string, Ints> shapes;
+  for (const std::string& typed : words) {
     const std::optional<Ints> bare = parse_sizes(typed);
     const auto assignments = bare ? Assignments<Ints>{{"", *bare}} : parse_assignments(typed, parse_sizes);
-    if (assignments.empty()) fail("--shape needs whole numbers, as in x=1,3,640,640, but got {}", in_quotes(typed));
-    assign(pins.shapes, assignments, "--shape");
+    if (assignments.empty()) fail("{} needs whole numbers, as in x=1,3,640,640, but got {}", flag, in_quotes(typed));
+    assign(shapes, assignments, flag);
   }
+  return shapes;
+}
+
+Pins parse_pins(const Strings& shapes, const Strings& dims, const Strings& values) {
+  Pins pins{.shapes = parse_shapes(shapes, "--shape")};
   for (const std::string& typed : dims) {
     const auto assignments = parse_assignments(typed, parse_number<int64_t>);
     if (assignments.empty()) fail("--dim needs a name and a whole number, as in batch=1, but got {}", in_quotes(typed));
@@ -136,8 +143,7 @@ Strings pin_words(const Pins& pins) {
   Strings words;
   for (const auto& [name, sizes] : pins.shapes) words.insert(words.end(), {"--shape", assignment_text(name, sizes)});
   for (const auto& [name, size] : pins.dims) words.insert(words.end(), {"--dim", assignment_text(name, Ints{size})});
-  for (const auto& [name, numbers] : pins.values)
-    words.insert(words.end(), {"--value", assignment_text(name, numbers)});
+  for (const auto& [name, numbers] : pins.values) words.insert(words.end(), {"--value", numbers_text(name, numbers)});
   return words;
 }
 

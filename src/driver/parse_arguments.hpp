@@ -13,6 +13,9 @@ namespace onnxfit {
 /// Shapes: `x=1,3,8`, `x:1x3x8`, `x:[1, 3, 8]`, a bare `1,3,8`, or several, as in `a:1x3,b:1x4`.
 /// Dims: `batch=1,seq=32`. Values: `sr=16000`, `flag=true`, `size=[480,640]`. Names may hold colons.
 Pins parse_pins(const Strings& shapes, const Strings& dims, const Strings& values);
+std::map<std::string, Ints> parse_shapes(const Strings& words, std::string_view flag);
+/// "x=1,3,8".
+std::string assignment_text(const std::string& name, const Ints& sizes);
 /// The flags that give these pins, unquoted.
 Strings pin_words(const Pins& pins);
 

@@ -79,6 +79,7 @@ FileModel Source::read(Strings* data_files) const { return bytes ? parse_model(*
 
 Request::Request(Options options) : Options(std::move(options)), pins(take_pins(*this)) {
   boundary_layout = parse_layout(boundary_layout) == Layout::nhwc ? "nhwc" : "nchw";
+  inner_shapes = parse_shapes(inner_shape, "--inner-shape");
   precision = lower_case(precision);
   parse_precision(precision);
   if (tolerance && !(std::isfinite(*tolerance) && *tolerance >= 0)) {

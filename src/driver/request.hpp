@@ -26,6 +26,7 @@ struct Request : Options {
 
   /// All that the options pin, in whichever way they give it.
   Pins pins;
+  std::map<std::string, Ints> inner_shapes;
 };
 
 /// The flags that narrow the target, and all that `fit` takes, with their values and unquoted.

@@ -2,6 +2,7 @@
 
 #include "base/fail.hpp"
 #include "driver/commands.hpp"
+#include "driver/inner_shapes.hpp"
 #include "driver/verify_provider.hpp"
 #include "io/files.hpp"
 #include "partition/layout.hpp"
@@ -51,7 +52,7 @@ Verification verify_chain_and_whole(const FileModel& original, const Plan& plan,
   return joined;
 }
 
-Verification verify_folder(const FileModel& original, const std::string& folder, VerifyOptions options,
+Verification verify_folder(FileModel& original, const std::string& folder, VerifyOptions options,
                            const PipelineOptions& runtime) {
   const Plan plan = read_plan(folder);
   std::vector<FileModel> stages;
@@ -61,7 +62,9 @@ Verification verify_folder(const FileModel& original, const std::string& folder,
   }
   Chain chain;
   for (const FileModel& stage : stages) chain.push_back(&stage);
-  const FileModel whole = Source{stage_path(folder, {.file = plan.model})}.read();
+  FileModel whole = Source{stage_path(folder, {.file = plan.model})}.read();
+  open_at_guards(original, stages);
+  open_at_guards(original, {&whole, 1});
 
   options.pins.values.insert(plan.pinned_values.begin(), plan.pinned_values.end());
   options.approximate = plan.approximate;
@@ -80,7 +83,7 @@ Verification verify_folder(const FileModel& original, const std::string& folder,
 
 Verification verify_model(const Source& original, const Source& fitted, const Request& request) {
   const auto worker = thread_worker();
-  const FileModel reference = original.read();
+  FileModel reference = original.read();
   Strings notes;
   VerifyOptions options{.samples = load_samples(request, input_names(reference), notes),
                         .pins = request.pins,
@@ -89,7 +92,8 @@ Verification verify_model(const Source& original, const Source& fitted, const Re
   if (!fitted.bytes && is_folder(fitted.path)) {
     verification = verify_folder(reference, fitted.path, std::move(options), request.runtime);
   } else {
-    const FileModel model = fitted.read();
+    FileModel model = fitted.read();
+    open_at_guards(reference, {&model, 1});
     options.names_correspond = false;
     const Plan lone{
         .stages = {{.file = fitted.bytes ? "the model" : file_name_of(fitted.path), .place = Place::device}}};

@@ -105,7 +105,12 @@ class Explainer {
   }
 
   [[nodiscard]] std::string refusal(int node) const {
-    return fmt::format("the device cannot run {}: {}", user_label(model_, table_.node(node)),
+    const Node& refused = table_.node(node);
+    // A rule may have written it for a node that the device does run.
+    const bool is_added = !refused.origin.rules.empty() && !refused.origin.nodes.empty() &&
+                          model_.source_nodes->at(refused.origin.nodes.back()).op != refused.op;
+    const std::string added = is_added ? fmt::format("the {} written for ", printable(refused.op.name())) : "";
+    return fmt::format("the device cannot run {}{}: {}", added, user_label(model_, refused),
                        printable(verdict_on(table_.node(node)).text()));
   }
 

@@ -23,6 +23,33 @@ bool ignores_shape(const Use& use) {
   return sizes && std::ranges::count(sizes->ints(), 0) == 0;
 }
 
+/// With leading axes of 1, up to a rank that the target takes as an input.
+Ints padded_dims(Ints dims, const Target& target) {
+  while (std::ranges::count(target.profile().partition.denied_input_ranks, std::ssize(dims)) > 0)
+    dims.insert(dims.begin(), 1);
+  return dims;
+}
+
+enum class AsFirst : uint8_t { runs, needs_view, differs };
+
+/// How a node fares when it reads a stage's inputs directly.
+AsFirst as_first(const Node& node, const Target& target, int opset) {
+  if (!node.bodies().empty()) return AsFirst::runs;
+  Graph alone;
+  Copier copier(alone);
+  const Node& copy = copier.copy(node);
+  const Legality legality = target.check(copy, opset);
+  if (legality.cause != Legality::Cause::differs) return AsFirst::runs;
+  return is_separable(copy, legality, target, opset) ? AsFirst::needs_view : AsFirst::differs;
+}
+
+/// Whether the device runs the Reshape that gives a stage's input back its shape.
+bool takes_view(const Value& input, const Ints& dims, const Target& target, int opset) {
+  Graph graph;
+  Value& padded = graph.add_input("x", {input.dtype(), to_shape(padded_dims(dims, target))});
+  return target.check(*add_reshape(graph, padded, dims, "y").producer(), opset).cause != Legality::Cause::op;
+}
+
 /// Stages are numbered by slot. A host slot comes before each device stage, and is dropped if it stays empty.
 class Edges {
  public:
@@ -62,14 +89,6 @@ class Edges {
     return view;
   }
 
-  [[nodiscard]] bool needs_view_as_first(const Node& node) const {
-    if (!node.bodies().empty()) return false;
-    Graph alone;
-    Copier copier(alone);
-    const Node& copy = copier.copy(node);
-    return is_separable(copy, target_.check(copy, opset_), target_, opset_);
-  }
-
   void adapt_input(Value& input) {
     const std::optional<Ints> dims = input.dims();
     std::vector<Use> uses;
@@ -79,17 +98,15 @@ class Edges {
     });
     if (!dims || uses.empty()) return;
     const Node& reader = *enclosing_node(*uses.front().node, graph_);
-    int64_t rank = std::ssize(*dims);
-    while (std::ranges::count(target_.profile().partition.denied_input_ranks, rank) > 0) ++rank;
-    Ints padded(rank - dims->size(), 1);
-    std::ranges::copy(*dims, std::back_inserter(padded));
+    const Ints padded = padded_dims(*dims, target_);
     Value* source = &input;
     if (padded != *dims) {
       source = &add_view(input, padded, fmt::format("{}_{}d", input.name, padded.size()), last_slot() - 1, reader);
       padded_.push_back(input.name);
     }
     const auto needs_view = [&](const Use& use) {
-      return source != &input ? !ignores_shape(use) : !input.is_input() && needs_view_as_first(*use.node);
+      return source != &input ? !ignores_shape(use)
+                              : !input.is_input() && as_first(*use.node, target_, opset_) == AsFirst::needs_view;
     };
     if (std::ranges::any_of(uses, needs_view))
       source = &add_view(*source, *dims, input.name + "_inside", last_slot(), reader);
@@ -132,24 +149,47 @@ class Edges {
 
 /// An output that is also an input keeps its name, so its host stage has no node.
 void pass_inputs_through_host(Partition& partition, const std::function<bool(const Value&)>& device_gives) {
-  Stage& lone = partition.stages.front();
-  if (lone.place != Place::device) return;
+  Stage& single = partition.stages.front();
+  if (single.place != Place::device) return;
   const auto is_refused = [&](const Value* value) {
     return value->is_input() && value->is_output() && !device_gives(*value);
   };
   Stage host{.place = Place::host};
-  std::ranges::copy_if(lone.inputs, std::back_inserter(host.inputs), is_refused);
+  std::ranges::copy_if(single.inputs, std::back_inserter(host.inputs), is_refused);
   if (host.inputs.empty()) return;
   host.outputs = host.inputs;
-  std::erase_if(lone.outputs, is_refused);
-  std::erase_if(lone.inputs, [&](const Value* input) { return is_refused(input) && input->uses().empty(); });
-  if (lone.outputs.empty())
+  std::erase_if(single.outputs, is_refused);
+  std::erase_if(single.inputs, [&](const Value* input) { return is_refused(input) && input->uses().empty(); });
+  if (single.outputs.empty())
     partition.stages = {std::move(host)};
   else
     partition.stages.push_back(std::move(host));
 }
 
 }  // namespace
+
+bool host_refused_readers(CanonicalModel& model, const Target& target, int opset, const Partition& partition,
+                          Strings& notes) {
+  bool changed = false;
+  for (const Stage& stage : partition.stages) {
+    for (const Value* input : stage.place == Place::device ? stage.inputs : std::vector<Value*>()) {
+      const std::optional<Ints> dims = input->dims();
+      if (!dims || takes_view(*input, *dims, target, opset)) continue;
+      const bool is_padded = padded_dims(*dims, target) != *dims;
+      for (const Use& use : input->uses()) {
+        Node& reader = *enclosing_node(*use.node, *model.graph);
+        if (reader.on_host || std::ranges::count(stage.nodes, &reader) == 0) continue;
+        if (!is_padded && (input->is_input() || as_first(*use.node, target, opset) == AsFirst::runs)) continue;
+        reader.on_host = changed = true;
+      }
+    }
+  }
+  const std::string note =
+      "Some nodes are on the host because they could begin a device stage only behind a Reshape, which the target "
+      "lacks.";
+  if (changed && std::ranges::count(notes, note) == 0) notes.push_back(note);
+  return changed;
+}
 
 void adapt_stage_edges(CanonicalModel& model, const Target& target, int opset,
                        const std::function<bool(const Value&)>& device_gives, Partition& partition) {

@@ -61,7 +61,12 @@ void to_json(Json& json, const Blocker* blocker) {
           {"ops", blocker->ops},
           {"partitions", blocker->partitions},
           {"remedy", remedy_name(blocker->remedy)},
+          {"host_nodes", blocker->host_nodes},
           {"nodes", blocker->nodes}};
+}
+
+void to_json(Json& json, DataSizes sizes) {
+  if (sizes != DataSizes::none) json = sizes == DataSizes::measured ? "measured" : "unknown";
 }
 
 void to_json(Json& json, const Coverage& coverage) {
@@ -110,6 +115,7 @@ void to_json(Json& json, const StageSummary& stage) {
           {"place", place_name(stage.plan.place)},
           {"nodes", stage.nodes},
           {"multiply_adds", stage.multiply_adds},
+          {"data_sizes", stage.data_sizes},
           {"start_nodes", stage.plan.start_nodes},
           {"end_nodes", stage.plan.end_nodes},
           {"compile_command", or_null(stage.compile_command)}};

@@ -22,6 +22,13 @@ std::vector<const Blocker*> Report::blockers() const {
   return all;
 }
 
+DataSizes Report::data_sizes() const {
+  const auto of = [](const std::optional<Coverage>& coverage) {
+    return coverage ? coverage->data_sizes : DataSizes::none;
+  };
+  return std::max(of(pinned ? pinned : as_is), of(after));
+}
+
 bool Report::has_final_obstacle() const { return std::ranges::any_of(obstacles, &Obstacle::is_final); }
 
 std::string_view cause_name(Legality::Cause cause) {

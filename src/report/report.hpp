@@ -44,6 +44,9 @@ struct TargetSummary {
   bool host_fallback = false;
 };
 
+/// Whether an amount of work rests on sizes that depend on the data. The later, the less is known.
+enum class DataSizes : uint8_t { none, measured, unknown };
+
 /// Nodes that the target refuses for one reason.
 struct Blocker {
   struct Instance {
@@ -68,6 +71,8 @@ struct Blocker {
   /// How many partitions it costs.
   size_t partitions = 0;
   Remedy remedy = Remedy::unknown;
+  /// How many of the nodes go to the host.
+  size_t host_nodes = 0;
 };
 
 /// How much of a model a target runs.
@@ -87,6 +92,7 @@ struct Coverage {
   /// Dynamic sizes count as 1.
   double multiply_adds = 0;
   double device_multiply_adds = 0;
+  DataSizes data_sizes = DataSizes::none;
   /// The costliest first. Empty after `fit`: see `Report::obstacles`.
   std::vector<Blocker> blockers;
 };
@@ -95,6 +101,7 @@ struct StageSummary {
   PlanStage plan;
   size_t nodes = 0;
   double multiply_adds = 0;
+  DataSizes data_sizes = DataSizes::none;
   /// The vendor's command for it, quoted for a shell. May be empty.
   std::string compile_command;
 };
@@ -118,6 +125,12 @@ struct Report {
   std::vector<Port> needs_shapes;
   /// What `check` made up for those, in order to forecast `pinned` and `after`.
   std::map<std::string, Ints> assumed_shapes;
+  /// The same for inputs that choose a branch.
+  std::map<std::string, double> assumed_values;
+  /// The flags that `needs_shapes` asks for, with N for each size.
+  std::string size_flags;
+  /// Inner tensors with sizes that depend on the data, behind which most of the work lies. Measured, or made up.
+  std::map<std::string, Ints> inner_shapes;
 
   /// What no rewrite makes legal, with like ones merged.
   std::vector<Obstacle> obstacles;
@@ -148,6 +161,8 @@ struct Report {
   Strings generated_files;
   /// The command to run next, quoted for a shell. May be empty.
   std::string next;
+  /// The command that also pins `inner_shapes`.
+  std::string next_with_inner_shapes;
 
   /// Exit status 0: for `check`, it fits as it is; otherwise, the folder was written.
   [[nodiscard]] bool succeeded() const;
@@ -155,6 +170,9 @@ struct Report {
   [[nodiscard]] std::vector<const Blocker*> blockers() const;
   /// The model that was fitted, before any rewrite.
   Coverage& before() { return pinned ? *pinned : *as_is; }
+  /// The least that is known in any `Coverage` of the model that was fitted.
+  [[nodiscard]] DataSizes data_sizes() const;
+  [[nodiscard]] bool assumes() const { return !assumed_shapes.empty() || !assumed_values.empty(); }
   [[nodiscard]] bool has_final_obstacle() const;
 
   /// Calls `field(name, value)` for each field of the JSON, in order. A third argument is a note for the text report.
@@ -167,8 +185,12 @@ struct Report {
     field("after_fit", after);
     field("dequantized", dequantized);
     field("float16", float16);
+    field("data_sizes", data_sizes());
     field("needs_shapes", needs_shapes);
     field("assumed_shapes", assumed_shapes);
+    field("assumed_values", assumed_values);
+    field("size_flags", size_flags);
+    field("inner_shapes", inner_shapes);
     field("blockers", blockers());
     field("obstacles", obstacles);
     field("rules", applied_rules);
@@ -188,6 +210,7 @@ struct Report {
     field("folder", folder);
     field("generated_files", generated_files);
     field("next", next);
+    field("next_with_inner_shapes", next_with_inner_shapes);
   }
 };
 

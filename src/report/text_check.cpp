@@ -31,7 +31,11 @@ std::string blocker_text(const Blocker& blocker, const Style& style) {
   Strings facts;
   if (!blocker.nodes.empty()) facts.push_back(count_of(blocker.nodes.size(), "node"));
   if (blocker.partitions > 0) facts.push_back("costs " + count_of(blocker.partitions, "partition"));
-  if (blocker.remedy != Blocker::Remedy::unknown) facts.push_back(remedy_text(blocker.remedy, style));
+  if (blocker.remedy == Blocker::Remedy::host && blocker.host_nodes < blocker.nodes.size()) {
+    facts.push_back(style.warning(fmt::format("{} for the host", blocker.host_nodes)) + ", " +
+                    style.good("fit cures the rest"));
+  } else if (blocker.remedy != Blocker::Remedy::unknown)
+    facts.push_back(remedy_text(blocker.remedy, style));
   const size_t ops = style.shown(blocker.ops.size(), 3);
   std::string text =
       wrapped("  ", style.bold(ops == 0 ? "The model" : short_list(blocker.ops, ops)) + ": " + join(facts, ", "));
@@ -83,7 +87,7 @@ std::string brief_coverage(const std::optional<Coverage>& coverage, const Style&
   if (coverage->fit == Coverage::Fit::whole) return fit;
   const bool by_work = coverage->multiply_adds > 0;
   const std::string share =
-      by_work ? share_text(coverage->device_multiply_adds, coverage->multiply_adds)
+      by_work ? work_share_text(*coverage)
               : share_text(static_cast<double>(coverage->device_nodes), static_cast<double>(coverage->nodes));
   return fmt::format("{} ({} in {})", fit, share, coverage->partitions);
 }
@@ -104,7 +108,7 @@ std::string model_overview(std::span<const Report> reports, const Style& style) 
   std::vector<Strings> rows;
   const Report* forecast = nullptr;
   for (const Report& report : reports) {
-    const bool assumed = !report.assumed_shapes.empty();
+    const bool assumed = report.assumes();
     if (assumed || (!forecast && !report.needs_shapes.empty())) forecast = &report;
     rows.push_back({printable(report.target.label), brief_coverage(report.as_is, style),
                     brief_coverage(report.after, style) + dequantized_mark(report, style) + (assumed ? " *" : ""),

@@ -15,14 +15,14 @@ Strings coverage_row(std::string title, const Coverage& coverage, const Style& s
   const std::string share = share_text(static_cast<double>(coverage.device_nodes), static_cast<double>(coverage.nodes));
   return {std::move(title), fit_text(coverage.fit, style), std::to_string(coverage.partitions),
           fmt::format("{} of {} {:>7}", coverage.device_nodes, coverage.nodes, "(" + share + ")"),
-          share_text(coverage.device_multiply_adds, coverage.multiply_adds)};
+          work_share_text(coverage)};
 }
 
-/// "--shape x=N,3,N,N".
-std::string shape_flag(const Port& input) {
-  Strings sizes;
-  for (const Dim& dim : input.type.shape.value_or(Shape{})) sizes.push_back(dim.is_static() ? dim.text() : "N");
-  return fmt::format("--shape {}={}", printable(input.name), input.type.shape ? join(sizes, ",") : "N,N,...");
+std::string data_sizes_text(const Report& report) {
+  if (report.data_sizes() == DataSizes::none) return "";
+  return report.data_sizes() == DataSizes::measured
+             ? "  Some sizes depend on the data. They were measured on your first sample.\n"
+             : "  Some sizes depend on the data. To measure them, give every input with --input.\n";
 }
 
 /// The routes that got furthest come first.
@@ -92,27 +92,32 @@ std::string fit_text(Coverage::Fit fit, const Style& style) {
   return fit == Coverage::Fit::with_host ? style.warning("with the host") : style.bad("no");
 }
 
+std::string work_share_text(const Coverage& coverage) {
+  const bool is_split = coverage.device_multiply_adds > 0 && coverage.device_multiply_adds < coverage.multiply_adds;
+  if (is_split && coverage.data_sizes == DataSizes::unknown) return "unknown";
+  return share_text(coverage.device_multiply_adds, coverage.multiply_adds);
+}
+
 std::string coverage_text(const Report& report, const Style& style) {
-  const std::string mark = report.assumed_shapes.empty() ? "" : " *";
+  const std::string mark = report.assumes() ? " *" : "";
   std::vector<Strings> rows;
   if (report.as_is) rows.push_back(coverage_row("As it is", *report.as_is, style));
   if (report.pinned) rows.push_back(coverage_row("With shapes pinned" + mark, *report.pinned, style));
   if (report.after) rows.push_back(coverage_row("After fit" + mark, *report.after, style));
   return table_text({"", "fits", "partitions", "nodes on the device", "multiply-adds"}, rows, style, "llrrr") +
-         dequantized_text(report, style);
+         data_sizes_text(report) + dequantized_text(report, style);
 }
 
 std::string shapes_needed_text(const Report& report, const Style& style) {
-  if (report.needs_shapes.empty()) return "";
-  Strings flags;
-  for (const Port& input : report.needs_shapes) flags.push_back(shape_flag(input));
-  std::string text =
-      "Dynamic sizes keep work off the device. Give yours with:\n  " + style.bold(join(flags, " ")) + "\n";
-  if (report.assumed_shapes.empty()) return text;
-
   Strings assumed;
-  for (const auto& [name, dims] : report.assumed_shapes) assumed.push_back(printable(name) + " " + list_text(dims));
-  return wrapped("* ", fmt::format("A forecast that {} {}.", style.warning("assumes"), join(assumed, ", "))) + text;
+  for (const auto& [name, value] : report.assumed_values) assumed.push_back(fmt::format("{} = {}", name, value));
+  for (const auto& [name, dims] : report.assumed_shapes) assumed.push_back(name + " " + list_text(dims));
+  const std::string list = short_list(assumed, style.shown(assumed.size(), 4));
+  const std::string text =
+      assumed.empty() ? "" : wrapped("* ", fmt::format("A forecast that {} {}.", style.warning("assumes"), list));
+  if (report.needs_shapes.empty()) return text;
+  return text + "Dynamic sizes keep work off the device. Give yours with:\n  " +
+         style.bold(printable(report.size_flags)) + "\n";
 }
 
 std::string obstacles_text(const Report& report, const Style& style, bool with_routes) {
@@ -146,9 +151,18 @@ std::string notes_text(const Strings& notes, const Style& style) {
 }
 
 std::string next_text(const Report& report, const Style& style) {
-  if (report.next.empty()) return "";
   const char* title = report.assumed_shapes.empty() ? "Next:" : "Next, with your own sizes:";
-  return fmt::format("{}\n  {}\n", style.bold(title), printable(report.next));
+  const std::string next =
+      report.next.empty() ? "" : fmt::format("{}\n  {}\n", style.bold(title), printable(report.next));
+  if (report.inner_shapes.empty()) return next;
+  Strings names;
+  for (const auto& [name, dims] : report.inner_shapes) names.push_back(name);
+  const std::string advice = fmt::format(
+      "Most of the work lies behind {}, whose size depends on the data. With that size pinned, the work can go to the "
+      "device, and a run in which the size differs fails. This pins {}:",
+      quoted_list(names),
+      report.data_sizes() == DataSizes::measured ? "the size of your first sample" : "a made-up size; put in yours");
+  return paragraphs({wrapped("", advice) + "  " + printable(report.next_with_inner_shapes) + "\n", next});
 }
 
 std::string report_text(const Report& report, const Style& style) {

@@ -20,9 +20,11 @@ std::string model_name(const ModelSummary& model);
 std::string heading_text(const Report& report, const Style& style);
 /// "yes", "no" or "with the host".
 std::string fit_text(Coverage::Fit fit, const Style& style);
+/// "80%", or "unknown".
+std::string work_share_text(const Coverage& coverage);
 /// The table of what fits: as it is, with shapes pinned, and after.
 std::string coverage_text(const Report& report, const Style& style);
-/// Which --shape flags are needed.
+/// What a forecast assumes, and which sizes are needed.
 std::string shapes_needed_text(const Report& report, const Style& style);
 /// Each obstacle with its nodes and the routes that were tried.
 std::string obstacles_text(const Report& report, const Style& style, bool with_routes);

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/text.hpp"
 #include "report/text.hpp"
@@ -24,14 +25,17 @@ std::string stages_text(const Report& report, const Style& style) {
   for (const StageSummary& stage : report.stages) {
     const Strings& ends = stage.plan.end_nodes;
     rows.push_back({printable(stage.plan.file), std::string(place_name(stage.plan.place)), std::to_string(stage.nodes),
-                    amount_text(stage.multiply_adds), short_list(ends, style.shown(ends.size(), 1))});
+                    stage.data_sizes == DataSizes::unknown ? "unknown" : amount_text(stage.multiply_adds),
+                    short_list(ends, style.shown(ends.size(), 1))});
   }
   return table_text({"stage", "place", "nodes", "multiply-adds", "ends at"}, rows, style, "llrrl");
 }
 
-std::string range_text(const Boundary& boundary) {
+std::string range_text(const Boundary& boundary, bool among_measured) {
   const Range& range = boundary.measured ? boundary.measured->range : boundary.proven_range;
-  return range == Range{} ? "-" : fmt::format("{:.3g} to {:.3g}", range.low, range.high);
+  if (std::isinf(range.low) && std::isinf(range.high) && !boundary.measured) return "-";
+  return fmt::format("{:.3g} to {:.3g}{}", range.low, range.high,
+                     among_measured && !boundary.measured ? " (proven)" : "");
 }
 
 std::string int8_error_text(const Boundary& boundary, const Style& style) {
@@ -49,8 +53,9 @@ std::string boundaries_text(const Report& report, const Style& style) {
   for (const Boundary& boundary : std::span(report.boundaries).first(shown)) {
     const size_t reason = std::ranges::find(reasons, boundary.reason) - reasons.begin();
     if (reason == reasons.size()) reasons.push_back(boundary.reason);
-    rows.push_back({printable(boundary.tensor), printable(boundary.type.text()), range_text(boundary),
-                    int8_error_text(boundary, style), fmt::format("({})", reason + 1)});
+    rows.push_back({printable(boundary.tensor), printable(boundary.type.text()),
+                    range_text(boundary, report.measured_on != Report::Data::none), int8_error_text(boundary, style),
+                    fmt::format("({})", reason + 1)});
   }
   Strings header = {"crossing tensor", "type", "range", "int8 error", "why"};
   std::string alignment = "lllrl";
@@ -134,7 +139,7 @@ std::string result_text(const Report& report, const Style& style) {
        rules_applied_text(report, style), left.empty() ? "" : style.bold("Left to the host") + "\n" + left,
        report.stages.size() > 1 || !fitted ? stages_text(report, style) : "", boundaries_text(report, style),
        tables_text(report, style), notes_text(all_notes(report), style), confirmed_text(report, style),
-       verification + written_text(report, style), compile_commands_text(report, style)});
+       verification + written_text(report, style), compile_commands_text(report, style), next_text(report, style)});
 }
 
 std::string verification_text(const Verification& verification, const Style& style) {

@@ -5,8 +5,8 @@ import { float16 } from "./float16.js";
 import { amount, capitalized, errorText, rangeText, sentence, significant, tensorType, whole } from "./format.js";
 
 const measuredOn = {
-  samples: "Ranges and errors were measured on your samples.",
-  seeded: "Ranges and errors were measured on seeded data. Give yours with --input.",
+  samples: "Ranges with an error were measured on your samples, and the others are proven.",
+  seeded: "Ranges with an error were measured on seeded data, and the others are proven. Give yours with --input.",
 };
 
 function nodeLinks(names, explorer) {
@@ -41,7 +41,7 @@ function stages({ report, latency }, explorer) {
     html("code.unbroken", stage.file),
     badge(stage.place, stage.place),
     whole(stage.nodes),
-    amount(stage.multiply_adds),
+    stage.data_sizes === "unknown" ? "unknown" : amount(stage.multiply_adds),
     ...(times ? [significant(times[index])] : []),
     nodeLinks(stage.start_nodes, explorer),
     nodeLinks(stage.end_nodes, explorer),

@@ -32,9 +32,15 @@ function card(title, [tone, word], ...content) {
   return html(`div.card.${tone}`, html("div.heading", html("span.faint", title), html("strong", word)), content);
 }
 
-function coverageCard(title, coverage) {
+function workText({ multiply_adds: work, device_multiply_adds: deviceWork }, sizes) {
+  if (sizes === "unknown" && deviceWork > 0 && deviceWork < work)
+    return "An unknown share of the multiply-adds: some sizes depend on the data";
+  return `${share(deviceWork, work)} of the multiply-adds${sizes === "measured" ? ", on your first sample" : ""}`;
+}
+
+function coverageCard(title, coverage, sizes) {
   if (!coverage) return false;
-  const { nodes, device_nodes: deviceNodes, multiply_adds: work, device_multiply_adds: deviceWork } = coverage;
+  const { nodes, device_nodes: deviceNodes, multiply_adds: work } = coverage;
   const bar = html("div");
   bar.style.width = `${nodes > 0 ? (100 * deviceNodes) / nodes : 100}%`;
   return card(
@@ -46,26 +52,31 @@ function coverageCard(title, coverage) {
       `${whole(deviceNodes)} of ${countOf(nodes, "node")} on the device, in `,
       html("b", countOf(coverage.partitions, "partition")),
     ),
-    work > 0 && html("p.faint", `${share(deviceWork, work)} of the multiply-adds`),
+    work > 0 && html("p.faint", workText(coverage, sizes)),
   );
 }
 
-function shapesAdvice({ needs_shapes: needed, assumed_shapes: assumed }) {
-  if (needed.length === 0) return false;
-  const sizes = ({ shape }) => shape?.map((size) => (typeof size === "number" ? size : "N")).join(",") ?? "N,N,...";
-  const guesses = Object.entries(assumed).map(([name, dims]) => `${name} [${dims}]`);
+function guesses({ assumed_values: values, assumed_shapes: shapes }) {
+  return [
+    ...Object.entries(values).map(([name, value]) => `${name} = ${value}`),
+    ...Object.entries(shapes).map(([name, dims]) => `${name} [${dims}]`),
+  ];
+}
+
+function shapesAdvice(report) {
+  const assumed = guesses(report);
+  if (assumed.length === 0 && !report.size_flags) return false;
   return html(
     "p.advice",
-    guesses.length > 0 && `* A forecast that assumes ${guesses.join(", ")}. `,
-    "Dynamic sizes keep work off the device. Give yours with ",
-    html("code", needed.map((input) => `--shape ${input.name}=${sizes(input)}`).join(" ")),
+    assumed.length > 0 && `* A forecast that assumes ${shortList(assumed, 4)}. `,
+    report.size_flags && ["Dynamic sizes keep work off the device. Give yours with ", html("code", report.size_flags)],
   );
 }
 
 export function summary(model) {
   const { report } = model;
   const { verification, confirmation } = report;
-  const mark = Object.keys(report.assumed_shapes).length > 0 ? " *" : "";
+  const mark = guesses(report).length > 0 ? " *" : "";
   const inputs = report.model.inputs.map((input) => `${input.name} ${tensorType(input)}`);
   const facts = [
     `opset ${report.model.opset}`,
@@ -79,9 +90,9 @@ export function summary(model) {
     html("p.faint", facts.filter(Boolean).join(" · ")),
     html(
       "div.cards",
-      coverageCard("As it is", report.as_is),
-      coverageCard(`With shapes pinned${mark}`, report.pinned),
-      coverageCard(`After fit${mark}`, report.after_fit),
+      coverageCard("As it is", report.as_is, report.data_sizes),
+      coverageCard(`With shapes pinned${mark}`, report.pinned, report.data_sizes),
+      coverageCard(`After fit${mark}`, report.after_fit, report.data_sizes),
       report.dequantized &&
         card("Quantization", ["warning", "Dequantized"], html("p", sentence(report.dequantized.summary))),
       verification && card("Results", statusWords[verification.status], html("p", sentence(verification.summary))),
@@ -93,6 +104,8 @@ export function summary(model) {
         ),
     ),
     shapesAdvice(report),
+    report.next_with_inner_shapes &&
+      command(report.next_with_inner_shapes, "Most of the work lies behind a size that depends on the data. To pin it"),
     report.next && command(report.next, mark ? "Next, with your own sizes" : "Next"),
   );
 }
