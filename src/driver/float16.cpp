@@ -297,7 +297,8 @@ Fitting fit_in_better_type(const CanonicalModel& imported, const Target& target,
   FitContext keeping = context;
   keeping.expendable = nullptr;
   const auto shortfall = [&](const Fitting& fitting) {
-    const Coverage coverage = coverage_after(fitting, target);
+    Strings notes;
+    const Coverage coverage = coverage_after(fitting, Work(fitting.model, {}, notes), target);
     return std::tuple(!fitting.fits, coverage.multiply_adds - coverage.device_multiply_adds, coverage.partitions);
   };
   Fitting narrow = fit(imported, target, keeping);
