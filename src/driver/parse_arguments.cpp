@@ -33,10 +33,14 @@ std::optional<int64_t> parse_size(std::string_view text) {
 std::optional<PinnedNumber> parse_element(std::string_view text) {
   const std::string word = lower_case(text);
   if (word == "true" || word == "false") return word == "true" ? 1 : 0;
-  // Anything but a 64-bit integer is read as a float64, since rounding twice could change its last bit.
-  const std::optional<PinnedNumber> exact = parse_number<PinnedNumber>(word);
-  if (exact && *exact == std::floor(*exact) && std::abs(*exact) <= 0x1p64L) return exact;
-  return parse_number<double>(word);
+  std::optional<PinnedNumber> number = parse_number<double>(word);
+  // A float64 rounds a large integer.
+  std::string_view digits = word;
+  if (digits.starts_with('-')) digits.remove_prefix(1);
+  if (digits.ends_with(".0")) digits.remove_suffix(2);
+  const std::optional<uint64_t> magnitude = parse_number<uint64_t>(digits);
+  if (number && magnitude) number->bits = number->real < 0 ? -*magnitude : *magnitude;
+  return number;
 }
 
 /// Numbers between separators or spaces, perhaps in brackets. Nothing if one is missing or unreadable.

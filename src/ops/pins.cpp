@@ -1,6 +1,7 @@
 #include "ops/pins.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "base/fail.hpp"
@@ -90,22 +91,21 @@ void pin_shape(Value& input, const Ints& dims, Sizes& implied) {
 }
 
 /// A float type may round a number, but not to zero or infinity.
-bool can_hold(DType dtype, PinnedNumber number) {
+bool can_hold(DType dtype, const PinnedNumber& number) {
   if (is_float(dtype)) {
     const double held = Tensor::scalar(dtype, static_cast<double>(number)).doubles().front();
-    return std::isinf(held) == std::isinf(number) && (held == 0) == (number == 0);
+    return std::isinf(held) == std::isinf(number.real) && (held == 0) == (number.real == 0);
   }
   if (dtype == DType::boolean) return number == 0 || number == 1;
-  const PinnedNumber past = std::ldexp(PinnedNumber{1}, bit_width(dtype) - (is_unsigned(dtype) ? 0 : 1));
-  return number == std::floor(number) && number >= (is_unsigned(dtype) ? 0 : -past) && number < past;
+  if (!number.bits || (is_unsigned(dtype) && number.real < 0)) return false;
+  const uint64_t magnitude = number.real < 0 ? ~*number.bits : *number.bits;
+  return static_cast<int>(std::bit_width(magnitude)) <= bit_width(dtype) - (is_unsigned(dtype) ? 0 : 1);
 }
 
 Tensor tensor_of(DType dtype, const Ints& dims, const PinnedNumbers& numbers) {
   if (is_float(dtype)) return Tensor::from_doubles(dtype, dims, std::vector<double>(numbers.begin(), numbers.end()));
   Ints bits;
-  for (const PinnedNumber number : numbers) {
-    bits.push_back(number < 0 ? static_cast<int64_t>(number) : static_cast<int64_t>(static_cast<uint64_t>(number)));
-  }
+  for (const PinnedNumber& number : numbers) bits.push_back(static_cast<int64_t>(*number.bits));
   return Tensor::from_ints(dtype, dims, bits);
 }
 
@@ -140,9 +140,16 @@ bool names_one_size(const std::string& name) {
          text != "dynamic";
 }
 
+PinnedNumber::PinnedNumber(double number) : real(number) {
+  if (number != std::floor(number) || std::abs(number) >= 0x1p64) return;
+  const auto magnitude = static_cast<uint64_t>(std::abs(number));
+  bits = number < 0 ? -magnitude : magnitude;
+}
+
 std::string pinned_text(PinnedNumber number) {
-  const bool whole = number == std::floor(number) && std::abs(number) <= 0x1p64L;
-  return whole ? fmt::format("{:.0f}", number) : fmt::format("{}", static_cast<double>(number));
+  if (!number.bits)
+    return std::abs(number.real) == 0x1p64 ? fmt::format("{:.0f}", number.real) : fmt::to_string(number.real);
+  return std::signbit(number.real) ? fmt::format("-{}", -*number.bits) : fmt::to_string(*number.bits);
 }
 
 PinnedNumbers pinned_numbers(const Tensor& tensor) {

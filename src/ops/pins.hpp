@@ -1,7 +1,8 @@
 #pragma once
 
-#include <limits>
+#include <concepts>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -10,8 +11,19 @@
 namespace onnxfit {
 
 /// Holds any float64, int64 or uint64 exactly.
-using PinnedNumber = long double;
-static_assert(std::numeric_limits<PinnedNumber>::digits >= 64);
+struct PinnedNumber {
+  // NOLINTBEGIN(google-explicit-constructor)
+  PinnedNumber(double number = 0);
+  PinnedNumber(std::integral auto number) : real(static_cast<double>(number)), bits(static_cast<uint64_t>(number)) {}
+  // NOLINTEND(google-explicit-constructor)
+  explicit operator double() const { return real; }
+  bool operator==(const PinnedNumber&) const = default;
+
+  /// The nearest float64.
+  double real;
+  /// The number modulo 2^64, if it is whole and smaller than that in size.
+  std::optional<uint64_t> bits;
+};
 using PinnedNumbers = std::vector<PinnedNumber>;
 
 /// What the user fixes about a model's inputs. The rest stays dynamic.

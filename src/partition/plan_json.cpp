@@ -135,7 +135,7 @@ PlanStage read_stage_entry(const Field& field) {
 
 /// JSON has no infinities, so they are written as strings.
 Json number_to_json(PinnedNumber number) {
-  return std::isfinite(number) ? Json::parse(pinned_text(number)) : Json(pinned_text(number));
+  return std::isfinite(number.real) ? Json::parse(pinned_text(number)) : Json(pinned_text(number));
 }
 
 PinnedNumber read_number(const Field& field) {
