@@ -6,7 +6,9 @@ import warnings
 import weakref
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Unpack, overload
+from typing import overload
+
+from typing_extensions import Unpack
 
 from . import _core
 from ._errors import DoesNotFitError, Error, MismatchError, NotVerifiedWarning

@@ -8,6 +8,7 @@ import os
 import shlex
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from types import ModuleType
 from typing import Any, Literal, Protocol, TypedDict
 
 import numpy as np
@@ -16,6 +17,7 @@ from numpy.typing import ArrayLike
 from . import _core
 from ._arrays import pack
 from ._errors import Error
+from ._onnxruntime import ort_library
 
 
 class ModelProto(Protocol):
@@ -51,7 +53,7 @@ class VerifyOptions(SampleOptions, total=False):
     provider: str | None
     provider_library: StrPath | None
     provider_options: Mapping[str, object] | None
-    ort_library: StrPath | None
+    ort_library: StrPath | ModuleType | None
 
 
 class CutOptions(SampleOptions, total=False):
@@ -125,6 +127,7 @@ def _typed(name: str, value: Any) -> object:
 
 
 def convert(options: Mapping[str, Any]) -> Request:
+    options = {**options, "ort_library": ort_library(options)}
     return {name: _typed(name, value) for name, value in options.items() if value is not None}
 
 

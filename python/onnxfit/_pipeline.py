@@ -3,6 +3,7 @@ import warnings
 import weakref
 from collections.abc import Callable, Generator, Iterable, Mapping
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -78,7 +79,7 @@ class Pipeline:
         provider: str | None = None,
         provider_library: StrPath | None = None,
         provider_options: Mapping[str, object] | None = None,
-        ort_library: StrPath | None = None,
+        ort_library: StrPath | ModuleType | None = None,
         threads: int = 0,
     ) -> None:
         # A temporary folder lasts as long as its `Result`.
