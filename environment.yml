@@ -1,3 +1,4 @@
+# tools/environment.py creates this with no conda, and skips the marked lines on other systems.
 name: onnxfit
 channels:
   - conda-forge
@@ -6,34 +7,36 @@ dependencies:
   # Build
   - clangxx=22.1.0
   - lld=22.1.0
-  - gxx=15.3  # has the standard library
-  - cmake
+  - gxx=15.3.0  # [linux] has the standard library
+  - cmake=4
   - ninja
   - ccache
   - nodejs
   - esbuild
   # Libraries
   - libonnx=1.22
-  - onnxruntime-cpp=1.24.*=*cpu*
-  - cli11
-  - fmt
+  - onnxruntime-cpp 1.24.* *cpu*  # for its headers: cmake/Fetch.cmake gets a newer library
+  - cli11=2
+  - fmt=12
   - mimalloc=3
-  - nlohmann_json
-  - tomlplusplus
-  - utfcpp
+  - nlohmann_json=3
+  - tomlplusplus=3
+  - utfcpp=4
   - zlib
   # Python bindings and packages
   - python=3.11
   - pip
-  - nanobind
+  - nanobind=2.12
   - scikit-build-core
   - wheel
-  - patchelf
+  - auditwheel=6  # [linux]
+  - patchelf  # [linux]
+  # For development only
   # Linters
   - clang-tools=22.1.0
-  - mypy=2.3
-  - ruff=0.16
-  - biome=2.4
+  - mypy=2.3.0
+  - ruff=0.16.9
+  - biome=2.4.10
   # Tests, and the references that they compare with
   - gtest
   - pytest

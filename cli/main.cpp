@@ -1,4 +1,3 @@
-#include <csignal>
 #include <cstdio>
 #include <new>
 #include <stdexcept>
@@ -40,12 +39,13 @@ Status complain(std::string_view message) {
 int main(int count, char** words) {
   using namespace onnxfit::cli;
   try {
-    return dispatch(count, words);
+    const std::vector<std::string> arguments = onnxfit::program_arguments(count, words);
+    std::vector<const char*> utf8;
+    for (const std::string& word : arguments) utf8.push_back(word.c_str());
+    return dispatch(static_cast<int>(utf8.size()), utf8.data());
   } catch (const onnxfit::Interrupted&) {
     std::fputs("onnxfit: interrupted\n", stderr);
-    // Dying of the signal lets a calling script stop too.
-    std::raise(onnxfit::stop_signal());
-    return 128 + onnxfit::stop_signal();
+    onnxfit::end_by_stop_signal();
   } catch (const onnxfit::Error& error) {
     return complain(error.what());
   } catch (const std::bad_alloc&) {

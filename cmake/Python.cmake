@@ -4,13 +4,14 @@ if(NOT ONNXFIT_PYTHON)
   return()
 endif()
 
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module OPTIONAL_COMPONENTS Development.SABIModule)
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
-  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
 find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB binding_sources CONFIGURE_DEPENDS python/bindings/*.cpp)
-nanobind_add_module(onnxfit_python NB_SUPPRESS_WARNINGS ${binding_sources})
+# nanobind uses the stable ABI from Python 3.12 on.
+nanobind_add_module(onnxfit_python STABLE_ABI NB_SUPPRESS_WARNINGS ${binding_sources})
 target_link_libraries(onnxfit_python PRIVATE onnxfit_internal)
 add_dependencies(onnxfit_python onnxfit_worker)
 set(package ${PROJECT_BINARY_DIR}/python/onnxfit)
@@ -32,8 +33,9 @@ install(DIRECTORY python/ DESTINATION . COMPONENT python EXCLUDE_FROM_ALL
   PATTERN bindings EXCLUDE PATTERN __pycache__ EXCLUDE)
 install(TARGETS onnxfit_python LIBRARY DESTINATION onnxfit COMPONENT python EXCLUDE_FROM_ALL)
 install(TARGETS onnxfit onnxfit_onnx LIBRARY DESTINATION onnxfit/lib COMPONENT python EXCLUDE_FROM_ALL)
+install(FILES ${ort_files} DESTINATION onnxfit/lib COMPONENT python EXCLUDE_FROM_ALL)
 install(TARGETS onnxfit_worker RUNTIME DESTINATION onnxfit/lib COMPONENT python EXCLUDE_FROM_ALL)
 install(TARGETS onnxfit_command RUNTIME DESTINATION onnxfit/bin COMPONENT python EXCLUDE_FROM_ALL)
 if(SKBUILD)
-  install(FILES ${dagre_licence} DESTINATION ${SKBUILD_METADATA_DIR}/licenses/dagre COMPONENT python EXCLUDE_FROM_ALL)
+  install(DIRECTORY ${licences} DESTINATION ${SKBUILD_METADATA_DIR} COMPONENT python EXCLUDE_FROM_ALL)
 endif()

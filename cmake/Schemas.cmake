@@ -1,14 +1,17 @@
 # The operator table behind src/ir/schema.hpp.
-add_executable(generate_schemas tools/generate_schemas.cpp)
-target_link_libraries(generate_schemas PRIVATE ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf fmt::fmt)
-target_compile_options(generate_schemas PRIVATE -O0)
-set_target_properties(generate_schemas PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tools)
+set(ONNXFIT_SCHEMA_GENERATOR generate_schemas CACHE STRING "For a cross build: tools/generate_schemas of a native one")
+if(ONNXFIT_SCHEMA_GENERATOR STREQUAL generate_schemas)
+  add_executable(generate_schemas tools/generate_schemas.cpp)
+  target_link_libraries(generate_schemas PRIVATE ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf fmt::fmt)
+  target_compile_options(generate_schemas PRIVATE -O0)
+  set_target_properties(generate_schemas PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tools)
+endif()
 
 set(schema_table ${PROJECT_BINARY_DIR}/generated/schemas.cpp)
 set(op_names ${PROJECT_BINARY_DIR}/generated/standard_op_names.hpp)
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/generated)
 add_custom_command(OUTPUT ${schema_table} ${op_names}
-  COMMAND generate_schemas ${schema_table} ${op_names} DEPENDS generate_schemas)
+  COMMAND ${ONNXFIT_SCHEMA_GENERATOR} ${schema_table} ${op_names} DEPENDS ${ONNXFIT_SCHEMA_GENERATOR})
 add_custom_target(schemas DEPENDS ${schema_table} ${op_names})
 add_dependencies(onnxfit schemas)
 include_directories(${PROJECT_BINARY_DIR}/generated)

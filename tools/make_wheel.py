@@ -1,4 +1,4 @@
-"""Makes a self-contained Linux wheel from a finished build. Run it inside the environment: ./dev package"""
+"""Makes a self-contained Linux wheel, and prints its path. Run it with the environment's Python: ./dev package"""
 
 import argparse
 import json
@@ -11,59 +11,77 @@ import sys
 import tempfile
 from pathlib import Path
 
+import nanobind  # type: ignore[import-untyped]
+
 ROOT = Path(__file__).parent.parent
 ENVIRONMENT = Path(sys.prefix)
-# Every Linux has these. libgcc_s is among them because a process can have only one unwinder.
-SYSTEM_LIBRARY = re.compile(r"(lib(c|m|dl|rt|pthread|gcc_s)|ld-linux.*)\.so\.\d+")
-# Loaded on first use, by this name, from beside libonnxfit.so.
-ONNX_RUNTIME = "libonnxruntime.so.1"
 # Packages whose code is compiled into ours.
-COMPILED_IN = {"cli11", "nanobind", "nlohmann_json", "tomlplusplus", "utfcpp"}
-# Where cmake/Report.cmake leaves it.
-DAGRE_LICENCE = Path("generated/report/package/LICENSE")
+COMPILED_IN = {"cli11", "nanobind", "nlohmann_json", "tomlplusplus", "utfcpp", "eigen"}
 
 
 def run(*command: str | Path) -> str:
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
+def compile_for(python: Path, build: Path) -> None:
+    """Only the module is compiled again if `build` was last used for another Python."""
+    settings = {
+        "CMAKE_PREFIX_PATH": ENVIRONMENT,
+        "CMAKE_BUILD_RPATH": ENVIRONMENT / "lib",
+        "CMAKE_CXX_COMPILER": ENVIRONMENT / "bin" / "clang++",
+        "CMAKE_CXX_COMPILER_LAUNCHER": ENVIRONMENT / "bin" / "ccache",
+        "CMAKE_LINKER_TYPE": "LLD",
+        "ONNXFIT_FETCH": "ON",
+        "ONNXFIT_PYTHON": "ON",
+        "Python_EXECUTABLE": python,
+        "nanobind_DIR": nanobind.cmake_dir(),
+    }
+    defines = [f"-D{name}={value}" for name, value in settings.items()]
+    run("cmake", "-S", ROOT, "-B", build, "-GNinja", "-U*Python*", "-UNB_*", *defines)
+    jobs = os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL", str(os.cpu_count()))
+    subprocess.run(
+        ["ninja", "-C", build, "-j", jobs, "onnxfit_command", "onnxfit_python"], check=True, stdout=sys.stderr
+    )
+
+
+def pack(tree: Path, folder: Path) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    printed = run(sys.executable, "-m", "wheel", "pack", tree, "--dest-dir", folder)
+    return folder / str(re.findall(r"[^/ ]+\.whl", printed)[-1])
+
+
+def unpack(folder: Path) -> Path:
+    """The only wheel in a folder."""
+    run(sys.executable, "-m", "wheel", "unpack", next(folder.glob("*.whl")), "--dest", folder / "tree")
+    return next((folder / "tree").iterdir())
+
+
 def unpack_metadata(scratch: Path) -> Path:
     """The tree of a wheel that has only what pyproject.toml says."""
-    pip = [sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "--no-build-isolation", "--no-index"]
-    run(*pip, "--config-settings=wheel.cmake=false", "--wheel-dir", scratch, ROOT)
-    run(sys.executable, "-m", "wheel", "unpack", next(scratch.glob("*.whl")), "--dest", scratch / "tree")
-    return next((scratch / "tree").iterdir())
+    settings = {"wheel.cmake": "false", "wheel.py-api": "py3"}
+    script = f"import sys, scikit_build_core.build as backend; backend.build_wheel(sys.argv[1], {settings})"
+    subprocess.run([sys.executable, "-I", "-c", script, scratch], check=True, cwd=ROOT, stdout=subprocess.DEVNULL)
+    return unpack(scratch)
 
 
-def private_name(library: str) -> str:
-    """The loader shares libraries by name, and the process may already hold another version."""
-    return library.replace(".so", "-onnxfit.so", 1)
-
-
-def bundle_libraries(package: Path) -> tuple[list[Path], set[str]]:
-    """Copies in what the package's binaries need. Returns all binaries, and the names of the copied ones."""
+def set_search_paths(package: Path) -> None:
+    """Those of the build lead into the environment."""
     folder = package / "lib"
-    runtime = Path(shutil.copy(ENVIRONMENT / "lib" / ONNX_RUNTIME, folder))
-    run("patchelf", "--set-soname", private_name(ONNX_RUNTIME), runtime)
-    binaries = [package / "bin" / "onnxfit", *package.glob("_core*.so"), *sorted(folder.iterdir())]
-    own = {binary.name for binary in binaries}
-    copied = {ONNX_RUNTIME}
-    for binary in binaries:  # grows as libraries are found
-        edits = ["--force-rpath", "--set-rpath", f"$ORIGIN/{os.path.relpath(folder, binary.parent)}"]
-        run("patchelf", *edits, binary)
-        edits = []
-        for needed in run("patchelf", "--print-needed", binary).split():
-            if needed in own or SYSTEM_LIBRARY.fullmatch(needed):
-                continue
-            edits += ["--replace-needed", needed, private_name(needed)]
-            if needed not in copied:
-                copied.add(needed)
-                binaries.append(Path(shutil.copy(ENVIRONMENT / "lib" / needed, folder / private_name(needed))))
-                run("strip", "--strip-unneeded", binaries[-1])
-                run("patchelf", "--set-soname", private_name(needed), binaries[-1])
-        if edits:
-            run("patchelf", *edits, binary)
-    return binaries, copied
+    # The loader shares libraries by name, and the process may hold another ONNX Runtime.
+    run("patchelf", "--set-soname", "libonnxruntime-onnxfit.so.1", folder / "libonnxruntime.so.1")
+    for binary in (package / "bin" / "onnxfit", *package.glob("_core*.so"), *folder.glob("*onnxfit*")):
+        run("patchelf", "--set-rpath", f"$ORIGIN/{os.path.relpath(folder, binary.parent)}", binary)
+
+
+def repair(tree: Path, scratch: Path) -> Path:
+    """auditwheel copies in the libraries that a system may lack, and finds the oldest system that has the rest."""
+    module = re.search(r"cpython-(\d+)", next(tree.glob("onnxfit/_core*.so")).name)
+    tag = (f"cp{module[1]}-cp{module[1]}" if module else "cp312-abi3") + f"-linux_{platform.machine()}"
+    text = f"Wheel-Version: 1.0\nGenerator: onnxfit\nRoot-Is-Purelib: false\nTag: {tag}\n"
+    (next(tree.glob("*.dist-info")) / "WHEEL").write_text(text)
+    os.environ["LD_LIBRARY_PATH"] = str(ENVIRONMENT / "lib")
+    run(sys.executable, "-m", "auditwheel", "repair", "--wheel-dir", scratch / "repaired", pack(tree, scratch))
+    return unpack(scratch / "repaired")
 
 
 def copy_licences(libraries: set[str], build: Path, destination: Path) -> None:
@@ -86,45 +104,37 @@ def copy_licences(libraries: set[str], build: Path, destination: Path) -> None:
                 shutil.copy(text, folder)
         else:
             sys.exit(f"The licence of {record['name']} has left the package cache. Create the environment again.")
-        # GCC's packages carry only the exception to the GPL.
-        if "GPL-3" in record["license"] and (gpl := Path("/usr/share/common-licenses/GPL-3")).exists():
-            shutil.copy(gpl, folder)
         notices.append(f"{record['name']} {record['version']}: {record['license']}")
     if paths:
         sys.exit(f"No conda package owns {', '.join(sorted(paths))}, so the licence is unknown.")
-    (destination / "dagre").mkdir()
-    shutil.copy(build / DAGRE_LICENCE, destination / "dagre")
-    notices += ["", "report.html holds dagre and its graphlib, from the npm package @dagrejs/dagre: MIT"]
+    # Where cmake/Fetch.cmake leaves them.
+    shutil.copytree(build / "licenses", destination, dirs_exist_ok=True)
+    notices += ["", "ONNX Runtime's library is that of the PyPI package onnxruntime: MIT"]
+    notices += ["report.html holds dagre and its graphlib, from the npm package @dagrejs/dagre: MIT"]
     (destination / "THIRD-PARTY.txt").write_text("\n".join(notices) + "\n")
-
-
-def wheel_tag(binaries: list[Path]) -> str:
-    """For this Python, and the oldest glibc that has all the symbols needed."""
-    glibc = max(int(minor) for minor in re.findall(r"GLIBC_2\.(\d+)", run("readelf", "--version-info", *binaries)))
-    python = f"cp{sys.version_info.major}{sys.version_info.minor}"
-    return f"{python}-{python}-manylinux_2_{glibc}_{platform.machine()}"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path)
     parser.add_argument("destination", type=Path)
+    parser.add_argument("--python", type=Path, help="first build for this Python, rather than take a finished build")
     args = parser.parse_args()
     if sys.platform != "linux":
         sys.exit("Self-contained wheels are made on Linux only. Elsewhere, run `pip install .` in the environment.")
     os.environ["PATH"] = f"{ENVIRONMENT / 'bin'}{os.pathsep}{os.environ['PATH']}"
+    if args.python:
+        compile_for(args.python, args.build)
 
     with tempfile.TemporaryDirectory() as scratch:
         tree = unpack_metadata(Path(scratch))
         run("cmake", "--install", args.build, "--component", "python", "--prefix", tree, "--strip")
-        binaries, libraries = bundle_libraries(tree / "onnxfit")
-        info = next(tree.glob("*.dist-info"))
-        copy_licences(libraries, args.build, info / "licenses")
-        tag = wheel_tag(binaries)
-        (info / "WHEEL").write_text(f"Wheel-Version: 1.0\nGenerator: onnxfit\nRoot-Is-Purelib: false\nTag: {tag}\n")
-        args.destination.mkdir(parents=True, exist_ok=True)
-        run(sys.executable, "-m", "wheel", "pack", tree, "--dest-dir", args.destination)
-        print(args.destination / f"{tree.name}-{tag}.whl")
+        set_search_paths(tree / "onnxfit")
+        tree = repair(tree, Path(scratch))
+        # auditwheel puts a hash into each name.
+        libraries = {re.sub(r"-[0-9a-f]{8}\.", ".", file.name) for file in (tree / "onnxfit.libs").iterdir()}
+        copy_licences(libraries, args.build, next(tree.glob("*.dist-info")) / "licenses")
+        print(pack(tree, args.destination))
 
 
 if __name__ == "__main__":

@@ -13,6 +13,12 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little, "mapped weights are read in place");
 
+#ifdef __aarch64__
+// There, GCC has _Float16 for C++ only from version 13 on.
+using Float16 = __fp16;
+#else
+using Float16 = _Float16;
+#endif
 struct BFloat16 {
   uint16_t bits;
 };
@@ -24,7 +30,7 @@ template <typename To, typename From>
 To convert(From value) {
   if constexpr (std::is_same_v<From, BFloat16>) {
     return convert<To>(std::bit_cast<float>(uint32_t{value.bits} << 16U));
-  } else if constexpr (std::is_same_v<From, _Float16>) {
+  } else if constexpr (std::is_same_v<From, Float16>) {
     return convert<To>(static_cast<float>(value));
   } else if constexpr (std::is_same_v<From, Bool>) {
     return value.byte != 0 ? 1 : 0;
@@ -51,7 +57,7 @@ void with_storage_type(DType dtype, const Visitor& visit) {
   switch (dtype) {
     case DType::float32: return visit(float{});
     case DType::float64: return visit(double{});
-    case DType::float16: return visit(_Float16{});
+    case DType::float16: return visit(Float16{});
     case DType::bfloat16: return visit(BFloat16{});
     case DType::boolean: return visit(Bool{});
     case DType::int8: return visit(int8_t{});

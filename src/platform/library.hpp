@@ -8,8 +8,8 @@ namespace onnxfit {
 
 /// The path of a file in the folder of onnxfit's own library.
 Path beside_library(const std::string& name);
-/// "libname.so", or what this system calls such a file.
-std::string library_file_name(const std::string& name);
+/// "libname.so" or "libname.so.1", or what this system calls such a file.
+std::string library_file_name(const std::string& name, int version = 0);
 
 /// Loads a shared library for the life of the process and returns one of its symbols.
 /// A bare file name is sought beside onnxfit's own library first. Throws `Error` on failure.

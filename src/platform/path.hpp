@@ -10,18 +10,22 @@ namespace onnxfit {
 
 namespace fs = std::filesystem;
 
+inline constexpr std::string_view path_separators = fs::path::preferred_separator == '/' ? "/" : "/\\";
+
 /// A path that converts from and to UTF-8. On Windows, `fs::path` itself would use the user's code page.
 class Path : public fs::path {
  public:
   Path() = default;
+  // NOLINTBEGIN(google-explicit-constructor): so that no caller has to remember the conversion.
   Path(fs::path other) : fs::path(std::move(other)) {}
-  Path(std::string_view utf8) : fs::path(std::u8string(utf8.begin(), utf8.end())) {}
+  Path(std::string_view utf8);
   Path(const std::string& utf8) : Path(std::string_view(utf8)) {}
   Path(const char* utf8) : Path(std::string_view(utf8)) {}
+  operator std::string() const { return text(); }
+  // NOLINTEND(google-explicit-constructor)
 
   /// With '/' between the names.
   [[nodiscard]] std::string text() const;
-  operator std::string() const { return text(); }
 
   template <typename Name>
   Path operator/(const Name& name) const {

@@ -14,7 +14,7 @@ struct Ending {
   enum class Kind : uint8_t { exited, crashed, timed_out };
 
   Kind kind = Kind::exited;
-  /// The exit status, or the signal.
+  /// The exit status, or the signal or exception.
   int code = 0;
   /// The last few kilobytes of its standard output and error.
   std::string output;
@@ -38,7 +38,9 @@ class Process {
   [[nodiscard]] std::optional<Ending> ending(bool wait = false) const;
 
  private:
-  int id_ = 0;
+  intptr_t id_ = 0;
+  /// The job object, on Windows.
+  [[maybe_unused]] intptr_t group_ = 0;
 };
 
 /// Throws `Error` unless `program` names an executable file, itself or on the PATH.
@@ -47,8 +49,8 @@ void check_program(const std::string& program);
 /// Runs a `Process` without input until it ends, the time is up or a checkpoint throws.
 Ending run_process(const std::vector<std::string>& words, double seconds);
 
-/// Makes this process end with `status` when memory runs out, and leave no core file when it crashes.
-void fail_quietly(int status);
+/// A crash of this process then leaves no core file, and opens no dialog.
+void disable_crash_reports();
 
 /// Empty if it is not set.
 std::string environment_variable(const char* name);

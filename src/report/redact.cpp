@@ -13,7 +13,8 @@ constexpr size_t none = std::string_view::npos;
 /// /stem/Conv, so the first directory must exist here.
 size_t directories_length(std::string_view text) {
   size_t length = 0;
-  for (size_t slash = text.find('/', 1); slash != none; slash = text.find('/', slash + 1)) {
+  for (size_t slash = text.find_first_of(path_separators, 1); slash != none;
+       slash = text.find_first_of(path_separators, slash + 1)) {
     const std::string_view step = text.substr(length, slash - length);
     const bool is_word = length > 0 && step.find_first_of(" \t\n'\"") == none;
     if (!is_word && !is_folder(std::string(text.substr(0, slash)))) break;
@@ -40,7 +41,8 @@ std::string redact_paths(std::string_view message) {
   std::string redacted;
   for (size_t at = 0; at < message.size();) {
     const bool starts_word = at == 0 || std::string_view(" \t\n'\"([=:,").find(message[at - 1]) != none;
-    const size_t length = starts_word && message[at] == '/' ? directories_length(message.substr(at)) : 0;
+    const size_t length =
+        starts_word && Path(message.substr(at, 3)).has_root_directory() ? directories_length(message.substr(at)) : 0;
     if (length == 0) redacted += message[at];
     at += std::max<size_t>(length, 1);
   }

@@ -15,20 +15,22 @@
 namespace onnxfit::ort {
 namespace {
 
-#ifdef __APPLE__
-constexpr const char* own_library = "libonnxruntime.1.dylib";
-#else
-constexpr const char* own_library = "libonnxruntime.so.1";
-#endif
-
 /// From ONNX Runtime's compatibility table. A release that is not listed counts as the one before.
 struct Release {
   int minor;
   int opset;
   int64_t ir;
 };
-constexpr std::array<Release, 8> releases{
-    {{12, 17, 8}, {14, 18, 8}, {15, 19, 9}, {17, 20, 9}, {18, 21, 10}, {21, 22, 10}, {23, 23, 11}, {24, 25, 13}}};
+constexpr std::array<Release, 10> releases{{{12, 17, 8},
+                                            {14, 18, 8},
+                                            {15, 19, 9},
+                                            {17, 20, 9},
+                                            {18, 21, 10},
+                                            {21, 22, 10},
+                                            {23, 23, 11},
+                                            {24, 25, 13},
+                                            {25, 26, 13},
+                                            {32, 28, 14}}};
 
 int minor_of(std::string_view version) {
   int minor = releases.back().minor;
@@ -45,8 +47,8 @@ Release release_of(int minor) {
 }
 
 Runtime open(const std::string& library) {
-  // Newer builds than ours report their own start, before the API can forbid it.
-  if (library != own_library) turn_on_variable("ORT_DISABLE_TELEMETRY");
+  // Newer builds report their own start, before the API can forbid it.
+  turn_on_variable("ORT_DISABLE_TELEMETRY");
   const OrtApiBase* base = reinterpret_cast<decltype(&OrtGetApiBase)>(load_symbol(library, "OrtGetApiBase"))();
   Runtime runtime{.library = library, .version = printable(base->GetVersionString())};
   runtime.release = minor_of(runtime.version);
@@ -81,7 +83,7 @@ const Runtime& Runtime::load(const std::string& library) {
   static std::mutex mutex;
   // Never destroyed: results and sessions may outlive any order of static destructors.
   static auto& loaded = *new std::map<std::string, Runtime>();
-  const std::string path = library.empty() ? own_library : library;
+  const std::string path = library.empty() ? library_file_name("onnxruntime", 1) : library;
   const std::scoped_lock lock(mutex);
   const auto known = loaded.find(path);
   return (known != loaded.end() ? known : loaded.emplace(path, open(path)).first)->second;

@@ -23,7 +23,7 @@ bool is_file(const Path& path) { return path_exists(path) && !is_folder(path); }
 bool is_pipe(const Path& path) { return path_exists(path) && fs::is_other(path); }
 
 std::string stem_of(std::string_view path) {
-  path.remove_prefix(path.rfind('/') + 1);
+  path.remove_prefix(path.find_last_of(path_separators) + 1);
   if (path.ends_with(extension) && path != extension) path.remove_suffix(extension.size());
   return std::string(path);
 }
@@ -47,11 +47,12 @@ Strings builtin_profile_names() {
 }
 
 ProfileSource find_profile(const std::string& spec, const ProfileSource* extended_by) {
-  const std::string folder = extended_by ? extended_by->path.substr(0, extended_by->path.rfind('/') + 1) : "";
-  const auto path_of = [&](const std::string& name) { return name.starts_with('/') ? name : folder + name; };
+  const std::string folder =
+      extended_by ? extended_by->path.substr(0, extended_by->path.find_last_of(path_separators) + 1) : "";
+  const auto path_of = [&](const std::string& name) { return Path(name).has_root_path() ? name : folder + name; };
 
   const size_t at = spec.rfind('@');
-  const bool versioned = at != std::string::npos && spec.find('/', at) == std::string::npos &&
+  const bool versioned = at != std::string::npos && spec.find_first_of(path_separators, at) == std::string::npos &&
                          !spec.ends_with(extension) && !is_file(path_of(spec));
   const std::string name = versioned ? spec.substr(0, at) : spec;
   const std::string version = versioned ? spec.substr(at + 1) : "";
@@ -63,7 +64,8 @@ ProfileSource find_profile(const std::string& spec, const ProfileSource* extende
     return {path, name, std::string(embedded_text(path)), version, true};
   }
   const std::string path = path_of(name);
-  if (name.ends_with(extension) || name.find('/') != std::string::npos || (!name.empty() && is_file(path))) {
+  if (name.ends_with(extension) || name.find_first_of(path_separators) != std::string::npos ||
+      (!name.empty() && is_file(path))) {
     return {path, stem_of(path), read_profile(path), version, false};
   }
   Strings variants;

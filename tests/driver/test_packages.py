@@ -68,20 +68,21 @@ def test_a_cmake_project_builds_against_the_installed_library(tmp_path):
 
 def test_the_wheel_carries_its_licences_and_types(wheel):
     names = " ".join(zipfile.ZipFile(wheel).namelist())
-    for package in ("onnxruntime-cpp", "libonnx", "libprotobuf", "libabseil", "libstdcxx", "fmt", "cli11", "nanobind"):
+    for package in ("onnxruntime", "libonnx", "libprotobuf", "libabseil", "fmt", "cli11", "nanobind"):
         assert f".dist-info/licenses/{package}/" in names
     assert ".dist-info/licenses/dagre/LICENSE" in names
     assert "onnxfit/py.typed" in names and "onnxfit/_core.pyi" in names
 
 
 def test_the_wheel_needs_no_library_of_the_environment(wheel, tmp_path):
+    assert int(re.search(r"manylinux_2_(\d+)", wheel)[1]) <= 35
     site = tmp_path / "site"
     run(sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "--target", site, wheel)
     binaries = [site / "onnxfit" / "bin" / "onnxfit", *site.glob("onnxfit/*.so"), *site.glob("onnxfit/lib/*")]
     found = run("ldd", *binaries, env=PLAIN)
     assert "not found" not in found
     outside = {Path(path).name for path in re.findall(r"=> (\S+)", found) if not path.startswith(str(site))}
-    assert all(re.match(r"lib(c|m|dl|rt|pthread|gcc_s)\.so", name) for name in outside), outside
+    assert all(re.match(r"lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|z)\.so", name) for name in outside), outside
     use_installation(sys.executable, site / "bin" / "onnxfit", tmp_path, PLAIN | {"PYTHONPATH": str(site)})
 
 
@@ -94,8 +95,8 @@ def test_the_wheel_in_a_plain_virtual_environment(wheel, tmp_path):
 
 
 @pytest.mark.slow
-def test_pip_installs_the_last_commit_inside_the_environment(tmp_path):
-    site = tmp_path / "site"
-    activated = os.environ | {"PATH": f"{TOOLS}{os.pathsep}{os.environ['PATH']}"}
-    run(sys.executable, "-m", "pip", "install", "--no-deps", "--target", site, f"git+{ROOT.as_uri()}", env=activated)
-    use_installation(sys.executable, site / "bin" / "onnxfit", tmp_path, PLAIN | {"PYTHONPATH": str(site)})
+def test_pip_installs_the_last_commit_in_a_plain_virtual_environment(tmp_path):
+    run(sys.executable, "-m", "venv", tmp_path / "venv")
+    tools = tmp_path / "venv" / "bin"
+    run(tools / "pip", "install", f"git+{ROOT.as_uri()}", "onnx", "onnxruntime", env=os.environ | PLAIN)
+    assert sys.prefix not in use_installation(tools / "python", tools / "onnxfit", tmp_path)

@@ -1,5 +1,6 @@
 """ONNX Runtime runs in a process of its own, so that nothing it does takes the caller down."""
 
+import contextlib
 import os
 import resource
 import signal
@@ -12,7 +13,6 @@ import numpy as np
 import pytest
 from support import ONNXFIT, ROOT, save_model
 
-ROI_ALIGN = "(float[2,1,8,8] x, float[3,4] r, int64[3] i) => (float[3,1,1,1] y) { y = RoiAlign(x, r, i) }"
 # The sample of size 1 leaves TopK nothing to choose from.
 ALL_BUT_THE_FIRST = """(float[n,3] x) => (float[m,1] y) <int64[1] a = {1}, int64[1] e = {999}> {
     s = Slice(x, a, e)  y, i = TopK(s, a) }"""
@@ -24,9 +24,12 @@ ENDLESS = """(float[2] x) => (float[2] y) <bool go = {1}> { y = Loop("", go, x)
 
 def run_python(program, folder):
     environment = os.environ | {"PYTHONPATH": str(ROOT / "build" / "python")}
-    done = subprocess.run([sys.executable, "-c", program], cwd=folder, env=environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+    with subprocess.Popen(
+        [sys.executable, "-c", program], cwd=folder, env=environment, stdout=subprocess.PIPE
+    ) as python:
+        crash_workers(python)
+        assert python.returncode == 0
+        return python.stdout.read().decode()
 
 
 def children(pid):
@@ -49,29 +52,46 @@ def wait_until(condition):
         time.sleep(0.01)
 
 
-def test_a_crash_on_the_users_sample_is_an_error(onnxfit, tmp_path):
-    path = save_model(tmp_path / "model.onnx", ROI_ALIGN)
-    np.save(tmp_path / "i.npy", np.full(3, 2**45))
-    assert "ONNX Runtime crashed" in onnxfit("fit", path, "--input", "i=i.npy", "-o", "out", status=2).stderr
+def crash_workers(parent):
+    """Crashes each worker that is stuck in ENDLESS. No model can be relied on to crash every release."""
+
+    def has_ended():
+        with contextlib.suppress(OSError):
+            for worker in children(parent.pid):
+                ticks = int(Path(f"/proc/{worker}/stat").read_text().rpartition(")")[2].split()[11])
+                if ticks > os.sysconf("SC_CLK_TCK") / 2:
+                    os.kill(worker, signal.SIGSEGV)
+        return parent.poll() is not None
+
+    wait_until(has_ended)
+
+
+def test_a_crash_on_the_users_sample_is_an_error(tmp_path):
+    path = save_model(tmp_path / "model.onnx", ENDLESS)
+    np.save(tmp_path / "x.npy", np.ones(2, np.float32))
+    words = [ONNXFIT, "fit", path, "--input", "x.npy", "-o", "out"]
+    with subprocess.Popen(words, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as command:
+        crash_workers(command)
+        assert command.returncode == 2 and "ONNX Runtime crashed" in command.stderr.read()
     assert not (tmp_path / "out").exists()
 
 
 def test_python_outlives_crashes(tmp_path):
-    for name, text in {"roi": ROI_ALIGN, "top": ALL_BUT_THE_FIRST, "folded": FOLDED_EMPTY_TOP_K}.items():
+    for name, text in {"endless": ENDLESS, "top": ALL_BUT_THE_FIRST, "folded": FOLDED_EMPTY_TOP_K}.items():
         save_model(tmp_path / f"{name}.onnx", text)
     program = """
 import numpy, onnxfit, os
 print(onnxfit.fit("top.onnx", "top").verification.status)
 print(onnxfit.fit("folded.onnx", "folded", verify=False).ok)
 try:
-    onnxfit.fit("roi.onnx", "roi", inputs={"i": numpy.full(3, 2**45)})
+    onnxfit.fit("endless.onnx", "endless", inputs={"x": numpy.ones(2, "f")})
 except onnxfit.Error as error:
     print(error)
 print("children:", repr(open(f"/proc/self/task/{os.getpid()}/children").read()))
 """
-    top, folded, roi, left = run_python(program, tmp_path).splitlines()
+    top, folded, endless, left = run_python(program, tmp_path).splitlines()
     assert (top, folded, left) == ("matches", "True", "children: ''")
-    assert "ONNX Runtime crashed" in roi
+    assert "ONNX Runtime crashed" in endless
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])

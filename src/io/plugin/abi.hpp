@@ -20,6 +20,13 @@ using Reply = void (*)(void* context, const char* data, size_t size);
 
 }  // namespace onnxfit::plugin
 
+#if defined(_WIN32) && defined(onnxfit_onnx_EXPORTS)
+#define ONNXFIT_PLUGIN_EXPORT __declspec(dllexport)
+#else
+#define ONNXFIT_PLUGIN_EXPORT
+#endif
+
 /// Replies once: with the answer if it returns true, else with a message.
-extern "C" bool onnxfit_onnx_call(onnxfit::plugin::Service service, const char* request, size_t size, int opset,
-                                  onnxfit::plugin::Reply reply, void* context);
+extern "C" ONNXFIT_PLUGIN_EXPORT bool onnxfit_onnx_call(onnxfit::plugin::Service service, const char* request,
+                                                        size_t size, int opset, onnxfit::plugin::Reply reply,
+                                                        void* context);

@@ -8,6 +8,8 @@
 
 namespace onnxfit {
 
+Path::Path(std::string_view utf8) : fs::path(utf8) {}
+
 std::string Path::text() const { return native(); }
 
 File open_file(const Path& path, const std::string& mode) {

@@ -14,11 +14,12 @@ Path beside_library(const std::string& name) {
   return Path(self.dli_fname).parent_path() / name;
 }
 
-std::string library_file_name(const std::string& name) {
+std::string library_file_name(const std::string& name, int version) {
+  const std::string number = version == 0 ? "" : fmt::format(".{}", version);
 #ifdef __APPLE__
-  return "lib" + name + ".dylib";
+  return "lib" + name + number + ".dylib";
 #else
-  return "lib" + name + ".so";
+  return "lib" + name + ".so" + number;
 #endif
 }
 

@@ -20,14 +20,24 @@ bool wait_for(Pipe::Handle handle, short event, int milliseconds) {
   return poll(&end, 1, milliseconds) > 0;
 }
 
+/// No child process inherits them.
+bool connect_ends(int* ends, bool duplex) {
+#ifdef __APPLE__
+  if ((duplex ? socketpair(AF_UNIX, SOCK_STREAM, 0, ends) : pipe(ends)) != 0) return false;
+  // There, only this keeps `send` from waiting.
+  fcntl(ends[0], F_SETFL, O_NONBLOCK);
+  return fcntl(ends[0], F_SETFD, FD_CLOEXEC) == 0 && fcntl(ends[1], F_SETFD, FD_CLOEXEC) == 0;
+#else
+  return (duplex ? socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) : pipe2(ends, O_CLOEXEC)) == 0;
+#endif
+}
+
 }  // namespace
 
 // A socket would do for both, but a script that writes to /dev/stderr cannot open one.
 std::pair<Pipe, Pipe> Pipe::open(bool duplex) {
   std::array<int, 2> ends{};
-  if ((duplex ? socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) : pipe2(ends.data(), O_CLOEXEC)) != 0) {
-    fail("cannot connect to another process: {}", last_error());
-  }
+  if (!connect_ends(ends.data(), duplex)) fail("cannot connect to another process: {}", last_error());
   for (const int end : ends) setsockopt(end, SOL_SOCKET, SO_SNDBUF, &buffer_bytes, sizeof buffer_bytes);
   return {Pipe(ends[0]), Pipe(ends[1])};
 }
@@ -51,7 +61,7 @@ void Pipe::send(std::span<const std::byte> data) const {
 std::optional<size_t> Pipe::try_receive(std::span<std::byte> buffer, int milliseconds) const {
   if (!wait_for(handle_, POLLIN, milliseconds)) return 0;
   const ssize_t received = read(static_cast<int>(handle_), buffer.data(), buffer.size());
-  if (received < 0 && errno == EINTR) return 0;
+  if (received < 0 && (errno == EINTR || errno == EAGAIN)) return 0;
   return received > 0 ? std::optional<size_t>(received) : std::nullopt;
 }
 

@@ -10,12 +10,16 @@
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
-#include <new>
 #include <system_error>
 
 #include "base/fail.hpp"
 #include "base/text.hpp"
 #include "platform/files.hpp"
+
+#ifdef __APPLE__
+#include <crt_externs.h>
+#define environ (*_NSGetEnviron())
+#endif
 
 namespace onnxfit {
 namespace {
@@ -63,10 +67,12 @@ Process::Process(const std::vector<std::string>& words, Pipe input, Pipe output)
   posix_spawnattr_setsigdefault(&attributes, &restored);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGDEF);
 
-  const int error = posix_spawnp(&id_, arguments.front(), &actions, &attributes, arguments.data(), environ);
+  pid_t id = 0;
+  const int error = posix_spawnp(&id, arguments.front(), &actions, &attributes, arguments.data(), environ);
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) fail_to_start(words.front(), error);
+  id_ = id;
 }
 
 Process::~Process() {
@@ -102,10 +108,7 @@ void check_program(const std::string& program) {
        path_exists(program) ? "; try " + in_quotes("./" + program) : "");
 }
 
-void fail_quietly(int status) {
-  static int out_of_memory_status = 0;
-  out_of_memory_status = status;
-  std::set_new_handler([] { std::_Exit(out_of_memory_status); });
+void disable_crash_reports() {
   constexpr rlimit none{};
   setrlimit(RLIMIT_CORE, &none);
 }

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <csignal>
+#include <cstdlib>
 
 namespace onnxfit {
 namespace {
@@ -37,6 +38,8 @@ void on_crash(int signal) {
 
 }  // namespace
 
+std::vector<std::string> program_arguments(int count, char** words) { return {words, words + count}; }
+
 bool is_terminal(FILE* stream) { return isatty(fileno(stream)) != 0; }
 
 void catch_stop_signals() {
@@ -47,6 +50,11 @@ void catch_stop_signals() {
 }
 
 int stop_signal() { return received_signal; }
+
+void end_by_stop_signal() {
+  std::raise(received_signal);
+  std::exit(128 + received_signal);
+}
 
 void explain_crashes(bool (*applies)(), std::string_view message) {
   is_crash_expected = applies;

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <new>
 #include <system_error>
 #include <thread>
 #include <utility>
@@ -111,7 +112,8 @@ class Server {
 }  // namespace
 
 void serve() {
-  fail_quietly(out_of_memory_status);
+  std::set_new_handler([] { std::_Exit(out_of_memory_status); });
+  disable_crash_reports();
   Channel channel(Pipe::inherited());
   Server server(channel);
   try {
