@@ -59,6 +59,7 @@ RunReport timed_runs(Pipeline& pipeline, const Arrays& inputs, int repeat, Array
     const auto start = std::chrono::steady_clock::now();
     for (int run = 0; run < repeat; ++run) {
       checkpoint();
+      pipeline.reset_state();
       outputs = pipeline.run(inputs);
     }
     elapsed = std::chrono::steady_clock::now() - start;

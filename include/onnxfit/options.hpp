@@ -58,6 +58,10 @@ struct Options {
   std::string dump_passes;
   /// As `shape_words`, for tensors inside the model.
   std::vector<std::string> inner_shape;
+
+  std::optional<int> cache_length;
+  /// As on the command line: "tokens=16,1".
+  std::string sizes;
 };
 
 // Not part of the API. The command line, Python's keywords and the commands that reports print all come from here.
@@ -93,7 +97,7 @@ inline std::vector<OptionGroup> option_table(Options& o) {
       {"--host-fallback", &o.host_fallback, "", "The host runs what does not fit; a profile has a default"},
       {"--no-host-fallback", &o.host_fallback, "", "Everything must run on the device"}}},
     {"Inputs (repeatable)", "check fit cut verify", {
-      {"--shape", &o.shape_words, "x=1,3,64,64", "Pin an input's shape; -1 leaves a size open"},
+      {"--shape", &o.shape_words, "x=1,3,64,64", "Pin an input's shape; -1 leaves a size open, * matches any text"},
       {"--dim", &o.dim_words, "batch=1", "Pin a named dimension"},
       {"--value", &o.value_words, "sr=16000", "Make an input a constant"}}},
     {"Inputs (repeatable)", "check fit", {
@@ -101,7 +105,10 @@ inline std::vector<OptionGroup> option_table(Options& o) {
        "Pin an inner tensor whose size depends on the data; a run with another size fails"}}},
     {"Inputs (repeatable)", "check fit cut verify run", {
       {"-i,--input", &o.input_files, "x=x.npy", "An input's data, as .npy or .pb; or data.npz, a test_data_set"}}},
+    {"Fitting", "fit", {
+      {"--sizes", &o.sizes, "tokens=16,1", "Fit at each of these sizes, with one copy of the weights"}}},
     {"Fitting", "check fit", {
+      {"--cache-length", &o.cache_length, "N", "Give a decoder's caches N slots, as inputs and as outputs"},
       {"--approximate", &o.approximate, "", "Also use rules that hold only within a bound"},
       {"--precision", &o.precision, "float16",
        "The device's arithmetic, float32 or float16; by default, the profile's"},

@@ -35,6 +35,20 @@ struct StageInfo {
   std::vector<TensorInfo> optional_inputs;
 };
 
+/// An output that the next run takes as an input, unless that run feeds it.
+struct StateInfo {
+  std::string input;
+  std::string output;
+};
+
+/// The model at one of the sizes that it was fitted for.
+struct VariantInfo {
+  std::vector<TensorInfo> inputs;
+  std::vector<TensorInfo> outputs;
+  /// Indices into `Pipeline::stages`.
+  std::vector<size_t> stages;
+};
+
 /// What `fit` or `cut` found when it compared the stages with the original model.
 struct RecordedVerification {
   /// "matches", "not_verified", or "not_recorded" if the plan does not say.
@@ -119,11 +133,17 @@ class Pipeline {
   [[nodiscard]] const std::vector<TensorInfo>& outputs() const;
   [[nodiscard]] const std::vector<StageInfo>& stages() const;
   [[nodiscard]] const RecordedVerification& verification() const;
+  [[nodiscard]] const std::vector<StateInfo>& state() const;
+  /// One or more. `inputs` and `outputs` are those of the first.
+  [[nodiscard]] const std::vector<VariantInfo>& variants() const;
 
-  /// Takes the model's inputs and gives its outputs.
+  /// Takes the model's inputs and gives its outputs, by the variant that they suit. State that is left out is what the
+  /// last run gave, or zeros.
   [[nodiscard]] Arrays run(const Arrays& inputs) const;
+  /// Forgets the state of earlier runs.
+  void reset_state();
   /// Overlaps frames across stages. At most `queue_size` frames wait between two stages.
-  /// The stream may outlive the pipeline.
+  /// The stream may outlive the pipeline. Frames that leave state out run one after another.
   [[nodiscard]] Stream stream(FrameSource source, size_t queue_size = 2) const;
 
   /// Loads a stage, and names the nodes that the provider leaves to the CPU. ONNX Runtime tells from 1.24 on.

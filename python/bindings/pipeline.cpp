@@ -73,6 +73,20 @@ nb::list describe_stages(const Pipeline& pipeline) {
   return list;
 }
 
+nb::list describe_state(const Pipeline& pipeline) {
+  nb::list list;
+  for (const StateInfo& state : pipeline.state()) list.append(nb::make_tuple(state.input, state.output));
+  return list;
+}
+
+nb::list describe_variants(const Pipeline& pipeline) {
+  nb::list list;
+  for (const VariantInfo& variant : pipeline.variants()) {
+    list.append(nb::make_tuple(describe(variant.inputs), describe(variant.outputs), variant.stages));
+  }
+  return list;
+}
+
 nb::list describe_timings(const Pipeline& pipeline) {
   nb::list list;
   for (const StageTiming& timing : released([&] { return pipeline.timings(); })) {
@@ -108,6 +122,9 @@ void bind_pipeline(nb::module_& module) {
            [](const Pipeline& self) { return std::pair(self.verification().status, self.verification().summary); })
       .def("outputs", [](const Pipeline& self) { return describe(self.outputs()); })
       .def("stages", describe_stages)
+      .def("state", describe_state)
+      .def("variants", describe_variants)
+      .def("reset_state", &Pipeline::reset_state, nb::call_guard<nb::gil_scoped_release>())
       .def("run",
            [](const Pipeline& self, nb::handle inputs) {
              return to_python(released([&, arrays = from_python(inputs)] { return self.run(arrays); }));

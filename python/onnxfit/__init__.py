@@ -8,7 +8,16 @@
 from ._commands import check, cut, fit, targets, verify
 from ._core import version as __version__
 from ._errors import DoesNotFitError, Error, MismatchError, NotVerifiedWarning, RefusedError
-from ._pipeline import ExecutorCheck, Pipeline, RecordedVerification, StageInfo, StageTiming, TensorInfo
+from ._pipeline import (
+    ExecutorCheck,
+    Pipeline,
+    RecordedVerification,
+    StageInfo,
+    StageTiming,
+    StateInfo,
+    TensorInfo,
+    VariantInfo,
+)
 from ._results import (
     Blocker,
     Boundary,
@@ -47,8 +56,10 @@ __all__ = [
     "Stage",
     "StageInfo",
     "StageTiming",
+    "StateInfo",
     "Target",
     "TensorInfo",
+    "VariantInfo",
     "Verification",
     "__version__",
     "check",

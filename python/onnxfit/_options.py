@@ -65,6 +65,7 @@ class ForecastOptions(DataOptions, total=False):
     inner_shape: Iterable[str] | str | None
     host_fallback: bool | None
     approximate: bool
+    cache_length: int | None
     precision: Literal["float32", "float16"] | None
     maximal_cut: bool
     max_device_stages: int | None
@@ -83,6 +84,7 @@ class FitOptions(CheckOptions, CutOptions, total=False):
     timeout: float | None
     max_rounds: int | None
     dump_passes: StrPath | None
+    sizes: str
 
 
 def source(model: Model) -> str | bytes:

@@ -37,6 +37,23 @@ class StageInfo:
 
 
 @dataclass(frozen=True)
+class StateInfo:
+    """An output that the next run takes as an input, unless that run feeds it."""
+
+    input: str
+    output: str
+
+
+@dataclass(frozen=True)
+class VariantInfo:
+    """The model at one of the sizes that it was fitted for. `stages` are indices into the pipeline's."""
+
+    inputs: list[TensorInfo]
+    outputs: list[TensorInfo]
+    stages: list[int]
+
+
+@dataclass(frozen=True)
 class RecordedVerification:
     """What `fit` or `cut` found. True only if the status is "matches", and not "not_verified" or "not_recorded"."""
 
@@ -91,13 +108,19 @@ class Pipeline:
         self.optional_inputs = _tensors(self._core.optional_inputs())
         self.outputs = _tensors(self._core.outputs())
         self.stages = [StageInfo(file, place, *map(_tensors, ports)) for file, place, *ports in self._core.stages()]
+        self.state = [StateInfo(*names) for names in self._core.state()]
+        self.variants = [VariantInfo(_tensors(ins), _tensors(outs), at) for ins, outs, at in self._core.variants()]
         self.verification = RecordedVerification(*self._core.verification())
         if not self.verification:
             warnings.warn(f"not verified: {self.verification.summary}", NotVerifiedWarning, stacklevel=2)
 
     def run(self, inputs: Mapping[str, ArrayLike]) -> Arrays:
-        """Takes the model's inputs by name, and gives its outputs."""
+        """Takes the model's inputs by name, and gives its outputs. State that is left out is carried over."""
         return self._in_order(self._core.run(pack(inputs)))
+
+    def reset_state(self) -> None:
+        """Forgets the state of earlier runs."""
+        self._core.reset_state()
 
     def cpu_nodes(self, stage: int) -> list[str]:
         """Loads a stage, and names the nodes that the provider leaves to the CPU."""

@@ -8,6 +8,7 @@
 #include "base/progress.hpp"
 #include "base/text.hpp"
 #include "driver/assume.hpp"
+#include "driver/cache_length.hpp"
 #include "driver/commands.hpp"
 #include "driver/coverage.hpp"
 #include "driver/defaults.hpp"
@@ -65,7 +66,8 @@ class Checker {
         model_(summarize(source, written_)),
         defaults_(default_values(written_)),
         imported_(import_with_defaults(written_, defaults_, {})) {
-    if (!request.pins.empty()) pinned_ = import_or_advise(written_, defaults_, request.pins);
+    if (request.cache_length) written_ = with_fixed_caches(written_, request.pins, *request.cache_length).model;
+    if (!request.pins.empty() || request.cache_length) pinned_ = import_or_advise(written_, defaults_, request.pins);
     note_pinned_defaults(notes_, defaults_, request.pins);
     samples_ = read_samples(request, written_, requested(), notes_);
     switches_ = switch_inputs(*requested().graph);

@@ -58,7 +58,8 @@ std::vector<StageSummary> work_of_stages(const Partition& parts, const Canonical
 Report cut_model(const Source& source, const CutPoints& points, const Request& request, const std::string& folder) {
   if (points.start.empty() && points.end.empty()) fail("say where to cut, with --start-nodes, --end-nodes or both");
   report_progress("reading the model");
-  Job job(Report::Command::cut, source, request, folder);
+  Destination destination;
+  Job job(Report::Command::cut, source, request, folder, destination);
   Report& report = job.report;
   FileModel model = request.verify || !job.defaults.empty() ? with_defaults_as_inputs(job.original, job.defaults)
                                                             : std::move(job.original);

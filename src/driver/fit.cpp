@@ -1,4 +1,5 @@
 // read → the passes of fitting.cpp → confirm → verify → write
+#include "base/fail.hpp"
 #include "base/progress.hpp"
 #include "driver/assume.hpp"
 #include "driver/commands.hpp"
@@ -9,6 +10,7 @@
 #include "driver/float16.hpp"
 #include "driver/inner_shapes.hpp"
 #include "driver/job.hpp"
+#include "driver/several_sizes.hpp"
 #include "partition/compile_command.hpp"
 #include "platform/path.hpp"
 #include "report/html.hpp"
@@ -45,11 +47,14 @@ std::vector<StageSummary> stages_in(const std::string& folder, const Plan& plan,
 }
 
 /// `repairs` says whether the model may be repaired for float16, and afterwards whether it was.
-Report fit_and_write(const Source& source, const Request& request, const std::string& folder, bool& repairs) {
+Report fit_and_write(const Source& source, const Request& request, const std::string& folder, Destination& destination,
+                     bool& repairs) {
   report_progress("reading the model");
-  Job job(Report::Command::fit, source, request, folder);
+  Job job(Report::Command::fit, source, request, folder, destination);
   Report& report = job.report;
   Target target = load_target(request.target, request, job.original);
+  if (destination.is_shared() && backend_for(target).generate)
+    fail("--sizes does not go with a target that generates files");
   report.target = summarize(target, request);
   const std::string page_label = summarize(target, without_directories(request)).label;
   const bool fits_once = !request.confirm && job.defaults.empty() && open_inputs(job.imported).empty();
@@ -97,7 +102,8 @@ Report fit_and_write(const Source& source, const Request& request, const std::st
   std::string drawn_after = page_graph(fitting.model, fitting.partition);
   std::vector<StageSummary> page_stages;
   const auto describe_stages = [&] {
-    const Plan plan = make_plan(fitting.model, fitting.partition, target.name(), parse_layout(request.boundary_layout));
+    Plan plan = make_plan(fitting.model, fitting.partition, target.name(), parse_layout(request.boundary_layout));
+    destination.name_files(plan);
     // The page moves with its folder, so it does not name it.
     page_stages = stages_in(".", plan, fitting.partition, work, target, redact_paths);
     report.stages = stages_in(folder, plan, fitting.partition, work, target);
@@ -126,18 +132,23 @@ Report fit_and_write(const Source& source, const Request& request, const std::st
   return std::move(report);
 }
 
+Report fit_one_size(const Source& source, const Request& request, const std::string& folder, Destination& destination) {
+  bool repairs = true;
+  Report report = fit_and_write(source, request, folder, destination, repairs);
+  if (!repairs || !report.verification || report.verification->status != Verification::Status::differs) return report;
+  // A finite mask equals the lowest float only while the scores are within float16.
+  repairs = false;
+  Report plain = fit_and_write(source, request, folder, destination, repairs);
+  plain.notes.push_back("The repairs for float16 were left out, because with them " + report.verification->summary);
+  return plain;
+}
+
 }  // namespace
 
 Report fit_model(const Source& source, const Request& request, const std::string& folder) {
   const auto worker = thread_worker();
-  bool repairs = true;
-  Report report = fit_and_write(source, request, folder, repairs);
-  if (!repairs || !report.verification || report.verification->status != Verification::Status::differs) return report;
-  // A finite mask equals the lowest float only while the scores are within float16.
-  repairs = false;
-  Report plain = fit_and_write(source, request, folder, repairs);
-  plain.notes.push_back("The repairs for float16 were left out, because with them " + report.verification->summary);
-  return plain;
+  return fit_each_size(
+      request, [&](const Request& sized, Destination& into) { return fit_one_size(source, sized, folder, into); });
 }
 
 }  // namespace onnxfit

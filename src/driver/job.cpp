@@ -5,6 +5,7 @@
 #include "base/progress.hpp"
 #include "base/text.hpp"
 #include "driver/assume.hpp"
+#include "driver/cache_length.hpp"
 #include "driver/defaults.hpp"
 #include "driver/describe.hpp"
 #include "driver/inner_shapes.hpp"
@@ -15,14 +16,25 @@
 
 namespace onnxfit {
 
-Job::Job(Report::Command command, const Source& source, const Request& given, const std::string& folder)
+Job::Job(Report::Command command, const Source& source, const Request& given, const std::string& folder,
+         Destination& into)
     : request(given),
       original(source.read(&data_files)),
-      output(folder, input_files(source, data_files, request)),
+      destination(into),
+      output(destination.open(folder, input_files(source, data_files, request))),
       defaults(default_values(original)),
       imported(import_or_advise(original, defaults, request.pins)),
       report{.command = command, .model = summarize(source, original)} {
   note_pinned_defaults(report.notes, defaults, request.pins);
+  if (request.cache_length) {
+    ModelWithFixedCaches fixed = with_fixed_caches(original, request.pins, *request.cache_length);
+    if (request.verify) cache_verification = verify_fixed_caches(original, fixed, request.pins);
+    report.notes.push_back(cache_note(fixed));
+    state = std::move(fixed.state);
+    original = std::move(fixed.model);
+    imported = import_with_defaults(original, defaults, request.pins);
+  }
+  std::ranges::move(find_recurrent_state(*imported.graph), std::back_inserter(state));
   samples = read_samples(request, original, imported, report.notes);
 }
 
@@ -46,21 +58,24 @@ bool Job::verify(const OutputBundle& bundle, const Backend& backend) {
                         .approximate = bundle.plan.approximate};
   for (const std::string& name : bundle.plan.pinned_defaults) options.samples.erase(name);
   report.verification = backend.verify(original, chain, options);
+  if (cache_verification) report.verification = with_cache_verification(*report.verification, *cache_verification);
   return report.verification->status != Verification::Status::differs;
 }
 
 void Job::write(OutputBundle bundle, std::string html) {
   report_progress("writing");
   Plan& plan = bundle.plan;
-  write_file(output.file(plan.files.emplace_back("report.html")), std::exchange(html, {}));
-  for (size_t i = 0; i < bundle.stages.size(); ++i) write_model(bundle.stages[i], output.file(plan.stages[i].file));
+  destination.name_files(plan);
+  record_state(plan, state, request.cache_length.value_or(0));
+  write_file(output.file(plan.files.emplace_back(destination.name_for("report.html"))), std::exchange(html, {}));
+  for (size_t i = 0; i < bundle.stages.size(); ++i) destination.write(bundle.stages[i], plan.stages[i].file);
   bundle.stages.clear();
-  if (bundle.whole) write_model(bundle.whole(), output.file(plan.model));
+  if (bundle.whole) destination.write(bundle.whole(), plan.model);
   plan.verification = {std::string(status_name(report.verification->status)),
                        redact_paths(report.verification->summary)};
   for (const auto& [name, bytes] : bundle.files) write_file(output.file(plan.files.emplace_back(name)), as_text(bytes));
   for (const auto& [name, model] : bundle.reproducers) write_model(model, output.file(plan.files.emplace_back(name)));
-  write_file(output.file(plan_file_name), plan_json(plan));
+  if (!destination.add(std::move(plan))) return;
   if (const std::optional<std::string> aside = output.commit()) {
     report.notes.push_back(
         fmt::format("The earlier result has no checksums to show that it was not edited, so it was moved to {}. Delete "

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "driver/destination.hpp"
 #include "driver/measure.hpp"
 #include "driver/output_bundle.hpp"
 
@@ -9,7 +10,8 @@ namespace onnxfit {
 /// `imported` as soon as nothing needs them.
 struct Job {
   /// Reads the model and the samples. Throws `Error` at once for a folder that cannot be replaced.
-  Job(Report::Command command, const Source& source, const Request& given, const std::string& folder);
+  Job(Report::Command command, const Source& source, const Request& given, const std::string& folder,
+      Destination& into);
 
   /// Runs the chain of stages beside the original, unless the request says not to. False if the results differ.
   bool verify(const OutputBundle& bundle, const Backend& backend);
@@ -18,12 +20,16 @@ struct Job {
 
   const Request& request;
   Strings data_files;
+  /// With --cache-length, it has the fixed caches.
   FileModel original;
-  OutputFolder output;
+  Destination& destination;
+  OutputFolder& output;
   NamedTensors defaults;
   CanonicalModel imported;
   Report report;
   Samples samples;
+  std::vector<StateTensor> state;
+  std::optional<Verification> cache_verification;
 };
 
 }  // namespace onnxfit

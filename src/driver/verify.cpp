@@ -1,6 +1,8 @@
 #include <functional>
 
 #include "base/fail.hpp"
+#include "base/text.hpp"
+#include "driver/cache_length.hpp"
 #include "driver/commands.hpp"
 #include "driver/inner_shapes.hpp"
 #include "driver/verify_provider.hpp"
@@ -52,9 +54,8 @@ Verification verify_chain_and_whole(const FileModel& original, const Plan& plan,
   return joined;
 }
 
-Verification verify_folder(FileModel& original, const std::string& folder, VerifyOptions options,
-                           const PipelineOptions& runtime) {
-  const Plan plan = read_plan(folder);
+Verification verify_plan(FileModel& original, const std::string& folder, const Plan& plan, VerifyOptions options,
+                         const PipelineOptions& runtime) {
   std::vector<FileModel> stages;
   for (const PlanStage& stage : plan.stages) {
     stages.push_back(read_stage(folder, stage));
@@ -68,15 +69,38 @@ Verification verify_folder(FileModel& original, const std::string& folder, Verif
 
   options.pins.values.insert(plan.pinned_values.begin(), plan.pinned_values.end());
   options.approximate = plan.approximate;
-  if (plan.float16_tolerance) {
-    // Stages in float16 are judged like a device: by their outputs, and without the extreme data that would overflow.
-    options.tolerance = options.tolerance.value_or(*plan.float16_tolerance);
-    PipelineOptions where = runtime;
-    if (where.provider.empty() && where.provider_library.empty()) where.provider = "cpu";
-    return verify_on_provider(original, plan, chain, options, where);
+  const auto compare_with = [&](const FileModel& reference) {
+    if (plan.float16_tolerance) {
+      // Stages in float16 are judged like a device: by their outputs, and without the extreme data that would overflow.
+      options.tolerance = options.tolerance.value_or(*plan.float16_tolerance);
+      PipelineOptions where = runtime;
+      if (where.provider.empty() && where.provider_library.empty()) where.provider = "cpu";
+      return verify_on_provider(reference, plan, chain, options, where);
+    }
+    return verify_stages(reference, plan, chain, options, runtime,
+                         [&] { return verify_chain_and_whole(reference, plan, chain, whole, options); });
+  };
+  if (plan.cache_length == 0) return compare_with(original);
+  pin_as_planned(options.pins, *original.graph, plan);
+  const ModelWithFixedCaches fixed = with_fixed_caches(original, options.pins, plan.cache_length);
+  return with_cache_verification(compare_with(fixed.model), verify_fixed_caches(original, fixed, options.pins));
+}
+
+Verification verify_folder(FileModel& original, const std::string& folder, const VerifyOptions& options,
+                           const PipelineOptions& runtime) {
+  const Plan plan = read_plan(folder);
+  Verification worst = verify_plan(original, folder, plan, options, runtime);
+  for (const Plan& variant : plan.variants) {
+    if (worst.status == Verification::Status::differs) break;
+    Verification other = verify_plan(original, folder, variant, options, runtime);
+    other.summary = fmt::format("for {}, {}", printable(variant.model), other.summary);
+    if (other.status == Verification::Status::matches) {
+      worst.notes.push_back("Also " + other.summary + ".");
+    } else {
+      worst = std::move(other);
+    }
   }
-  return verify_stages(original, plan, chain, options, runtime,
-                       [&] { return verify_chain_and_whole(original, plan, chain, whole, options); });
+  return worst;
 }
 
 }  // namespace
@@ -90,7 +114,7 @@ Verification verify_model(const Source& original, const Source& fitted, const Re
                         .tolerance = request.tolerance};
   Verification verification;
   if (!fitted.bytes && is_folder(fitted.path)) {
-    verification = verify_folder(reference, fitted.path, std::move(options), request.runtime);
+    verification = verify_folder(reference, fitted.path, options, request.runtime);
   } else {
     FileModel model = fitted.read();
     open_at_guards(reference, {&model, 1});

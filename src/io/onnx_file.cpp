@@ -128,15 +128,6 @@ void stream(const wire::Encoder& message, NewFile& file) {
   file.write(text.substr(done));
 }
 
-/// Aligned, so that a runtime can map it.
-uint64_t append_aligned(NewFile& data, const Tensor& tensor) {
-  const size_t alignment = tensor.byte_size() >= (size_t{1} << 20U) ? 4096 : 64;
-  data.write(std::string((alignment - (data.size() % alignment)) % alignment, '\0'));
-  const uint64_t offset = data.size();
-  data.write(tensor);
-  return offset;
-}
-
 }  // namespace
 
 FileModel read_model(const std::string& path, Strings* data_files) {
@@ -150,6 +141,20 @@ FileModel parse_model(Bytes bytes) {  // NOLINT(performance-unnecessary-value-pa
 }
 
 FileModel parse_model(std::string bytes) { return parse_model(as_bytes(std::move(bytes))); }
+
+uint64_t append_aligned(NewFile& data, const Tensor& tensor) {
+  const size_t alignment = tensor.byte_size() >= (size_t{1} << 20U) ? 4096 : 64;
+  data.write(std::string((alignment - (data.size() % alignment)) % alignment, '\0'));
+  const uint64_t offset = data.size();
+  data.write(tensor);
+  return offset;
+}
+
+void write_model(const FileModel& model, const std::string& path, const WeightPlacement& placement) {
+  NewFile file(path);
+  stream(encode_model(model, placement), file);
+  file.commit();
+}
 
 void write_model(const FileModel& model, const std::string& path) {
   NewFile file(path);

@@ -7,6 +7,7 @@
 #include "base/fail.hpp"
 #include "base/text.hpp"
 #include "ops/operands.hpp"
+#include "ops/size_expression.hpp"
 
 namespace onnxfit {
 namespace {
@@ -47,6 +48,39 @@ Value& find_input(const Graph& graph, const std::string& name) {
        did_you_mean(name, names));
 }
 
+/// A `*` stands for any text.
+bool matches(std::string_view pattern, std::string_view name) {
+  const size_t first = pattern.find('*');
+  if (first == std::string_view::npos || !name.starts_with(pattern.substr(0, first))) return pattern == name;
+  name.remove_prefix(first);
+  pattern.remove_prefix(first + 1);
+  for (size_t star = pattern.find('*'); star != std::string_view::npos; star = pattern.find('*')) {
+    const size_t found = name.find(pattern.substr(0, star));
+    if (found == std::string_view::npos) return false;
+    name.remove_prefix(found + star);
+    pattern.remove_prefix(star + 1);
+  }
+  return name.ends_with(pattern);
+}
+
+/// By whole names. An input's own name goes before a wildcard, and one that matches nothing stays for the error.
+std::map<std::string, Ints> expand_wildcards(const Graph& graph, const std::map<std::string, Ints>& shapes) {
+  std::map<std::string, Ints> expanded = shapes;
+  const std::vector<Value*> inputs = required_inputs(graph);
+  for (const auto& [pattern, dims] : shapes) {
+    if (pattern.find('*') == std::string::npos || std::ranges::count(inputs, pattern, &Value::name) > 0) continue;
+    for (const Value* input : inputs) {
+      if (!matches(pattern, input->name)) continue;
+      expanded.erase(pattern);
+      if (!shapes.contains(input->name) && expanded.emplace(input->name, dims).first->second != dims) {
+        fail("the input {} is given both {} and {}", in_quotes(input->name), list_text(expanded[input->name]),
+             list_text(dims));
+      }
+    }
+  }
+  return expanded;
+}
+
 Strings size_names(const Graph& graph) {
   Strings names;
   for (const Value* input : required_inputs(graph)) {
@@ -60,8 +94,8 @@ Strings size_names(const Graph& graph) {
 void substitute(Value& value, const Sizes& sizes) {
   if (!value.type.shape) return;
   for (Dim& size : *value.type.shape) {
-    const auto found = size.name() ? sizes.find(*size.name()) : sizes.end();
-    if (found != sizes.end()) size = found->second;
+    if (const std::optional<int64_t> number = size.name() ? evaluate_size(*size.name(), sizes) : std::nullopt)
+      size = *number;
   }
 }
 
@@ -177,7 +211,8 @@ void pin(Model& model, const Pins& pins) {
   }
 
   Sizes implied = pins.dims;
-  for (const auto& [name, dims] : pins.shapes) pin_shape(find_input(graph, name), dims, implied);
+  for (const auto& [name, dims] : expand_wildcards(graph, pins.shapes))
+    pin_shape(find_input(graph, name), dims, implied);
   for (const auto& [name, size] : pins.dims) {
     if (implied[name] != size) fail("the dimension {} is {}, but a shape gives it another size", in_quotes(name), size);
   }

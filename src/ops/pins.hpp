@@ -28,7 +28,7 @@ using PinnedNumbers = std::vector<PinnedNumber>;
 
 /// What the user fixes about a model's inputs. The rest stays dynamic.
 struct Pins {
-  /// By input name; "" means the only input. A size of -1 stays as it is.
+  /// By input name; "" means the only input, and `*` any text. A size of -1 stays as it is.
   std::map<std::string, Ints> shapes;
   std::map<std::string, int64_t> dims;
   /// By input name. One number fills the whole tensor. The input becomes a constant.

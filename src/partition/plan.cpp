@@ -54,6 +54,16 @@ bool types_agree(const Type& a, const Type& b) {
                             [](const Dim& x, const Dim& y) { return !x.is_static() || !y.is_static() || x == y; });
 }
 
+void record_state(Plan& plan, const std::vector<StateTensor>& state, int64_t cache_length) {
+  plan.cache_length = cache_length;
+  std::ranges::copy_if(state, std::back_inserter(plan.state), [&](const StateTensor& each) {
+    const auto input = std::ranges::find(plan.inputs, each.input, &Port::name);
+    const auto output = std::ranges::find(plan.outputs, each.output, &Port::name);
+    return input != plan.inputs.end() && output != plan.outputs.end() && is_arithmetic(input->type.dtype) &&
+           types_agree(type_in_layout(*input, Layout::onnx), type_in_layout(*output, Layout::onnx));
+  });
+}
+
 Plan read_plan(const std::string& folder) {
   if (!is_folder(folder)) fail("{} is not a folder; give the one that fit or cut wrote", in_quotes(folder));
   const std::string path = folder + "/" + plan_file_name;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ops/pins.hpp"
+#include "ops/state.hpp"
 #include "partition/partition.hpp"
 #include "target/device_runtime.hpp"
 
@@ -80,11 +81,19 @@ struct Plan {
   DeviceRuntime runtime;
   /// If device stages were converted to float16, the relative error that this may cost.
   std::optional<double> float16_tolerance;
+  std::vector<StateTensor> state;
+  /// The slots of each cache among the state; 0 without any.
+  int64_t cache_length = 0;
+  /// The same model at further sizes. They have no `files` or `variants` of their own.
+  std::vector<Plan> variants;
 };
 
 /// Names the stages "0-device.onnx" and so on; a lone stage is the whole model's file.
 /// With `Layout::nhwc`, pass each stage through `apply_layout` before it is written.
 Plan make_plan(const Model& model, const Partition& partition, std::string target, Layout layout = Layout::onnx);
+
+/// Lists what the plan has both ports for, of one type.
+void record_state(Plan& plan, const std::vector<StateTensor>& state, int64_t cache_length);
 
 std::string plan_json(const Plan& plan);
 /// Throws `Error` naming the damaged field, or the tensor on which the stages disagree.

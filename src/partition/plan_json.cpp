@@ -210,9 +210,7 @@ Json parse_json(std::string_view text) {
   }
 }
 
-}  // namespace
-
-std::string plan_json(const Plan& plan) {
+Json to_json(const Plan& plan) {
   Json json;
   json["format"] = plan_format;
   json["target"] = plan.target;
@@ -241,13 +239,33 @@ std::string plan_json(const Plan& plan) {
   if (plan.float16_tolerance) json["float16_tolerance"] = *plan.float16_tolerance;
   json["verification"] = {{"status", plan.verification.status}, {"summary", plan.verification.summary}};
   if (!plan.runtime.provider.empty()) json["runtime"] = to_json(plan.runtime);
+  for (const StateTensor& state : plan.state) {
+    Json& entry = json["state"].emplace_back(Json{{"input", state.input}, {"output", state.output}});
+    if (state.axis) entry.update({{"axis", *state.axis}, {"added", state.added}});
+  }
+  if (plan.cache_length > 0) json["cache_length"] = plan.cache_length;
+  for (const Plan& variant : plan.variants) json["variants"].push_back(to_json(variant));
   json["files"] = plan.files;
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+  return json;
 }
 
-Plan parse_plan(std::string_view text) {
-  const Json json = parse_json(text);
-  const Field root(json, "");
+void read_state(const Field& root, Plan& plan) {
+  const auto count = [](const Field& field) {
+    field.expect(field.json().is_number_unsigned() && field.json() <= INT32_MAX, "a whole number, 0 or more");
+    return field.json().get<int64_t>();
+  };
+  const int64_t cache_length = root.has("cache_length") ? count(root["cache_length"]) : 0;
+  for (const Field& item : root["state"].items()) {
+    StateTensor state{item["input"].text(), item["output"].text()};
+    if (item.has("axis")) state = {state.input, state.output, count(item["axis"]), count(item["added"])};
+    const size_t before = plan.state.size();
+    record_state(plan, {state}, cache_length);
+    item.expect(plan.state.size() > before, "an input and an output of the model, of one type");
+  }
+}
+
+Plan read_plan_object(const Field& root) {
+  const Json& json = root.json();
   const Field format = root["format"];
   format.expect(format.json().is_number_integer(), "a whole number");
   if (format.json() != plan_format) {
@@ -281,7 +299,24 @@ Plan parse_plan(std::string_view text) {
     plan.approximate = json["approximate"].get<bool>();
   }
   if (root.has("runtime")) plan.runtime = read_runtime(root["runtime"]);
+  if (root.has("state")) read_state(root, plan);
   check_wiring(plan);
+  return plan;
+}
+
+}  // namespace
+
+std::string plan_json(const Plan& plan) {
+  return to_json(plan).dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+Plan parse_plan(std::string_view text) {
+  const Json json = parse_json(text);
+  const Field root(json, "");
+  Plan plan = read_plan_object(root);
+  for (const Field& variant : root.has("variants") ? root["variants"].items() : std::vector<Field>()) {
+    plan.variants.push_back(read_plan_object(variant));
+  }
   return plan;
 }
 

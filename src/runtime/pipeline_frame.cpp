@@ -62,7 +62,7 @@ Map parts_of(const std::string& name, const Map& all) {
 
 }  // namespace
 
-Frame::Frame(const Plan& plan, const NamedTensors& defaults, const NamedTensors& inputs) {
+Frame::Frame(const Plan& plan, const NamedTensors& defaults, const NamedTensors& inputs) : plan_(&plan) {
   check_names(plan, inputs);
   for (const Port& port : plan.inputs) {
     const auto found = inputs.find(port.name);

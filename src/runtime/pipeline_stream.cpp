@@ -90,7 +90,7 @@ Stream::~Stream() = default;
 
 std::optional<Arrays> Stream::next() {
   if (!state_) return std::nullopt;
-  const Parcel parcel = state_->channels.back().receive();
+  Parcel parcel = state_->channels.back().receive();
   if (parcel.frame) return state_->steps.last(*parcel.frame);
   state_->cancel();
   if (parcel.error) std::rethrow_exception(parcel.error);

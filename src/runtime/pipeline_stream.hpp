@@ -44,7 +44,7 @@ struct Stream::State {
   struct Steps {
     std::function<std::optional<Frame>()> first;
     std::vector<std::function<void(Frame&)>> stages;
-    std::function<Arrays(const Frame&)> last;
+    std::function<Arrays(Frame&)> last;
   };
 
   explicit State(Steps all_steps) : steps(std::move(all_steps)) {}

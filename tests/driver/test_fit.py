@@ -162,7 +162,17 @@ def test_masked_scores_as_an_output_are_those_of_the_runtime(onnxfit, tmp_path):
 
 
 def test_the_profiles_boundary_layout_is_suggested_where_a_host_stage_would_gain(onnxfit):
-    fit = ["fit", EXAMPLE, "--shape", "1,3,64,64", "--no-verify", "-o", "out"]
+    fit = [
+        "fit",
+        EXAMPLE,
+        "--shape",
+        "1,3,64,64",
+        "--deny",
+        "Sigmoid,Tanh,Exp,Softmax,Softplus",
+        "--no-verify",
+        "-o",
+        "out",
+    ]
     assert "--boundary-layout nhwc" in " ".join(onnxfit(*fit, "-t", "hailo8").stdout.split())
     assert "channels last" not in onnxfit(*fit, "-t", "hailo8", "--boundary-layout", "nhwc").stdout
     assert "channels last" not in onnxfit(*fit, "-t", "nnapi").stdout

@@ -2,10 +2,13 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import pytest
 from support import ONNXFIT, ROOT, assert_same_results, op_types, read_plan
 
 EXAMPLE = ROOT / "examples" / "segmenter.onnx"
@@ -47,6 +50,22 @@ def test_hailo(tmp_path):
     follow("hailo.md", tmp_path)
     for folder in ("fitted", "by-hand"):
         assert op_types(tmp_path / folder / "1-host.onnx") == ["Mul", "Sigmoid", "Concat"]
+
+
+@pytest.mark.parametrize("model", [None, *filter(None, [os.environ.get("ONNXFIT_DECODER")])])
+def test_decoder(tmp_path, model):
+    """ONNXFIT_DECODER may name a real model to try as well."""
+    if model:
+        shutil.copy(model, tmp_path / "decoder.onnx")
+    follow("decoder.md", tmp_path)
+    plan = read_plan(tmp_path / "fitted")
+    for variant in [plan, *plan["variants"]]:
+        (device,) = (stage for stage in variant["stages"] if stage["place"] == "device")
+        assert "Softmax" in op_types(tmp_path / "fitted" / device["file"])
+        assert all(isinstance(size, int) for port in device["inputs"] + device["outputs"] for size in port["shape"])
+    size = sum(file.stat().st_size for file in (tmp_path / "fitted").iterdir())
+    assert size <= 1.1 * (tmp_path / "decoder.onnx").stat().st_size
+    assert len(set(np.load(tmp_path / "tokens.npy")[-20:])) > 5
 
 
 def test_deny_list(tmp_path):
