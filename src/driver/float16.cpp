@@ -108,10 +108,9 @@ Fitting fit_around_faults(const Target& target, const FitContext& context,
   }
 }
 
-/// The device nodes that the target takes in float16, less those with faults.
-NodeSet nodes_to_convert(Fitting& fitting, const Target& target, const Feeds& feeds,
+/// Those of `nodes` that the target takes in float16, less those with faults.
+NodeSet nodes_to_convert(NodeSet nodes, Fitting& fitting, const Target& target, const Feeds& feeds,
                          const std::optional<Observation>& exact) {
-  NodeSet nodes = float16::float16_nodes(fitting.partition);
   for (int simulations = 0; simulations < most_attempts;) {
     float16::keep_convertible(nodes, fitting.model, fitting.partition, target, fitting.device_opset);
     std::vector<Fault> faults =
@@ -133,6 +132,41 @@ NodeSet nodes_to_convert(Fitting& fitting, const Target& target, const Feeds& fe
   return {};
 }
 
+/// The first tensor with more than an ordinary error, or else the last. Empty unless an output has such an error.
+std::string first_large_error(const std::optional<Float16Result>& result) {
+  if (!result || !(result->error > ordinary_error) || result->along_graph.empty()) return "";
+  return std::find_if(result->along_graph.begin(), result->along_graph.end() - 1,
+                      [](const auto& point) { return point.error > ordinary_error; })
+      ->tensor;
+}
+
+/// Where rounding alone costs too much, as in a difference of near values, tries float32 for ever more of the nodes
+/// before that place. If it does not help, as when rounding only reorders a TopK, all stays as it was.
+void spare_sensitive_nodes(NodeSet& nodes, Fitting& fitting, const Target& target, const Feeds& feeds,
+                           const std::optional<Observation>& exact) {
+  const std::optional<Float16Result> before = fitting.float16;
+  const std::string first = first_large_error(before);
+  const std::vector<Node*> all = first.empty() ? std::vector<Node*>() : fitting.model.graph->nodes();
+  NodeSet fewer = nodes;
+  for (const ptrdiff_t reach : {4, 16, 64, 256}) {
+    const std::string tensor = first_large_error(fitting.float16);
+    const auto place = std::ranges::find_if(all, [&](const Node* node) {
+      return std::ranges::any_of(node->outputs(), [&](const Value* value) { return value && value->name == tensor; });
+    });
+    if (place == all.end()) break;
+    std::for_each(place - std::min(reach - 1, place - all.begin()), place + 1, [&](Node* node) { fewer.erase(node); });
+    fewer = nodes_to_convert(std::move(fewer), fitting, target, feeds, exact);
+    if (fewer.empty()) break;
+    if (fitting.float16->error > ordinary_error) continue;
+    fitting.notes.push_back(
+        fmt::format("Some nodes up to {} stay float32, since float16 there would cost an error of {:.1e}.",
+                    in_quotes(tensor), *before->error));
+    nodes = std::move(fewer);
+    return;
+  }
+  fitting.float16 = before;
+}
+
 /// A node that stays float32 costs only time, so even seeded data may keep it so.
 void convert(Fitting& fitting, const Target& target, const FitContext& context) {
   Feeds feeds = context.samples;
@@ -142,7 +176,8 @@ void convert(Fitting& fitting, const Target& target, const FitContext& context) 
     note_unmeasured(fitting.notes, error);
   }
   std::optional<Observation> exact = observe_exactly(fitting, feeds);
-  const NodeSet nodes = nodes_to_convert(fitting, target, feeds, exact);
+  NodeSet nodes = nodes_to_convert(float16::float16_nodes(fitting.partition), fitting, target, feeds, exact);
+  spare_sensitive_nodes(nodes, fitting, target, feeds, exact);
   if (nodes.empty()) {
     fitting.float16.reset();
     fitting.notes.emplace_back("No node was converted to float16.");
@@ -235,16 +270,6 @@ std::string simulation_summary(Fitting& fitting, const Samples& samples) {
   return fmt::format("; in simulated float16, the error on seeded data is {:.1e}, but {}", error, advice);
 }
 
-void note_large_error(Strings& notes, const Float16Result& result) {
-  if (!(result.error > ordinary_error) || result.along_graph.empty()) return;
-  const auto first =
-      std::ranges::find_if(result.along_graph, [](const auto& point) { return point.error > ordinary_error; });
-  notes.push_back(
-      fmt::format("float16 costs more than {:.0f}% here, first by {}. The report plots the error along the graph.",
-                  100 * ordinary_error,
-                  in_quotes((first == result.along_graph.end() ? result.along_graph.back() : *first).tensor)));
-}
-
 }  // namespace
 
 bool computes_in_float16(const Target& target, const Options& options) {
@@ -287,7 +312,11 @@ bool verify_in_float16(Job& job, Fitting& fitting, OutputBundle& bundle, const T
   if (fitting.unconverted || !target.profile().strongly_typed)
     report.verification->summary += simulation_summary(fitting, job.samples);
   report.float16 = fitting.float16;
-  if (report.float16) note_large_error(report.notes, *report.float16);
+  if (const std::string tensor = first_large_error(report.float16); !tensor.empty()) {
+    report.notes.push_back(
+        fmt::format("float16 costs more than {:.0f}% here, first by {}. The report plots the error along the graph.",
+                    100 * ordinary_error, in_quotes(tensor)));
+  }
   return true;
 }
 

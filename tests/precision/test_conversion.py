@@ -86,6 +86,14 @@ def test_what_overflows_stays_float32_on_the_device(fit, tmp_path, samples):
     assert any("'e' spans" in note for note in report["notes"])
 
 
+def test_what_cancels_stays_float32(fit, tmp_path):
+    text = """(float[16,16] x, float[16,16] W) => (float[16,16] y) <float k = {1000}> { a = MatMul(x, W) t = Tanh(a)
+        b = Add(t, k) m = ReduceMean<axes = [1]>(b) c = Sub(b, m) y = MatMul(c, W) }"""
+    report = fit(save_model(tmp_path / "m.onnx", text), "-t", "tensorrt", *HALF)
+    assert ops_giving(tmp_path / "out" / "model.onnx", TensorProto.FLOAT16) == ["MatMul", "MatMul"]
+    assert report["float16"]["error"] < 1e-2
+
+
 TWO_PRODUCTS = "(float[8,16] x, float[16,16] W) => (float[8,16] y) { a = MatMul(x, W) b = Tanh(a) y = MatMul(b, W) }"
 
 
