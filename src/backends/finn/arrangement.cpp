@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "backends/finn/signal.hpp"
-#include "backends/finn/weights.hpp"
 #include "base/text.hpp"
 
 namespace onnxfit::finn {

@@ -4,8 +4,7 @@
 #include <unordered_set>
 #include <utility>
 
-#include "backends/finn/datatypes.hpp"
-#include "backends/finn/wiring.hpp"
+#include "backends/finn/design.hpp"
 
 namespace onnxfit::finn {
 namespace {

@@ -3,6 +3,7 @@
 #include <deque>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "backends/finn/hint.hpp"
@@ -157,5 +158,19 @@ Window pixel_window(Ints strides, Ints pads);
 Window block_window(const Ints& block);
 /// Zeros, for a matrix of weights. Throws `Refusal` if that is too large to store.
 Floats zero_matrix(int64_t rows, int64_t columns);
+
+/// What stays in place when an image grows.
+enum class Alignment : uint8_t { centres, first_pixel, corners };
+/// From Resize's `coordinate_transformation_mode`, for whole factors.
+std::optional<Alignment> alignment_of(std::string_view mode);
+
+struct Interpolated {
+  Stream* stream = nullptr;
+  /// The stream is this many times the result, which makes it whole.
+  double gain = 1;
+};
+
+/// Bilinear upsampling by whole factors. The edge pixels continue beyond the image.
+Interpolated interpolate(Circuit& circuit, Stream* source, const Ints& factors, Alignment alignment);
 
 }  // namespace onnxfit::finn

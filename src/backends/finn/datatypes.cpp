@@ -1,10 +1,7 @@
-#include "backends/finn/datatypes.hpp"
-
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
-#include "backends/finn/wiring.hpp"
+#include "backends/finn/design.hpp"
 
 namespace onnxfit::finn {
 namespace {
@@ -26,10 +23,7 @@ Range hull_of_sources(const Stream& stream) {
 Range datatype_for(const Stream& stream) {
   if (stream.bipolar) return {-1, 1};
   if (stream.passes_values_on()) return hull_of_sources(stream);
-  if (stream.kind == Kind::sum_pool) {
-    const double count = std::exp2(pool_sum_bits(stream));
-    return stream.sources.front()->datatype.low < 0 ? Range{-count / 2, (count / 2) - 1} : Range{0, count - 1};
-  }
+  if (stream.kind == Kind::sum_pool) return code_range(pool_sum_bits(stream), stream.sources[0]->datatype.low < 0);
   const Range values = stream.kind == Kind::threshold ? stream.levels : hull(stream.ranges);
   // FINN's matrix layers take BINARY only as the bits of an XnorPopcountMatMul.
   return datatype_range(datatype_bits(values) == 1 ? Range{0, 3} : values);

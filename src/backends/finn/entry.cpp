@@ -1,11 +1,8 @@
-#include "backends/finn/entry.hpp"
-
 #include <algorithm>
-#include <cmath>
 #include <limits>
 #include <utility>
 
-#include "backends/finn/staircase.hpp"
+#include "backends/finn/layers.hpp"
 #include "backends/finn/thresholds.hpp"
 #include "ops/qonnx.hpp"
 #include "ops/traits.hpp"
@@ -130,7 +127,7 @@ std::optional<Signal> enter_quantized(Circuit& circuit, const Node& node, const 
 std::optional<Signal> enter_integers(Circuit& circuit, const Value& input) {
   const std::optional<InputDatatype> type = input_datatype(input);
   const std::optional<Range> range = type                             ? Range{type->range.low, type->range.high}
-                                     : bit_width(input.dtype()) <= 16 ? range_of_type(input.dtype())
+                                     : bit_width(input.dtype()) <= 16 ? code_range(input.dtype())
                                                                       : std::nullopt;
   if (!range) return std::nullopt;
   const Layout layout = wanted_layout(input, true);

@@ -5,10 +5,8 @@
 #include <utility>
 
 #include "backends/backend.hpp"
-#include "backends/finn/tidy.hpp"
+#include "backends/finn/design.hpp"
 #include "backends/finn/verify.hpp"
-#include "backends/finn/wiring.hpp"
-#include "backends/finn/write.hpp"
 #include "base/embedded.hpp"
 #include "base/fail.hpp"
 #include "base/progress.hpp"

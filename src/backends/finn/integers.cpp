@@ -24,10 +24,7 @@ int datatype_bits(Range range) {
   return std::ilogb(std::max({range.high, -range.low - 1, 1.0})) + 2;
 }
 
-Range datatype_range(Range range) {
-  const double count = std::exp2(datatype_bits(range));
-  return range.low >= 0 ? Range{0, count - 1} : Range{-count / 2, (count / 2) - 1};
-}
+Range datatype_range(Range range) { return code_range(datatype_bits(range), range.low < 0); }
 
 std::string datatype_name(Range range) {
   const int bits = datatype_bits(range);

@@ -3,10 +3,10 @@
 #include <optional>
 #include <span>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "ir/range.hpp"
+#include "ops/quantizer.hpp"
 
 // Whole numbers are held in doubles, which are exact up to 2^53 and cannot overflow.
 namespace onnxfit::finn {

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "backends/finn/thresholds.hpp"
-#include "backends/finn/weights.hpp"
 #include "base/text.hpp"
 #include "ops/qonnx.hpp"
 #include "ops/traits.hpp"
@@ -15,11 +14,6 @@ namespace onnxfit::finn {
 namespace {
 
 using Inputs = std::vector<const Signal*>;
-
-Signal with_steps(Signal x, const Steps& steps) {
-  for (int64_t channel = 0; channel < x.channels(); ++channel) append_steps(x, channel, steps);
-  return x;
-}
 
 /// The operands that vary, at the size of the node's result.
 std::vector<Signal> broadcast_operands(Circuit& circuit, const Node& node, const Inputs& inputs) {
@@ -121,7 +115,7 @@ std::vector<Signal> moved(const Node& node, const Signal& x) {
 /// QuantAvgPool2d: the rounded sum of a window, shifted right.
 Signal truncated_sum(Circuit& circuit, const Node& node, const Signal& x) {
   const Quantizer shift{.kind = Quantizer::Kind::trunc,
-                        .rounding = Quantizer::Rounding::floor,
+                        .rounding = Rounding::floor,
                         .levels = {-0x1p53, 0x1p53},
                         .channels = {{.divisor = std::exp2(qonnx_pool_shift(node))}}};
   Signal sum = sum_pool(circuit, node, x);

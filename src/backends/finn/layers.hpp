@@ -1,7 +1,9 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
+#include "backends/finn/quantizer.hpp"
 #include "backends/finn/signal.hpp"
 
 // What each of the user's operators does to signals. All throw `Refusal`.
@@ -27,5 +29,14 @@ Signal upsample(Circuit& circuit, const Node& node, Signal x);
 const Tensor& constant_operand(const Node& node, size_t slot);
 /// Adds `factor` times the node's constant at a slot, if it has one there, taken to have these sizes.
 Signal add_constant(Circuit& circuit, Signal x, const Tensor* constant, const Ints& dims, double factor);
+
+// Where the host's tensors become streams.
+
+/// The result of a quantizer whose input is on the host. It stays there, as float thresholds that
+/// also take in the scaling before it. Nothing if its codes are unbounded or vary by pixel.
+std::optional<Signal> enter_quantized(Circuit& circuit, const Node& node, const Quantizer& quantizer);
+
+/// A model's input, if its element type or its `finn_datatype` says that it holds small integers.
+std::optional<Signal> enter_integers(Circuit& circuit, const Value& input);
 
 }  // namespace onnxfit::finn

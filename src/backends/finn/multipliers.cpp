@@ -37,7 +37,7 @@ class Rising : public Comparison {
     for (const size_t slot : slots_) {
       const Term& term = given.terms[slot];
       terms.push_back({std::abs(term.scale), term.range * std::copysign(1.0, term.scale)});
-      largest_scale = std::max(largest_scale, terms.back().scale);
+      largest_scale = std::max(largest_scale, scales.emplace_back(terms.back().scale));
     }
     const Range sums = extent();
     farthest_ = largest_scale;
@@ -87,6 +87,7 @@ class Rising : public Comparison {
     return finish(multipliers, std::move(thresholds), error);
   }
 
+  Numbers scales;
   double largest_scale = 0;
 
  private:
@@ -100,11 +101,7 @@ class Rising : public Comparison {
 /// For each, the last term has one value that first reaches a boundary.
 class Prover {
  public:
-  explicit Prover(const Rising& problem) : problem_(&problem) {
-    Numbers scales;
-    for (const Term& term : problem.terms) scales.push_back(term.scale);
-    real_sums_ = grid_sums(scales, problem.bias);
-  }
+  explicit Prover(const Rising& problem) : problem_(&problem), real_sums_(grid_sums(problem.scales, problem.bias)) {}
 
   /// The thresholds, if every sum below a boundary is smaller than every sum that reaches it.
   std::optional<Numbers> thresholds_for(const Numbers& multipliers) {
@@ -177,11 +174,9 @@ class Prover {
 };
 
 std::optional<IntegerForm> proportional_form(const Rising& problem, double most, double limit) {
-  Numbers scales;
-  for (const Term& term : problem.terms) scales.push_back(term.scale);
-  const std::optional<double> unit = common_unit(scales, most, double_noise);
+  const std::optional<double> unit = common_unit(problem.scales, most, double_noise);
   Numbers multipliers;
-  if (!unit || (!problem.round_to(*unit, limit, multipliers) && scales.size() > 1)) return std::nullopt;
+  if (!unit || (!problem.round_to(*unit, limit, multipliers) && problem.scales.size() > 1)) return std::nullopt;
   return problem.form_for_unit(*unit, multipliers, 0);
 }
 

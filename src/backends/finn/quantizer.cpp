@@ -1,7 +1,6 @@
 #include "backends/finn/quantizer.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <limits>
 
@@ -19,19 +18,12 @@
 namespace onnxfit::finn {
 namespace {
 
-using Rounding = Quantizer::Rounding;
 using Kind = Quantizer::Kind;
 
-Rounding rounding_of(const Node& node, std::string_view usual) {
-  constexpr std::array<std::string_view, 7> names{"half_even", "ceil", "floor", "up", "down", "half_up", "half_down"};
-  const std::string given = node.string_attr("rounding_mode", usual);
-  const std::string mode = lower_case(given);
-  const auto* found = mode == "round" ? names.begin() : std::ranges::find(names, mode);
-  if (found == names.end()) {
-    fail("{} has the rounding mode {}; use ROUND, CEIL, FLOOR, UP, DOWN, HALF_UP or HALF_DOWN", node.label(),
-         in_quotes(given));
-  }
-  return static_cast<Rounding>(found - names.begin());
+Rounding valid_rounding(const Node& node, std::string_view usual) {
+  if (const std::optional<Rounding> rounding = rounding_of(node, usual)) return *rounding;
+  fail("{} has the rounding mode {}; use ROUND, CEIL, FLOOR, UP, DOWN, HALF_UP or HALF_DOWN", node.label(),
+       in_quotes(node.string_attr("rounding_mode", usual)));
 }
 
 double rounded(double x, Rounding rounding, bool as_float) {
@@ -66,11 +58,6 @@ double bit_width_at(const Node& node, size_t slot) {
          bits.size() == 1 ? fmt::format("{}", bits[0]) : count_of(bits.size(), "value"));
   }
   return bits[0];
-}
-
-Range levels_of(double bits, bool is_signed, bool narrow) {
-  const double count = std::exp2(bits);
-  return is_signed ? Range{narrow - (count / 2), (count / 2) - 1} : Range{0, count - 1 - narrow};
 }
 
 void check_numbers(const Node& node, const Numbers& numbers, std::string_view what) {
@@ -112,7 +99,8 @@ std::optional<Quantizer> with_channels(Quantizer quantizer, const std::optional<
 std::optional<Quantizer> read_quant(const Node& node) {
   const double bits = bit_width_at(node, 3);
   const bool is_signed = node.int_attr("signed", 1) != 0;
-  Quantizer quantizer{Kind::quant, rounding_of(node, "ROUND"), levels_of(bits, is_signed, node.int_attr("narrow", 1))};
+  Quantizer quantizer{Kind::quant, valid_rounding(node, "ROUND"),
+                      code_range(bits, is_signed, node.int_attr("narrow", 1))};
   if (is_signed && bits == 1) quantizer = {.kind = Kind::sign, .levels = {0, 1}, .bipolar = true};
   return with_channels(quantizer, parameters_at(node, {1, 2}));
 }
@@ -129,9 +117,9 @@ std::optional<Quantizer> read_trunc(const Node& node) {
   const double bits = bit_width_at(node, clamps ? 5 : 4);
   const double infinity = std::numeric_limits<double>::infinity();
   const Range levels =
-      clamps ? levels_of(bits, node.int_attr("signed", 1), node.int_attr("narrow", 0)) : Range{-infinity, infinity};
+      clamps ? code_range(bits, node.int_attr("signed", 1), node.int_attr("narrow", 0)) : Range{-infinity, infinity};
   const auto parameters = clamps ? parameters_at(node, {1, 2, 4}) : parameters_at(node, {1, 2});
-  auto quantizer = with_channels({Kind::trunc, rounding_of(node, "FLOOR"), levels}, parameters);
+  auto quantizer = with_channels({Kind::trunc, valid_rounding(node, "FLOOR"), levels}, parameters);
   const double shift = clamps ? 0 : bit_width_at(node, 3) - bits;
   for (size_t i = 0; quantizer && i < quantizer->channels.size(); ++i) {
     Quantizer::Channel& channel = quantizer->channels[i];
@@ -178,7 +166,7 @@ std::optional<Quantizer> read_thresholds(const Node& node, const Ints& input) {
 
 std::optional<Quantizer> read_linear(const Node& node) {
   check_operand(node, 1, "scale");
-  const std::optional<Range> levels = range_of_type(node.output()->dtype());
+  const std::optional<Range> levels = code_range(node.output()->dtype());
   if (!levels) return std::nullopt;
   auto quantizer = with_channels({.kind = Kind::linear, .levels = *levels}, linear_parameters(node));
   if (!quantizer) return std::nullopt;
@@ -208,7 +196,7 @@ std::optional<std::vector<Tensor>> constant_result(const Node& node) {
       return (channel.out_scale * (quantizer->bipolar ? (2 * level) - 1 : level)) + channel.out_bias;
     });
   }
-  if (x && node.op == "DequantizeLinear" && range_of_type(x->dtype())) {
+  if (x && node.op == "DequantizeLinear" && code_range(x->dtype())) {
     if (const std::optional<Elementwise> map = elementwise_of(node)) {
       return mapped(node, map->dims, [&](int64_t index, double code) { return evaluate(map->steps[index], code); });
     }
@@ -242,7 +230,7 @@ bool is_quantizer(const Node& node) { return node.op == "QuantizeLinear" || is_q
 bool is_rounding(const Node& node) { return node.is_any("Round Floor Ceil"); }
 
 Quantizer rounding_quantizer(const Node& node) {
-  return {.rounding = rounding_of(node, node.op.name()), .levels = {-0x1p53, 0x1p53}, .channels = {{}}};
+  return {.rounding = valid_rounding(node, node.op.name()), .levels = {-0x1p53, 0x1p53}, .channels = {{}}};
 }
 
 std::optional<Quantizer> read_quantizer(const Node& node) {
@@ -259,13 +247,6 @@ std::optional<Quantizer> read_quantizer(const Node& node) {
   if (!quantizer || element_count(*input) != element_count(*output)) return std::nullopt;
   if (broadcast_shapes(to_shape(*output), to_shape(quantizer->dims)) != to_shape(*output)) return std::nullopt;
   return quantizer;
-}
-
-std::optional<Range> range_of_type(DType type) {
-  if (type == DType::int4) return Range{-8, 7};
-  if (type == DType::uint4) return Range{0, 15};
-  if (!is_integer(type)) return std::nullopt;
-  return Range{lowest_value(type), highest_value(type)};
 }
 
 void fold_parameters(Graph& graph) {

@@ -19,7 +19,6 @@ struct Arithmetic {
 /// Any of the operators that map a number to an integer code, monotonically.
 struct Quantizer {
   enum class Kind : uint8_t { quant, sign, trunc, thresholds, linear };
-  enum class Rounding : uint8_t { half_even, ceil, floor, up, down, half_up, half_down };
 
   struct Channel {
     double scale = 1;
@@ -55,8 +54,6 @@ bool is_rounding(const Node& node);
 Quantizer rounding_quantizer(const Node& node);
 /// Nothing if its parameters are not constant, or do not fit its input. Throws `Error` if it is malformed.
 std::optional<Quantizer> read_quantizer(const Node& node);
-/// What a tensor of this element type holds, if it is an integer type.
-std::optional<Range> range_of_type(DType type);
 
 /// Replaces all that does not depend on the inputs with constants, quantized weights included.
 /// Throws `Error` for a malformed quantizer.

@@ -60,6 +60,11 @@ void append_steps(Signal& x, int64_t channel, const Steps& steps) {
   }
 }
 
+Signal with_steps(Signal x, const Steps& steps) {
+  for (int64_t channel = 0; channel < x.channels(); ++channel) append_steps(x, channel, steps);
+  return x;
+}
+
 std::string missing_quantizer(const Signal& x) {
   Strings labels;
   for (const Node* node : std::span(x.trail).last(std::min<size_t>(x.trail.size(), 4))) labels.push_back(node->label());

@@ -41,6 +41,8 @@ struct Signal {
 /// A stream's integers as they are.
 Signal signal_of(Stream* stream, View view);
 void append_steps(Signal& x, int64_t channel, const Steps& steps);
+/// The same in every channel.
+Signal with_steps(Signal x, const Steps& steps);
 /// Where a quantizer would make this signal usable, for a `Refusal`.
 std::string missing_quantizer(const Signal& x);
 
@@ -90,5 +92,20 @@ std::optional<Signal> as_one_function(const Signal& a, const Signal& b, Step::Ki
 Signal multiply_signals(Circuit& circuit, Signal a, Signal b);
 Signal add_signals(Circuit& circuit, Signal a, Signal b);
 Signal concatenate(Circuit& circuit, std::vector<Signal> parts, int64_t axis);
+
+/// A matrix of integers, with a scale for each column. The entries of a column lie together.
+struct Weights {
+  int64_t rows = 0;
+  Floats codes;
+  Numbers units;
+};
+
+/// Recovers the integers from quantized weights, whichever operators made them.
+/// Throws `Refusal`, naming the tensor, if there are none.
+Weights integer_weights(const Numbers& columns, int64_t rows, const std::string& name);
+
+/// The product of each pixel of an affine signal with the weights, whose rows read these channels.
+/// Channels with unrelated scales give partial sums in separate lanes. The view is left to the caller.
+Signal apply_weights(Circuit& circuit, const Signal& x, const Weights& weights, const Ints& channels);
 
 }  // namespace onnxfit::finn

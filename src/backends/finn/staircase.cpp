@@ -1,5 +1,3 @@
-#include "backends/finn/staircase.hpp"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -9,7 +7,8 @@
 #include <utility>
 
 #include "backends/finn/circuit.hpp"
-#include "backends/finn/turning_points.hpp"
+#include "backends/finn/steps.hpp"
+#include "backends/finn/thresholds.hpp"
 #include "base/progress.hpp"
 #include "base/text.hpp"
 

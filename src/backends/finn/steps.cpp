@@ -165,9 +165,7 @@ std::optional<Parameters> linear_parameters(const Node& node) {
   if (!scale || !zero || scale->size() == 0 || zero->size() == 0 || node.int_attr("block_size") != 0) {
     return std::nullopt;
   }
-  if (!is_integer(zero->dtype()) && zero != &no_zero && zero->dtype() != DType::int4 && zero->dtype() != DType::uint4) {
-    return std::nullopt;
-  }
+  if (zero != &no_zero && !code_range(zero->dtype())) return std::nullopt;
   const int64_t axis = node.int_attr("axis");
   const int64_t rank = *node.output()->rank();
   return Parameters({along_axis(*scale, axis, rank), along_axis(*zero, axis, rank)});

@@ -66,4 +66,8 @@ Numbers run_indices(const std::vector<T>& elements) {
   return indices;
 }
 
+/// The ascending points inside `extent` at which a chain turns between falling and rising. Bounds on
+/// its slope prove that there are no others, down to what double arithmetic blurs. Throws `Refusal`.
+Numbers turning_points(const Steps& steps, Range extent);
+
 }  // namespace onnxfit::finn

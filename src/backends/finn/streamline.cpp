@@ -1,5 +1,3 @@
-#include "backends/finn/streamline.hpp"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -8,7 +6,7 @@
 #include <unordered_set>
 #include <utility>
 
-#include "backends/finn/entry.hpp"
+#include "backends/finn/design.hpp"
 #include "backends/finn/layers.hpp"
 #include "base/progress.hpp"
 #include "base/text.hpp"
@@ -43,12 +41,6 @@ std::unordered_set<const Node*> leading_to(const std::vector<Node*>& nodes, bool
     for (const Value* operand : (*node)->operands()) found.insert(operand->producer());
   }
   return found;
-}
-
-Origin origin_of(const std::vector<const Node*>& nodes) {
-  Origin origin;
-  for (const Node* node : nodes) origin.merge(node->origin);
-  return origin;
 }
 
 class Streamliner {
@@ -173,7 +165,8 @@ class Streamliner {
   Quantized quantized(const Node& node, Signal x) {
     const std::optional<Quantizer> quantizer = is_rounding(node) ? rounding_quantizer(node) : read_quantizer(node);
     if (!quantizer) throw Refusal{"a quantizer must give integers, and its parameters must be constant", "", true};
-    design_.circuit.origin = origin_of(x.trail);
+    design_.circuit.origin = {};
+    for (const Node* earlier : x.trail) design_.circuit.origin.merge(earlier->origin);
     design_.circuit.origin.merge(node.origin);
     return quantize(design_.circuit, std::move(x), *quantizer, budget_);
   }

@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "backends/finn/multipliers.hpp"
-#include "backends/finn/staircase.hpp"
 #include "base/progress.hpp"
 #include "base/text.hpp"
 

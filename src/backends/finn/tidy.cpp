@@ -1,11 +1,8 @@
-#include "backends/finn/tidy.hpp"
-
 #include <algorithm>
 #include <cmath>
 #include <utility>
 
-#include "backends/finn/datatypes.hpp"
-#include "backends/finn/wiring.hpp"
+#include "backends/finn/design.hpp"
 
 namespace onnxfit::finn {
 namespace {

@@ -1,10 +1,9 @@
-#include "backends/finn/turning_points.hpp"
-
 #include <algorithm>
 #include <cmath>
 #include <numbers>
 
 #include "backends/finn/circuit.hpp"
+#include "backends/finn/steps.hpp"
 
 namespace onnxfit::finn {
 namespace {

@@ -13,9 +13,9 @@
 #include "backends/finn/hint.hpp"
 #include "backends/finn/quantizer.hpp"
 #include "backends/finn/view.hpp"
-#include "base/fail.hpp"
 #include "base/progress.hpp"
 #include "base/text.hpp"
+#include "base/tolerate.hpp"
 #include "ops/opsets/export.hpp"
 #include "ops/opsets/import.hpp"
 #include "ops/qonnx.hpp"
@@ -256,7 +256,7 @@ Verification verify_streamlined(const FileModel& original, const Models& stages,
   const std::vector<NamedTensors> given = split_samples(graph, options.samples);
   for (const NamedTensors& sample : given) check_typed_inputs(graph, sample);
   const size_t seeded = reference->work() * programme.size() > work_budget ? 2 : programme.size();
-  try {
+  const std::optional<Verification> result = unless_error([&] {
     Comparer comparer(pair);
     for (size_t index = 0; index < given.size() + seeded; ++index) {
       NamedTensors feeds = index < given.size() ? given[index] : NamedTensors();
@@ -266,11 +266,8 @@ Verification verify_streamlined(const FileModel& original, const Models& stages,
       if (!comparer.compare_on(std::move(feeds))) break;
     }
     return std::move(comparer).conclude(given.empty() ? "seeded data" : "given and seeded data");
-  } catch (const LimitError&) {
-    throw;
-  } catch (const Error&) {
-    return verify(original, stages, options);
-  }
+  });
+  return result ? *result : verify(original, stages, options);
 }
 
 }  // namespace onnxfit::finn

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "ops/rearranged.hpp"
+
 namespace onnxfit::finn {
 
 View view_along(const Ints& dims, int64_t axis) { return {dims, element_count(std::span(dims).subspan(axis + 1))}; }
@@ -53,17 +55,7 @@ View view_of_places(Ints dims, Ints places, const Ints& stream) {
 }
 
 Ints broadcast_indices(const Ints& operand, const Ints& dims) {
-  Ints indices{0};
-  int64_t stride = 1;
-  for (size_t back = 1; back <= dims.size(); ++back) {
-    const int64_t size = back <= operand.size() ? operand[operand.size() - back] : 1;
-    const size_t block = indices.size();
-    const int64_t step = size == 1 ? 0 : stride;
-    indices.resize(block * dims[dims.size() - back]);
-    for (size_t i = block; i < indices.size(); ++i) indices[i] = indices[i - block] + step;
-    stride *= size;
-  }
-  return indices;
+  return broadcast_to(Tensor::vector(iota(0, element_count(operand))).reshaped(operand), dims).ints();
 }
 
 int64_t varying_axis(const Ints& operand, int64_t rank) {

@@ -1,5 +1,3 @@
-#include "backends/finn/weights.hpp"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -7,6 +5,7 @@
 #include <map>
 #include <utility>
 
+#include "backends/finn/signal.hpp"
 #include "base/progress.hpp"
 #include "base/text.hpp"
 

@@ -5,9 +5,9 @@
 #include <numeric>
 #include <utility>
 
-#include "backends/finn/interpolation.hpp"
+#include "backends/finn/circuit.hpp"
 #include "backends/finn/layers.hpp"
-#include "backends/finn/weights.hpp"
+#include "backends/finn/signal.hpp"
 #include "base/text.hpp"
 #include "ops/qonnx.hpp"
 
@@ -161,16 +161,11 @@ Signal window_sums(Circuit& circuit, const Sliding& sliding) {
   return apply_weights(circuit, unfold(circuit, std::move(x), sliding.window), ones, iota(0, ones.rows));
 }
 
-Signal shifted(Signal x, double amount) {
-  for (int64_t channel = 0; amount != 0 && channel < x.channels(); ++channel) {
-    append_steps(x, channel, {{Step::Kind::add, amount}});
-  }
-  return x;
-}
-
 Signal unfold_with_padding(Circuit& circuit, const Sliding& sliding, double value) {
   if (!std::isfinite(value)) throw Refusal{"padding must be finite", "", true};
-  return shifted(unfold(circuit, shifted(sliding.x, -value), sliding.window), value);
+  if (value == 0) return unfold(circuit, sliding.x, sliding.window);
+  const Signal shifted = with_steps(sliding.x, {{Step::Kind::add, -value}});
+  return with_steps(unfold(circuit, shifted, sliding.window), {{Step::Kind::add, value}});
 }
 
 /// For operators that do not say where the channels are.
@@ -282,9 +277,7 @@ Signal sum_pool(Circuit& circuit, const Node& node, Signal x) {
   }
   crop_to_image(sliding);
   Signal y = window_sums(circuit, sliding);
-  for (int64_t channel = 0; is_sum_pool(node) && node.op != "ReduceSum" && channel < y.channels(); ++channel) {
-    append_steps(y, channel, {{Step::Kind::divide, area}});
-  }
+  if (is_sum_pool(node) && node.op != "ReduceSum") y = with_steps(std::move(y), {{Step::Kind::divide, area}});
   return sliding.laid_out(std::move(y));
 }
 

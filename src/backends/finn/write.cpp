@@ -1,5 +1,3 @@
-#include "backends/finn/write.hpp"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -7,8 +5,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "backends/finn/datatypes.hpp"
-#include "backends/finn/wiring.hpp"
+#include "backends/finn/design.hpp"
 #include "base/fail.hpp"
 #include "base/limits.hpp"
 #include "base/progress.hpp"
@@ -211,11 +208,6 @@ class Writer {
                    {"data_layout", "NHWC"}});
   }
 
-  Expr padded(const Stream& stream, Expr x) {
-    const Ints& pads = stream.window.pads;
-    return pad(x, {0, pads[0], pads[1], 0, 0, pads[2], pads[3], 0});
-  }
-
   /// QONNX has no operator for this, but FINN builds a ConvTranspose from such a layer.
   Expr with_zeros_between(const Stream& stream, Expr x) {
     const int64_t channels = x.size(3);
@@ -260,7 +252,7 @@ class Writer {
       case Kind::window:
         return image_to_columns(stream, x[0]);
       case Kind::pad:
-        return padded(stream, x[0]);
+        return pad(x[0], {0, window.pads[0], window.pads[1], 0, 0, window.pads[2], window.pads[3], 0});
       case Kind::insert_zeros:
         return with_zeros_between(stream, x[0]);
       case Kind::matmul:

@@ -1,4 +1,4 @@
-#include "backends/finn/wiring.hpp"
+#include "backends/finn/design.hpp"
 
 #include <algorithm>
 #include <unordered_set>
