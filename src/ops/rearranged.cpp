@@ -183,4 +183,22 @@ Tensor broadcast_to(const Tensor& source, const Ints& dims) {
   return rearranged(source, dims, broadcast_layout(source.dims(), dims));
 }
 
+Strides permuted_layout(const Ints& dims, const Ints& perm) {
+  const Strides original = row_major(dims);
+  Strides layout;
+  for (const int64_t axis : perm) layout.strides.push_back(original.strides[axis]);
+  return layout;
+}
+
+Strides sliced_layout(const Ints& dims, const std::vector<SliceAxis>& slices) {
+  Strides layout = row_major(dims);
+  for (const SliceAxis& slice : slices) {
+    const Stride taken = resolve_slice(slice, dims[slice.axis]);
+    layout.offset += taken.start * layout.strides[slice.axis];
+    // The step of a single element may be large enough to overflow.
+    if (taken.count > 1) layout.strides[slice.axis] *= taken.step;
+  }
+  return layout;
+}
+
 }  // namespace onnxfit

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <limits>
 
-#include "backends/mlpack/code.hpp"
 #include "backends/mlpack/converters.hpp"
 #include "ops/geometry.hpp"
+#include "ops/rearranged.hpp"
 
 namespace onnxfit::mlpack {
 namespace {
@@ -57,7 +57,7 @@ Strings texts_of(const Ints& numbers) {
   return texts;
 }
 
-void convert_conv(const Node& node, NetworkBuilder& net) {
+LayerId convert_conv(const Node& node, NetworkBuilder& net) {
   const Value& x = *node.input(0);
   const Plane plane(node, net);
   const auto& [from, result, h, w] = plane;
@@ -80,7 +80,7 @@ void convert_conv(const Node& node, NetworkBuilder& net) {
   } else {
     layer.arguments.insert(layer.arguments.end(), {"\"none\"", "false"});
   }
-  net.bind(*node.output(), net.add(std::move(layer)));
+  return net.add(std::move(layer));
 }
 
 /// mlpack's pools have no padding, and in ceil mode MaxPooling's backward pass misplaces gradients.
@@ -91,9 +91,8 @@ LayerId pool(NetworkBuilder& net, const Value& x, const Plane& plane, const char
   return net.add({type, {parent}, layout(result), texts_of({w.kernel, h.kernel, w.stride, h.stride})});
 }
 
-void convert_max_pool(const Node& node, NetworkBuilder& net) {
-  net.bind(*node.output(),
-           pool(net, *node.input(0), Plane(node, net), "mlpack::MaxPooling", std::numeric_limits<float>::lowest()));
+LayerId convert_max_pool(const Node& node, NetworkBuilder& net) {
+  return pool(net, *node.input(0), Plane(node, net), "mlpack::MaxPooling", std::numeric_limits<float>::lowest());
 }
 
 /// For each window, the kernel's size over the number of positions that ONNX averages.
@@ -109,12 +108,12 @@ Floats corrections(const Sweep& sweep, bool counts_padding) {
   return factors;
 }
 
-void convert_average_pool(const Node& node, NetworkBuilder& net) {
+LayerId convert_average_pool(const Node& node, NetworkBuilder& net) {
   const Plane plane(node, net);
   const bool counts_padding = node.int_attr("count_include_pad") != 0;
   const LayerId means = pool(net, *node.input(0), plane, "mlpack::MeanPooling", 0);
   const LayerId rows = net.scale(means, plane.result, 2, corrections(plane.h, counts_padding));
-  net.bind(*node.output(), net.scale(rows, plane.result, 3, corrections(plane.w, counts_padding)));
+  return net.scale(rows, plane.result, 3, corrections(plane.w, counts_padding));
 }
 
 /// `kind` is Sum, Mean, Max or Min.
@@ -129,28 +128,14 @@ LayerId reduce(NetworkBuilder& net, const Value& x, const Ints& axes, const std:
   return net.add_own("Reduce", {net.read(x)}, layout(kept), {dims_code(layout(from)), "Reduction::" + kind});
 }
 
-void convert_reduce(const Node& node, NetworkBuilder& net) {
+LayerId convert_reduce(const Node& node, NetworkBuilder& net) {
   const std::string kind = node.op.name().substr(std::string_view("Reduce").size());
-  net.bind(*node.output(), reduce(net, *node.input(0), reduced_axes(node).value(), kind));
+  return reduce(net, *node.input(0), reduced_axes(node).value(), kind);
 }
 
-void convert_global_pool(const Node& node, NetworkBuilder& net) {
+LayerId convert_global_pool(const Node& node, NetworkBuilder& net) {
   const Value& x = *node.input(0);
-  net.bind(*node.output(), reduce(net, x, iota(2, x.rank().value()), node.op == "GlobalMaxPool" ? "Max" : "Mean"));
-}
-
-Tensor transposed(const Tensor& matrix) {
-  const int64_t rows = matrix.dims()[0];
-  const int64_t columns = matrix.dims()[1];
-  const auto compute = [=] {
-    const Floats from = matrix.floats();
-    Floats to(from.size());
-    for (int64_t row = 0; row < rows; ++row) {
-      for (int64_t column = 0; column < columns; ++column) to[(column * rows) + row] = from[(row * columns) + column];
-    }
-    return Tensor::from_floats({columns, rows}, to).bytes();
-  };
-  return Tensor::lazy(DType::float32, {columns, rows}, compute, std::span(&matrix, 1));
+  return reduce(net, x, iota(2, x.rank().value()), node.op == "GlobalMaxPool" ? "Max" : "Mean");
 }
 
 /// x times an [in, out] matrix, plus a bias of one number, of `out` numbers, or none.
@@ -173,26 +158,24 @@ LayerId linear(NetworkBuilder& net, const Value& x, const Tensor& matrix, const 
   return net.add(std::move(layer));
 }
 
-void convert_gemm(const Node& node, NetworkBuilder& net) {
+LayerId convert_gemm(const Node& node, NetworkBuilder& net) {
   const Tensor& matrix = *node.constant_input(1);
-  net.bind(*node.output(), linear(net, *node.input(0), node.int_attr("transB") != 0 ? transposed(matrix) : matrix,
-                                  node.constant_input(2)));
+  const Ints& dims = matrix.dims();
+  const Tensor weights = node.int_attr("transB") != 0 ? rearranged(matrix, {dims[1], dims[0]}, {{1, dims[1]}}) : matrix;
+  return linear(net, *node.input(0), weights, node.constant_input(2));
 }
 
-void convert_matmul(const Node& node, NetworkBuilder& net) {
+LayerId convert_matmul(const Node& node, NetworkBuilder& net) {
   const Value& a = *node.input(0);
   const Value& b = *node.input(1);
-  if (const Tensor* matrix = b.constant(); matrix != nullptr && matrix->rank() == 2) {
-    net.bind(*node.output(), linear(net, a, *matrix, nullptr));
-    return;
-  }
+  if (const Tensor* matrix = b.constant(); matrix && matrix->rank() == 2) return linear(net, a, *matrix, nullptr);
   const auto stack = [&](const Value& value) {
     Ints dims = layout(net.shape(value));
     if (dims.size() == 1) dims.push_back(1);
     return dims;
   };
-  net.bind(*node.output(), net.add_own("MatMul", {net.chain({net.read(a), net.read(b)})}, stack(*node.output()),
-                                       {dims_code(stack(a)), dims_code(stack(b))}));
+  return net.add_own("MatMul", {net.chain({net.read(a), net.read(b)})}, stack(*node.output()),
+                     {dims_code(stack(a)), dims_code(stack(b))});
 }
 
 }  // namespace

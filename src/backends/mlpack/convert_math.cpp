@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <limits>
 
-#include "backends/mlpack/code.hpp"
 #include "backends/mlpack/converters.hpp"
 
 namespace onnxfit::mlpack {
@@ -13,7 +12,7 @@ LayerId activation(NetworkBuilder& net, const Value& x, const std::string& type,
   return net.add({"mlpack::" + type, {parent}, net.dims(parent), std::move(arguments)});
 }
 
-void convert_activation(const Node& node, NetworkBuilder& net) {
+LayerId convert_activation(const Node& node, NetworkBuilder& net) {
   const std::map<OpId, std::string> types = {{OpId("Relu"), "ReLU"},
                                              {OpId("Sigmoid"), "Sigmoid"},
                                              {OpId("Tanh"), "TanH"},
@@ -23,47 +22,41 @@ void convert_activation(const Node& node, NetworkBuilder& net) {
                                              {OpId("Elu"), "ELU"}};
   Strings arguments;
   if (node.is_any("LeakyRelu Elu")) arguments.push_back(number_code(static_cast<float>(node.float_attr("alpha"))));
-  net.bind(*node.output(), activation(net, *node.input(0), types.at(node.op), arguments));
+  return activation(net, *node.input(0), types.at(node.op), arguments);
 }
 
-void convert_clip(const Node& node, NetworkBuilder& net) {
+LayerId convert_clip(const Node& node, NetworkBuilder& net) {
   const auto bound = [&](size_t slot, float absent) {
     return node.input(slot) != nullptr ? node.constant_input(slot)->floats().at(0) : absent;
   };
   const float high = bound(2, std::numeric_limits<float>::max());
   const float low = std::min(bound(1, std::numeric_limits<float>::lowest()), high);
-  net.bind(*node.output(), activation(net, *node.input(0), "HardTanH", {number_code(high), number_code(low)}));
+  return activation(net, *node.input(0), "HardTanH", {number_code(high), number_code(low)});
 }
 
-void convert_function(const Node& node, NetworkBuilder& net) {
+LayerId convert_function(const Node& node, NetworkBuilder& net) {
   const LayerId parent = net.read(*node.input(0));
-  net.bind(*node.output(), net.add_own("Pointwise", {parent}, net.dims(parent), {"Function::" + node.op.name()}));
+  return net.add_own("Pointwise", {parent}, net.dims(parent), {"Function::" + node.op.name()});
 }
 
-void convert_gelu(const Node& node, NetworkBuilder& net) {
-  if (node.string_attr("approximate") == "tanh") {
-    net.bind(*node.output(), activation(net, *node.input(0), "GELU"));
-  } else {
-    convert_function(node, net);
-  }
+LayerId convert_gelu(const Node& node, NetworkBuilder& net) {
+  if (node.string_attr("approximate") == "tanh") return activation(net, *node.input(0), "GELU");
+  return convert_function(node, net);
 }
 
-void convert_softmax(const Node& node, NetworkBuilder& net) {
+LayerId convert_softmax(const Node& node, NetworkBuilder& net) {
   const Value& x = *node.input(0);
   const Ints shape = net.shape(x);
   const int64_t axis = normal_axis(node.int_attr("axis"), std::ssize(shape));
   const bool logarithm = node.op == "LogSoftmax";
-  if (!logarithm && shape[axis] == element_count(shape)) {
-    net.bind(*node.output(), activation(net, x, "Softmax"));
-    return;
-  }
-  net.bind(*node.output(), net.add_own("AxisSoftmax", {net.read(x)}, layout(shape),
-                                       {std::to_string(shape[axis]), std::to_string(steps_of(shape)[axis]),
-                                        logarithm ? "true" : "false"}));
+  if (!logarithm && shape[axis] == element_count(shape)) return activation(net, x, "Softmax");
+  return net.add_own(
+      "AxisSoftmax", {net.read(x)}, layout(shape),
+      {std::to_string(shape[axis]), std::to_string(row_major(shape).strides[axis]), logarithm ? "true" : "false"});
 }
 
 /// A single number is taken for part of a formula, and any other constant for weights to train.
-void convert_arithmetic(const Node& node, NetworkBuilder& net) {
+LayerId convert_arithmetic(const Node& node, NetworkBuilder& net) {
   std::vector<LayerId> parents;
   std::vector<Tensor> weights;
   const auto operand = [&](const Value& value) {
@@ -78,30 +71,23 @@ void convert_arithmetic(const Node& node, NetworkBuilder& net) {
     return "Weights(" + dims + ")";
   };
   const Strings arguments{operand(*node.input(0)), "Op::" + node.op.name(), operand(*node.input(1))};
-  net.bind(*node.output(),
-           net.add_own("Elementwise", {net.chain(parents)}, layout(net.shape(*node.output())), arguments, weights));
+  return net.add_own("Elementwise", {net.chain(parents)}, layout(net.shape(*node.output())), arguments, weights);
 }
 
-void convert_add(const Node& node, NetworkBuilder& net) {
+LayerId convert_add(const Node& node, NetworkBuilder& net) {
   const Value& a = *node.input(0);
   const Value& b = *node.input(1);
-  if (a.constant() != nullptr || b.constant() != nullptr || net.shape(a) != net.shape(b)) {
-    convert_arithmetic(node, net);
-    return;
-  }
-  net.bind(*node.output(), net.sum({net.read(a), net.read(b)}));
+  if (a.constant() || b.constant() || net.shape(a) != net.shape(b)) return convert_arithmetic(node, net);
+  return net.sum({net.read(a), net.read(b)});
 }
 
 /// x * Sigmoid(x) is one layer, and a general product takes seven times its memory.
-void convert_mul(const Node& node, NetworkBuilder& net) {
+LayerId convert_mul(const Node& node, NetworkBuilder& net) {
   for (const size_t side : {0, 1}) {
     const Node* gate = node.input(1 - side)->produced_by("Sigmoid");
-    if (gate != nullptr && gate->input(0) == node.input(side)) {
-      net.bind(*node.output(), activation(net, *node.input(side), "Swish"));
-      return;
-    }
+    if (gate && gate->input(0) == node.input(side)) return activation(net, *node.input(side), "Swish");
   }
-  convert_arithmetic(node, net);
+  return convert_arithmetic(node, net);
 }
 
 }  // namespace

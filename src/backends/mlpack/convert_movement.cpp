@@ -1,9 +1,9 @@
 #include <algorithm>
 
-#include "backends/mlpack/code.hpp"
 #include "backends/mlpack/converters.hpp"
 #include "base/fail.hpp"
 #include "ops/geometry.hpp"
+#include "ops/rearranged.hpp"
 #include "rules/layers/resizing.hpp"
 
 namespace onnxfit::mlpack {
@@ -11,75 +11,57 @@ namespace {
 
 int64_t axis_of(const Node& node) { return normal_axis(node.int_attr("axis"), node.input(0)->rank().value()); }
 
-void convert_view(const Node& node, NetworkBuilder& net) { net.bind(*node.output(), net.read(*node.input(0))); }
+LayerId convert_view(const Node& node, NetworkBuilder& net) { return net.read(*node.input(0)); }
 
 /// Joins can be trained only along mlpack's first axis, so each part is seen as a matrix whose
 /// columns span the joined axis and all after it.
-void convert_concat(const Node& node, NetworkBuilder& net) {
+LayerId convert_concat(const Node& node, NetworkBuilder& net) {
   const Ints result = net.shape(*node.output());
   const int64_t columns = element_count(std::span(result).first(axis_of(node)));
   std::vector<LayerId> parts;
   for (const Value* part : node.inputs()) {
     parts.push_back(net.read(*part, layout({columns, element_count(net.shape(*part)) / columns})));
   }
-  net.bind(*node.output(), net.add_own("Reshape", parts, layout(result)));
+  return net.add_own("Reshape", parts, layout(result));
 }
 
-void convert_split(const Node& node, NetworkBuilder& net) {
+LayerId convert_split(const Node& node, NetworkBuilder& net) {
   const Value& x = *node.input(0);
-  const Ints steps = steps_of(net.shape(x));
   const int64_t axis = axis_of(node);
-  int64_t position = 0;
+  Strides from = row_major(net.shape(x));
   for (const Value* part : node.outputs()) {
     const Ints result = net.shape(*part);
-    net.bind(*part, net.strided(net.read(x), result, steps, position * steps[axis]));
-    position += result[axis];
+    net.bind(*part, net.strided(net.read(x), result, from));
+    from.offset += result[axis] * from.strides[axis];
   }
+  return net.read(*node.output());
 }
 
-void convert_slice(const Node& node, NetworkBuilder& net) {
+LayerId convert_slice(const Node& node, NetworkBuilder& net) {
   const Value& x = *node.input(0);
-  const Ints from = net.shape(x);
-  Ints steps = steps_of(from);
-  int64_t start = 0;
-  const std::vector<SliceAxis> slices = slice_axes(node).value();
-  for (const SliceAxis& slice : slices) {
-    const Stride taken = resolve_slice(slice, from[slice.axis]);
-    start += taken.start * steps[slice.axis];
-    // The step of a single element may be large enough to overflow.
-    if (taken.count > 1) steps[slice.axis] *= taken.step;
-  }
-  net.bind(*node.output(), net.strided(net.read(x), net.shape(*node.output()), steps, start));
+  return net.strided(net.read(x), net.shape(*node.output()), sliced_layout(net.shape(x), slice_axes(node).value()));
 }
 
-void convert_transpose(const Node& node, NetworkBuilder& net) {
+LayerId convert_transpose(const Node& node, NetworkBuilder& net) {
   const Value& x = *node.input(0);
-  const Ints before = steps_of(net.shape(x));
-  Ints steps = permutation_of(node).value();
-  for (int64_t& step : steps) step = before[step];
-  net.bind(*node.output(), net.strided(net.read(x), net.shape(*node.output()), steps));
+  const Strides from = permuted_layout(net.shape(x), permutation_of(node).value());
+  return net.strided(net.read(x), net.shape(*node.output()), from);
 }
 
-void convert_expand(const Node& node, NetworkBuilder& net) {
+LayerId convert_expand(const Node& node, NetworkBuilder& net) {
   const Value& x = *node.input(0);
   const Ints result = net.shape(*node.output());
-  Ints from = net.shape(x);
-  from.insert(from.begin(), result.size() - from.size(), 1);
-  Ints steps = steps_of(from);
-  for (size_t axis = 0; axis < from.size(); ++axis) {
-    if (from[axis] == 1) steps[axis] = 0;
-  }
-  net.bind(*node.output(), net.strided(net.read(x), result, steps));
+  return net.strided(net.read(x), result, broadcast_layout(net.shape(x), result));
 }
 
 LayerId gather(NetworkBuilder& net, LayerId x, Ints shape, int64_t axis, const Ints& positions) {
-  const Strings arguments{std::to_string(shape[axis]), std::to_string(steps_of(shape)[axis]),
+  const Strings arguments{std::to_string(shape[axis]), std::to_string(row_major(shape).strides[axis]),
                           list_code(positions, "Offsets")};
   shape[axis] = std::ssize(positions);
   return net.add_own("Gather", {x}, layout(shape), arguments);
 }
 
-void convert_gather(const Node& node, NetworkBuilder& net) {
+LayerId convert_gather(const Node& node, NetworkBuilder& net) {
   const Value& x = *node.input(0);
   const Ints from = net.shape(x);
   const int64_t axis = axis_of(node);
@@ -91,7 +73,7 @@ void convert_gather(const Node& node, NetworkBuilder& net) {
     }
     if (position < 0) position += from[axis];
   }
-  net.bind(*node.output(), gather(net, net.read(x), from, axis, positions));
+  return gather(net, net.read(x), from, axis, positions);
 }
 
 /// One axis of a Resize, as a sum of weighted Gathers. Unlike a rewrite's, its weights are not trained.
@@ -114,7 +96,7 @@ LayerId blend(NetworkBuilder& net, LayerId x, Ints shape, int64_t axis, const st
   return net.sum(terms);
 }
 
-void convert_resize(const Node& node, NetworkBuilder& net) {
+LayerId convert_resize(const Node& node, NetworkBuilder& net) {
   const layers::Resizing resizing = layers::resizing_of(node).value();
   Ints shape = net.shape(*node.input(0));
   LayerId id = net.read(*node.input(0));
@@ -123,17 +105,16 @@ void convert_resize(const Node& node, NetworkBuilder& net) {
     id = blend(net, id, shape, axis, blends);
     shape[axis] = std::ssize(blends);
   }
-  net.bind(*node.output(), id);
+  return id;
 }
 
-void convert_pad(const Node& node, NetworkBuilder& net) {
+LayerId convert_pad(const Node& node, NetworkBuilder& net) {
   const Value& x = *node.input(0);
   const Ints from = net.shape(x);
   Ints before = pad_amounts(node).value();
   before.resize(from.size());
   const Tensor* fill = node.constant_input(2);
-  net.bind(*node.output(),
-           net.pad(net.read(x), from, net.shape(*node.output()), before, fill != nullptr ? fill->floats().at(0) : 0));
+  return net.pad(net.read(x), from, net.shape(*node.output()), before, fill != nullptr ? fill->floats().at(0) : 0);
 }
 
 }  // namespace

@@ -1,17 +1,15 @@
 #pragma once
 
-#include <string_view>
 #include <vector>
 
 #include "backends/mlpack/network_builder.hpp"
 
 namespace onnxfit::mlpack {
 
-/// Adds the layers for a canonical node that targets/mlpack.toml admits, and binds its outputs.
+/// Adds the layers for a canonical node that targets/mlpack.toml admits, and returns the one with its first output.
 struct Converter {
-  /// Space-separated.
   OpSet ops;
-  void (*convert)(const Node& node, NetworkBuilder& net);
+  LayerId (*convert)(const Node& node, NetworkBuilder& net);
 };
 
 using Converters = std::vector<Converter>;

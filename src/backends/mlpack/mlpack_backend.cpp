@@ -20,12 +20,12 @@ Network convert(const CanonicalModel& stage) {
   NetworkBuilder net(*stage.graph);
   for (const Node* node : stage.graph->nodes()) {
     checkpoint();
-    const auto converter = std::find_if(converters.begin(), converters.end(),
-                                        [&](const Converter& candidate) { return node->is_any(candidate.ops); });
+    const auto converter =
+        std::ranges::find_if(converters, [&](const Converter& each) { return node->is_any(each.ops); });
     if (converter == converters.end()) fail("the profile admits {}, which has no mlpack converter", node->label());
     const Strings names = stage.source_names(*node);
     net.set_source(names.empty() ? node->op.name() : names.front());
-    converter->convert(*node, net);
+    net.bind(*node->output(), converter->convert(*node, net));
   }
   return std::move(net).finish(*stage.graph);
 }

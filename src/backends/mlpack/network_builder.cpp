@@ -4,7 +4,6 @@
 #include <optional>
 #include <set>
 
-#include "backends/mlpack/code.hpp"
 #include "base/fail.hpp"
 #include "base/text.hpp"
 #include "target/target.hpp"
@@ -85,12 +84,6 @@ Ints layout(const Ints& shape) {
   return reversed(shape, shape.size() - (shape.size() > 1 && shape[0] == 1 ? 1 : 0));
 }
 
-Ints steps_of(const Ints& shape) {
-  Ints steps(shape.size(), 1);
-  for (size_t axis = shape.size(); axis > 1; --axis) steps[axis - 2] = steps[axis - 1] * shape[axis - 1];
-  return steps;
-}
-
 std::string output_fault(const Graph& graph, const Value& output) {
   if (!fits_a_column(output)) return "is empty, or has a dynamic size after its batch axis";
   if (!output.constant()) return "";
@@ -117,7 +110,7 @@ void NetworkBuilder::split_inputs(const std::vector<const Value*>& inputs) {
   for (const Value* input : inputs) {
     const Ints part = shape(*input);
     set_source(input->name);
-    bind(*input, strided(source_layer, part, steps_of(part), rows));
+    bind(*input, strided(source_layer, part, {row_major(part).strides, rows}));
     rows += element_count(part);
   }
   network_.layers[source_layer].dims = {rows};
@@ -194,9 +187,10 @@ LayerId NetworkBuilder::scale(LayerId id, const Ints& shape, int64_t axis, const
                   fmt::format("Fixed({}, {})", list_code(along), numbers_code(factors))});
 }
 
-LayerId NetworkBuilder::strided(LayerId id, const Ints& result, const Ints& steps, int64_t start) {
+LayerId NetworkBuilder::strided(LayerId id, const Ints& result, const Strides& from) {
   const Ints size = layout(result);
-  return add_own("Strided", {id}, size, {list_code(reversed(steps, size.size()), "Offsets"), std::to_string(start)});
+  return add_own("Strided", {id}, size,
+                 {list_code(reversed(from.strides, size.size()), "Offsets"), std::to_string(from.offset)});
 }
 
 LayerId NetworkBuilder::pad(LayerId id, const Ints& from, const Ints& result, const Ints& before, float fill) {

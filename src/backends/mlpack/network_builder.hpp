@@ -8,13 +8,12 @@
 
 #include "backends/mlpack/network.hpp"
 #include "ir/graph.hpp"
+#include "ops/strided.hpp"
 
 namespace onnxfit::mlpack {
 
 /// An ONNX shape in mlpack's order, without a leading axis of size 1. The bytes are the same.
 Ints layout(const Ints& shape);
-/// The distance between neighbours along each axis of an ONNX shape.
-Ints steps_of(const Ints& shape);
 /// As `Backend::output_fault`.
 std::string output_fault(const Graph& graph, const Value& output);
 
@@ -50,8 +49,8 @@ class NetworkBuilder {
   LayerId sum(std::vector<LayerId> terms);
   /// Multiplies an array of an ONNX shape by fixed factors along one axis.
   LayerId scale(LayerId id, const Ints& shape, int64_t axis, const Floats& factors);
-  /// Reads `id` from element `start`, with a step per axis of the ONNX shape `result`.
-  LayerId strided(LayerId id, const Ints& result, const Ints& steps, int64_t start = 0);
+  /// The elements of `id` that `from` addresses, in the ONNX shape `result`.
+  LayerId strided(LayerId id, const Ints& result, const Strides& from);
   /// Shifts an array of ONNX shape `from` by `before` within one of shape `result`.
   LayerId pad(LayerId id, const Ints& from, const Ints& result, const Ints& before, float fill);
 

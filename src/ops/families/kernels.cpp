@@ -78,17 +78,11 @@ Tensor float_product(const std::vector<Tensor>& operands, const Ints& dims) {
 template <typename Number>
 Tensor reduced(Kernel<Number> kernel, const Tensor& source, const Ints& axes, const Ints& dims, bool mean) {
   const auto compute = [=] {
-    const Strides original = row_major(source.dims());
+    Ints perm = iota(0, source.rank());
+    std::ranges::stable_partition(perm, [&](int64_t axis) { return !std::ranges::binary_search(axes, axis); });
     Ints order;
-    Strides layout;
-    for (const bool inner : {false, true}) {
-      for (int64_t axis = 0; axis < source.rank(); ++axis) {
-        if (std::ranges::binary_search(axes, axis) != inner) continue;
-        order.push_back(source.dims()[axis]);
-        layout.strides.push_back(original.strides[axis]);
-      }
-    }
-    const PieceReader rows = rearranged(source, order, layout).reader();
+    for (const int64_t axis : perm) order.push_back(source.dims()[axis]);
+    const PieceReader rows = rearranged(source, order, permuted_layout(source.dims(), perm)).reader();
     const size_t width = bit_width(source.dtype()) / 8;
     std::vector<Number> row(source.size() / element_count(dims));
     std::vector<std::byte> result(byte_size(source.dtype(), dims));

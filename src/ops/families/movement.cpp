@@ -19,11 +19,8 @@ void transpose_type(Node& node) {
 }
 
 std::optional<Tensor> transposed_elements(const Node& node, const Ints& dims) {
-  const Strides original = row_major(known_operand(node, 0).dims());
-  const Ints perm = *permutation_of(node);
-  Strides layout;
-  for (const int64_t axis : perm) layout.strides.push_back(original.strides[axis]);
-  return rearranged(known_operand(node, 0), dims, layout);
+  const Tensor& source = known_operand(node, 0);
+  return rearranged(source, dims, permuted_layout(source.dims(), *permutation_of(node)));
 }
 
 void concat_type(Node& node) {
@@ -172,14 +169,7 @@ void slice_type(Node& node) {
 
 std::optional<Tensor> sliced(const Node& node, const Ints& dims) {
   const Tensor& source = known_operand(node, 0);
-  const std::vector<SliceAxis> slices = *slice_axes(node);
-  Strides layout = row_major(source.dims());
-  for (const SliceAxis& slice : slices) {
-    const Stride stride = resolve_slice(slice, source.dims()[slice.axis]);
-    layout.offset += stride.start * layout.strides[slice.axis];
-    if (stride.count > 1) layout.strides[slice.axis] *= stride.step;
-  }
-  return rearranged(source, dims, layout);
+  return rearranged(source, dims, sliced_layout(source.dims(), *slice_axes(node)));
 }
 
 Contents sliced_contents(const Node& node) {
