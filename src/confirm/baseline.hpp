@@ -1,7 +1,6 @@
 #pragma once
 
 #include <functional>
-#include <string>
 
 #include "confirm/external_compiler.hpp"
 #include "confirm/test_case.hpp"

@@ -13,8 +13,8 @@ constexpr std::string_view blanks = " \t\r\n";
 
 bool is_among(char letter, std::string_view letters) { return letters.find(letter) != std::string_view::npos; }
 
-}  // namespace
-
+/// Splits at blanks, with a POSIX shell's quotes and backslashes. Nothing is expanded.
+/// Throws `Error` for a quote that is never closed.
 Strings split_words(std::string_view line) {
   Strings words;
   bool in_word = false;
@@ -43,6 +43,8 @@ Strings split_words(std::string_view line) {
   if (quote != 0) fail("the command has a {} that is never closed: {}", quote, printable(line));
   return words;
 }
+
+}  // namespace
 
 Command::Command(std::string_view line) : words_(split_words(line)) {
   if (line.find('\0') != std::string_view::npos) fail("the command holds a null character");

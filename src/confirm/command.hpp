@@ -7,10 +7,6 @@
 
 namespace onnxfit::confirm {
 
-/// Splits at blanks, with a POSIX shell's quotes and backslashes. Nothing is expanded.
-/// Throws `Error` for a quote that is never closed.
-Strings split_words(std::string_view line);
-
 /// The user's compiler or runtime, as a program and its arguments.
 class Command {
  public:

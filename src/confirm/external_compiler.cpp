@@ -1,6 +1,5 @@
 #include "confirm/external_compiler.hpp"
 
-#include <algorithm>
 #include <cmath>
 #include <sstream>
 

@@ -47,9 +47,6 @@ class ExternalCompiler {
  public:
   /// Throws `Error` for a command that cannot work.
   explicit ExternalCompiler(CompilerOptions options);
-  ~ExternalCompiler() = default;
-  ExternalCompiler(const ExternalCompiler&) = delete;
-  ExternalCompiler& operator=(const ExternalCompiler&) = delete;
 
   /// Recalls what this command answered in an earlier run, and adds each new answer to the file.
   void keep_journal(const std::string& path);

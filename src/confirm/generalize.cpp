@@ -1,5 +1,3 @@
-#include "confirm/generalize.hpp"
-
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -7,6 +5,7 @@
 #include <set>
 
 #include "confirm/baseline.hpp"
+#include "confirm/culprit.hpp"
 #include "confirm/features.hpp"
 #include "ops/opsets/export.hpp"
 #include "ops/traits.hpp"
@@ -92,7 +91,7 @@ void challenge_single_node(Hypothesis& hypothesis, const CanonicalModel& model, 
   const int opset = culprit.piece.opset;
   const OpId op = op_at_opset(node, opset);
   std::vector<Variant> variants;
-  for (size_t i = 0; i < template_count(op); ++i) variants.push_back({.template_index = i, .opset = opset});
+  for (size_t i = 0; i < templates_of(op).size(); ++i) variants.push_back({.template_index = i, .opset = opset});
   const std::vector<TestCase> plain = made(op, variants);
 
   hypothesis.challenge(plain, 1);

@@ -1,11 +1,10 @@
-#include "confirm/narrow.hpp"
-
 #include <algorithm>
 #include <numeric>
 #include <set>
 #include <unordered_map>
 
 #include "base/text.hpp"
+#include "confirm/culprit.hpp"
 
 namespace onnxfit::confirm {
 namespace {

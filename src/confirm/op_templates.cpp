@@ -1,10 +1,9 @@
-#include "confirm/op_templates.hpp"
-
 #include <algorithm>
 #include <map>
 
 #include "base/embedded.hpp"
 #include "base/text.hpp"
+#include "confirm/test_case.hpp"
 #include "ir/schema.hpp"
 
 namespace onnxfit::confirm {

@@ -9,7 +9,7 @@
 #include "base/progress.hpp"
 #include "base/text.hpp"
 #include "confirm/baseline.hpp"
-#include "confirm/summary.hpp"
+#include "confirm/trials.hpp"
 #include "io/files.hpp"
 #include "ir/schema.hpp"
 #include "target/names.hpp"

@@ -1,11 +1,9 @@
-#include "confirm/reproducer.hpp"
-
 #include <algorithm>
 #include <cmath>
 #include <span>
 
+#include "confirm/culprit.hpp"
 #include "io/files.hpp"
-#include "ir/schema.hpp"
 #include "ops/traits.hpp"
 
 namespace onnxfit::confirm {

@@ -1,9 +1,8 @@
-#include "confirm/summary.hpp"
-
 #include <algorithm>
 #include <set>
 
 #include "confirm/features.hpp"
+#include "confirm/trials.hpp"
 #include "ir/schema.hpp"
 
 namespace onnxfit::confirm {

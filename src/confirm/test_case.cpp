@@ -5,7 +5,6 @@
 
 #include "base/fail.hpp"
 #include "base/text.hpp"
-#include "confirm/op_templates.hpp"
 #include "io/onnx_library.hpp"
 #include "ir/schema.hpp"
 #include "ops/opsets/export.hpp"
@@ -185,10 +184,8 @@ void spell_defaults(Node& node) {
   }
 }
 
-size_t template_count(OpId op) { return templates_of(op).size(); }
-
 std::optional<TestCase> make_test_case(OpId op, const Variant& variant, OpsetRange opsets) {
-  if (variant.template_index >= template_count(op)) return std::nullopt;
+  if (variant.template_index >= templates_of(op).size()) return std::nullopt;
   const Schema& schema = *newest_schema(op);
   OpTemplate op_template = templates_of(op)[variant.template_index];
   if (!vary(op_template, schema, variant)) return std::nullopt;

@@ -4,9 +4,12 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "io/arrays.hpp"
+#include "ir/attribute.hpp"
 #include "ir/model.hpp"
+#include "ir/op_id.hpp"
 
 namespace onnxfit::confirm {
 
@@ -48,10 +51,32 @@ struct Variant {
 /// Writes out the attributes that are left to their defaults, as exporters do.
 void spell_defaults(Node& node);
 
-size_t template_count(OpId op);
 /// Nothing if the variant is not valid ONNX in that range, or varies what the template does not have.
 std::optional<TestCase> make_test_case(OpId op, const Variant& variant, OpsetRange opsets);
 /// The newest opset of each of the operator's signatures in that range, newest first.
 std::vector<int> signature_opsets(OpId op, OpsetRange opsets);
+
+/// One line of assets/op_templates.txt, which explains the notation.
+struct OpTemplate {
+  struct Operand {
+    bool omitted = false;
+    bool constant = false;
+    DType dtype = DType::float32;
+    /// Absent for any shape.
+    std::optional<Ints> dims;
+    /// Absent for any elements.
+    std::optional<std::vector<double>> values;
+    /// A sequence, map or optional, in ONNX's text format.
+    std::string opaque;
+  };
+
+  std::vector<Operand> operands;
+  /// In ONNX's text format, with the angle brackets. May be empty.
+  std::string attributes;
+  int outputs = 1;
+};
+
+/// The plainest first. Empty for a custom operator.
+const std::vector<OpTemplate>& templates_of(OpId op);
 
 }  // namespace onnxfit::confirm

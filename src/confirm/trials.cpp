@@ -62,7 +62,7 @@ class Examiner {
     std::vector<Variant> plain = {
         {.opset = newest}, {.template_index = 1, .opset = newest}, {.opset = signatures_.back()}};
     if (signatures_.size() > 2) plain.insert(plain.begin() + 2, {.opset = signatures_[1]});
-    if (template_count(trials_.op) > 4) plain.push_back({.template_index = 2, .opset = newest});
+    if (templates_of(trials_.op).size() > 4) plain.push_back({.template_index = 2, .opset = newest});
     plain.push_back({.opset = newest, .with_defaults = true});
     plain.push_back({.opset = newest, .flipped = Variant::all_at_run_time});
     return std::ranges::any_of(plain, [&](const Variant& variant) {
@@ -73,7 +73,8 @@ class Examiner {
   }
 
   void try_templates(Variant variant) {
-    for (variant.template_index = 0; variant.template_index < template_count(trials_.op); ++variant.template_index) {
+    for (variant.template_index = 0; variant.template_index < templates_of(trials_.op).size();
+         ++variant.template_index) {
       if (attempt(variant).value_or(Answer::Kind::accepts) == Answer::Kind::accepts || variant.flipped != 0) continue;
       // Some importers know no defaults, or the wrong ones.
       Variant spelled = variant;

@@ -1,10 +1,11 @@
 #pragma once
 
 #include <map>
-#include <string>
+#include <span>
 #include <vector>
 
 #include "confirm/condition.hpp"
+#include "confirm/learned_profile.hpp"
 
 namespace onnxfit::confirm {
 
@@ -44,5 +45,15 @@ struct Trials {
 
 /// Puts an operator to the command in its templates and variations. A missing one takes only a few runs.
 Trials try_operator(ExternalCompiler& compiler, OpId op, OpsetRange opsets, const Prospects& prospects);
+
+// From a probe's trials to a profile.
+
+/// From the trials of a few operators that take almost any tensor.
+Prospects prospects_from(std::span<const Trials> trials);
+
+/// The limits that all operators share.
+void add_shared_limits(LearnedProfile& profile, const Prospects& prospects, OpsetRange opsets);
+/// Allows an operator that was ever accepted, with conditions that exclude all that was not.
+void add_operator(LearnedProfile& profile, const Trials& trials, const Prospects& prospects);
 
 }  // namespace onnxfit::confirm

@@ -8,7 +8,6 @@
 #include "ir/schema.hpp"
 #include "ops/op_info.hpp"
 #include "ops/opsets/size_names.hpp"
-#include "ops/opsets/spelling.hpp"
 
 namespace onnxfit {
 namespace {
@@ -21,14 +20,10 @@ void respell(Node& node, int opset) {
   if (!spelling.fault.empty()) fail("{} cannot be written at opset {}: {}", node.label(), opset, spelling.fault);
   std::vector<Value*> inputs;
   for (Spelling::Operand& operand : spelling.inputs) {
-    if (operand.made) {
-      const std::string name =
-          fmt::format("{}_input{}", node.output() ? node.output()->name : node.name, inputs.size());
-      operand.value = &node.graph().add_constant(node.graph().unique_name(name), *std::move(operand.made));
-    }
+    if (operand.made) operand.value = &add_constant(node, fmt::format("input{}", inputs.size()), *operand.made);
     inputs.push_back(operand.value);
   }
-  node.op = std::move(spelling.op);
+  node.op = spelling.op;
   node.attributes = std::move(spelling.attributes);
   node.set_inputs(std::move(inputs));
 }
@@ -51,13 +46,12 @@ void produce_outputs(Graph& body) {
 /// Puts the file's own size names back, and its shape where inference has none.
 void restore_interface(const Model& model) {
   if (!model.declared_types) return;
-  std::unordered_map<std::string_view, const Type*> declared_by_name;
-  for (const auto& [name, type] : *model.declared_types) declared_by_name.emplace(name, &type);
+  const std::unordered_map<std::string, Type> types(model.declared_types->begin(), model.declared_types->end());
   for (const auto* values : {&model.graph->inputs(), &model.graph->outputs()}) {
     for (Value* value : *values) {
-      const auto found = declared_by_name.find(value->name);
-      if (found == declared_by_name.end() || !found->second->shape) continue;
-      const Shape& declared = *found->second->shape;
+      const auto found = types.find(value->name);
+      if (found == types.end() || !found->second.shape) continue;
+      const Shape& declared = *found->second.shape;
       if (!value->type.shape) value->type.shape = declared;
       if (value->type.shape->size() != declared.size()) continue;
       for (size_t axis = 0; axis < declared.size(); ++axis) {
@@ -84,11 +78,6 @@ bool is_writable(const std::vector<Node*>& nodes, int opset) {
 }
 
 }  // namespace
-
-std::optional<std::string> why_not_at_opset(const Node& node, int opset) {
-  std::string fault = spelling_fault(node, opset);
-  return fault.empty() ? std::nullopt : std::optional(std::move(fault));
-}
 
 OpId op_at_opset(const Node& node, int opset) {
   const History& history = info_of(node).history;

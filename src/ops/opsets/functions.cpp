@@ -1,15 +1,12 @@
-#include "ops/opsets/functions.hpp"
-
 #include <algorithm>
 #include <map>
 
 #include "base/fail.hpp"
 #include "base/limits.hpp"
 #include "base/progress.hpp"
-#include "base/text.hpp"
 #include "ir/copy.hpp"
 #include "ir/schema.hpp"
-#include "ops/opsets/upgrade.hpp"
+#include "ops/opsets/import_steps.hpp"
 
 namespace onnxfit {
 namespace {

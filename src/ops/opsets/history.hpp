@@ -2,9 +2,12 @@
 
 #include <array>
 #include <limits>
+#include <optional>
+#include <string>
 #include <string_view>
+#include <vector>
 
-#include "ops/opsets/spelling.hpp"
+#include "ir/node.hpp"
 
 // How an operator changed between opsets, beyond what the schemas say.
 namespace onnxfit {
@@ -22,6 +25,26 @@ struct MovedAttribute {
   int since = 0;
   Kind kind = Kind::int_list;
 };
+
+/// How one canonical node is written at an older opset.
+struct Spelling {
+  /// One of the node's own operands, a constant made for the occasion, or neither if omitted.
+  struct Operand {
+    Value* value = nullptr;
+    std::optional<Tensor> made;
+
+    [[nodiscard]] bool present() const { return value || made; }
+    [[nodiscard]] const Tensor* constant() const { return made ? &*made : value ? value->constant() : nullptr; }
+  };
+
+  OpId op;
+  std::vector<Operand> inputs;
+  Attributes attributes;
+  /// Why there is no such spelling; empty if there is.
+  std::string fault;
+};
+
+Spelling spell(const Node& node, int opset);
 
 /// Edits a node's spelling at an opset step by step, and keeps the first fault.
 struct Speller {

@@ -10,10 +10,8 @@
 #include "io/onnx_library.hpp"
 #include "ir/schema.hpp"
 #include "ops/infer.hpp"
-#include "ops/opsets/functions.hpp"
-#include "ops/opsets/newer.hpp"
+#include "ops/opsets/import_steps.hpp"
 #include "ops/opsets/size_names.hpp"
-#include "ops/opsets/upgrade.hpp"
 #include "ops/signature.hpp"
 
 namespace onnxfit {
@@ -85,11 +83,10 @@ void infer_afresh(Graph& graph, const std::unordered_map<std::string, Dim>& pinn
 
 /// The size names of the inputs that were pinned.
 std::unordered_map<std::string, Dim> pinned_sizes(const Model& model) {
-  std::unordered_map<std::string_view, const Type*> declared;
-  for (const auto& [name, type] : *model.declared_types) declared.emplace(name, &type);
+  const std::unordered_map<std::string, Type> declared(model.declared_types->begin(), model.declared_types->end());
   std::unordered_map<std::string, Dim> sizes;
   for (const Value* input : model.graph->inputs()) {
-    const Shape before = declared.at(input->name)->shape.value_or(Shape());
+    const Shape before = declared.at(input->name).shape.value_or(Shape());
     for (size_t axis = 0; axis < before.size(); ++axis) {
       const std::optional<std::string> name = before[axis].name();
       const Dim& size = (*input->type.shape)[axis];

@@ -1,5 +1,3 @@
-#include "ops/opsets/newer.hpp"
-
 #include <algorithm>
 #include <string_view>
 
@@ -8,6 +6,7 @@
 #include "ir/copy.hpp"
 #include "ir/schema.hpp"
 #include "ops/op_info.hpp"
+#include "ops/opsets/import_steps.hpp"
 
 namespace onnxfit {
 namespace {

@@ -1,5 +1,3 @@
-#include "ops/opsets/spelling.hpp"
-
 #include <algorithm>
 #include <cmath>
 
@@ -161,8 +159,10 @@ Spelling spell(const Node& node, int opset) {
   return std::move(s.out);
 }
 
-std::string spelling_fault(const Node& node, int opset) {
-  return is_plainly_writable(node, opset) ? std::string() : spell(node, opset).fault;
+std::optional<std::string> why_not_at_opset(const Node& node, int opset) {
+  if (is_plainly_writable(node, opset)) return std::nullopt;
+  std::string fault = spell(node, opset).fault;
+  return fault.empty() ? std::nullopt : std::optional(std::move(fault));
 }
 
 }  // namespace onnxfit

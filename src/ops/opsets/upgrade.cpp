@@ -1,11 +1,10 @@
-#include "ops/opsets/upgrade.hpp"
-
 #include <utility>
 
 #include "base/fail.hpp"
 #include "ir/copy.hpp"
 #include "ops/einsum_sizes.hpp"
 #include "ops/op_info.hpp"
+#include "ops/opsets/import_steps.hpp"
 
 namespace onnxfit {
 namespace {

@@ -1,6 +1,6 @@
 #include "io/onnx_library.hpp"
 #include "ir/schema.hpp"
-#include "ops/opsets/functions.hpp"
+#include "ops/opsets/import_steps.hpp"
 #include "rules/helpers.hpp"
 
 namespace onnxfit {
