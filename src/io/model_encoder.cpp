@@ -167,8 +167,7 @@ class ModelEncoder {
     for (const Body& body : node.bodies()) {
       out_.message(proto::Node::attribute, [&] {
         out_.bytes(proto::Attribute::name, body.name);
-        out_.message(proto::Attribute::g, [&] { graph(*body.graph); });
-        held_in(proto::Attribute::g);
+        typed(proto::Attribute::g, *body.graph);
       });
     }
     out_.raw(node.extra.value_or(""));
@@ -181,36 +180,33 @@ class ModelEncoder {
     std::visit([&](const auto& value) { attribute_value(value); }, attribute.value);
   }
 
-  void held_in(uint32_t field) { out_.integer(proto::Attribute::type, proto::Attribute::type_of(field)); }
+  void put(uint32_t field, int64_t value) { out_.integer(field, value); }
+  void put(uint32_t field, float value) { out_.real(field, value); }
+  void put(uint32_t field, const std::string& value) { out_.bytes(field, value); }
+  void put(uint32_t field, const Tensor& value) {
+    out_.message(field, [&] { tensor({}, value); });
+  }
+  void put(uint32_t field, const Graph& value) {
+    out_.message(field, [&] { graph(value); });
+  }
+  template <typename Item>
+  void put(uint32_t field, const std::vector<Item>& items) {
+    for (const Item& item : items) put(field, item);
+  }
 
-  void attribute_value(int64_t value) {
-    out_.integer(proto::Attribute::i, value);
-    held_in(proto::Attribute::i);
+  /// An attribute's value, and the type that goes with its field.
+  void typed(uint32_t field, const auto& value) {
+    put(field, value);
+    out_.integer(proto::Attribute::type, proto::Attribute::type_of(field));
   }
-  void attribute_value(float value) {
-    out_.real(proto::Attribute::f, value);
-    held_in(proto::Attribute::f);
-  }
-  void attribute_value(const std::string& value) {
-    out_.bytes(proto::Attribute::s, value);
-    held_in(proto::Attribute::s);
-  }
-  void attribute_value(const Ints& values) {
-    for (const int64_t value : values) out_.integer(proto::Attribute::ints, value);
-    held_in(proto::Attribute::ints);
-  }
-  void attribute_value(const Floats& values) {
-    for (const float value : values) out_.real(proto::Attribute::floats, value);
-    held_in(proto::Attribute::floats);
-  }
-  void attribute_value(const Strings& values) {
-    for (const std::string& value : values) out_.bytes(proto::Attribute::strings, value);
-    held_in(proto::Attribute::strings);
-  }
-  void attribute_value(const Tensor& value) {
-    out_.message(proto::Attribute::t, [&] { tensor({}, value); });
-    held_in(proto::Attribute::t);
-  }
+
+  void attribute_value(int64_t value) { typed(proto::Attribute::i, value); }
+  void attribute_value(float value) { typed(proto::Attribute::f, value); }
+  void attribute_value(const std::string& value) { typed(proto::Attribute::s, value); }
+  void attribute_value(const Ints& value) { typed(proto::Attribute::ints, value); }
+  void attribute_value(const Floats& value) { typed(proto::Attribute::floats, value); }
+  void attribute_value(const Strings& value) { typed(proto::Attribute::strings, value); }
+  void attribute_value(const Tensor& value) { typed(proto::Attribute::t, value); }
   void attribute_value(const OpaqueAttribute& value) { out_.raw(value.fields); }
   void attribute_value(const AttributeReference& value) {
     out_.integer(proto::Attribute::type, value.onnx_type);

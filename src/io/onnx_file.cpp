@@ -96,11 +96,7 @@ FileModel decode_model(const Bytes& file, const std::optional<std::string>& path
   Outline outline = read_outline(as_text(file), subject);
   try {
     TensorReader tensors(file, path);
-    GraphReader reader(tensors);
-    reader.read_main_graph(*outline.graph, *outline.model.graph);
-    for (const std::string_view function : outline.functions) {
-      outline.model.functions.push_back(reader.read_function(function));
-    }
+    read_graphs(*outline.graph, outline.functions, tensors, outline.model);
     if (data_files) *data_files = tensors.data_paths();
   } catch (const LimitError& error) {
     throw LimitError(fmt::format("{}: {}", subject, error.what()));

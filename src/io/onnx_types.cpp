@@ -72,8 +72,6 @@ void encode_tensor_type(wire::Encoder& out, const Type& type, const Denotations&
   out.bytes_unless_empty(proto::Type::denotation, labels.whole);
 }
 
-}  // namespace
-
 Type decode_type(std::string_view message) {
   Type type;
   for (const wire::Field& kind : wire::Fields(message)) {
@@ -88,6 +86,8 @@ Type decode_type(std::string_view message) {
   }
   return type;
 }
+
+}  // namespace
 
 ValueInfo decode_value_info(std::string_view message) {
   ValueInfo info;

@@ -10,8 +10,6 @@
 // TypeProto and ValueInfoProto, in both directions.
 namespace onnxfit {
 
-Type decode_type(std::string_view message);
-
 struct ValueInfo {
   std::string_view name;
   Type type;

@@ -27,8 +27,55 @@ struct TensorReader::Parts {
   std::map<std::string_view, std::string_view> placement;
   std::string extra;
 
-  explicit Parts(std::string_view message);
-  [[nodiscard]] uint64_t placement_number(std::string_view key) const;
+  explicit Parts(std::string_view message) {
+    for (const wire::Field& field : wire::Fields(message)) {
+      switch (field.number) {
+        case proto::Tensor::name:
+          name = field.bytes();
+          break;
+        case proto::Tensor::data_type:
+          data_type = field.integer();
+          break;
+        case proto::Tensor::dims:
+          field.append_integers(dims);
+          break;
+        case proto::Tensor::raw_data:
+          raw = field.bytes();
+          break;
+        case proto::Tensor::float_data:
+        case proto::Tensor::double_data:
+          fixed.push_back(field.fixed_values(4));
+          break;
+        case proto::Tensor::int32_data:
+        case proto::Tensor::int64_data:
+        case proto::Tensor::uint64_data:
+          field.append_integers(integers);
+          break;
+        case proto::Tensor::string_data:
+          strings.emplace_back(field.bytes());
+          break;
+        case proto::Tensor::data_location:
+          external = field.integer() == 1;
+          break;
+        case proto::Tensor::external_data:
+          placement[wire::find_bytes(field.bytes(), proto::Entry::key)] =
+              wire::find_bytes(field.bytes(), proto::Entry::value);
+          break;
+        case proto::Tensor::segment:
+          fail("tensors in segments are not supported");
+        default:
+          extra += field.raw;
+      }
+    }
+  }
+
+  [[nodiscard]] uint64_t placement_number(std::string_view key) const {
+    const auto entry = placement.find(key);
+    if (entry == placement.end() || entry->second.empty()) return 0;
+    const std::optional<uint64_t> number = parse_number<uint64_t>(entry->second);
+    if (!number) fail("its {} {} is not a size", key, in_quotes(entry->second));
+    return *number;
+  }
 };
 
 namespace {
@@ -99,56 +146,6 @@ Tensor naming_tensor(std::string_view name, const Read& read) {
 }
 
 }  // namespace
-
-TensorReader::Parts::Parts(std::string_view message) {
-  for (const wire::Field& field : wire::Fields(message)) {
-    switch (field.number) {
-      case proto::Tensor::name:
-        name = field.bytes();
-        break;
-      case proto::Tensor::data_type:
-        data_type = field.integer();
-        break;
-      case proto::Tensor::dims:
-        field.append_integers(dims);
-        break;
-      case proto::Tensor::raw_data:
-        raw = field.bytes();
-        break;
-      case proto::Tensor::float_data:
-      case proto::Tensor::double_data:
-        fixed.push_back(field.fixed_values(4));
-        break;
-      case proto::Tensor::int32_data:
-      case proto::Tensor::int64_data:
-      case proto::Tensor::uint64_data:
-        field.append_integers(integers);
-        break;
-      case proto::Tensor::string_data:
-        strings.emplace_back(field.bytes());
-        break;
-      case proto::Tensor::data_location:
-        external = field.integer() == 1;
-        break;
-      case proto::Tensor::external_data:
-        placement[wire::find_bytes(field.bytes(), proto::Entry::key)] =
-            wire::find_bytes(field.bytes(), proto::Entry::value);
-        break;
-      case proto::Tensor::segment:
-        fail("tensors in segments are not supported");
-      default:
-        extra += field.raw;
-    }
-  }
-}
-
-uint64_t TensorReader::Parts::placement_number(std::string_view key) const {
-  const auto entry = placement.find(key);
-  if (entry == placement.end() || entry->second.empty()) return 0;
-  const std::optional<uint64_t> number = parse_number<uint64_t>(entry->second);
-  if (!number) fail("its {} {} is not a size", key, in_quotes(entry->second));
-  return *number;
-}
 
 TensorReader::TensorReader(Bytes file, std::optional<std::string> path)
     : file_(std::move(file)), path_(std::move(path)), last_release_(as_text(file_).data()) {}

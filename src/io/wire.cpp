@@ -138,16 +138,16 @@ void Encoder::hole(uint32_t number, const Tensor& elements) {
   hole_bytes_ += elements.byte_size();
 }
 
-Encoder::Mark Encoder::open(uint32_t number) {
+void Encoder::message(uint32_t number, const std::function<void()>& fill) {
   tag(number, Kind::sized);
-  return {text_.size(), holes_.size(), size()};
-}
-
-void Encoder::close(const Mark& start) {
+  const size_t start = text_.size();
+  const size_t earlier_holes = holes_.size();
+  const uint64_t earlier_size = size();
+  fill();
   std::string length;
-  put_varint(length, size() - start.size);
-  text_.insert(start.position, length);
-  for (size_t i = start.holes; i < holes_.size(); ++i) holes_[i].position += length.size();
+  put_varint(length, size() - earlier_size);
+  text_.insert(start, length);
+  for (Hole& hole : std::span(holes_).subspan(earlier_holes)) hole.position += length.size();
 }
 
 std::string Encoder::filled() const {

@@ -71,12 +71,7 @@ class Encoder {
   void raw(std::string_view fields) { text_ += fields; }
 
   /// A nested message of whatever `fill` adds.
-  template <typename Fill>
-  void message(uint32_t number, const Fill& fill) {
-    const Mark start = open(number);
-    fill();
-    close(start);
-  }
+  void message(uint32_t number, const std::function<void()>& fill);
 
   /// With all holes filled.
   [[nodiscard]] uint64_t size() const { return text_.size() + hole_bytes_; }
@@ -85,14 +80,7 @@ class Encoder {
   [[nodiscard]] const std::vector<Hole>& holes() const { return holes_; }
 
  private:
-  struct Mark {
-    size_t position;
-    size_t holes;
-    uint64_t size;
-  };
   void tag(uint32_t number, Kind kind);
-  Mark open(uint32_t number);
-  void close(const Mark& start);
 
   std::string text_;
   std::vector<Hole> holes_;

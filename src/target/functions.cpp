@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <functional>
 #include <limits>
 
 #include "target/vocabulary.hpp"
@@ -26,7 +27,7 @@ Datum fold_truths(const Datum& list, Truth result, Truth (*combine)(Truth, Truth
   return from_truth(result);
 }
 
-Datum fold_numbers(const Datum& list, double result, double (*combine)(double, double)) {
+Datum fold_numbers(const Datum& list, double result, const auto& combine) {
   if (!is_sequence(list)) return {};
   for (const Datum& item : list.items) {
     if (item.kind != Kind::number && item.kind != Kind::truth) return {};
@@ -35,21 +36,7 @@ Datum fold_numbers(const Datum& list, double result, double (*combine)(double, d
   return from_number(result);
 }
 
-Datum sum(const Datum& list) {
-  return fold_numbers(list, 0, [](double a, double b) { return a + b; });
-}
-
-Datum product_of(const Datum& list) {
-  return fold_numbers(list, 1, [](double a, double b) { return a * b; });
-}
-
-Datum least(const Datum& list) {
-  return fold_numbers(list, infinity, [](double a, double b) { return std::min(a, b); });
-}
-
-Datum greatest(const Datum& list) {
-  return fold_numbers(list, -infinity, [](double a, double b) { return std::max(a, b); });
-}
+Datum sum(const Datum& list) { return fold_numbers(list, 0, std::plus()); }
 
 Datum same(const Datum& list) {
   if (!is_sequence(list)) return {};
@@ -85,9 +72,9 @@ constexpr std::array table = std::to_array<Function>({
     {"count", truths, number, sum},
     {"same", {Base::any, 1}, truth, same},
     {"sum", numbers, number, sum},
-    {"product", numbers, number, product_of},
-    {"min", numbers, number, least},
-    {"max", numbers, number, greatest},
+    {"product", numbers, number, [](const Datum& list) { return fold_numbers(list, 1, std::multiplies()); }},
+    {"min", numbers, number, [](const Datum& list) { return fold_numbers(list, infinity, std::ranges::min); }},
+    {"max", numbers, number, [](const Datum& list) { return fold_numbers(list, -infinity, std::ranges::max); }},
     {"abs", number, number,
      [](const Datum& x) { return x.kind == Kind::number ? from_number(std::abs(x.number)) : x; }},
     {"round", number, number,

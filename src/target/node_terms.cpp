@@ -61,16 +61,9 @@ Datum since(const Node& node, int opset) {
   return schema ? from_number(schema->since) : Datum{};
 }
 
-Datum present_inputs(const Node& node, int /*opset*/) {
-  std::vector<Value*> inputs = node.inputs();
-  while (!inputs.empty() && !inputs.back()) inputs.pop_back();
-  return list_of(inputs, from_tensor);
-}
-
-Datum present_outputs(const Node& node, int /*opset*/) {
-  std::vector<Value*> outputs = node.outputs();
-  while (!outputs.empty() && !outputs.back()) outputs.pop_back();
-  return list_of(outputs, from_tensor);
+Datum up_to_last_present(std::vector<Value*> values) {
+  while (!values.empty() && !values.back()) values.pop_back();
+  return list_of(values, from_tensor);
 }
 
 Datum data_inputs(const Node& node, int /*opset*/) {
@@ -130,8 +123,8 @@ constexpr std::array terms = std::to_array<NodeTerm>({
     {"since", number, "*", since},
     {"input", tensor, "*", [](const Node& node, int) { return from_tensor(node.input(0)); }},
     {"output", tensor, "*", [](const Node& node, int) { return from_tensor(node.output(0)); }},
-    {"inputs", tensors, "*", present_inputs},
-    {"outputs", tensors, "*", present_outputs},
+    {"inputs", tensors, "*", [](const Node& node, int) { return up_to_last_present(node.inputs()); }},
+    {"outputs", tensors, "*", [](const Node& node, int) { return up_to_last_present(node.outputs()); }},
     {"data_inputs", tensors, "*", data_inputs},
     {"blank_inputs", numbers, "*", blank_inputs},
     {"attributes", {Base::text, 1}, "*", attribute_names},

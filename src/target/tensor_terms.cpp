@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <array>
 
-#include "ir/graph.hpp"
 #include "ops/ranges.hpp"
 #include "ops/special_values.hpp"
 #include "quant/group.hpp"
