@@ -10,6 +10,7 @@ set_target_properties(onnxfit_onnx PROPERTIES SUFFIX ${CMAKE_SHARED_LIBRARY_SUFF
 if(WIN32)
   set_target_properties(onnxfit_onnx PROPERTIES PREFIX "")
 elseif(CMAKE_SYSTEM_NAME STREQUAL Linux)
+  target_sources(onnxfit_onnx PRIVATE src/platform/posix/older_libstdcxx.cpp)
   target_link_options(onnxfit_onnx PRIVATE LINKER:--as-needed LINKER:--no-undefined)
 endif()
 add_dependencies(onnxfit onnxfit_onnx)

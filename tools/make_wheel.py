@@ -16,7 +16,7 @@ import nanobind  # type: ignore[import-untyped]
 ROOT = Path(__file__).parent.parent
 ENVIRONMENT = Path(sys.prefix)
 # Packages whose code is compiled into ours.
-COMPILED_IN = {"cli11", "nanobind", "nlohmann_json", "tomlplusplus", "utfcpp", "eigen"}
+COMPILED_IN = {"cli11", "nanobind", "nlohmann_json", "tomlplusplus", "eigen"}
 
 
 def run(*command: str | Path) -> str:
