@@ -9,24 +9,26 @@
 namespace onnxfit::test {
 namespace {
 
-std::optional<int64_t> size(std::string_view name) { return evaluate_size(name, {{"past", 7}, {"s0", 2}, {"a b", 5}}); }
+std::optional<int64_t> value_of(std::string_view name) {
+  return evaluate_size(name, {{"past", 7}, {"s0", 2}, {"a b", 5}});
+}
 
 TEST(SizeExpression, ReadsWhatExportersWrite) {
-  EXPECT_EQ(size("past + s0"), 9);
-  EXPECT_EQ(size("a b"), 5);
-  EXPECT_EQ(size("past - s0 - 1"), 4);
-  EXPECT_EQ(size("1 + 2*past"), 15);
-  EXPECT_EQ(size("((past - 1)//4) + 1"), 2);
-  EXPECT_EQ(size("floor(past/2 + 1/2)"), 4);
-  EXPECT_EQ(size("Max(1, ceiling(past/s0))"), 4);
+  EXPECT_EQ(value_of("past + s0"), 9);
+  EXPECT_EQ(value_of("a b"), 5);
+  EXPECT_EQ(value_of("past - s0 - 1"), 4);
+  EXPECT_EQ(value_of("1 + 2*past"), 15);
+  EXPECT_EQ(value_of("((past - 1)//4) + 1"), 2);
+  EXPECT_EQ(value_of("floor(past/2 + 1/2)"), 4);
+  EXPECT_EQ(value_of("Max(1, ceiling(past/s0))"), 4);
 }
 
 TEST(SizeExpression, GivesNothingForOtherNames) {
   for (const char* name : {"", "1", "past + other", "past/2", "s0 - past", "past//0", "past s0", "(past", "f(past)",
                            "Max(other, 1)", "past +"}) {
-    EXPECT_EQ(size(name), std::nullopt) << name;
+    EXPECT_EQ(value_of(name), std::nullopt) << name;
   }
-  EXPECT_EQ(size(std::string(100'000, '(') + "past"), std::nullopt);
+  EXPECT_EQ(value_of(std::string(100'000, '(') + "past"), std::nullopt);
 }
 
 std::string pinned_types(const Pins& pins) {
