@@ -72,7 +72,8 @@ Expr without_leading_ones(Expr x) {
 }  // namespace
 
 void add_broadcast_rules(Rules& rules) {
-  const OpSet broadcasting = roots_with(Trait::broadcasting);
+  // Only those that targets have but broadcast poorly. For the rest, such as Mod, these rules would use up the search.
+  constexpr OpSet broadcasting = "Add Sub Mul Div Pow Max Min Sum Less Greater Equal Where PRelu";
   rules.push_back({
       .name = "operands-swapped",
       .roots = "Add Mul Max Min Equal",
