@@ -266,6 +266,8 @@ bool Legalizer::lower_all(Graph& graph, LegalizeMode mode, bool& passed_over) {
 bool Legalizer::lower(Node& node, const Legality& legality, LegalizeMode mode) {
   if (is_quantized(node) && lower_quantized(node)) return true;
   if (legality.legal()) return false;
+  // Other moves would land in the same group. A plan cannot see that, and would respell the node in every round.
+  if (is_quantized(node) && is_data_movement(node) && planner_.check(*detach(node)).legal()) return false;
   for (int tries = 0; tries < most_plans; ++tries) {
     const Planner::PlanPtr plan = plan_for(node, legality, mode);
     const Rule* rule = plan->rule;

@@ -160,3 +160,14 @@ def test_a_cache_update_follows_the_specification(onnxfit, tmp_path):
     inputs = make_inputs(source)
     (expected,) = ReferenceEvaluator(onnx.load(source)).run(None, inputs)
     np.testing.assert_array_equal(run_ort(tmp_path / "out" / "model.onnx", inputs)["y"], expected)
+
+
+def test_a_split_that_only_its_qdq_group_makes_illegal_is_not_respelt(onnxfit, tmp_path):
+    text = """(float[1,4,4,4] x, float[4,4,1,1] W) => (float[1,2,4,4] y)
+        <float s = {0.1}, uint8 z = {128}, int64[2] h = {2,2}> {
+        c = Conv(x, W)  q = QuantizeLinear(c, s, z)  d = DequantizeLinear(q, s, z)  a, b = Split<axis = 1>(d, h)
+        qa = QuantizeLinear(a, s, z)  da = DequantizeLinear(qa, s, z)
+        qb = QuantizeLinear(b, s, z)  db = DequantizeLinear(qb, s, z)  y = Add(da, db) }"""
+    source = save_model(tmp_path / "source.onnx", text)
+    assert "split-other-spelling" not in onnxfit("fit", source, "-t", "nnapi", "--json", "-o", "out").stdout
+    assert_same_results(source, tmp_path / "out")
