@@ -19,7 +19,7 @@ SECONDS_PER_MODEL = 3
 
 
 def runner(path: Path, entry: Entry) -> Callable[[], float]:
-    """A function that runs the model once, with the runtime's optimiser on as in use, and returns the time."""
+    """A function that runs the model once, with the runtime's optimiser on as in use, and returns its CPU time."""
     options = ort.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
@@ -34,9 +34,9 @@ def runner(path: Path, entry: Entry) -> Callable[[], float]:
         feeds[port.name] = np.asarray(data, onnx.helper.tensor_dtype_to_np_dtype(types[port.name]))
 
     def run() -> float:
-        start = time.perf_counter()
+        start = time.thread_time()
         session.run(None, feeds)
-        return time.perf_counter() - start
+        return time.thread_time() - start
 
     return run
 

@@ -64,7 +64,10 @@ std::optional<double> absolute_error(const Rule& rule, std::string_view example)
     return std::nullopt;
   const bool is_sigmoid = root.op == "Sigmoid" && rewritten.graph->nodes().size() == 1;
   // ONNX defines Elu by Exp(x) - 1, and ONNX Runtime computes it so. Its two kernels for Exp differ in the last bit.
-  const double own_error = root.op == "Elu" ? root.float_attr("alpha") * 0x1p-24 : 0;
+  // Likewise Gelu by 1 + Erf.
+  const double own_error = root.op == "Elu"                  ? root.float_attr("alpha") * 0x1p-24
+                           : rule.name == "gelu-via-sigmoid" ? 0x1p-20
+                                                             : 0;
   commit(*attempt(rule, root).patch, root, rule.name);
 
   const FileModel original = written(example);

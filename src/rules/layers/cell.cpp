@@ -25,18 +25,20 @@ Cell::Cell(const Node& node, const Direction& direction)
       direction_(&direction),
       hidden_(direction.operands[recurrence].size(2)),
       recurrence_(transposed(operand(recurrence))),
-      peepholes_(operand(peepholes) ? split_evenly(operand(peepholes), 0, 3) : Exprs(3)) {
+      peepholes_(operand(peepholes) ? split_evenly(operand(peepholes), -1, 3) : Exprs(3)) {
   if (const Expr both = operand(bias)) {
-    Exprs parts = halves(both, 0);
+    Exprs parts = halves(both, -1);
     if (node.op == "GRU" && resets_after_product()) {
-      late_bias_ = trim(parts[1], 0, 2 * hidden_, 0);
-      parts[1] = pad(trim(parts[1], 0, 0, hidden_), {0, hidden_});
+      late_bias_ = trim(parts[1], -1, 2 * hidden_, 0);
+      Ints amounts(2 * both.rank(), 0);
+      amounts.back() = hidden_;
+      parts[1] = pad(trim(parts[1], -1, 0, hidden_), amounts);
     }
     bias_ = parts[0] + parts[1];
   }
   if (node.op == "GRU" && !resets_after_product()) {
-    late_recurrence_ = trim(recurrence_, 1, 2 * hidden_, 0);
-    recurrence_ = trim(recurrence_, 1, 0, hidden_);
+    late_recurrence_ = trim(recurrence_, -1, 2 * hidden_, 0);
+    recurrence_ = trim(recurrence_, -1, 0, hidden_);
   }
 }
 
@@ -71,7 +73,9 @@ Cell Cell::inside(Builder& body) const {
 bool Cell::resets_after_product() const { return node_->int_attr("linear_before_reset") != 0; }
 
 Expr Cell::operand(Slot slot) const {
-  return direction_->operands[slot] ? squeeze(direction_->operands[slot], {0}) : Expr();
+  const Expr x = direction_->operands[slot];
+  if (!x) return x;
+  return direction_->operands[recurrence].size(0) == 1 ? squeeze(x, {0}) : x.rank() == 2 ? unsqueeze(x, {1}) : x;
 }
 
 Expr Cell::gate(size_t activation, Expr x) const {
@@ -81,7 +85,7 @@ Expr Cell::gate(size_t activation, Expr x) const {
 
 // Gates and peepholes are in the order input, output, forget, and then the candidate.
 State Cell::lstm_step(Expr sums, Expr cell) const {
-  const Exprs parts = split_evenly(sums, 1, 4);
+  const Exprs parts = split_evenly(sums, -1, 4);
   const Expr admit = gate(0, plus(parts[0], times(cell, peepholes_[0])));
   Expr next = admit * gate(1, parts[3]);
   if (cell) {
@@ -94,8 +98,8 @@ State Cell::lstm_step(Expr sums, Expr cell) const {
 
 // Gates are in the order update, reset, candidate.
 Expr Cell::gru_step(Expr projection, Expr recurrent, Expr hidden) const {
-  const Exprs own = split_evenly(projection, 1, 3);
-  const Exprs fed = recurrent ? split_evenly(recurrent, 1, recurrent.size(1) / hidden_) : Exprs(3);
+  const Exprs own = split_evenly(projection, -1, 3);
+  const Exprs fed = recurrent ? split_evenly(recurrent, -1, recurrent.size(-1) / hidden_) : Exprs(3);
   const Expr update = gate(0, plus(own[0], fed[0]));
   const Expr reset = gate(0, plus(own[1], fed[1]));
   Expr memory;

@@ -7,6 +7,7 @@
 namespace onnxfit::layers {
 
 /// One direction of a recurrent layer. Its operands are time-major, and keep a directions axis of size 1.
+/// With size 2, the states and the steps of both directions have that axis in front.
 struct Direction {
   Exprs operands;
   std::vector<Activation> activations;

@@ -101,15 +101,51 @@ Exprs unroll(const Node& n, const Direction& direction) {
   return outputs;
 }
 
-Outcome recurrent_unroll(const Node& n, Builder& b) {
+int64_t steps_to_unroll(const Node& n, Builder& b) {
   const Dim steps = b.input(input).dim(batch_first(n) ? 1 : 0);
-  if (!steps.is_static() || steps.value() < 1) return decline("the number of steps must be static");
-  if (steps.value() > limits::unrolled_steps) {
-    return decline("{} steps are more than the {} that may be unrolled", steps.value(), limits::unrolled_steps);
-  }
+  require(steps.is_static() && steps.value() > 0, "the number of steps must be static");
+  require(steps.value() <= limits::unrolled_steps,
+          fmt::format("{} steps are more than the {} that may be unrolled", steps.value(), limits::unrolled_steps));
+  return steps.value();
+}
+
+Outcome recurrent_unroll(const Node& n, Builder& b) {
+  steps_to_unroll(n, b);
   std::vector<Exprs> results;
   for (const Direction& direction : directions_of(n, b)) results.push_back(unroll(n, direction));
   return join_directions(n, results);
+}
+
+/// Step t of the forward direction and step t from the end of the backward one are one batch.
+Outcome recurrent_unroll_in_pairs(const Node& n, Builder& b) {
+  const int64_t steps = steps_to_unroll(n, b);
+  const std::vector<Direction> directions = directions_of(n, b);
+  require(directions.size() == 2 && !directions[0].operands[lengths], "it must run both ways, over whole sequences");
+  require(!n.has_attr("activations"), "both directions must have the usual activations");
+  const Expr x = directions[0].operands[input];
+  require(x.size(1) > 0, "the batch must not be empty");
+  const auto in_turn = [](Expr sequence, size_t d) { return d == 0 ? sequence : reversed(sequence, 0); };
+
+  Direction both = directions[0];
+  for (const Cell::Slot slot : {recurrence, bias, initial_h, initial_c, peepholes}) {
+    const bool has_batch_first = batch_first(n) && (slot == initial_h || slot == initial_c);
+    if (both.operands[slot]) both.operands[slot] = has_batch_first ? move_axis(b.input(slot), 0, 1) : b.input(slot);
+  }
+  Exprs projections;
+  for (size_t d = 0; d < 2; ++d) projections.push_back(in_turn(by_step(Cell(n, directions[d]).projections(), x), d));
+  const Expr paired = reshape(concat(projections, 1), {2 * steps, x.dim(1), projections[0].dim(2)});
+
+  const Cell cell(n, both);
+  State state = cell.initial_state();
+  Exprs history;
+  for (const Expr& projection : split_evenly(paired, 0, steps)) {
+    state = cell.step(projection, state);
+    history.push_back(state[0]);
+  }
+  const Exprs parts = halves(unmerge_axis(concat(history, 0), 0, 2), 1);
+  Exprs outputs{concat({parts[0], in_turn(parts[1], 1)}, 1)};
+  outputs.insert(outputs.end(), state.begin(), state.end());
+  return join_directions(n, {outputs});
 }
 
 Expr first_steps(Expr x, Expr count) { return x.builder().op("Slice", {x, x.builder().ints({0}), count}); }
@@ -236,6 +272,19 @@ void add_recurrent_rules(Rules& rules) {
       .declines = {"(float[T,1,2] x, float[1,3,2] W, float[1,3,3] R) => (y) { y = RNN<hidden_size=3>(x, W, R) }",
                    "(float[1025,1,2] x, float[1,3,2] W, float[1,3,3] R) => (y) { y = RNN<hidden_size=3>(x, W, R) }"},
       .build = recurrent_unroll,
+  });
+  rules.push_back({
+      .name = "recurrent-unroll-in-pairs",
+      .roots = "LSTM GRU RNN",
+      .identity = "The two directions take each step together, as a batch of two matrix products.",
+      .fires = {R"((float[3,2,2] x, float[2,12,2] W, float[2,12,3] R, float[2,24] B, float[2,2,3] h, float[2,9] P) =>
+                   (y, yh, yc) { y, yh, yc = LSTM<hidden_size=3, direction="bidirectional">(x, W, R, B, "", h, h, P) })",
+                R"((float[4,1,2] x, float[2,9,2] W, float[2,9,3] R, float[2,18] B) => (y, yh) {
+                   y, yh = GRU<hidden_size=3, direction="bidirectional", linear_before_reset=1>(x, W, R, B) })",
+                R"((float[4,3,2] x, float[2,9,2] W, float[2,9,3] R, float[2,18] B) => (y) {
+                   y = GRU<hidden_size=3, direction="bidirectional">(x, W, R, B) })"},
+      .declines = {plain, activations},
+      .build = recurrent_unroll_in_pairs,
   });
   rules.push_back({
       .name = "recurrent-as-scan",

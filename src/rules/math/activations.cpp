@@ -108,6 +108,21 @@ void add_activation_rules(Rules& rules) {
       },
   });
   rules.push_back({
+      .name = "gelu-via-sigmoid",
+      .roots = "Gelu",
+      .identity =
+          "Gelu(x) = x Sigmoid(x r(x^2)) with a continued fraction r. The gate is good to 1.3e-7, about as 1 + Erf is",
+      .build = [](const Node& n, Builder& b) -> Outcome {
+        require(n.string_attr("approximate") != "tanh", "it is the Tanh form");
+        const Expr x = accept(Types::float32, b.input(0));
+        // A minimax fit of the logit of the normal distribution. No divisor comes near 0, and it keeps rising.
+        const Expr square = x * x;
+        const Expr inner = 1383.41379 / (square + 45.32312);
+        const Expr outer = -5.3316638 / ((inner + square) - 23.6061393);
+        return x * sigmoid((((square * 0.0362772781) + outer) + 2.36655197) * x);
+      },
+  });
+  rules.push_back({
       .name = "gelu-as-exported",
       .roots = "Gelu",
       .identity = "Gelu(x) = (x (Erf(x / sqrt 2) + 1)) / 2 up to 1e38, in PyTorch's order, which compilers recognise",
