@@ -22,6 +22,7 @@
 #include "platform/path.hpp"
 #include "rewrite/rule_fault.hpp"
 #include "rules/float16.hpp"
+#include "rules/layout/transposes.hpp"
 #include "rules/rules.hpp"
 #include "runtime/isolated_session.hpp"
 
@@ -72,6 +73,13 @@ void simplify_pass(State& s) {
     entry->on_host = true;
   }
   clean_up(s);
+}
+
+bool remove_transposes(State& s) {
+  const auto is_legal = [&](const Node& node) { return s.target.check(node, s.fitting.device_opset).legal(); };
+  if (!move_transposes(s.graph(), is_legal, s.fitting.applied_rules)) return false;
+  clean_up(s);
+  return true;
 }
 
 void float16_masks_pass(State& s) {
@@ -127,6 +135,8 @@ void place_pass(State& s) {
 
 void legalize_pass(State& s) {
   s.legalizer->legalize(s.graph());
+  // Rules put Transposes around single nodes, and those of neighbours may cancel.
+  if (remove_transposes(s)) s.legalizer->legalize(s.graph());
   if (!s.target.host_fallback() && break_refused_groups(s.fitting, s.target, s.rulebook())) {
     s.legalizer->prepare(s.graph(), false);
     s.legalizer->legalize(s.graph());
@@ -224,6 +234,7 @@ struct Pass {
 constexpr Pass rewriting_passes[] = {
     {"inner-shapes", inner_shapes_pass, has_inner_shapes},
     {"simplify", simplify_pass},
+    {"transposes", [](State& s) { remove_transposes(s); }},
     {"float16-masks", float16_masks_pass, in_float16},
     {"quantized-forms", [](State& s) { convert_quantized_forms(s.fitting, s.target, s.rulebook()); }},
     {"prepare", prepare_pass},

@@ -66,6 +66,7 @@ static Rules list_rules() {
   ADD_FAMILY(add_view_cleanups);
   ADD_FAMILY(add_affine_cleanups);
   ADD_FAMILY(add_weight_cleanups);
+  ADD_FAMILY(add_dense_cleanups);
   ADD_FAMILY(add_sequence_cleanups);
   math::add_families(rules);
   layers::add_families(rules);
