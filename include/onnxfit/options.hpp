@@ -62,6 +62,13 @@ struct Options {
   std::optional<int> cache_length;
   /// As on the command line: "tokens=16,1".
   std::string sizes;
+
+  /// The edges that the app has, as on the command line: "x=nhwc", "x=0/255".
+  std::vector<std::string> layouts;
+  std::vector<std::string> uint8_inputs;
+  std::optional<int> batch;
+  std::vector<std::string> keep_outputs;
+  bool drop_zipmap = false;
 };
 
 // Not part of the API. The command line, Python's keywords and the commands that reports print all come from here.
@@ -105,6 +112,12 @@ inline std::vector<OptionGroup> option_table(Options& o) {
        "Pin an inner tensor whose size depends on the data; a run with another size fails"}}},
     {"Inputs (repeatable)", "check fit cut verify run", {
       {"-i,--input", &o.input_files, "x=x.npy", "An input's data, as .npy or .pb; or data.npz, a test_data_set"}}},
+    {"The app's edges", "check fit verify", {
+      {"--layout", &o.layouts, "x=nhwc", "The layout in which an input comes or an output goes: nhwc or nchw"},
+      {"--uint8", &o.uint8_inputs, "x=MEAN/SCALE", "An input comes as uint8, and the model gets (x - MEAN) / SCALE"},
+      {"--batch", &o.batch, "N", "Change a batch that was fixed at export"},
+      {"--keep-output", &o.keep_outputs, "NAME", "Keep only the outputs that are named"},
+      {"--drop-zipmap", &o.drop_zipmap, "", "A classifier gives its scores as a tensor, not as maps"}}},
     {"Fitting", "fit", {
       {"--sizes", &o.sizes, "tokens=16,1", "Fit at each of these sizes, with one copy of the weights"}}},
     {"Fitting", "check fit", {

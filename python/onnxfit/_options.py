@@ -49,7 +49,15 @@ class SampleOptions(DataOptions, total=False):
     tolerance: float | None
 
 
-class VerifyOptions(SampleOptions, total=False):
+class EdgeOptions(TypedDict, total=False):
+    layout: Iterable[str] | str | None
+    uint8: Iterable[str] | str | None
+    batch: int | None
+    keep_output: Iterable[str] | str | None
+    drop_zipmap: bool
+
+
+class VerifyOptions(SampleOptions, EdgeOptions, total=False):
     provider: str | None
     provider_library: StrPath | None
     provider_options: Mapping[str, object] | None
@@ -61,7 +69,7 @@ class CutOptions(SampleOptions, total=False):
     boundary_layout: Literal["nchw", "nhwc"]
 
 
-class ForecastOptions(DataOptions, total=False):
+class ForecastOptions(DataOptions, EdgeOptions, total=False):
     inner_shape: Iterable[str] | str | None
     host_fallback: bool | None
     approximate: bool

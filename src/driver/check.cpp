@@ -7,6 +7,7 @@
 #include "base/parallel.hpp"
 #include "base/progress.hpp"
 #include "base/text.hpp"
+#include "driver/app_edges.hpp"
 #include "driver/assume.hpp"
 #include "driver/cache_length.hpp"
 #include "driver/commands.hpp"
@@ -59,13 +60,14 @@ void set_commands(Report& report, const Source& source, const Request& request, 
 /// Checks one model on any number of targets, from several threads.
 class Checker {
  public:
-  Checker(const Source& source, const Request& request, FileModel written, bool checks_once)
+  Checker(const Source& source, const Request& request, FileModel written, Strings notes, bool checks_once)
       : source_(source),
         request_(request),
         written_(std::move(written)),
         model_(summarize(source, written_)),
         defaults_(default_values(written_)),
-        imported_(import_with_defaults(written_, defaults_, {})) {
+        imported_(import_with_defaults(written_, defaults_, {})),
+        notes_(std::move(notes)) {
     if (request.cache_length) written_ = with_fixed_caches(written_, request.pins, *request.cache_length).model;
     if (!request.pins.empty() || request.cache_length) pinned_ = import_or_advise(written_, defaults_, request.pins);
     note_pinned_defaults(notes_, defaults_, request.pins);
@@ -211,7 +213,8 @@ class Checker {
 std::vector<Report> check_model(const Source& source, const Request& request, const Strings& specs,
                                 const std::string& page) {
   Strings data_files;
-  FileModel written = source.read(&data_files);
+  Strings edge_notes;
+  FileModel written = with_app_edges(source.read(&data_files), request, edge_notes);
   const auto for_each_target = [&](const auto& work) {
     if (specs.size() == 1) return work(0);
     std::atomic<size_t> done = 0;
@@ -226,7 +229,7 @@ std::vector<Report> check_model(const Source& source, const Request& request, co
   std::vector<std::optional<Target>> targets(specs.size());
   for_each_target([&](size_t i) { targets[i] = load_target(specs[i], request, written); });
 
-  Checker checker(source, request, std::move(written), specs.size() == 1 && page.empty());
+  Checker checker(source, request, std::move(written), std::move(edge_notes), specs.size() == 1 && page.empty());
   std::vector<Report> reports(specs.size());
   std::string html;
   for_each_target([&](size_t i) { reports[i] = checker.check(specs[i], *targets[i], page.empty() ? nullptr : &html); });

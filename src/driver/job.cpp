@@ -4,6 +4,7 @@
 
 #include "base/progress.hpp"
 #include "base/text.hpp"
+#include "driver/app_edges.hpp"
 #include "driver/assume.hpp"
 #include "driver/cache_length.hpp"
 #include "driver/defaults.hpp"
@@ -16,15 +17,17 @@
 
 namespace onnxfit {
 
-Job::Job(Report::Command command, const Source& source, const Request& given, const std::string& folder,
+Job::Job(Report::Command command, const Source& model, const Request& given, const std::string& folder,
          Destination& into)
     : request(given),
-      original(source.read(&data_files)),
+      source(model),
+      original(with_app_edges(source.read(&data_files), request, edge_notes)),
       destination(into),
       output(destination.open(folder, input_files(source, data_files, request))),
       defaults(default_values(original)),
       imported(import_or_advise(original, defaults, request.pins)),
       report{.command = command, .model = summarize(source, original)} {
+  report.notes = edge_notes;
   note_pinned_defaults(report.notes, defaults, request.pins);
   if (request.cache_length) {
     ModelWithFixedCaches fixed = with_fixed_caches(original, request.pins, *request.cache_length);
@@ -57,7 +60,8 @@ bool Job::verify(const OutputBundle& bundle, const Backend& backend) {
                         .tolerance = request.tolerance,
                         .approximate = bundle.plan.approximate};
   for (const std::string& name : bundle.plan.pinned_defaults) options.samples.erase(name);
-  report.verification = backend.verify(original, chain, options);
+  const FileModel unbatched = request.batch ? reference_with_app_edges(source.read(), request) : FileModel();
+  report.verification = backend.verify(request.batch ? unbatched : original, chain, options);
   if (cache_verification) report.verification = with_cache_verification(*report.verification, *cache_verification);
   return report.verification->status != Verification::Status::differs;
 }

@@ -10,8 +10,7 @@ namespace onnxfit {
 /// `imported` as soon as nothing needs them.
 struct Job {
   /// Reads the model and the samples. Throws `Error` at once for a folder that cannot be replaced.
-  Job(Report::Command command, const Source& source, const Request& given, const std::string& folder,
-      Destination& into);
+  Job(Report::Command command, const Source& model, const Request& given, const std::string& folder, Destination& into);
 
   /// Runs the chain of stages beside the original, unless the request says not to. False if the results differ.
   bool verify(const OutputBundle& bundle, const Backend& backend);
@@ -19,8 +18,10 @@ struct Job {
   void write(OutputBundle bundle, std::string html);
 
   const Request& request;
+  const Source& source;
   Strings data_files;
-  /// With --cache-length, it has the fixed caches.
+  Strings edge_notes;
+  /// With the edges that the request asks for, and with --cache-length the fixed caches.
   FileModel original;
   Destination& destination;
   OutputFolder& output;

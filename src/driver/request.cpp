@@ -86,6 +86,9 @@ Request::Request(Options options) : Options(std::move(options)), pins(take_pins(
     fail("the tolerance must be a finite number, 0 or more, but is {}", *tolerance);
   }
   if (max_device_stages.value_or(1) < 1) fail("at least one device stage must be allowed");
+  if (batch.value_or(1) < 1) fail("a batch must have at least one sample");
+  if (batch && cache_length)
+    fail("--batch and --cache-length do not go together; fit the result of one with the other");
   if (max_rounds.value_or(1) < 1) fail("at least one round must be allowed");
   if (!confirm && (timeout || max_rounds)) fail("--timeout and --max-rounds need --confirm");
   if (!python.empty() && confirm != confirm::vendor_command) fail("--python needs --confirm vendor");

@@ -2,6 +2,7 @@
 
 #include "base/fail.hpp"
 #include "base/text.hpp"
+#include "driver/app_edges.hpp"
 #include "driver/cache_length.hpp"
 #include "driver/commands.hpp"
 #include "driver/inner_shapes.hpp"
@@ -107,7 +108,7 @@ Verification verify_folder(FileModel& original, const std::string& folder, const
 
 Verification verify_model(const Source& original, const Source& fitted, const Request& request) {
   const auto worker = thread_worker();
-  FileModel reference = original.read();
+  FileModel reference = reference_with_app_edges(original.read(), request);
   Strings notes;
   VerifyOptions options{.samples = load_samples(request, input_names(reference), notes),
                         .pins = request.pins,

@@ -85,7 +85,7 @@ def test_each_command_has_a_typed_keyword_for_each_of_its_options():
     table = onnxfit._core.option_examples.keys()
     for command in ("check", "fit", "cut", "verify"):
         text = subprocess.check_output([ROOT / "build" / "bin" / "onnxfit", command, "--help"], text=True)
-        flags = re.findall(r"^ +(?:-\w, +)?--(?:no-)?([a-z-]+)", text, re.M)
+        flags = re.findall(r"^ +(?:-\w, +)?--(?:no-)?([a-z0-9-]+)", text, re.M)
         keywords = getattr(onnxfit._options, f"{command.title()}Options").__optional_keys__
         singular = {name if name in table else name.removesuffix("s") for name in keywords}
         assert singular == {flag.replace("-", "_") for flag in flags} & table
