@@ -92,37 +92,43 @@ void prepare_pass(State& s) {
   s.legalizer->prepare(s.graph(), s.target.host_fallback());
 }
 
-/// Whether most returns to the host are for a quantizer that chooses its scale at run time.
-bool is_split_by_dynamic_quantizers(const Partition& partition) {
-  const auto quantizes = [](const Stage& stage) {
-    const auto is_dynamic = [](const Node* node) { return has(node, Trait::dynamic_quantize); };
-    return stage.place == Place::host && std::ranges::any_of(stage.nodes, is_dynamic);
+/// If most returns to the host are for quantizers that choose their scale at run time, one device stage is kept.
+Partition choose_stages(State& s, const RunsOnDevice& runs_on_device) {
+  const CanonicalModel& model = s.fitting.model;
+  PartitionOptions& options = s.partitioning;
+  Partition stages = worthwhile_partition(model, s.target, runs_on_device, options);
+  const auto is_dynamic = [&](uint32_t origin) {
+    return has(model.source_nodes->at(origin).op, Trait::dynamic_quantize);
   };
-  const auto stages = static_cast<ptrdiff_t>(partition.device_stage_count());
-  return stages > 2 && 2 * std::ranges::count_if(partition.stages, quantizes) >= stages;
+  const auto quantizes = [&](const Stage& stage) {
+    return stage.place == Place::host && std::ranges::any_of(stage.nodes, [&](const Node* node) {
+             return std::ranges::any_of(node->origin.nodes, is_dynamic);
+           });
+  };
+  const auto count = static_cast<ptrdiff_t>(stages.device_stage_count());
+  const bool was_asked_for = options.maximal_cut || options.max_device_stages;
+  if (was_asked_for || count <= 2 || 2 * std::ranges::count_if(stages.stages, quantizes) < count) return stages;
+
+  s.fitting.notes.insert(
+      s.fitting.notes.begin(),
+      fmt::format(
+          "The model is dynamically quantized, and the device cannot run its quantizers. Start from the float model "
+          "instead. This one would take {} device stages, so only the busiest is kept; --maximal-cut keeps all.",
+          count));
+  options.max_device_stages = 1;
+  options.maximal_cut = true;
+  return partition(model, s.target, runs_on_device, options);
 }
 
 /// Work that ends on the host anyway keeps its original form, which is faster there.
 void place_pass(State& s) {
-  PartitionOptions& options = s.partitioning;
   // This is the only search for the tail that counts: what rules write later may look like one.
-  const HostTail tail = host_tail(s.fitting.model, s.target, options);
+  const HostTail tail = host_tail(s.fitting.model, s.target, s.partitioning);
   const auto can_run = [&](const Node& node) {
     return !node.on_host && !(s.float16 && s.float16->must_stay_on_host(node)) && s.legalizer->can_fit(node) &&
            !tail.nodes.contains(&node);
   };
-  Partition forecast = worthwhile_partition(s.fitting.model, s.target, can_run, options);
-  if (!options.maximal_cut && !options.max_device_stages && is_split_by_dynamic_quantizers(forecast)) {
-    s.fitting.notes.insert(
-        s.fitting.notes.begin(),
-        fmt::format(
-            "The model is dynamically quantized, and the device cannot run its quantizers. Start from the float model "
-            "instead. This one would take {} device stages, so only the busiest is kept; --maximal-cut keeps all.",
-            forecast.device_stage_count()));
-    options.max_device_stages = 1;
-    options.maximal_cut = true;
-    forecast = partition(s.fitting.model, s.target, can_run, options);
-  }
+  const Partition forecast = choose_stages(s, can_run);
   for (const Place place : {Place::host, Place::device}) {
     for (const Stage& stage : forecast.stages) {
       for (Node* node : stage.place == place ? stage.nodes : std::vector<Node*>()) node->on_host = place == Place::host;
@@ -167,7 +173,7 @@ void partition_pass(State& s) {
     return !node.on_host && s.target.check_with_bodies(node, fitting.device_opset).legal();
   };
   do {
-    fitting.partition = worthwhile_partition(fitting.model, s.target, runs_on_device, s.partitioning);
+    fitting.partition = choose_stages(s, runs_on_device);
   } while (s.target.host_fallback() &&
            host_refused_readers(fitting.model, s.target, fitting.device_opset, fitting.partition, fitting.notes));
 }

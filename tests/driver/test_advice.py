@@ -88,16 +88,18 @@ def test_a_bad_inner_shape_is_an_error(target, pin, message):
         api.fit(make_model(TILED), target=target, inner_shape=pin)
 
 
-def test_dynamic_quantizers_do_not_make_a_stage_of_each_layer():
+@pytest.mark.parametrize("name", ["nnapi", "rknn-rk3588"])
+def test_dynamic_quantizers_do_not_make_a_stage_of_each_layer(name):
     layers = "".join(
-        f"q{i}, s{i}, z{i} = DynamicQuantizeLinear(t{i})  d{i} = DequantizeLinear(q{i}, s{i}, z{i})"
-        f"  t{i + 1} = MatMul(d{i}, W) "
+        f"q{i}, s{i}, z{i} = DynamicQuantizeLinear(t{i})  m{i} = MatMulInteger(q{i}, W, z{i})"
+        f"  f{i} = Cast<to=1>(m{i})  t{i + 1} = Mul(f{i}, s{i}) "
         for i in range(4)
     )
-    model = make_model(f"(float[64,256] t0, float[256,256] W) => (float[64,256] t4) {{ {layers} }}")
-    report = api.check(model, allow="MatMul", host_fallback=True)
+    model = make_model(f"(float[64,256] t0) => (float[64,256] t4) {{ {layers} }}")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.ones((256, 256), np.int8), "W"))
+    report = api.check(model, name)
     assert report.after_fit.partitions == 1 and "Start from the float model" in report.notes[0]
-    assert api.check(model, allow="MatMul", host_fallback=True, maximal_cut=True).after_fit.partitions == 4
+    assert api.check(model, name, maximal_cut=True).after_fit.partitions >= 4
 
 
 def test_the_advice_for_a_merged_decoder_works(onnxfit, tmp_path):
