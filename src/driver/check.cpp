@@ -179,7 +179,9 @@ class Checker {
     }
     const Assumption* assumed = assumption(takes_one_branch);
     std::optional<Fitting> better = assumed ? try_fitting(assumed->imported, target, report.notes) : std::nullopt;
-    if (fitting && !(better && is_better(*better, *fitting))) return {std::move(fitting)};
+    // If neither fits, the one with sizes shows what else is in the way.
+    const bool tells_more = fitting && !fitting->fits && dynamic_nodes > 0;
+    if (fitting && !(better && (tells_more || is_better(*better, *fitting)))) return {std::move(fitting)};
     ask_for_shapes(report, open);
     report.assumed_shapes = assumed->shapes;
     for (const auto& [name, value] : takes_one_branch ? switches_ : decltype(switches_)()) {

@@ -135,6 +135,14 @@ def test_sizes_that_cannot_work_come_with_the_nearest_that_do(onnxfit, tmp_path,
     onnxfit("fit", model, *nearest.split(), "--no-verify", "-o", "out")
 
 
+def test_sizes_are_not_the_last_word_if_they_would_not_help():
+    model = make_model(
+        "(float[N,4,4] x) => (float[N] y) { a = Relu(x)  b = Det(a)  y = vendor.Magic(b) }", domains={"vendor": 1}
+    )
+    report = api.check(model, "qnn-htp", host_fallback=False)
+    assert report.assumed_shapes == {"x": [1, 4, 4]} and "--host-fallback" in report.next
+
+
 def test_an_old_opset_is_one_blocker():
     model = make_model("(float[4,4] x) => (float[4,4] y) { a = Relu(x)  y = Add(a, x) }", opset=11)
     assert [(blocker.cause, blocker.ops) for blocker in api.check(model, "rknn-rk3588").blockers] == [("opset", [])]
