@@ -24,9 +24,9 @@ POSITIONS = {
 MASK = "known = Cast<to = 9>(attention_mask)  spread = Unsqueeze(known, axes_1_2)  seen = And(causal, spread)"
 LAYER = """
     normal{i} = LayerNormalization(x{i}, gain)
-    q{i} = MatMul(normal{i}, wq{i})  q_split{i} = Reshape(q{i}, by_head)  query{i} = Transpose<perm = [0,2,1,3]>(q_split{i})
-    k{i} = MatMul(normal{i}, wk{i})  k_split{i} = Reshape(k{i}, by_head)  key{i} = Transpose<perm = [0,2,1,3]>(k_split{i})
-    v{i} = MatMul(normal{i}, wv{i})  v_split{i} = Reshape(v{i}, by_head)  value{i} = Transpose<perm = [0,2,1,3]>(v_split{i})
+    q{i} = MatMul(normal{i}, wq{i})  qs{i} = Reshape(q{i}, by_head)  query{i} = Transpose<perm = [0,2,1,3]>(qs{i})
+    k{i} = MatMul(normal{i}, wk{i})  ks{i} = Reshape(k{i}, by_head)  key{i} = Transpose<perm = [0,2,1,3]>(ks{i})
+    v{i} = MatMul(normal{i}, wv{i})  vs{i} = Reshape(v{i}, by_head)  value{i} = Transpose<perm = [0,2,1,3]>(vs{i})
     present_{i}_key = Concat<axis = -2>(past_{i}_key, key{i})
     present_{i}_value = Concat<axis = -2>(past_{i}_value, value{i})
     columns{i} = Transpose<perm = [0,1,3,2]>(present_{i}_key)  raw{i} = MatMul(query{i}, columns{i})

@@ -15,7 +15,8 @@ SLOTS = 11
 FIT = ["--dim", "batch_size=1", "--cache-length", SLOTS, "-o", "out"]
 CACHES = [f"{layer}_{kind}" for layer in range(2) for kind in ("key", "value")]
 
-DETECTOR = """(float[1,N,4] x, float[2,N,3] memory, float[1,12,4] W, float[1,12,3] R) => (float[1,1,N,3] y, float[2,N,3] next) {
+DETECTOR = """(float[1,N,4] x, float[2,N,3] memory, float[1,12,4] W, float[1,12,3] R)
+    => (float[1,1,N,3] y, float[2,N,3] next) {
     h, c = Split<num_outputs = 2>(memory)
     y, last_h, last_c = LSTM<hidden_size = 3>(x, W, R, "", "", h, c)
     next = Concat<axis = 0>(last_h, last_c) }"""
