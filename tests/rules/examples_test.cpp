@@ -115,7 +115,7 @@ std::string check(const Rule& rule, const Variant& variant, Findings& findings) 
     const std::vector<NamedTensors> inputs = inputs_for(variant);
     const auto expected = reference_results(variant.original, inputs);
     if (!expected || !has_reference(rule, variant)) return {};
-    const std::string difference = reproduces(rule, model, inputs, *expected).message();
+    std::string difference = reproduces(rule, model, inputs, *expected).message();
     // The device may have what ONNX Runtime lacks.
     if (is_derived && lacks_kernel(difference)) return {};
     findings.was_compared = true;

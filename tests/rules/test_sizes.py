@@ -158,5 +158,5 @@ def test_one_infinite_element_leaves_the_rest_of_a_float16_norm(onnxfit, tmp_pat
 def test_a_node_that_only_its_rewrite_shows_to_be_invalid_is_the_models_fault():
     model = make_model("""(float[1,4,5,5] x) => (float[1,4,5,5] y) <float[3] s = {1,2,3}>
         { y = InstanceNormalization(x, s, s) }""")
-    with pytest.raises(onnxfit.Error, match="InstanceNormalization .* cannot work on its operands"):
+    with pytest.raises(onnxfit.Error, match=r"InstanceNormalization .* cannot work on its operands"):
         onnxfit.fit(model, deny=["InstanceNormalization"])
