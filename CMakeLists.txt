@@ -44,6 +44,8 @@ list(FILTER sources EXCLUDE REGEX "/src/(io/plugin/|platform/${other_platform}/|
 add_library(onnxfit ${linkage} ${sources})
 target_include_directories(onnxfit PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE src)
 target_include_directories(onnxfit SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE_DIR} ${UTFCPP_INCLUDE_DIR})
+set_source_files_properties(src/calibration/weights.cpp PROPERTIES COMPILE_OPTIONS "-isystem${EIGEN_INCLUDE_DIR}")
+set_source_files_properties(src/io/images.cpp PROPERTIES COMPILE_OPTIONS "-isystem${STB_INCLUDE_DIR}")
 target_link_libraries(onnxfit PRIVATE
   fmt::fmt nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS})
 if(CMAKE_SYSTEM_NAME STREQUAL Linux)

@@ -17,6 +17,7 @@ dependencies:
   - libonnx=1.22
   - onnxruntime-cpp 1.24.* *cpu*  # for its headers: cmake/Fetch.cmake gets a newer library
   - cli11=2
+  - eigen=5
   - fmt=12
   - mimalloc=3
   - nlohmann_json=3

@@ -1,9 +1,11 @@
+#include <algorithm>
 #include <chrono>
 
 #include "base/fail.hpp"
 #include "base/text.hpp"
 #include "commands.hpp"
 #include "driver/parse_arguments.hpp"
+#include "io/stacks.hpp"
 #include "onnxfit/pipeline.hpp"
 #include "report/json.hpp"
 #include "report/text.hpp"
@@ -15,20 +17,39 @@ namespace {
 
 Arrays load_inputs(const Arguments& arguments, const Pipeline& pipeline, Terminal& terminal) {
   Strings names;
-  for (const TensorInfo& input : pipeline.inputs()) names.push_back(input.name);
+  std::map<std::string, Type> types;
+  for (const TensorInfo& input : pipeline.inputs()) {
+    names.push_back(input.name);
+    Shape shape;
+    for (const int64_t size : input.shape.value_or(Ints())) shape.push_back(size < 0 ? Dim::unknown() : Dim(size));
+    types[input.name] = {parse_dtype(input.type).value_or(DType::undefined), std::move(shape)};
+  }
   // The pipeline refuses data that contradicts a pinned value.
   const Plan plan = read_plan(arguments.operands.front());
   Strings optional = plan.pinned_defaults;
   for (const auto& [name, numbers] : plan.pinned_values) optional.push_back(name);
   for (const TensorInfo& input : pipeline.optional_inputs()) optional.push_back(input.name);
   Strings notes;
-  const NamedTensors tensors = load_samples(arguments, {names, optional}, notes);
+  const NamedTensors tensors = load_samples(arguments, {names, optional, types}, notes);
   for (const std::string& note : notes) terminal.print_diagnostic("Note: " + printable(note) + "\n");
   if (arguments.input_files.empty() && !names.empty()) {
     const std::string& name = names.front();
     fail("the input {} is missing: add --input {}", in_quotes(name), printable(shell_word(name + "=FILE.npy")));
   }
   return to_arrays(tensors);
+}
+
+/// How many runs the inputs stack along an extra leading axis, as a folder's do. 0 if they are one run's.
+int64_t stacked_runs(const Arrays& inputs, const Pipeline& pipeline) {
+  int64_t count = 0;
+  for (const TensorInfo& input : pipeline.inputs()) {
+    const auto given = inputs.find(input.name);
+    if (given == inputs.end() || !input.shape || input.type == "string") return 0;
+    const Ints& dims = given->second.shape();
+    if (dims.size() != input.shape->size() + 1 || (count > 0 && dims.front() != count)) return 0;
+    count = dims.front();
+  }
+  return count;
 }
 
 bool saves_one_array(const Arguments& arguments) { return lower_case(arguments.output).ends_with(".npy"); }
@@ -76,6 +97,35 @@ RunReport timed_runs(Pipeline& pipeline, const Arrays& inputs, int repeat, Array
   return report;
 }
 
+/// Runs each sample of a folder, and stacks the outputs as the inputs were. The times are those of the last.
+RunReport run_samples(Pipeline& pipeline, const Arrays& inputs, const Arguments& arguments, Arrays& outputs) {
+  const auto names_folder = [](const std::string& typed) { return is_folder(parse_named_file(typed).path); };
+  const int64_t count = std::ranges::any_of(arguments.input_files, names_folder) ? stacked_runs(inputs, pipeline) : 0;
+  if (count == 0) return timed_runs(pipeline, inputs, arguments.repeat, outputs);
+  RunReport report;
+  const auto results = std::make_shared<std::vector<NamedTensors>>();
+  for (int64_t i = 0; i < count; ++i) {
+    Arrays sample = inputs;
+    for (const TensorInfo& input : pipeline.inputs()) {
+      const Tensor& stack = to_tensor(inputs.at(input.name));
+      sample[input.name] = to_array(sample_of(stack, {stack.dims().begin() + 1, stack.dims().end()}, i));
+    }
+    pipeline.reset_timings();
+    report = timed_runs(pipeline, sample, arguments.repeat, outputs);
+    results->push_back(to_tensors(outputs));
+  }
+  for (const auto& [name, first] : results->front()) {
+    const auto is_alike = [&](const NamedTensors& own) {
+      return own.contains(name) && own.at(name).dims() == first.dims();
+    };
+    if (first.dtype() == DType::string || !std::ranges::all_of(*results, is_alike))
+      fail("the results for {} cannot be stacked, as they are strings or differ in size; run one sample at a time",
+           in_quotes(name));
+    outputs[name] = to_array(stacked(first, count, [results, name](size_t i) { return (*results)[i].at(name); }));
+  }
+  return report;
+}
+
 }  // namespace
 
 Status run_command(const Arguments& arguments, Terminal& terminal) {
@@ -88,7 +138,7 @@ Status run_command(const Arguments& arguments, Terminal& terminal) {
   }
 
   Arrays arrays;
-  RunReport report = timed_runs(pipeline, load_inputs(arguments, pipeline, terminal), arguments.repeat, arrays);
+  RunReport report = run_samples(pipeline, load_inputs(arguments, pipeline, terminal), arguments, arrays);
   for (size_t i = 0; i < pipeline.stages().size(); ++i) {
     const Strings left = pipeline.cpu_nodes(i);
     if (left.empty()) continue;

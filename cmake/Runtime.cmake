@@ -7,7 +7,7 @@ set(runtime_parts
 list(JOIN runtime_parts | runtime_parts)
 set(objects "$<FILTER:$<TARGET_OBJECTS:onnxfit>,INCLUDE,onnxfit.dir[./]+(${runtime_parts})>")
 add_library(onnxfit_runtime SHARED src/runtime/standalone.cpp
-  "$<FILTER:${objects},EXCLUDE,/src/(base/embedded|ops/patterns/|runtime/(worker/|isolated_session|ranges))>")
+  "$<FILTER:${objects},EXCLUDE,/src/(base/embedded|io/(images|test_data)|ops/patterns/|runtime/(worker/|isolated_session|ranges))>")
 add_dependencies(onnxfit_runtime onnxfit)
 target_include_directories(onnxfit_runtime PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE src)
 target_link_libraries(onnxfit_runtime PRIVATE

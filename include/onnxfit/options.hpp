@@ -69,6 +69,13 @@ struct Options {
   std::optional<int> batch;
   std::vector<std::string> keep_outputs;
   bool drop_zipmap = false;
+
+  std::optional<double> max_error;
+  std::string image_resize;
+  /// One number, or one for each channel between commas.
+  std::string image_mean;
+  std::string image_scale;
+  bool image_bgr = false;
 };
 
 // Not part of the API. The command line, Python's keywords and the commands that reports print all come from here.
@@ -111,20 +118,26 @@ inline std::vector<OptionGroup> option_table(Options& o) {
       {"--inner-shape", &o.inner_shape, "t=1,80,128",
        "Pin an inner tensor whose size depends on the data; a run with another size fails"}}},
     {"Inputs (repeatable)", "check fit cut verify run", {
-      {"-i,--input", &o.input_files, "x=x.npy", "An input's data, as .npy or .pb; or data.npz, a test_data_set"}}},
+      {"-i,--input", &o.input_files, "x=x.npy",
+       "An input's data, as .npy, .pb, .jpg or .png; data.npz; or a folder of them"}}},
     {"The app's edges", "check fit verify", {
       {"--layout", &o.layouts, "x=nhwc", "The layout in which an input comes or an output goes: nhwc or nchw"},
       {"--uint8", &o.uint8_inputs, "x=MEAN/SCALE", "An input comes as uint8, and the model gets (x - MEAN) / SCALE"},
       {"--batch", &o.batch, "N", "Change a batch that was fixed at export"},
       {"--keep-output", &o.keep_outputs, "NAME", "Keep only the outputs that are named"},
       {"--drop-zipmap", &o.drop_zipmap, "", "A classifier gives its scores as a tensor, not as maps"}}},
+    {"Images", "check fit cut verify run", {
+      {"--image-resize", &o.image_resize, "crop", "How they get the input's size: stretch, crop or letterbox"},
+      {"--image-mean", &o.image_mean, "R,G,B", "Taken from each pixel, which is 0 to 255; default 0"},
+      {"--image-scale", &o.image_scale, "R,G,B", "What each is then divided by, such as 255"},
+      {"--image-bgr", &o.image_bgr, "", "The model takes blue first"}}},
     {"Fitting", "fit", {
       {"--sizes", &o.sizes, "tokens=16,1", "Fit at each of these sizes, with one copy of the weights"}}},
     {"Fitting", "check fit", {
       {"--cache-length", &o.cache_length, "N", "Give a decoder's caches N slots, as inputs and as outputs"},
       {"--approximate", &o.approximate, "", "Also use rules that hold only within a bound"},
       {"--precision", &o.precision, "float16",
-       "The device's arithmetic, float32 or float16; by default, the profile's"},
+       "The device's arithmetic, float32, float16, int8 or int16; by default, the profile's"},
       {"--maximal-cut", &o.maximal_cut, "",
        "Keep all that can run on the device, even where int8 would hurt or a stage would not pay"},
       {"--max-device-stages", &o.max_device_stages, "N", "Leave the rest to the host"}}},
@@ -135,6 +148,8 @@ inline std::vector<OptionGroup> option_table(Options& o) {
       {"--tolerance", &o.tolerance, "1e-3", "The relative error allowed; by default, what rounding explains"}}},
     {"Options", "fit", {
       {"--dump-passes", &o.dump_passes, "DIR", "Add the model after each pass to this folder, for debugging"}}},
+    {"Options", "fit", {
+      {"--max-error", &o.max_error, "0.7", "The relative error beyond which a quantized result is refused"}}},
     {"Confirming", "fit", {
       {"--confirm", &o.confirm, "'COMMAND {}'",
        "Your compiler, which must exit 0 for each device stage {}, or the word `vendor` for the target's own "

@@ -1,8 +1,12 @@
 #include "onnxfit/pipeline.hpp"
 
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/tuple.h>
+
 #include <memory>
 
 #include "bindings.hpp"
+#include "onnxfit/buffers.hpp"
 
 namespace onnxfit::python {
 namespace {
@@ -136,11 +140,16 @@ void bind_pipeline(nb::module_& module) {
            })
       .def(
           "replace",
-          [](Pipeline& self, size_t stage, nb::object function) {
-            const Executor executor = to_executor(std::move(function));
+          [](Pipeline& self, size_t stage, nb::object function,
+             const std::map<std::string, std::tuple<std::string, double, int32_t>>& given) {
+            std::map<std::string, BufferEncoding> encodings;
+            for (const auto& [name, own] : given)
+              encodings[name] = {std::get<0>(own), std::get<1>(own), std::get<2>(own)};
+            const Executor executor =
+                with_integer_buffers(self.stages().at(stage), to_executor(std::move(function)), encodings);
             run_released([&] { self.replace(stage, executor); });
           },
-          nb::arg(), nb::arg().none())
+          nb::arg(), nb::arg().none(), nb::arg())
       .def("check", check_stage)
       .def("timings", describe_timings)
       .def("reset_timings", &Pipeline::reset_timings, nb::call_guard<nb::gil_scoped_release>());

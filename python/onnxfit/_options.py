@@ -18,6 +18,7 @@ from . import _core
 from ._arrays import pack
 from ._errors import Error
 from ._onnxruntime import ort_library
+from ._samples import Sample, is_stream, spool
 
 
 class ModelProto(Protocol):
@@ -42,7 +43,11 @@ class PinOptions(TypedDict, total=False):
 
 
 class DataOptions(PinOptions, total=False):
-    inputs: Mapping[str, ArrayLike | StrPath] | Sequence[Mapping[str, ArrayLike]] | StrPath | None
+    inputs: Mapping[str, ArrayLike | StrPath] | Iterable[Sample] | StrPath | None
+    image_resize: Literal["stretch", "crop", "letterbox"] | None
+    image_mean: float | Sequence[float] | str | None
+    image_scale: float | Sequence[float] | str | None
+    image_bgr: bool
 
 
 class SampleOptions(DataOptions, total=False):
@@ -74,7 +79,7 @@ class ForecastOptions(DataOptions, EdgeOptions, total=False):
     host_fallback: bool | None
     approximate: bool
     cache_length: int | None
-    precision: Literal["float32", "float16"] | None
+    precision: Literal["float32", "float16", "int8", "int16"] | None
     maximal_cut: bool
     max_device_stages: int | None
 
@@ -91,6 +96,7 @@ class FitOptions(CheckOptions, CutOptions, total=False):
     python: StrPath | None
     timeout: float | None
     max_rounds: int | None
+    max_error: float | None
     dump_passes: StrPath | None
     sizes: str
 
@@ -181,6 +187,8 @@ def _samples(inputs: Any) -> Request:
         return {"input": words(inputs)}
     if isinstance(inputs, list | tuple) and inputs and all(isinstance(sample, Mapping) for sample in inputs):
         inputs = _stacked(inputs)
+    if is_stream(inputs):
+        return {"input": spool(inputs)}
     named = inputs if isinstance(inputs, Mapping) else {"": inputs}
     paths = {name: data for name, data in named.items() if isinstance(data, str | os.PathLike)}
     arrays = {name: data for name, data in named.items() if name not in paths}
@@ -196,6 +204,9 @@ def make_request(function: str, options: Mapping[str, Any], known: Any, target: 
     given = dict(options)
     request = _pins(*(given.pop(name, None) for name in ("shapes", "dims", "values")))
     request |= _samples(given.pop("inputs", None))
+    for name in given.keys() & {"image_mean", "image_scale"}:
+        if not isinstance(given[name], str | None):
+            given[name] = ",".join(str(float(number)) for number in np.ravel(given[name]))
     given["provider_option"] = given.pop("provider_options", None)
     if given.get("confirm") == "vendor":
         given["python"] = given.get("python") or os.environ.get("ONNXFIT_PYTHON") or sys.executable

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _core
@@ -25,6 +26,15 @@ class TensorInfo:
     type: str
     shape: list[int] | None
     layout: str
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """How a device holds a float tensor: real = (code - zero_point) * scale."""
+
+    type: str
+    scale: float
+    zero_point: int = 0
 
 
 @dataclass(frozen=True)
@@ -138,12 +148,18 @@ class Pipeline:
         finally:
             close()
 
-    def replace(self, stage: int, executor: Executor | None) -> None:
-        """From now on `executor` runs this stage, from a dict of arrays to another. None undoes that."""
+    def replace(self, stage: int, executor: Executor | None, encodings: Mapping[str, Encoding] | None = None) -> None:
+        """From now on `executor` runs this stage, from a dict of arrays to another. None undoes that.
+
+        It takes and gives the float tensors that `encodings` names as the device's own integer buffers.
+        """
+        buffers = {
+            name: (np.dtype(e.type).name, float(e.scale), int(e.zero_point)) for name, e in (encodings or {}).items()
+        }
         if executor is None:
-            self._core.replace(self._index(stage), None)
+            self._core.replace(self._index(stage), None, {})
         elif callable(executor):
-            self._core.replace(self._index(stage), lambda inputs: pack(executor(unpack(inputs))))
+            self._core.replace(self._index(stage), lambda inputs: pack(executor(unpack(inputs))), buffers)
         else:
             raise TypeError(f"a stage's executor is a callable or None, not {type(executor).__name__}")
 

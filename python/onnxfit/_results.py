@@ -87,6 +87,36 @@ class Float16:
 
 
 @dataclass(frozen=True)
+class QuantizedOutput:
+    name: str
+    error: float | None
+    judged: bool
+    fault: str | None
+
+
+@dataclass(frozen=True)
+class LayerCost:
+    name: str
+    op: str
+    cause: str
+    share: float
+
+
+@dataclass(frozen=True)
+class Quantization:
+    precision: str
+    forecast: bool
+    calibration_samples: int
+    test_samples: int
+    max_error: float | None
+    quantizers: int
+    wide_quantizers: int
+    outputs: list[QuantizedOutput]
+    layers: list[LayerCost]
+    calibration_sets: list[str]
+
+
+@dataclass(frozen=True)
 class BlockedNode:
     name: str
     op: str
@@ -217,6 +247,7 @@ class Report(_Printable):
     dequantized: Dequantized | None
     float16: Float16 | None
     data_sizes: Literal["measured", "unknown"] | None
+    quantization: Quantization | None
     needs_shapes: list[Tensor]
     assumed_shapes: dict[str, list[int]]
     assumed_values: dict[str, float]

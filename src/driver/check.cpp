@@ -17,6 +17,7 @@
 #include "driver/inner_shapes.hpp"
 #include "driver/measure.hpp"
 #include "driver/parse_arguments.hpp"
+#include "driver/quantize.hpp"
 #include "io/files.hpp"
 #include "ops/traits.hpp"
 #include "report/html.hpp"
@@ -230,6 +231,8 @@ std::vector<Report> check_model(const Source& source, const Request& request, co
   }
   std::vector<std::optional<Target>> targets(specs.size());
   for_each_target([&](size_t i) { targets[i] = load_target(specs[i], request, written); });
+
+  if (specs.size() == 1) require_precision(*targets.front(), request);
 
   Checker checker(source, request, std::move(written), std::move(edge_notes), specs.size() == 1 && page.empty());
   std::vector<Report> reports(specs.size());

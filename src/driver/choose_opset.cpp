@@ -65,4 +65,19 @@ OpsetChoice choose_opset(const CanonicalModel& model, const Target& target, cons
   return best;
 }
 
+std::optional<int> opset_taking(const std::vector<Node*>& added, const Fitting& fitting, const Target& target) {
+  const int own = fitting.device_opset;
+  // Only a list of operators says that the target has a newer one.
+  const int newest = target.profile().allows_unlisted() ? own : target.max_opset();
+  for (int opset = own; opset <= newest; ++opset) {
+    const auto is_legal = [&](const Node* node) { return target.check(*node, opset).legal(); };
+    const auto is_harmed = [&](const Node* node) {
+      return !node->on_host && !is_legal(node) && target.check(*node, own).legal();
+    };
+    if (!std::ranges::all_of(added, is_legal)) continue;
+    if (opset == own || std::ranges::none_of(fitting.model.graph->all_nodes(), is_harmed)) return opset;
+  }
+  return std::nullopt;
+}
+
 }  // namespace onnxfit

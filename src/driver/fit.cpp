@@ -2,6 +2,7 @@
 #include "base/fail.hpp"
 #include "base/progress.hpp"
 #include "driver/assume.hpp"
+#include "driver/calibration_data.hpp"
 #include "driver/commands.hpp"
 #include "driver/confirm.hpp"
 #include "driver/coverage.hpp"
@@ -10,6 +11,7 @@
 #include "driver/float16.hpp"
 #include "driver/inner_shapes.hpp"
 #include "driver/job.hpp"
+#include "driver/quantize.hpp"
 #include "driver/several_sizes.hpp"
 #include "partition/compile_command.hpp"
 #include "platform/path.hpp"
@@ -55,6 +57,8 @@ Report fit_and_write(const Source& source, const Request& request, const std::st
   Target target = load_target(request.target, request, job.original);
   if (destination.is_shared() && backend_for(target).generate)
     fail("--sizes does not go with a target that generates files");
+  require_precision(target, request);
+  const CalibrationData data(job);
   report.target = summarize(target, request);
   const std::string page_label = summarize(target, without_directories(request)).label;
   const bool fits_once = !request.confirm && job.defaults.empty() && open_inputs(job.imported).empty();
@@ -76,7 +80,8 @@ Report fit_and_write(const Source& source, const Request& request, const std::st
                            .samples = in_float16 ? feeds : Feeds(),
                            .seeded_feed = [&](const CanonicalModel& model) { return job.samples.seeded_feed(model); },
                            .repairs_for_float16 = repairs,
-                           .expendable = fits_once ? &job.imported : nullptr};
+                           .expendable = fits_once ? &job.imported : nullptr,
+                           .calibration = data.calibration};
   std::optional<Confirmer> confirmer;
   if (request.confirm) confirmer.emplace(request, target, job.original, job.samples.first_feed());
   Fitting fitting = confirmer ? confirmer->fit(job.imported, target, context)
@@ -108,15 +113,19 @@ Report fit_and_write(const Source& source, const Request& request, const std::st
     page_stages = stages_in(".", plan, fitting.partition, work, target, redact_paths);
     report.stages = stages_in(folder, plan, fitting.partition, work, target);
     describe_cuts(report, fitting, target, context,
-                  measure_boundaries(report, fitting.model, fitting.partition, target, job.samples));
+                  fitting.quantized
+                      ? Measurements()
+                      : measure_boundaries(report, fitting.model, fitting.partition, target, job.samples));
   };
   // Measuring depends on the verification. Without one it can come first, and the export can use up the model.
   if (!request.verify) describe_stages();
-  OutputBundle bundle =
-      export_stages(fitting, job.defaults, target, request, request.verify ? nullptr : &fitting.model);
+  OutputBundle bundle = export_stages(fitting, job.defaults, target, request,
+                                      request.verify || fitting.quantized ? nullptr : &fitting.model);
   bundle.plan.target = report.target.name;
-  if (!(in_float16 ? verify_in_float16(job, fitting, bundle, target) : job.verify(bundle, backend_for(target))))
-    return refusal();
+  const bool verified = fitting.quantized ? verify_quantized(job, bundle, fitting, target, data)
+                        : in_float16      ? verify_in_float16(job, fitting, bundle, target)
+                                          : job.verify(bundle, backend_for(target));
+  if (!verified) return refusal();
   if (request.verify) describe_stages();
 
   for (const auto& [name, bytes] : bundle.files) report.generated_files.push_back(name);

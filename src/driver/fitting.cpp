@@ -12,6 +12,7 @@
 #include "driver/edge_faults.hpp"
 #include "driver/float16.hpp"
 #include "driver/inner_shapes.hpp"
+#include "driver/quantize.hpp"
 #include "driver/quantized_forms.hpp"
 #include "io/onnx_file.hpp"
 #include "ir/schema.hpp"
@@ -123,7 +124,7 @@ Partition choose_stages(State& s, const RunsOnDevice& runs_on_device) {
 /// Work that ends on the host anyway keeps its original form, which is faster there.
 void place_pass(State& s) {
   // This is the only search for the tail that counts: what rules write later may look like one.
-  const HostTail tail = host_tail(s.fitting.model, s.target, s.partitioning);
+  const HostTail tail = s.fitting.quantized ? HostTail() : host_tail(s.fitting.model, s.target, s.partitioning);
   const auto can_run = [&](const Node& node) {
     return !node.on_host && !(s.float16 && s.float16->must_stay_on_host(node)) && s.legalizer->can_fit(node) &&
            !tail.nodes.contains(&node);
@@ -230,6 +231,21 @@ bool always(const State& /*state*/) { return true; }
 bool has_host(const State& s) { return s.target.host_fallback(); }
 bool has_inner_shapes(const State& s) { return !s.context.request.inner_shapes.empty(); }
 bool in_float16(const State& s) { return s.float16 != nullptr; }
+bool in_integers(const State& s) { return wants_quantization(s.context.request, s.fitting.model); }
+bool calibrates(const State& s) {
+  const bool fits = (s.fitting.obstacles.empty() || has_host(s)) && s.fitting.partition.device_stage_count() > 0;
+  return fits && !s.context.calibration.empty();
+}
+bool has_new_groups(const State& s) { return s.fitting.quantized && !s.fitting.quantized->simulated; }
+
+/// The target may refuse an operator in a QDQ group that it took in float.
+void fit_groups_pass(State& s) {
+  convert_quantized_forms(s.fitting, s.target, s.rulebook());
+  prepare_pass(s);
+  if (has_host(s)) place_pass(s);
+  legalize_pass(s);
+  partition_pass(s);
+}
 
 struct Pass {
   std::string_view name;
@@ -242,12 +258,16 @@ constexpr Pass rewriting_passes[] = {
     {"simplify", simplify_pass},
     {"transposes", [](State& s) { remove_transposes(s); }},
     {"float16-masks", float16_masks_pass, in_float16},
+    {"merge", [](State& s) { merge_for_quantization(s.fitting, s.target, s.context.request, s.rulebook()); },
+     in_integers},
     {"quantized-forms", [](State& s) { convert_quantized_forms(s.fitting, s.target, s.rulebook()); }},
     {"prepare", prepare_pass},
     {"place", place_pass, has_host},
     {"legalize", legalize_pass},
     {"float16-repair", [](State& s) { s.float16->repair(s.fitting, s.rulebook(), s.legalizer); }, in_float16},
     {"partition", partition_pass},
+    {"quantize", [](State& s) { quantize_device_nodes(s.fitting, s.target, s.context); }, calibrates},
+    {"fit-groups", fit_groups_pass, has_new_groups},
     {"edges", edges_pass},
     {"opset", opset_pass},
 };

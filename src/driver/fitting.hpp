@@ -31,6 +31,8 @@ struct FitContext {
   CanonicalModel* expendable = nullptr;
   /// Null for the built-in rules.
   const Rules* rules = nullptr;
+  /// For --precision int8 and int16. Without any, the model is only prepared for quantization.
+  Feeds calibration;
 
   [[nodiscard]] PartitionOptions partitioning(const Target& target) const;
 };
@@ -62,6 +64,8 @@ struct Fitting {
   std::optional<Float16Result> float16;
   /// What it was before that conversion.
   std::shared_ptr<const struct Unconverted> unconverted;
+  /// Null unless it was calibrated.
+  std::shared_ptr<struct Quantized> quantized;
 };
 
 /// Runs the passes on a copy of the model.

@@ -6,6 +6,7 @@
 #include "base/fail.hpp"
 #include "base/progress.hpp"
 #include "base/text.hpp"
+#include "driver/choose_opset.hpp"
 #include "ops/patterns/patterns.hpp"
 #include "ops/traits.hpp"
 #include "precision/simulation.hpp"
@@ -49,22 +50,6 @@ bool repair_masks_that_fit(Fitting& fitting, const Fits& fits) {
   const Strings repaired = apply_repair(*fitting.model.graph, rule, [](const Node&) { return true; }, fits);
   note_repair(fitting, rule.name, "a mask would become infinite", repaired);
   return !repaired.empty();
-}
-
-/// The first opset at which the target takes `added`, and all device nodes that it takes now.
-std::optional<int> opset_taking(const std::vector<Node*>& added, const Fitting& fitting, const Target& target) {
-  const int own = fitting.device_opset;
-  // Only a list of operators says that the target has a newer one.
-  const int newest = target.profile().allows_unlisted() ? own : target.max_opset();
-  for (int opset = own; opset <= newest; ++opset) {
-    const auto is_legal = [&](const Node* node) { return target.check(*node, opset).legal(); };
-    const auto is_harmed = [&](const Node* node) {
-      return !node->on_host && !is_legal(node) && target.check(*node, own).legal();
-    };
-    if (!std::ranges::all_of(added, is_legal)) continue;
-    if (opset == own || std::ranges::none_of(fitting.model.graph->all_nodes(), is_harmed)) return opset;
-  }
-  return std::nullopt;
 }
 
 /// Replaces the norm around `root`, a Sqrt, with the target's own operator.

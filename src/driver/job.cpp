@@ -79,6 +79,7 @@ void Job::write(OutputBundle bundle, std::string html) {
                        redact_paths(report.verification->summary)};
   for (const auto& [name, bytes] : bundle.files) write_file(output.file(plan.files.emplace_back(name)), as_text(bytes));
   for (const auto& [name, model] : bundle.reproducers) write_model(model, output.file(plan.files.emplace_back(name)));
+  if (bundle.write_more) std::ranges::copy(bundle.write_more(output), std::back_inserter(plan.files));
   if (!destination.add(std::move(plan))) return;
   if (const std::optional<std::string> aside = output.commit()) {
     report.notes.push_back(

@@ -1,10 +1,15 @@
 #include <algorithm>
+#include <cmath>
 
 #include "base/fail.hpp"
+#include "base/numbers.hpp"
+#include "base/progress.hpp"
 #include "base/text.hpp"
 #include "driver/parse_arguments.hpp"
 #include "driver/request.hpp"
 #include "io/files.hpp"
+#include "io/images.hpp"
+#include "io/stacks.hpp"
 #include "io/test_data.hpp"
 #include "partition/default_inputs.hpp"
 #include "runtime/pipeline_arrays.hpp"
@@ -17,7 +22,11 @@ bool contains(const Strings& names, const std::string& name) { return std::range
 /// Gathers arrays under the names of the inputs that they are for.
 class SampleSet {
  public:
-  explicit SampleSet(const InputNames& inputs) : inputs_(inputs.required), optional_(inputs.optional) {}
+  SampleSet(InputNames inputs, ImageOptions images)
+      : inputs_(std::move(inputs.required)),
+        optional_(std::move(inputs.optional)),
+        types_(std::move(inputs.types)),
+        images_(std::move(images)) {}
 
   /// `hint` is a file's stem, which may name the input.
   void add(const std::string& name, const Tensor& data, const std::string& hint = {}) {
@@ -59,6 +68,59 @@ class SampleSet {
     }
   }
 
+  void add_path(const NamedFile& file, Strings& notes) {
+    if (is_folder(file.path)) {
+      add_folder(file, notes);
+    } else if (lower_case(file.path).ends_with(".pb")) {
+      add_test_input(file);
+    } else if (lower_case(file.path).ends_with(".npz")) {
+      add_archive(file, notes);
+    } else if (is_image_file(file.path)) {
+      const std::string input = takes(file.name) ? file.name : unnamed_input(file.name, file_stem(file.path));
+      add(input, read_image(file.path, types_[input], images_));
+    } else {
+      add(file.name, read_npy(file.path), file_stem(file.path));
+    }
+  }
+
+  /// It holds one run's inputs, as a test_data_set or as files with their names, or else one sample in each entry.
+  void add_folder(const NamedFile& folder, Strings& notes) {
+    const Strings paths = sample_files(folder.path);
+    if (is_test_input_file(paths.front()) && !folder.name.empty())
+      fail("the folder {} gives all inputs, so it takes no name", in_quotes(folder.path));
+    const auto is_one_input = [&](const std::string& path) {
+      return is_test_input_file(path) || (folder.name.empty() && takes(file_stem(path)));
+    };
+    if (paths.size() == 1 || std::ranges::all_of(paths, is_one_input)) {
+      for (const std::string& path : paths) add_path({folder.name, path}, notes);
+      return;
+    }
+    const auto load = [empty = SampleSet({inputs_, optional_, types_}, images_), paths, name = folder.name](size_t i) {
+      SampleSet one = empty;
+      Strings unheard;
+      one.add_path({name, paths[i]}, unheard);
+      return one.samples;
+    };
+    const auto describe = [](const NamedTensors& sample) {
+      Strings parts;
+      for (const auto& [name, data] : sample)
+        parts.push_back(fmt::format("{} as {}{}", in_quotes(name), dtype_name(data.dtype()), list_text(data.dims())));
+      return join(parts, ", ");
+    };
+    // All are read once now, so that a bad one is named before the work begins.
+    const NamedTensors first = load(0);
+    for (size_t i = 1; i < paths.size(); ++i) {
+      report_progress(fmt::format("checking sample {} of {}", i + 1, paths.size()));
+      if (const std::string own = describe(load(i)); own != describe(first))
+        fail("{} gives {}, but {} gives {}", in_quotes(paths[i]), own, in_quotes(paths.front()), describe(first));
+    }
+    for (const auto& [name, data] : first) {
+      if (data.dtype() == DType::string || data.size() == 0)
+        fail("a folder cannot give strings or empty arrays, as for {}; use one array", in_quotes(name));
+      add(name, stacked(data, paths.size(), [load, name](size_t i) { return load(i).at(name); }));
+    }
+  }
+
   NamedTensors samples;
 
  private:
@@ -79,35 +141,54 @@ class SampleSet {
          printable(shell_word(inputs_.front() + "=data.npy")));
   }
 
-  const Strings& inputs_;
-  const Strings& optional_;
+  Strings inputs_;
+  Strings optional_;
+  std::map<std::string, Type> types_;
+  ImageOptions images_;
 };
+
+std::vector<double> image_numbers(const std::string& text, std::string_view flag) {
+  std::vector<double> numbers;
+  for (const std::string& word : split_text(text, ", ")) {
+    const std::optional<double> number = parse_number<double>(word);
+    if (!number || !std::isfinite(*number)) fail("{} takes numbers between commas, not {}", flag, in_quotes(text));
+    numbers.push_back(*number);
+  }
+  return numbers;
+}
+
+ImageOptions image_options(const Options& options) {
+  ImageOptions images{options.image_resize, image_numbers(options.image_mean, "--image-mean"),
+                      image_numbers(options.image_scale, "--image-scale"), options.image_bgr};
+  if (!contains({"", "stretch", "crop", "letterbox"}, images.resize))
+    fail("--image-resize is stretch, crop or letterbox, not {}", in_quotes(images.resize));
+  if (std::ranges::count(images.scale, 0) > 0) fail("pixels are divided by --image-scale, so it cannot be 0");
+  return images;
+}
 
 }  // namespace
 
-InputNames input_names(const FileModel& model) {
+InputNames input_names(const FileModel& model, const Pins& pins) {
   InputNames names;
-  for (const Value* input : model.graph->inputs()) names.required.push_back(input->name);
+  for (const Value* input : model.graph->inputs()) {
+    names.required.push_back(input->name);
+    Type& type = names.types[input->name] = input->type;
+    const auto sizes = pins.shapes.find(pins.shapes.contains("") ? "" : input->name);
+    for (size_t axis = 0; type.shape && axis < type.shape->size(); ++axis) {
+      Dim& size = (*type.shape)[axis];
+      if (pins.dims.contains(size.text())) size = pins.dims.at(size.text());
+      if (sizes != pins.shapes.end() && axis < sizes->second.size() && sizes->second[axis] >= 0)
+        size = sizes->second[axis];
+    }
+  }
   for (const auto& [name, elements] : default_values(model)) names.optional.push_back(name);
   return names;
 }
 
 NamedTensors load_samples(const Options& options, const InputNames& inputs, Strings& notes) {
-  SampleSet set(inputs);
+  SampleSet set(inputs, image_options(options));
   for (const auto& [name, data] : to_tensors(options.inputs)) set.add(name, data);
-  for (const std::string& typed : options.input_files) {
-    const NamedFile file = parse_named_file(typed);
-    if (is_folder(file.path)) {
-      if (!file.name.empty()) fail("the folder {} gives all inputs, so it takes no name", in_quotes(file.path));
-      for (const std::string& path : test_input_files(file.path)) set.add_test_input({"", path});
-    } else if (lower_case(file.path).ends_with(".pb")) {
-      set.add_test_input(file);
-    } else if (lower_case(file.path).ends_with(".npz")) {
-      set.add_archive(file, notes);
-    } else {
-      set.add(file.name, read_npy(file.path), file_stem(file.path));
-    }
-  }
+  for (const std::string& typed : options.input_files) set.add_path(parse_named_file(typed), notes);
   return std::move(set.samples);
 }
 

@@ -56,7 +56,8 @@ void note_unmeasured(Strings& notes, const Error& error) {
 
 Samples read_samples(const Request& request, const FileModel& original, const CanonicalModel& imported,
                      Strings& notes) {
-  Samples samples{.arrays = load_samples(request, input_names(original), notes), .defaults = default_values(original)};
+  Samples samples{.arrays = load_samples(request, input_names(original, request.pins), notes),
+                  .defaults = default_values(original)};
   NamedTensors fed = samples.arrays;
   for (const auto& [name, numbers] : request.pins.values) fed.erase(name);
   samples.feeds = split_samples(*imported.graph, fed);

@@ -22,6 +22,8 @@ struct OutputBundle {
   std::map<std::string, FileModel> reproducers;
   /// Other files, by their path in the folder.
   std::map<std::string, Bytes> files;
+  /// Writes files that are too large for that, and gives their paths. May be empty.
+  std::function<Strings(const OutputFolder&)> write_more;
 };
 
 /// Device stages are written at the device's opset, and the rest at the model's. `fitting` must outlive the result.

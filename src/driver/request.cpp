@@ -85,6 +85,9 @@ Request::Request(Options options) : Options(std::move(options)), pins(take_pins(
   if (tolerance && !(std::isfinite(*tolerance) && *tolerance >= 0)) {
     fail("the tolerance must be a finite number, 0 or more, but is {}", *tolerance);
   }
+  if (max_error && !(*max_error > 0)) fail("--max-error must be above 0, but is {}", *max_error);
+  if (max_error && activation_bits(parse_precision(precision)) == 0)
+    fail("--max-error needs --precision int8 or int16");
   if (max_device_stages.value_or(1) < 1) fail("at least one device stage must be allowed");
   if (batch.value_or(1) < 1) fail("a batch must have at least one sample");
   if (batch && cache_length)
@@ -105,9 +108,13 @@ Strings fit_words(const Request& request) {
 }
 
 Target load_target(const std::string& spec, const Options& options, const Model& model, std::string profile_text) {
-  const TargetOverrides overrides{
-      parse_operators(options.deny), parse_operators(options.allow), options.opset, options.max_rank,
-      options.host_fallback,         std::move(profile_text)};
+  const TargetOverrides overrides{parse_operators(options.deny),
+                                  parse_operators(options.allow),
+                                  options.opset,
+                                  options.max_rank,
+                                  options.host_fallback,
+                                  std::move(profile_text),
+                                  activation_bits(parse_precision(options.precision)) > 0};
   // An empty list would allow everything.
   if (overrides.allow.empty() && !options.allow.empty())
     fail("--allow {} names no operator", quoted_list(options.allow));

@@ -43,9 +43,11 @@ struct InputNames {
   Strings required;
   /// Data for these is taken only under their names.
   Strings optional;
+  /// What images become.
+  std::map<std::string, Type> types;
 };
 
-InputNames input_names(const FileModel& model);
+InputNames input_names(const FileModel& model, const Pins& pins);
 /// The options' data by input name. Throws `Error` for a name that is no input's; an archive may hold
 /// other arrays as well, which `notes` then mentions.
 NamedTensors load_samples(const Options& options, const InputNames& inputs, Strings& notes);

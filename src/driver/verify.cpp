@@ -110,7 +110,7 @@ Verification verify_model(const Source& original, const Source& fitted, const Re
   const auto worker = thread_worker();
   FileModel reference = reference_with_app_edges(original.read(), request);
   Strings notes;
-  VerifyOptions options{.samples = load_samples(request, input_names(reference), notes),
+  VerifyOptions options{.samples = load_samples(request, input_names(reference, request.pins), notes),
                         .pins = request.pins,
                         .tolerance = request.tolerance};
   Verification verification;

@@ -206,6 +206,12 @@ Tensor decode_npy(const Bytes& file) {
   return {header.dtype, header.dims, std::move(data)};
 }
 
+std::string npy_header(DType dtype, const Ints& dims) {
+  const auto known = std::ranges::find(type_codes, dtype, &TypeCode::dtype);
+  if (known == type_codes.end()) fail("NumPy has no array of {}", dtype_name(dtype));
+  return header_for(known->code, dims);
+}
+
 NpyParts encode_npy(const Tensor& tensor) {
   if (tensor.dtype() == DType::string) return encode_strings(tensor);
   const auto known = std::ranges::find(type_codes, tensor.dtype(), &TypeCode::dtype);

@@ -15,6 +15,9 @@ Tensor decode_npy(const Bytes& file);
 uint64_t npy_size(std::string_view beginning);
 inline constexpr size_t longest_npy_header = size_t{1} << 16U;
 
+/// For a file whose elements are written by themselves.
+std::string npy_header(DType dtype, const Ints& dims);
+
 struct NpyParts {
   std::string header;
   Bytes elements;

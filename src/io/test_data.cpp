@@ -6,6 +6,7 @@
 #include "base/numbers.hpp"
 #include "base/text.hpp"
 #include "io/files.hpp"
+#include "io/images.hpp"
 #include "io/tensor_reader.hpp"
 
 namespace onnxfit {
@@ -29,17 +30,27 @@ TestInput read_test_input(const std::string& path) {
   });
 }
 
-std::vector<std::string> test_input_files(const std::string& folder) {
+bool is_test_input_file(const std::string& path) { return position_of(path).has_value(); }
+
+std::vector<std::string> sample_files(const std::string& folder) {
   std::vector<std::string> paths;
+  std::vector<std::string> inputs;
   std::error_code error;
-  for (const auto& entry : fs::directory_iterator(Path(folder), error)) {
-    if (const Path path = entry.path(); position_of(path)) paths.push_back(path.text());
+  for (fs::recursive_directory_iterator entry(Path(folder), error); !error && entry != end(entry);
+       entry.increment(error)) {
+    const Path path = entry->path();
+    const std::string name = lower_case(file_name_of(path));
+    const bool is_set = is_folder(path) && path_exists(path / "input_0.pb");
+    if (is_set || name.starts_with('.')) entry.disable_recursion_pending();
+    const bool is_array =
+        name.ends_with(".npy") || name.ends_with(".npz") || (name.ends_with(".pb") && !name.starts_with("output_"));
+    if (name.starts_with('.') || !(is_set || is_array || is_image_file(name))) continue;
+    (entry.depth() == 0 && position_of(path) ? inputs : paths).push_back(path);
   }
   if (error) fail("cannot read the folder {}: {}", in_quotes(folder), error.message());
-  if (paths.empty()) {
-    fail("the folder {} holds no input_0.pb; name a test_data_set folder, or a .npy, .npz or .pb file",
-         in_quotes(folder));
-  }
+  if (!inputs.empty()) paths = inputs;
+  if (paths.empty())
+    fail("the folder {} holds no input_0.pb, and no .npy, .npz, .pb, .jpg or .png files", in_quotes(folder));
   std::ranges::sort(paths);
   return paths;
 }

@@ -19,7 +19,9 @@ struct TestInput {
 
 /// Reads one TensorProto. Throws `Error`.
 TestInput read_test_input(const std::string& path);
-/// The paths of a folder's input_N.pb files. Throws `Error` if it has none.
-std::vector<std::string> test_input_files(const std::string& folder);
+bool is_test_input_file(const std::string& path);
+/// Sorted. A folder's input_N.pb files if it has any. Otherwise its arrays, images and test_data_set folders, also in
+/// subfolders. Throws `Error` if it has none.
+std::vector<std::string> sample_files(const std::string& folder);
 
 }  // namespace onnxfit

@@ -98,6 +98,30 @@ void to_json(Json& json, const QuantizationLoss& loss) {
           {"bytes_after", loss.bytes_after}};
 }
 
+void to_json(Json& json, const OutputError& output) {
+  json = {{"name", output.name},
+          {"error", or_null(output.error)},
+          {"judged", output.judged},
+          {"fault", or_null(output.fault)}};
+}
+
+void to_json(Json& json, const LayerCost& layer) {
+  json = {{"name", layer.name}, {"op", layer.op}, {"cause", layer.cause}, {"share", layer.share}};
+}
+
+void to_json(Json& json, const Quantization& summary) {
+  json = {{"precision", summary.precision},
+          {"forecast", summary.forecast},
+          {"calibration_samples", summary.calibration_samples},
+          {"test_samples", summary.test_samples},
+          {"max_error", summary.max_error},
+          {"quantizers", summary.quantizers},
+          {"wide_quantizers", summary.wide_quantizers},
+          {"outputs", summary.outputs},
+          {"layers", summary.layers},
+          {"calibration_sets", summary.calibration_sets}};
+}
+
 void to_json(Json& json, const Obstacle::Route& tried) {
   json = {{"rule", tried.rule}, {"blocked_by", tried.blocked_by}};
 }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "backends/backend.hpp"
+#include "calibration/results.hpp"
 #include "confirm/results.hpp"
 #include "partition/boundary.hpp"
 #include "partition/latency.hpp"
@@ -139,6 +140,8 @@ struct Report {
   /// Part of `after`.
   std::optional<QuantizationLoss> dequantized;
   std::optional<Float16Result> float16;
+  /// Only if `fit` quantized.
+  std::optional<Quantization> quantization;
 
   /// The constants that the device stages read. One that several stages read counts for each.
   size_t device_weight_bytes = 0;
@@ -186,6 +189,7 @@ struct Report {
     field("dequantized", dequantized);
     field("float16", float16);
     field("data_sizes", data_sizes());
+    field("quantization", quantization);
     field("needs_shapes", needs_shapes);
     field("assumed_shapes", assumed_shapes);
     field("assumed_values", assumed_values);

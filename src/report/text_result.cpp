@@ -6,6 +6,7 @@
 #include "base/text.hpp"
 #include "report/text.hpp"
 #include "report/text_parts.hpp"
+#include "report/text_quantization.hpp"
 
 namespace onnxfit {
 namespace {
@@ -129,7 +130,8 @@ std::string result_text(const Report& report, const Style& style) {
   const std::string verification = verification_text(*report.verification, style);
   if (report.verification->status == Verification::Status::differs) {
     const std::string confirmed = confirmed_text(report, style);
-    return paragraphs({confirmed, verification + (confirmed.empty() ? "Nothing" : "No result") + " was written.\n"});
+    return paragraphs({confirmed, quantization_text(report.quantization, style),
+                       verification + (confirmed.empty() ? "Nothing" : "No result") + " was written.\n"});
   }
 
   const bool fitted = report.command == Report::Command::fit;
@@ -138,8 +140,9 @@ std::string result_text(const Report& report, const Style& style) {
       {heading_text(report, style), fitted ? coverage_text(report, style) : "", shapes_needed_text(report, style),
        rules_applied_text(report, style), left.empty() ? "" : style.bold("Left to the host") + "\n" + left,
        report.stages.size() > 1 || !fitted ? stages_text(report, style) : "", boundaries_text(report, style),
-       tables_text(report, style), notes_text(all_notes(report), style), confirmed_text(report, style),
-       verification + written_text(report, style), compile_commands_text(report, style), next_text(report, style)});
+       tables_text(report, style), quantization_text(report.quantization, style), notes_text(all_notes(report), style),
+       confirmed_text(report, style), verification + written_text(report, style), compile_commands_text(report, style),
+       next_text(report, style)});
 }
 
 std::string verification_text(const Verification& verification, const Style& style) {

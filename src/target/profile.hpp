@@ -11,6 +11,7 @@
 #include "ir/attribute.hpp"
 #include "target/device_runtime.hpp"
 #include "target/precision.hpp"
+#include "target/quantization_scheme.hpp"
 
 namespace onnxfit {
 
@@ -97,6 +98,7 @@ struct Profile {
   int max_opset = 0;
 
   PartitionRules partition;
+  QuantizationScheme quantization;
   std::optional<Costs> costs;
   std::optional<CompileCommand> compile_command;
   DeviceRuntime runtime;

@@ -7,6 +7,7 @@
 #include "base/limits.hpp"
 #include "base/text.hpp"
 #include "ir/schema.hpp"
+#include "ops/linear_layer.hpp"
 #include "ops/patterns/patterns.hpp"
 #include "target/names.hpp"
 #include "target/profile_field.hpp"
@@ -24,7 +25,7 @@ constexpr std::string_view rule_keys =
 constexpr std::string_view layer_keys =
     "standing sources caveats backend host_fallback folds_constants quantizes unlisted allow deny parameters limits "
     "ops fusions patterns precision strongly_typed "
-    "partition costs compile_command runtime";
+    "partition costs compile_command runtime quantization";
 
 void read_limits(const Field& table, Limits& into) {
   if (const auto field = table.find("min_opset")) into.min_opset = field->integer(1);
@@ -222,6 +223,7 @@ void read_layer(const Field& layer, ProfileDraft& draft) {
     profile.precision = static_cast<Precision>(field->choice({"float32", "float16"}));
   }
   if (const auto table = layer.find("partition")) read_partition(*table, profile.partition);
+  if (const auto table = layer.find("quantization")) read_quantization(*table, profile.quantization);
   if (const auto table = layer.find("costs")) profile.costs = read_costs(*table);
   if (const auto table = layer.find("compile_command")) profile.compile_command = read_command(*table);
   if (const auto table = layer.find("runtime")) read_runtime(*table, profile.runtime);
@@ -300,6 +302,7 @@ ProfileDraft read_profile(const std::string& spec, const std::string& text) {
   ProfileDraft draft;
   if (spec.empty() || spec == draft.profile.name) {
     draft.profile.description = "All of ONNX, and any custom operator";
+    draft.profile.quantization = {.precisions = {Precision::int8, Precision::int16}, .per_channel = linear_layer_ops()};
     return draft;
   }
   ProfileSource source =

@@ -79,6 +79,7 @@ Target Target::load(const std::string& spec, const TargetOverrides& overrides, c
   }
   if (overrides.max_rank) limit_rank(*overrides.max_rank, draft.rules);
   if (overrides.host_fallback) draft.profile.host_fallback = *overrides.host_fallback;
+  if (overrides.quantized && !draft.profile.quantization.inputs_only) draft.profile.quantizes = true;
   settle_opsets(overrides.opset, draft);
   if (model && !overrides.opset) raise_opset_for(*model, draft);
   draft.profile.rules = std::make_shared<const NodeRules>(std::move(draft.rules));

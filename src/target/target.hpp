@@ -52,6 +52,8 @@ struct TargetOverrides {
   std::optional<bool> host_fallback;
   /// If not empty, the profile itself, which then needs no file.
   std::string profile_text;
+  /// The device stages will be quantized.
+  bool quantized = false;
 };
 
 struct Profile;

@@ -5,7 +5,7 @@
 
 #include "base/fail.hpp"
 #include "base/text.hpp"
-#include "io/files.hpp"
+#include "io/stacks.hpp"
 
 namespace onnxfit {
 namespace {
@@ -55,9 +55,7 @@ std::vector<Tensor> pieces(const Tensor& array, const Ints& dims, int64_t count)
       const auto first = array.strings().begin() + (i * elements);
       result.push_back(Tensor::from_strings(dims, {first, first + elements}));
     } else {
-      const Bytes all = array.bytes();
-      const size_t size = byte_size(array.dtype(), dims);
-      result.emplace_back(array.dtype(), dims, part_of(all, as_text(all).substr(static_cast<size_t>(i) * size, size)));
+      result.push_back(sample_of(array, dims, i));
     }
   }
   return result;

@@ -68,6 +68,13 @@ def test_decoder(tmp_path, model):
     assert len(set(np.load(tmp_path / "tokens.npy")[-20:])) > 5
 
 
+def test_int8(tmp_path):
+    follow("int8.md", tmp_path)
+    assert "QuantizeLinear" in op_types(tmp_path / "fitted" / "model.onnx")
+    assert "QuantizeLinear" not in op_types(tmp_path / "for-hailo" / "model.onnx")
+    assert (tmp_path / "result.npz").exists() and list((tmp_path / "for-hailo" / "calibration").iterdir())
+
+
 def test_deny_list(tmp_path):
     follow("deny-list.md", tmp_path)
     assert set(op_types(tmp_path / "fitted" / "model.onnx")).isdisjoint((tmp_path / "missing.txt").read_text().split())

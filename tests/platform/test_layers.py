@@ -4,8 +4,8 @@ import re
 
 from support import ROOT
 
-LAYERS = """base platform ir io ops quant patterns target rewrite rules partition numerics runtime precision verify
-    backends confirm report driver""".split()
+LAYERS = """base platform ir io ops quant patterns target rewrite rules partition numerics runtime precision
+    calibration verify backends confirm report driver""".split()
 SYSTEM_HEADER = re.compile(r"#include <(sys/\w+|unistd|fcntl|dlfcn|poll|spawn|windows|io)\.h>")
 
 
