@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "base/text.hpp"
+#include "ops/traits.hpp"
 #include "ops/work.hpp"
 #include "partition/stages.hpp"
 #include "partition/tail.hpp"
@@ -98,7 +99,13 @@ class Explainer {
     std::vector<int> readers;
     for (const Use& use : value.uses()) {
       const int reader = table_.index_of(enclosing_node(*use.node, *model_.graph));
-      if (reader != none && on_host_[reader]) readers.push_back(reader);
+      if (reader == none || !on_host_[reader]) continue;
+      // A DequantizeLinear that the device could run is only there for its own readers.
+      const Node& node = table_.node(reader);
+      const bool follows = has(node, Trait::dequantize) && verdict_on(node).legal();
+      const std::vector<int> own = follows ? host_readers(*node.output()) : std::vector<int>();
+      readers.insert(readers.end(), own.begin(), own.end());
+      if (own.empty()) readers.push_back(reader);
     }
     std::ranges::sort(readers);
     return readers;

@@ -7,6 +7,7 @@
 #include "numerics/compare.hpp"
 #include "numerics/instrument.hpp"
 #include "ops/opsets/export.hpp"
+#include "ops/quantizer.hpp"
 #include "partition/tail.hpp"
 #include "runtime/isolated_session.hpp"
 
@@ -49,14 +50,9 @@ Range range_of(const std::vector<Tensor>& tensors) {
 
 /// What QuantizeLinear and DequantizeLinear would leave, with the usual scale and zero point for a range.
 std::vector<double> through_int8(std::vector<double> elements, const Range& range) {
-  constexpr double steps = 255;
-  const double low = std::min(range.low, 0.0);
-  const double scale = (std::max(range.high, 0.0) - low) / steps;
-  if (scale == 0) return elements;
-  const double zero = std::nearbyint(-low / scale);
+  const Encoding encoding = Encoding::covering(range, DType::uint8);
   for (double& element : elements) {
-    if (std::isfinite(element))
-      element = (std::clamp(std::nearbyint(element / scale) + zero, 0.0, steps) - zero) * scale;
+    if (std::isfinite(element)) element = encoding.real(encoding.code(element));
   }
   return elements;
 }
