@@ -113,7 +113,7 @@ std::string shapes_needed_text(const Report& report, const Style& style) {
   for (const auto& [name, value] : report.assumed_values) assumed.push_back(fmt::format("{} = {}", name, value));
   for (const auto& [name, dims] : report.assumed_shapes) assumed.push_back(name + " " + list_text(dims));
   const std::string list = short_list(assumed, style.shown(assumed.size(), 4));
-  const std::string text =
+  std::string text =
       assumed.empty() ? "" : wrapped("* ", fmt::format("A forecast that {} {}.", style.warning("assumes"), list));
   if (report.needs_shapes.empty()) return text;
   return text + "Dynamic sizes keep work off the device. Give yours with:\n  " +
@@ -152,8 +152,7 @@ std::string notes_text(const Strings& notes, const Style& style) {
 
 std::string next_text(const Report& report, const Style& style) {
   const char* title = report.assumed_shapes.empty() ? "Next:" : "Next, with your own sizes:";
-  const std::string next =
-      report.next.empty() ? "" : fmt::format("{}\n  {}\n", style.bold(title), printable(report.next));
+  std::string next = report.next.empty() ? "" : fmt::format("{}\n  {}\n", style.bold(title), printable(report.next));
   if (report.inner_shapes.empty()) return next;
   Strings names;
   for (const auto& [name, dims] : report.inner_shapes) names.push_back(name);
