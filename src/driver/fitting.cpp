@@ -13,6 +13,7 @@
 #include "driver/float16.hpp"
 #include "driver/inner_shapes.hpp"
 #include "driver/quantize.hpp"
+#include "driver/quantized_edges.hpp"
 #include "driver/quantized_forms.hpp"
 #include "io/onnx_file.hpp"
 #include "ir/schema.hpp"
@@ -268,6 +269,8 @@ constexpr Pass rewriting_passes[] = {
     {"partition", partition_pass},
     {"quantize", [](State& s) { quantize_device_nodes(s.fitting, s.target, s.context); }, calibrates},
     {"fit-groups", fit_groups_pass, has_new_groups},
+    {"quantized-edges", [](State& s) { dequantize_mixed_edges(s.fitting); },
+     [](const State& s) { return !s.target.profile().partition.mixed_edges; }},
     {"edges", edges_pass},
     {"opset", opset_pass},
 };

@@ -73,6 +73,7 @@ static Rules list_rules() {
   ADD_FAMILY(add_view_rules);
   ADD_FAMILY(add_transpose_rules);
   ADD_FAMILY(add_rank_rules);
+  ADD_FAMILY(add_norm_rank_rules);
   ADD_FAMILY(add_slice_rules);
   ADD_FAMILY(add_gather_rules);
   ADD_FAMILY(add_scatter_rules);

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <set>
 
 #include "ir/graph.hpp"
@@ -9,6 +10,7 @@
 #include "ops/parameters.hpp"
 #include "ops/patterns/patterns.hpp"
 #include "quant/group.hpp"
+#include "quant/parameters.hpp"
 #include "target/vocabulary.hpp"
 
 namespace onnxfit::language {
@@ -117,6 +119,23 @@ Datum self_contained(const Node& node, int /*opset*/) {
   return from_truth(pattern && pattern->is_self_contained());
 }
 
+Datum folded_bias(const Node& node, int /*opset*/) {
+  std::array<std::vector<double>, 4> parameters;
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    parameters.at(i) = parameter_values(node.input(i + 1)).value_or(std::vector<double>());
+    if (parameters.at(i).empty() || parameters.at(i).size() != parameters[0].size()) return {};
+  }
+  auto& [scale, bias, mean, variance] = parameters;
+  for (size_t i = 0; i < bias.size(); ++i)
+    bias[i] -= mean[i] * scale[i] / std::sqrt(variance[i] + node.float_attr("epsilon"));
+  return from_numbers(bias);
+}
+
+Datum in_quantized_graph(const Node& node, int /*opset*/) {
+  const auto quantizes = [](const Node* other) { return has(other, Trait::quantize); };
+  return from_truth(std::ranges::any_of(node.graph().nodes(), quantizes));
+}
+
 constexpr std::array terms = std::to_array<NodeTerm>({
     {"op", {Base::op}, "*", [](const Node& node, int) { return from_text(node.op.name()); }},
     {"opset", number, "*", [](const Node&, int opset) { return from_number(opset); }},
@@ -131,6 +150,7 @@ constexpr std::array terms = std::to_array<NodeTerm>({
     {"graph_inputs", tensors, "*", [](const Node& node, int) { return list_of(node.graph().inputs(), from_tensor); }},
     {"in_body", truth, "*", [](const Node& node, int) { return from_truth(node.graph().owner() != nullptr); }},
     {"in_qdq_group", truth, "*", [](const Node& node, int) { return from_truth(is_in_qdq_group(node)); }},
+    {"in_quantized_graph", truth, "*", in_quantized_graph},
     {"pattern_end", {Base::node}, "*", pattern_end},
     {"pattern_name", {Base::text}, "*", pattern_name},
     {"pattern_factor", number, "*", pattern_factor},
@@ -150,6 +170,7 @@ constexpr std::array terms = std::to_array<NodeTerm>({
     {"written_axis", number, Trait::along_axis, [](const Node& node, int) { return read_attribute(node, "axis"); }},
     {"perm", numbers, "Transpose", [](const Node& node, int) { return if_known(permutation_of(node)); }},
     {"reduced_axes", numbers, Trait::reduction, [](const Node& node, int) { return if_known(reduced_axes(node)); }},
+    {"folded_bias", numbers, "BatchNormalization", folded_bias},
     {"amounts", numbers, "Pad", [](const Node& node, int) { return if_known(pad_amounts(node)); }},
     {"factors", numbers, "Resize", [](const Node& node, int) { return if_known(resize_scales(node)); }},
     {"sliced_axes", numbers, "Slice", [](const Node& node, int) { return slice_part(node, &SliceAxis::axis); }},

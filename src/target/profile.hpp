@@ -39,6 +39,8 @@ struct PartitionRules {
   std::vector<int> denied_input_ranks;
   /// Whether a device stage may give a constant as an output.
   bool constant_outputs = true;
+  /// Whether a device stage may give quantized codes that it also reads, or take them for a float operator.
+  bool mixed_edges = true;
   /// How the runtime lays out 4-D tensors at a device stage's edge: "nchw" or "nhwc".
   std::string boundary_layout = "nchw";
 

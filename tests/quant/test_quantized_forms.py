@@ -455,3 +455,35 @@ def test_a_scale_that_overflows_gives_no_nan(save, fit, target):
 def test_a_quantizer_without_its_operands_is_an_error(save, onnxfit, node):
     source = save(f"(float[4] x) => (float[4] y) <float s = {{1}}> {{ q = com.microsoft.{node}  y = Cast<to = 1>(q) }}")
     assert "it needs data, a scale and an output" in onnxfit("check", source, "--target", "nnapi", status=2).stderr
+
+
+@pytest.mark.parametrize("mixed", [True, False])
+def test_codes_with_a_second_use_may_have_to_cross_as_floats(save, fit, mixed):
+    # The first stage, the host and the last stage all read b.
+    text = f"""(float[1,4,8,8] x) => (float[1,4,8,8] y) <float s = {{0.05}}, int8 z = {{3}}> {{
+        {pair("x", "a")}  c = Conv(a, w)  {pair("c", "b")}  d = Conv(b, w)  {pair("d", "e")}
+        f = Max(b, e)  {pair("f", "g")}  h = Conv(g, w)  {pair("h", "i")}  y = Add(i, b) }}"""
+    profile = f"""host_fallback = true
+        allow = ["QuantizeLinear", "DequantizeLinear", "Conv", "Add"]
+        partition.mixed_edges = {str(mixed).lower()}"""
+    fitted = fit(save(text, {"w": np.eye(4, dtype=np.float32)[::-1].reshape(4, 4, 1, 1) * 0.7}), profile)
+    fitted.assert_within(0)
+    stages = read_plan(fitted.folder)["stages"]
+    assert [stage["place"] for stage in stages] == ["device", "host", "device"]
+    first = onnx.load(fitted.folder / stages[0]["file"]).graph
+    codes_given = {value.name for value in first.output if value.type.tensor_type.elem_type == onnx.TensorProto.INT8}
+    assert any(node.input[0] in codes_given for node in first.node) == mixed
+    last = onnx.load(fitted.folder / stages[2]["file"]).graph
+    codes_taken = {value.name for value in last.input if value.type.tensor_type.elem_type == onnx.TensorProto.INT8}
+    dequantized = {node.output[0] for node in last.node if node.input[0] in codes_taken}
+    assert any(node.op_type == "Add" and node.input[1] in dequantized for node in last.node) == mixed
+
+
+def test_a_batch_norm_folds_its_dequantized_parameters(save, fit):
+    text = f"""(float[1,2,4,4] x) => (float[1,2,4,4] y) <float s = {{0.05}}, uint8 z = {{128}}, uint8[2] g = {{140, 160}},
+        int32[2] b = {{7, -3}}, float[2] mean = {{0.5, -1}}, float[2] variance = {{2, 0.5}}> {{
+        {pair("x", "a")}  gain = DequantizeLinear(g, s, z)  bias = DequantizeLinear(b, s)
+        n = BatchNormalization(a, gain, bias, mean, variance)  {pair("n", "y")} }}"""
+    fitted = fit(save(text), "qnn-htp")
+    fitted.assert_quantized(step=0.051)
+    assert fitted.ops == {"QuantizeLinear": 2, "DequantizeLinear": 2, "Mul": 1, "Add": 1}

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <regex>
 
 #include "profiles.hpp"
 #include "target/node_rules.hpp"
@@ -275,14 +276,17 @@ TEST(Builtin, QnnTakesSomePatternsWhole) {
 
 /// Nodes on an input `x`, and on `d`, which is `x` after quantizers of type `codes`. `v` and `w` are int8 weights.
 std::string on_input(std::string_view dims, std::string_view nodes, std::string_view codes = "uint8") {
+  const char* const quantizers =
+      "q = QuantizeLinear(x, s, z)  d = DequantizeLinear(q, s, z)  v = DequantizeLinear(i, s)  "
+      "w = DequantizeLinear(j, s)";
+  const bool is_quantized = std::regex_search(std::string(nodes), std::regex(R"(\b[dvw]\b)"));
   return fmt::format(
       "(float[{}] x, float[4] V, float[4,4] M, float[4,4,1,1] K) => (out) <float s = {{0.1}}, {} z = {{1}}, "
       "int8[4] i = {{1, 2, 3, 4}}, int8[4,4] j = {{1,2,3,4,5,6,7,8,9,1,2,3,4,5,6,7}}, int32[4] k = {{1, 2, 3, 4}}, "
       "int64[1] zero = {{0}}, int64[1] one = {{1}}, int64[1] two = {{2}}, int64[2] pair = {{1, 0}}, "
       "int64[2,2] square = {{0, 1, 1, 0}}, int64[3] flat = {{1, -1, 4}}, int64[5] five = {{2, 2, 2, 2, 4}}> {{"
-      "q = QuantizeLinear(x, s, z)  d = DequantizeLinear(q, s, z)  v = DequantizeLinear(i, s)  "
-      "w = DequantizeLinear(j, s)  {} }}",
-      dims, codes, nodes);
+      "{} {} }}",
+      dims, codes, is_quantized ? quantizers : "", nodes);
 }
 
 /// The same, with `y` quantized and given to `then` as `e`.
@@ -324,6 +328,18 @@ TEST(Builtin, QnnFaultsInFloat) {
     return in_float(image,
                     fmt::format("y = MaxPool<kernel_shape = [{}], strides = [2, 2], pads = [{}]>(x)", kernel, pads));
   };
+  const auto average = [&](std::string_view kernel, std::string_view pads) {
+    return in_float(image, fmt::format("y = AveragePool<kernel_shape = [{}], pads = [{}], count_include_pad = 1>(x)",
+                                       kernel, pads));
+  };
+  const auto scaled_sum = [](int width) {
+    return fmt::format("(float[2,{0}] x, float[{0}] B) => (y) <float k = {{0.7}}> {{ a = Add(x, B)  y = Mul(a, k) }}",
+                       width);
+  };
+  const auto rows_of = [](std::string_view dims) {
+    return on_input(
+        dims, "t = Constant<value_ints = [16, 4]>()  a = Reshape(x, t)  y = MatMul(a, M)  out = Reshape(y, flat)");
+  };
   const auto conv = [](std::string_view weights, std::string_view node) {
     return fmt::format("(float[{}] x, float[{}] W) => (y) {{ {} }}", weights.size() > 7 ? "1,2,4,4,4" : "1,1,8,8",
                        weights, node);
@@ -351,6 +367,13 @@ TEST(Builtin, QnnFaultsInFloat) {
            conv("2,2,3,3,3", "y = ConvTranspose(x, W)")},
           {conv("2,2,1,1,1", "c = Conv(x, W)  m = Less(c, x)  y = Where(m, c, x)"), "3-D Conv",
            conv("2,2,1,1,1", "c = Conv(x, W)  m = Less(c, x)  y = Where(m, x, x)")},
+          {average("3, 1", "1, 0, 1, 0"), "strides of 1", average("3, 3", "1, 1, 1, 1")},
+          {in_float(image, "a = Abs(x)  y = Pow(a, s)"), "exponent", in_float(image, "a = Abs(x)  y = Pow(a, x)")},
+          {scaled_sum(4), "first element", scaled_sum(32)},
+          {in_float(video, "y = Mul(x, V)"), "vector", in_float(video, "y = Mul(x, s)")},
+          {on_input("16,4", "y = MatMul(x, M)  out = Reshape(y, five)"), "5-D view",
+           on_input("16,4", "y = MatMul(x, M)  out = Reshape(y, flat)")},
+          {rows_of("64"), "from a vector", rows_of("8,8")},
           {pool("2, 1", "0, 0, 0, 0"), "one column", pool("1, 1", "0, 0, 0, 0")},
           {pool("2, 2", "1, 1, 1, 1"), "on the left", pool("2, 2", "0, 0, 1, 1")},
           {padded(image, "edge", "0,0,0,1,0,0,0,0"), "last axis", padded(image, "edge", "0,0,1,0,0,0,1,0")},
@@ -369,21 +392,31 @@ TEST(Builtin, QnnFaultsWhenQuantized) {
   const char* const view = "out = Reshape(e, flat)";
   const char* const slope = "u = QuantizeLinear(V, s, z)  a = DequantizeLinear(u, s, z)  y = PRelu(d, a)";
   const char* const bias = "y = DequantizeLinear(k, s)  ";
-  expect_faults("qnn-htp",
-                {
-                    {in_group(image, "y = BatchNormalization(d, v, v, V, V)"), "overflow",
-                     in_float(image, "y = BatchNormalization(x, V, V, V, V)")},
-                    {in_group(image, "y = LayerNormalization(d, v)"), "int8",
-                     in_group(image, "y = LayerNormalization(d, v)", same, "int8")},
-                    {in_group(image, "y = HardSigmoid(d)", view, "uint16"), "16-bit",
-                     in_group(image, "y = HardSigmoid(d)", view)},
-                    {in_group(image, slope, same, "uint16"), "uint16", in_group(image, slope)},
-                    {in_group(image, "y = ReduceLogSumExp(d, one)"), "no quantized form",
-                     in_group(image, "y = ReduceL2(d, one)")},
-                    {in_group("2,2,2,2,4", "y = Add(v, d)"), "crashes", in_group("2,2,2,2,4", "y = Add(d, v)")},
-                    {on_input("2,4", fmt::format("{}out = Gemm(x, w, y)", bias)), "int32",
-                     on_input("2,4", fmt::format("{}g = Gemm(d, w, y)  out = QuantizeLinear(g, s, z)", bias))},
-                });
+  const auto tanh_in_steps = [&](std::string_view step) {
+    return on_input(image,
+                    fmt::format("t = Constant<value_float = {}>()  y = Tanh(d)  out = QuantizeLinear(y, t, z)", step),
+                    "uint16");
+  };
+  expect_faults(
+      "qnn-htp",
+      {
+          {in_group(image, "y = BatchNormalization(d, v, v, v, v)"), "overflow",
+           in_group(image,
+                    "m = Constant<value_floats = [9.0, 9.0, 9.0, 9.0]>()  y = BatchNormalization(d, v, v, m, v)")},
+          {in_group(image, "a = DequantizeLinear(k, s)  y = InstanceNormalization(d, a, a)"), "int32",
+           in_group(image, "a = DequantizeLinear(k, s)  y = InstanceNormalization(d, v, a)")},
+          {tanh_in_steps("0.000006"), "not clipped", tanh_in_steps("0.00003")},
+          {in_group(image, "y = LayerNormalization(d, v)"), "int8",
+           in_group(image, "y = LayerNormalization(d, v)", same, "int8")},
+          {in_group(image, "y = HardSigmoid(d)", view, "uint16"), "16-bit",
+           in_group(image, "y = HardSigmoid(d)", view)},
+          {in_group(image, slope, same, "uint16"), "uint16", in_group(image, slope)},
+          {in_group(image, "y = ReduceLogSumExp(d, one)"), "no quantized form",
+           in_group(image, "y = ReduceL2(d, one)")},
+          {in_group("2,2,2,2,4", "y = Add(v, d)"), "crashes", in_group("2,2,2,2,4", "y = Add(d, v)")},
+          {on_input("2,4", fmt::format("{}out = Gemm(x, w, y)", bias)), "int32",
+           on_input("2,4", fmt::format("{}g = Gemm(d, w, y)  out = QuantizeLinear(g, s, z)", bias))},
+      });
 }
 
 TEST(Builtin, RknnFaultsInFloat) {
@@ -402,7 +435,8 @@ TEST(Builtin, RknnFaultsInFloat) {
   const auto subtracted = [](std::string_view elements) {
     return fmt::format("(float[2,2] x) => (y) <float[2,2] c = {{{}}}> {{ y = Sub(c, x) }}", elements);
   };
-  for (const char* const node : {"y = Neg(x)", "y = Sum(x, V)", "m = Less(x, V)  y = Where(m, x, V)"}) {
+  for (const char* const node :
+       {"y = Neg(x)", "y = Tanh(x)", "y = Softmax(x)", "y = Sum(x, V)", "m = Less(x, V)  y = Where(m, x, V)"}) {
     expect_faults("rknn-rk3588", {{in_float(video, node), "rank", in_float(image, node)}});
   }
   expect_faults(
@@ -412,6 +446,24 @@ TEST(Builtin, RknnFaultsInFloat) {
            in_group(image, "y = BatchNormalization(d, v, v, V, V)")},
           {in_float(image, "y = InstanceNormalization(x, V, x)"), "constant",
            in_group(image, "y = InstanceNormalization(d, v, v)")},
+          {in_float(video, "a = Reshape(x, five)  y = Transpose<perm = [0, 1, 2, 4, 3]>(a)"), "never end",
+           in_float(video, "a = Reshape(x, five)  y = Transpose<perm = [0, 2, 1, 3, 4]>(a)")},
+          {in_float("2,4", "a = Reshape(x, flat)  y = Concat<axis = 1>(a, a)"), "repeat",
+           in_float("2,4", "y = Concat<axis = 1>(x, x)")},
+          {in_float("4", "y = Div(x, x)"), "vectors", in_float("2,4", "y = Div(x, x)")},
+          {in_float(image, "y = ReduceMean(x, zero)"), "several", in_float(image, "y = ReduceMean(x, one)")},
+          {in_float(image, "y = ReduceL2(x)"), "shape wrong", in_float(image, "y = ReduceL2(x, one)")},
+          {in_float(image, R"(y = ConvTranspose<auto_pad = "SAME_LOWER">(x, K))"), "auto_pad",
+           in_float(image, R"(y = Conv<auto_pad = "SAME_LOWER">(x, K))")},
+          {padded("1,4,4", "constant", "0,0,0,0,2,0"), "second axis", padded("1,4,4", "constant", "0,0,0,0,0,2")},
+          {padded(image, "constant", "1,0,0,0,1,0,0,0", "m = MaxPool<kernel_shape = [2, 2]>(y)"), "before a pool",
+           padded(image, "constant", plane, "m = MaxPool<kernel_shape = [2, 2]>(y)")},
+          {in_float("2,4", "y = Concat<axis = 0>(x, x)  a = Elu(x)"), "others read",
+           in_float("2,4", "y = Concat<axis = 0>(x, x)")},
+          {in_float("1,4", "t = Constant<value_ints = [2, 1]>()  y = Expand(x, t)"), "expanding",
+           in_float("2,1", "t = Constant<value_ints = [1, 4]>()  y = Expand(x, t)")},
+          {in_float(image, "a = MatMul(x, M)  y = Mul(a, M)"), "fold a factor",
+           in_float(image, "a = MatMul(x, M)  y = Mul(a, V)")},
           {between_views("4, 4, 4"), "5-D views", between_views("1, 4, 4, 4")},
           {in_float(image, "y = HardSigmoid(x)  m = Mul(x, y)"), "alpha",
            in_float(image, "y = HardSigmoid<alpha = 0.2>(x)  m = Mul(x, y)")},
@@ -436,6 +488,16 @@ TEST(Builtin, RknnFaultsWhenQuantized) {
       {
           {on_input(image, fmt::format("y = Elu(d)  {}", product)), "share", in_group(image, "y = Elu(d)", product)},
           {in_group("2,4,4", "y = MatMul(d, w)"), "never end", in_group(image, "y = MatMul(d, w)")},
+          {in_group("2,4,4", "y = LayerNormalization<axis = -1, epsilon = 0.1>(d, v)"), "never end",
+           in_group(image, "y = LayerNormalization<axis = -1, epsilon = 0.1>(d, v)")},
+          {in_group(image, "a = Add(d, v)  n = QuantizeLinear(a, s, z)  o = DequantizeLinear(n, s, z)  y = Add(o, v)"),
+           "merges",
+           in_group(image, "a = Add(d, v)  n = QuantizeLinear(a, s, z)  o = DequantizeLinear(n, s, z)  y = Add(o, d)")},
+          {in_group(image, "y = GlobalAveragePool(d)  c = Clip(d, s)"), "Clip",
+           in_group(image, "y = GlobalAveragePool(d)")},
+          {on_input("2,4,4", "y = Elu(x)  out = Add(y, d)"), "float input",
+           on_input(image, "y = Elu(x)  out = Add(y, d)")},
+          {in_group("1,4", "a = Elu(d)  y = Gemm(a, w)"), "quantized data", in_group("1,4", "y = Gemm(d, w)")},
           {in_group("2,4", "y = Gemm(d, w)"), "never end", in_group("1,4", "y = Gemm(d, w)")},
           {in_group(image, "a = Reshape(d, flat)  y = Transpose<perm = [0, 2, 1]>(a)"), "from ending",
            in_group("1,4,4", "y = Transpose<perm = [0, 2, 1]>(d)")},

@@ -22,9 +22,13 @@ def part(model: onnx.ModelProto, operators: list[onnx.NodeProto], tensors: Tenso
     graph, quantizers = model.graph, [node for node in model.graph.node if node.op_type in QUANTIZERS]
     before = {name for node in operators for name in node.input}
     after = {name for node in operators for name in node.output}
+    # Codes that a dropped operator gave enter as they are: a QuantizeLinear at the input brings faults of its own.
+    given = {value.name for value in graph.input}
+    wanted = [node for node in quantizers if node.op_type == "DequantizeLinear" or node.input[0] in given]
     for _ in QUANTIZERS:
-        before |= {node.input[0] for node in quantizers if node.output[0] in before}
+        before |= {node.input[0] for node in wanted if node.output[0] in before}
         after |= {node.output[0] for node in quantizers if node.input[0] in after}
+    before -= {node.output[0] for node in quantizers if node not in wanted}
     kept = {node.output[0] for node in operators} | {node.output[0] for node in quantizers} & (before | after)
     nodes = [node for node in graph.node if node.output[0] in kept]
     read = dict.fromkeys(name for node in nodes for name in node.input)

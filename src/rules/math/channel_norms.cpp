@@ -1,5 +1,6 @@
 // Normalisations of images: by batch, instance, group and neighbouring channels.
 #include "ir/symbols.hpp"
+#include "quant/parameters.hpp"
 #include "rules/math/common.hpp"
 #include "rules/math/moments.hpp"
 
@@ -25,7 +26,11 @@ Outcome batch_norm_via_arithmetic(const Node& root, Builder& b) {
   require_inference(root);
   const Expr x = accept(Types::floats, b.input(0));
   const DType exact = x.dtype() == DType::float64 ? DType::float64 : DType::float32;
-  const auto parameter = [&](size_t slot) { return cast(b.input(slot), exact); };
+  // Dequantized ones would not fold, and the device would compute with them in every run.
+  const auto parameter = [&](size_t slot) {
+    const auto values = root.constant_input(slot) ? std::nullopt : parameter_values(root.input(slot));
+    return values ? b.constant(exact, {std::ssize(*values)}, *values) : cast(b.input(slot), exact);
+  };
   const Expr factor = parameter(1) / sqrt(parameter(4) + root.float_attr("epsilon"));
   const Expr shift = parameter(2) - (parameter(3) * factor);
   return (x * per_channel(factor)) + per_channel(shift);

@@ -54,7 +54,7 @@ Outcome plain_scatter(const Node& n, Builder& b) {
 
 void add_definition_rules(Rules& rules) {
   rules.push_back({.name = "defaults-spelt-out",
-                   .roots = "InstanceNormalization LayerNormalization LogSoftmax Resize Softmax",
+                   .roots = "HardSigmoid InstanceNormalization LayerNormalization LogSoftmax Resize Softmax",
                    .accuracy = Accuracy::exact,
                    .identity = "An omitted attribute has its default, which not every runtime knows.",
                    .fires = {"(float[2,3,4] x) => (y) { y = Softmax(x) }",

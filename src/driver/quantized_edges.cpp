@@ -1,0 +1,143 @@
+#include "driver/quantized_edges.hpp"
+
+#include <algorithm>
+#include <functional>
+#include <ranges>
+#include <set>
+#include <unordered_map>
+
+#include "ops/traits.hpp"
+#include "partition/node_table.hpp"
+#include "partition/stages.hpp"
+#include "quant/group.hpp"
+
+namespace onnxfit {
+namespace {
+
+class Rewirer {
+ public:
+  Rewirer(Graph& graph, const std::vector<Stage>& stages) : graph_(&graph) {
+    for (const Stage& stage : stages) {
+      for (const Node* node : stage.nodes) stages_of_[node].insert(static_cast<int>(places_.size()));
+      places_.push_back(stage.place);
+    }
+  }
+
+  /// Each returns whether it had to replace these codes of a device stage.
+  bool give(Value& codes, int stage) {
+    const std::vector<Node*> readers = dequantizers(codes, stage);
+    if (readers.empty()) return false;
+    const Node& quantize = *codes.producer();
+    // What needs no work of the device need not pass through it, and no stage should give the same tensor twice.
+    Value* reals = quantize.input(0)->is_input() ? quantize.input(0) : nullptr;
+    for (const Node* reader : readers) {
+      const bool is_inverse =
+          std::ranges::equal(reader->inputs() | std::views::drop(1), quantize.inputs() | std::views::drop(1));
+      if (!reals && is_inverse && reader->output()->is_output() && reader->input(1)->scalar()) reals = reader->output();
+    }
+    if (!reals) reals = &dequantized(codes, *readers.front(), stage);
+    redirect(codes, copy(quantize, *reals, {stage + 1}), [&](int other) { return other > stage; });
+    return true;
+  }
+
+  bool take(Value& codes, int stage) {
+    const std::vector<Node*> readers = dequantizers(codes, stage);
+    const auto is_float_work = [&](const Use& use) {
+      return stages_of(*use.node).contains(stage) && !is_quantized(*use.node) && !is_view(*use.node);
+    };
+    const auto feeds_floats = [&](const Node* reader) {
+      return std::ranges::any_of(reader->output()->uses(), is_float_work);
+    };
+    if (std::ranges::none_of(readers, feeds_floats)) return false;
+    Value& again = copy(*codes.producer(), dequantized(codes, *readers.front(), stage - 1), {stage});
+    redirect(codes, again, [&](int other) { return other == stage; });
+    return true;
+  }
+
+  std::vector<Stage> stages() {
+    graph_->sort();
+    const NodeTable table(*graph_);
+    std::vector<int> stage_of;
+    for (int i = 0; i < table.size(); ++i) {
+      const std::set<int>& own = stages_of_[&table.node(i)];
+      stage_of.push_back(own.size() == 1 ? *own.begin() : NodeTable::none);
+    }
+    return assemble_stages(table, stage_of, places_);
+  }
+
+ private:
+  std::set<int>& stages_of(Node& node) { return stages_of_[enclosing_node(node, *graph_)]; }
+
+  /// Those of a stage. None unless a QuantizeLinear made the codes for the model's own use.
+  std::vector<Node*> dequantizers(const Value& codes, int stage) {
+    std::vector<Node*> nodes;
+    if (!has(codes.producer(), Trait::quantize) || codes.is_output()) return nodes;
+    for (const auto& [node, slot] : codes.uses()) {
+      if (slot == 0 && has(node, Trait::dequantize) && stages_of_[node].contains(stage)) nodes.push_back(node);
+    }
+    return nodes;
+  }
+
+  /// With the scale that made the codes, which need not be that of `like`.
+  Value& dequantized(Value& codes, const Node& like, int stage) {
+    const Node& quantize = *codes.producer();
+    Value& reals = copy(like, codes, {stage});
+    std::vector<Value*> operands = quantize.inputs();
+    operands[0] = &codes;
+    reals.producer()->set_inputs(std::move(operands));
+    reals.producer()->attributes = {{"axis", quantize.int_attr("axis", 1)}};
+    if (const int64_t size = quantize.int_attr("block_size", 0)) reals.producer()->attributes.set({"block_size", size});
+    reals.range = {};
+    return reals;
+  }
+
+  /// The same quantizer on other data.
+  Value& copy(const Node& like, Value& data, std::set<int> stages) {
+    Node& node = graph_->add_node(like.op, like.inputs());
+    node.set_input(0, &data);
+    node.name = graph_->unique_name(like.name + "_edge");
+    node.attributes = like.attributes;
+    node.origin = like.origin;
+    node.on_host = places_[*stages.begin()] == Place::host;
+    stages_of_[&node] = std::move(stages);
+    Value& result = node.add_output(graph_->unique_name(like.output()->name + "_edge"));
+    static_cast<Facts&>(result) = *like.output();
+    return result;
+  }
+
+  /// For the readers in some stages. One of which other stages have a copy too is split in two.
+  void redirect(Value& from, Value& to, const std::function<bool(int)>& is_moved) {
+    for (const Use& use : std::vector(from.uses().begin(), from.uses().end())) {
+      std::set<int> moved = stages_of(*use.node);
+      if (std::erase_if(moved, std::not_fn(is_moved)) == 0) {
+        if (!use.node->is_return()) use.node->set_input(use.slot, &to);
+      } else if (!moved.empty()) {
+        std::erase_if(stages_of(*use.node), is_moved);
+        redirect(*use.node->output(), copy(*use.node, to, std::move(moved)), is_moved);
+      }
+    }
+  }
+
+  Graph* graph_;
+  std::vector<Place> places_;
+  std::unordered_map<const Node*, std::set<int>> stages_of_;
+};
+
+}  // namespace
+
+void dequantize_mixed_edges(Fitting& fitting) {
+  std::vector<Stage>& stages = fitting.partition.stages;
+  for (const bool gives : {true, false}) {
+    if (stages.size() < 2) return;
+    Rewirer rewirer(*fitting.model.graph, stages);
+    bool changed = false;
+    for (int i = gives ? 0 : 1; i < std::ssize(stages) - (gives ? 1 : 0); ++i) {
+      if (stages[i].place != Place::device) continue;
+      for (Value* codes : gives ? stages[i].outputs : stages[i].inputs)
+        changed |= gives ? rewirer.give(*codes, i) : rewirer.take(*codes, i);
+    }
+    if (changed) stages = rewirer.stages();
+  }
+}
+
+}  // namespace onnxfit
