@@ -40,7 +40,7 @@ void for_each_pair(const Tensor& a, const Tensor& b, const Visit& visit) {
   for (size_t start = 0; start < size; start += block) {
     const size_t count = std::min(block, size - start);
     decode_elements(a.dtype(), a_bytes.data + (start * bit_width(a.dtype()) / 8), count, left);
-    decode_elements(a.dtype(), b_bytes.data + (start * bit_width(b.dtype()) / 8), count, right);
+    decode_elements(b.dtype(), b_bytes.data + (start * bit_width(b.dtype()) / 8), count, right);
     for (size_t i = 0; i < count; ++i) visit(start + i, left[i], right[i]);
   }
 }
