@@ -20,6 +20,7 @@ dependencies:
   - eigen=5
   - fmt=12
   - mimalloc=3
+  - mlpack=4.7  # for the stb headers that it carries, and for the tests of its back end
   - nlohmann_json=3
   - tomlplusplus=3
   - utfcpp=4
@@ -44,7 +45,6 @@ dependencies:
   - pytest-xdist
   - numpy
   - onnx=1.22
-  - mlpack=4.7
   - cereal
   - pip:
       - onnxruntime==1.26.0
