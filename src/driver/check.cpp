@@ -1,6 +1,5 @@
 #include <array>
 #include <atomic>
-#include <filesystem>
 #include <mutex>
 
 #include "base/fail.hpp"
@@ -36,8 +35,7 @@ bool is_better(const Fitting& a, const Fitting& b) {
 void check_page_name(const std::string& path, const Strings& inputs) {
   const std::string name = lower_case(path);
   std::error_code error;
-  const bool has_contents =
-      std::filesystem::is_regular_file(path, error) && std::filesystem::file_size(path, error) > 0;
+  const bool has_contents = fs::is_regular_file(Path(path), error) && fs::file_size(Path(path), error) > 0;
   bool precious = name.ends_with(".onnx") || name.ends_with(".data");
   precious = precious || (has_contents && !name.ends_with(".html") && !name.ends_with(".htm"));
   for (const std::string& input : inputs) precious = precious || same_file(path, input);

@@ -162,7 +162,7 @@ NamedFile parse_named_file(const std::string& typed) {
 }
 
 std::string file_stem(std::string_view path) {
-  const std::string_view name = path.substr(path.rfind('/') + 1);
+  const std::string_view name = path.substr(path.find_last_of(path_separators) + 1);
   return std::string(name.substr(0, name.rfind('.')));
 }
 

@@ -17,7 +17,7 @@ endfunction()
 # The rest of HOST_PREFIX/include is for the host alone.
 set(headers ${PROJECT_BINARY_DIR}/include)
 file(MAKE_DIRECTORY ${headers})
-foreach(name CLI fmt nlohmann onnxruntime toml++ utf8 utf8.h)
+foreach(name CLI eigen3 fmt mlpack nlohmann onnxruntime toml++ utf8 utf8.h)
   file(CREATE_LINK ${HOST_PREFIX}/include/${name} ${headers}/${name} SYMBOLIC)
 endforeach()
 include_directories(SYSTEM ${headers})
