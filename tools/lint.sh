@@ -17,6 +17,8 @@ files '\.(js|css)$' | xargs -0 -r biome check --error-on-warnings >/dev/null
 build=$build/lint
 configure "$build" -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
 build schemas
-files '\.cpp$' | xargs -0 -r -n 1 -P "$(getconf _NPROCESSORS_ONLN)" clang-tidy -p "$build" --quiet \
+# Those for cross builds have no compile command here.
+files '\.cpp$' | { grep -zvE '^(src/platform/windows|tools/cross)/' || true; } |
+  xargs -0 -r -n 1 -P "$(getconf _NPROCESSORS_ONLN)" clang-tidy -p "$build" --quiet \
   --extra-arg=--config="$env/bin/$("$CXX" -dumpmachine)-clang++.cfg"
 echo "The linters found nothing."
