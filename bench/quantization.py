@@ -2,7 +2,8 @@
 
     quantization.py MODEL CALIBRATION.npz TEST.npz [--counts 32 320] [--steps]
 
-The model's shapes must be static. Each array stacks samples along an extra leading axis; they repeat to reach a count.
+The model needs static shapes, and opset 13 or newer for the peer's scales per channel.
+Each array stacks samples along an extra leading axis; they repeat to reach a count.
 """
 
 import argparse

@@ -4,11 +4,10 @@ import subprocess
 
 import numpy as np
 import onnx
+import onnxfit as library
 import pytest
 from onnx import numpy_helper
 from support import save_model
-
-import onnxfit as library
 
 SCALED = "--image-mean", "10,20,30", "--image-scale", "2,4,8"
 WRITE_IMAGES = """
