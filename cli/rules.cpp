@@ -5,9 +5,8 @@
 #include "base/fail.hpp"
 #include "base/text.hpp"
 #include "commands.hpp"
-#include "ir/schema.hpp"
-#include "report/catalog.hpp"
 #include "report/json.hpp"
+#include "report/text.hpp"
 
 namespace onnxfit::cli {
 namespace {

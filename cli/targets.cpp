@@ -1,6 +1,6 @@
 #include "commands.hpp"
-#include "report/catalog.hpp"
 #include "report/json.hpp"
+#include "report/text.hpp"
 
 namespace onnxfit::cli {
 

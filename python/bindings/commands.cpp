@@ -4,7 +4,6 @@
 #include "bindings.hpp"
 #include "driver/parse_arguments.hpp"
 #include "io/files.hpp"
-#include "report/catalog.hpp"
 #include "report/json.hpp"
 #include "report/text.hpp"
 

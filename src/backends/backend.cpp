@@ -2,7 +2,6 @@
 
 #include "base/fail.hpp"
 #include "base/text.hpp"
-#include "target/profile.hpp"
 
 namespace onnxfit {
 

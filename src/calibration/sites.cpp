@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "ops/linear_layer.hpp"
-#include "ops/parameters.hpp"
+#include "ops/operands.hpp"
 #include "ops/quantized.hpp"
 
 namespace onnxfit::calibration {

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "ir/schema.hpp"
-#include "ops/parameters.hpp"
+#include "ops/operands.hpp"
 #include "ops/traits.hpp"
 
 namespace onnxfit::confirm {

@@ -8,8 +8,8 @@
 #include "io/onnx_library.hpp"
 #include "ir/schema.hpp"
 #include "ops/infer.hpp"
+#include "ops/operands.hpp"
 #include "ops/opsets/export.hpp"
-#include "ops/parameters.hpp"
 #include "ops/traits.hpp"
 #include "partition/partition.hpp"
 

@@ -1,9 +1,7 @@
 #include "driver/assume.hpp"
 
 #include <algorithm>
-#include <cctype>
 #include <ranges>
-#include <set>
 #include <unordered_set>
 
 #include "base/fail.hpp"

@@ -8,7 +8,7 @@
 #include "driver/measure.hpp"
 #include "numerics/compare.hpp"
 #include "ops/opsets/export.hpp"
-#include "ops/rearranged.hpp"
+#include "ops/strided.hpp"
 #include "ops/traits.hpp"
 #include "partition/layout.hpp"
 #include "rewrite/simplifier.hpp"

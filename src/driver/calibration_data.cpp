@@ -7,7 +7,6 @@
 #include "base/text.hpp"
 #include "calibration/accuracy.hpp"
 #include "calibration/sets.hpp"
-#include "driver/defaults.hpp"
 #include "driver/quantize.hpp"
 #include "io/stacks.hpp"
 #include "ops/opsets/export.hpp"

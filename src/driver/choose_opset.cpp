@@ -4,8 +4,6 @@
 #include <unordered_set>
 
 #include "runtime/isolated_session.hpp"
-#include "target/node_rules.hpp"
-#include "target/profile.hpp"
 
 namespace onnxfit {
 namespace {

@@ -10,7 +10,7 @@
 #include "base/progress.hpp"
 #include "driver/edge_faults.hpp"
 #include "ir/schema.hpp"
-#include "partition/blockers.hpp"
+#include "partition/partition.hpp"
 #include "rewrite/fold.hpp"
 
 namespace onnxfit {

@@ -11,7 +11,6 @@
 #include "driver/coverage.hpp"
 #include "driver/inner_shapes.hpp"
 #include "driver/parse_arguments.hpp"
-#include "io/files.hpp"
 #include "ops/work.hpp"
 
 namespace onnxfit {

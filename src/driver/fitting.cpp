@@ -20,7 +20,7 @@
 #include "ops/opsets/export.hpp"
 #include "ops/traits.hpp"
 #include "partition/edges.hpp"
-#include "partition/payoff.hpp"
+#include "partition/partition.hpp"
 #include "platform/path.hpp"
 #include "rewrite/rule_fault.hpp"
 #include "rules/float16.hpp"

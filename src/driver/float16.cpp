@@ -14,7 +14,6 @@
 #include "precision/conversion.hpp"
 #include "precision/faults.hpp"
 #include "runtime/isolated_session.hpp"
-#include "target/profile.hpp"
 
 namespace onnxfit {
 

@@ -10,11 +10,9 @@
 #include "ops/patterns/patterns.hpp"
 #include "ops/traits.hpp"
 #include "precision/simulation.hpp"
-#include "rewrite/commit.hpp"
+#include "rewrite/patch.hpp"
 #include "rules/float16/repairs.hpp"
 #include "runtime/isolated_session.hpp"
-#include "target/node_rules.hpp"
-#include "target/profile.hpp"
 
 namespace onnxfit {
 namespace {

@@ -7,10 +7,9 @@
 #include "base/text.hpp"
 #include "driver/parse_arguments.hpp"
 #include "driver/request.hpp"
-#include "io/files.hpp"
+#include "io/arrays.hpp"
 #include "io/images.hpp"
 #include "io/stacks.hpp"
-#include "io/test_data.hpp"
 #include "partition/default_inputs.hpp"
 #include "runtime/pipeline_arrays.hpp"
 

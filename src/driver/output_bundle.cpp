@@ -5,7 +5,6 @@
 #include "driver/defaults.hpp"
 #include "ops/opsets/export.hpp"
 #include "partition/layout.hpp"
-#include "target/profile.hpp"
 
 namespace onnxfit {
 namespace {

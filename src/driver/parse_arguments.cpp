@@ -1,6 +1,5 @@
 #include "driver/parse_arguments.hpp"
 
-#include <cmath>
 #include <optional>
 
 #include "base/fail.hpp"

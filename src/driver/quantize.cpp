@@ -12,11 +12,10 @@
 #include "driver/choose_opset.hpp"
 #include "ops/opsets/export.hpp"
 #include "ops/quantized.hpp"
-#include "rewrite/commit.hpp"
+#include "rewrite/patch.hpp"
 #include "rewrite/simplifier.hpp"
 #include "rules/fewer_roundings.hpp"
 #include "runtime/isolated_session.hpp"
-#include "target/profile.hpp"
 
 namespace onnxfit {
 namespace {

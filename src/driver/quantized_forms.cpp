@@ -8,13 +8,12 @@
 #include "ops/quantized.hpp"
 #include "ops/saturation.hpp"
 #include "quant/group.hpp"
-#include "rewrite/commit.hpp"
 #include "rewrite/legalizer.hpp"
+#include "rewrite/patch.hpp"
 #include "rewrite/separate.hpp"
 #include "rules/quantized_forms.hpp"
 #include "runtime/isolated_session.hpp"
 #include "target/node_rules.hpp"
-#include "target/profile.hpp"
 
 namespace onnxfit {
 namespace {

@@ -1,6 +1,5 @@
 #include "driver/request.hpp"
 
-#include <algorithm>
 #include <cmath>
 
 #include "base/fail.hpp"

@@ -1,6 +1,5 @@
 #include <functional>
 
-#include "base/fail.hpp"
 #include "base/text.hpp"
 #include "driver/app_edges.hpp"
 #include "driver/cache_length.hpp"

@@ -1,4 +1,4 @@
-#include "io/test_data.hpp"
+#include "io/arrays.hpp"
 
 #include <algorithm>
 

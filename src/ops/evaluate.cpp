@@ -1,6 +1,5 @@
 #include "ops/evaluate.hpp"
 
-#include "ops/fold_limits.hpp"
 #include "ops/op_info.hpp"
 
 namespace onnxfit {

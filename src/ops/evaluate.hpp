@@ -2,9 +2,11 @@
 
 #include <functional>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "ir/model.hpp"
+#include "ir/node.hpp"
 
 namespace onnxfit {
 
@@ -20,5 +22,8 @@ void infer_contents(Node& node);
 /// Runs a canonical model without inputs on a real runtime, for constants that `evaluate_builtin`
 /// does not cover. Gives nothing if the runtime cannot run it.
 using Evaluator = std::function<std::optional<std::vector<Tensor>>(const CanonicalModel&)>;
+
+/// Why the results of a node with known inputs are too large to compute. Empty if they are not.
+std::string passed_fold_limit(const Node& node);
 
 }  // namespace onnxfit

@@ -1,4 +1,4 @@
-#include "ops/fold_limits.hpp"
+#include "ops/evaluate.hpp"
 
 #include <fmt/format.h>
 

@@ -12,7 +12,6 @@
 #include "ops/evaluate.hpp"
 #include "ops/op_info.hpp"
 #include "ops/ranges.hpp"
-#include "ops/signature.hpp"
 #include "ops/work.hpp"
 
 namespace onnxfit {

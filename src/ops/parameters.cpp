@@ -1,4 +1,4 @@
-#include "ops/parameters.hpp"
+#include "ops/operands.hpp"
 
 #include "ir/schema.hpp"
 #include "ops/traits.hpp"

@@ -1,4 +1,4 @@
-#include "ops/pooling.hpp"
+#include "ops/geometry.hpp"
 
 #include "ir/symbols.hpp"
 #include "ops/operands.hpp"

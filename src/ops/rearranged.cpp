@@ -1,7 +1,6 @@
-#include "ops/rearranged.hpp"
+#include "ops/strided.hpp"
 
 #include <algorithm>
-#include <cstring>
 #include <memory>
 #include <numeric>
 

@@ -1,4 +1,4 @@
-#include "ops/signature.hpp"
+#include "ops/infer.hpp"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "ops/special_values.hpp"
+#include "ops/ranges.hpp"
 
 #include "ir/graph.hpp"
 #include "ops/families/family.hpp"

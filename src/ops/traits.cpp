@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "ir/graph.hpp"
 #include "ops/op_info.hpp"
 
 namespace onnxfit {

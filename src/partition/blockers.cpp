@@ -1,4 +1,4 @@
-#include "partition/blockers.hpp"
+#include "partition/partition.hpp"
 
 #include <algorithm>
 

@@ -7,7 +7,6 @@
 #include "base/fail.hpp"
 #include "base/text.hpp"
 #include "ops/traits.hpp"
-#include "partition/cut_points.hpp"
 #include "partition/stages.hpp"
 #include "partition/units.hpp"
 

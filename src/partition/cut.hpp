@@ -1,5 +1,10 @@
 #pragma once
 
+#include <string>
+#include <vector>
+
+#include "ir/model.hpp"
+#include "partition/node_table.hpp"
 #include "partition/partition.hpp"
 
 namespace onnxfit {
@@ -16,5 +21,15 @@ struct CutPoints {
 /// `imported`, which is `lift(written)`. Continue with `make_plan` and `extract_stage` on `written`.
 /// Throws `Error` for a name that cannot be cut at, and for a cut that misses a branch.
 Partition cut(FileModel& written, const CanonicalModel& imported, const CutPoints& points);
+
+/// A name that the user gave: a node of the main graph, or else a tensor.
+struct CutPoint {
+  std::string name;
+  int node = NodeTable::none;
+  Value* tensor = nullptr;
+};
+
+/// Throws `Error`, with an explanation or a suggestion, for a name that cannot be cut at.
+std::vector<CutPoint> find_cut_points(const Model& model, const NodeTable& table, const Strings& names);
 
 }  // namespace onnxfit

@@ -1,4 +1,4 @@
-#include "partition/cut_points.hpp"
+#include "partition/cut.hpp"
 
 #include <algorithm>
 #include <unordered_map>

@@ -4,7 +4,6 @@
 #include <unordered_set>
 #include <utility>
 
-#include "ir/schema.hpp"
 #include "ops/traits.hpp"
 
 namespace onnxfit {

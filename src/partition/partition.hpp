@@ -68,4 +68,23 @@ AnyModel extract_stage(const AnyModel& model, const Stage& stage) {
   return {copy_stage(model, stage)};
 }
 
+/// Like `partition`, but device stages that are not worth their crossings return to the host. If next to no work would
+/// be left on the device, all of it does. The notes say so. `maximal_cut` turns both off.
+Partition worthwhile_partition(const Model& model, const Target& target, const RunsOnDevice& runs_on_device,
+                               const PartitionOptions& options);
+
+/// How a model falls apart when the device takes every node that it can run, as runtimes do.
+struct Fragmentation {
+  /// The fewest device partitions possible.
+  size_t partitions = 0;
+  /// For each group: how many partitions fewer there would be if the device ran its nodes too.
+  /// Where blockers stand side by side, so that removing one alone gains nothing, it is the number
+  /// of partitions that the group would add if it were the only blocker.
+  std::vector<size_t> costs;
+};
+
+/// `groups` are nodes that the device does not run. One inside a body stands for its outermost node.
+Fragmentation blocker_costs(const Model& model, const RunsOnDevice& runs_on_device,
+                            const std::vector<std::vector<const Node*>>& groups);
+
 }  // namespace onnxfit

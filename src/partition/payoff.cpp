@@ -1,4 +1,4 @@
-#include "partition/payoff.hpp"
+#include "partition/partition.hpp"
 
 #include <fmt/format.h>
 

@@ -1,7 +1,6 @@
 #include "partition/units.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <unordered_map>
 
 #include "ops/traits.hpp"

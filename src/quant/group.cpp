@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ops/parameters.hpp"
+#include "ops/operands.hpp"
 #include "ops/quantized.hpp"
 
 namespace onnxfit {

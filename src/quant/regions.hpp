@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+#include <string_view>
 #include <unordered_map>
 #include <vector>
 
@@ -72,5 +74,13 @@ class CodeRegions {
   /// So that what nodes shared, they still share.
   std::unordered_map<const Value*, Value*> flipped_constants_;
 };
+
+inline constexpr std::string_view signedness_rule = "change-signedness";
+
+using NodeTest = std::function<bool(const Node&)>;
+
+/// Changes codes between signed and unsigned types where that leaves fewer nodes `refused`. Returns how many regions
+/// changed: see quant/regions.hpp.
+size_t choose_signedness(Graph& graph, const NodeTest& refused);
 
 }  // namespace onnxfit

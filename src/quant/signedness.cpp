@@ -1,4 +1,4 @@
-#include "quant/signedness.hpp"
+#include "quant/regions.hpp"
 
 #include <algorithm>
 #include <unordered_set>
@@ -7,7 +7,6 @@
 #include "ops/quantized.hpp"
 #include "ops/saturation.hpp"
 #include "quant/group.hpp"
-#include "quant/regions.hpp"
 
 namespace onnxfit {
 namespace {

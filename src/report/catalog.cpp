@@ -1,4 +1,4 @@
-#include "report/catalog.hpp"
+#include "report/text.hpp"
 
 #include <fmt/format.h>
 

@@ -1,4 +1,4 @@
-#include "report/dequantized.hpp"
+#include "report/text_parts.hpp"
 
 #include <fmt/format.h>
 

@@ -4,8 +4,8 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.hpp"
-#include "report/catalog.hpp"
-#include "report/dequantized.hpp"
+#include "report/text.hpp"
+#include "report/text_parts.hpp"
 
 namespace onnxfit {
 // Inline, so that the library finds these functions beside their types.

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/text.hpp"
-#include "report/dequantized.hpp"
 #include "report/text.hpp"
 #include "report/text_parts.hpp"
 

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "base/text.hpp"
-#include "report/dequantized.hpp"
 #include "report/text.hpp"
 
 namespace onnxfit {

@@ -5,8 +5,8 @@
 
 #include "ir/schema.hpp"
 #include "ops/patterns/patterns.hpp"
-#include "rewrite/commit.hpp"
 #include "rewrite/cost.hpp"
+#include "rewrite/patch.hpp"
 #include "rewrite/quantized_groups.hpp"
 #include "target/node_rules.hpp"
 #include "target/profile.hpp"

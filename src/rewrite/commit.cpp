@@ -1,4 +1,4 @@
-#include "rewrite/commit.hpp"
+#include "rewrite/patch.hpp"
 
 #include <fmt/format.h>
 

@@ -1,4 +1,4 @@
-#include "rewrite/dequantize.hpp"
+#include "rewrite/fold.hpp"
 
 #include <algorithm>
 #include <cmath>

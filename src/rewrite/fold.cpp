@@ -4,10 +4,9 @@
 
 #include "ir/copy.hpp"
 #include "ir/schema.hpp"
-#include "ops/fold_limits.hpp"
+#include "ops/evaluate.hpp"
 #include "ops/traits.hpp"
 #include "ops/work.hpp"
-#include "rewrite/dequantize.hpp"
 
 namespace onnxfit {
 namespace {

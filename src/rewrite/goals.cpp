@@ -7,11 +7,8 @@
 #include "ir/schema.hpp"
 #include "ops/traits.hpp"
 #include "rewrite/cost.hpp"
-#include "rewrite/node_key.hpp"
 #include "rewrite/separate.hpp"
-#include "rewrite/tolerance.hpp"
 #include "target/node_rules.hpp"
-#include "target/profile.hpp"
 
 namespace onnxfit {
 namespace {

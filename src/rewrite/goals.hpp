@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "ir/node.hpp"
 #include "rewrite/rulebook.hpp"
 #include "target/target.hpp"
 
@@ -100,5 +101,20 @@ class Goals {
   std::unordered_map<std::string_view, Goal*> by_key_;
   size_t work_held_ = 0;
 };
+
+// Keys by which the planner tells illegal nodes apart. A plan is checked when it is carried out,
+// so a key that overlooks a difference can cost a rewrite, but never make a wrong one.
+
+/// What a lowering rule may read, except for the elements of weights and the exact bounds of floats.
+std::string signature(const Node& node, const Legality& legality);
+/// The same without sizes above 1, bounds and float constants. One chain of rules tends to suit all kin.
+std::string kinship(const Node& node, const Legality& legality);
+
+/// The absolute error in a node's result that does no more harm than a small relative one: 0 for most nodes.
+/// It is positive where the result stays away from 0, or where all its readers hide small values, as 1 + x and
+/// Exp(x) do. It takes few values, so that equal nodes still share plans.
+///
+/// For a node in a patch, `at_outputs` is the tolerance of the node that the patch replaces.
+double absolute_tolerance(const Node& node, double at_outputs = 0);
 
 }  // namespace onnxfit

@@ -4,15 +4,14 @@
 
 #include "base/limits.hpp"
 #include "base/progress.hpp"
-#include "ops/fold_limits.hpp"
+#include "ops/evaluate.hpp"
 #include "ops/traits.hpp"
-#include "rewrite/commit.hpp"
 #include "rewrite/cost.hpp"
 #include "rewrite/fold.hpp"
+#include "rewrite/goals.hpp"
+#include "rewrite/patch.hpp"
 #include "rewrite/quantized_groups.hpp"
 #include "rewrite/separate.hpp"
-#include "rewrite/tolerance.hpp"
-#include "target/profile.hpp"
 
 namespace onnxfit {
 namespace {

@@ -1,10 +1,10 @@
-#include "rewrite/node_key.hpp"
+#include "rewrite/goals.hpp"
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 
-#include "ops/special_values.hpp"
+#include "ops/ranges.hpp"
 
 namespace onnxfit {
 namespace {

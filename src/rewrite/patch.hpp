@@ -22,4 +22,13 @@ struct Patch {
 /// `rule` goes into their origins, and must have static lifetime.
 std::vector<Node*> commit(const Patch& patch, Node& node, std::string_view rule);
 
+// What committing a patch would do, for those who decide whether to.
+
+/// The node, then the producers that nothing would read any more.
+std::vector<Node*> replaced_nodes(const Patch& patch, Node& node);
+
+/// Whether the patch only passes on a value that cannot take the name of the model output it
+/// replaces, so that an Identity must stand in.
+bool needs_identity(const Patch& patch, const Node& node);
+
 }  // namespace onnxfit

@@ -5,7 +5,7 @@
 
 #include "base/progress.hpp"
 #include "rewrite/cost.hpp"
-#include "rewrite/tolerance.hpp"
+#include "rewrite/goals.hpp"
 
 namespace onnxfit {
 namespace {

@@ -1,9 +1,8 @@
-#include "rewrite/tolerance.hpp"
+#include "rewrite/goals.hpp"
 
 #include <algorithm>
 #include <cmath>
 
-#include "ir/graph.hpp"
 #include "ops/ranges.hpp"
 #include "ops/traits.hpp"
 

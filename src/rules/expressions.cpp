@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "ir/symbols.hpp"
 #include "ops/geometry.hpp"

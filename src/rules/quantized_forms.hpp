@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "quant/signedness.hpp"
+#include "quant/regions.hpp"
 
 // From a QDQ group to one operator on codes, and back. Rules turn the QLinear operators into groups.
 namespace onnxfit {

@@ -8,7 +8,6 @@
 #include "base/fail.hpp"
 #include "base/progress.hpp"
 #include "base/text.hpp"
-#include "io/files.hpp"
 #include "numerics/compare.hpp"
 #include "runtime/pipeline_arrays.hpp"
 #include "runtime/pipeline_frame.hpp"

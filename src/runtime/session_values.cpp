@@ -2,7 +2,6 @@
 #include <utility>
 #include <vector>
 
-#include "base/fail.hpp"
 #include "io/files.hpp"
 #include "runtime/session_api.hpp"
 

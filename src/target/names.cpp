@@ -1,6 +1,5 @@
 #include "target/names.hpp"
 
-#include <algorithm>
 #include <set>
 
 #include "base/fail.hpp"

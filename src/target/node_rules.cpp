@@ -8,8 +8,8 @@
 #include "base/fail.hpp"
 #include "base/text.hpp"
 #include "ops/op_info.hpp"
+#include "ops/operands.hpp"
 #include "ops/opsets/export.hpp"
-#include "ops/parameters.hpp"
 
 namespace onnxfit {
 namespace {

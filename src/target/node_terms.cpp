@@ -3,11 +3,10 @@
 #include <cmath>
 #include <set>
 
-#include "ir/graph.hpp"
 #include "ir/schema.hpp"
 #include "ops/geometry.hpp"
+#include "ops/operands.hpp"
 #include "ops/opsets/export.hpp"
-#include "ops/parameters.hpp"
 #include "ops/patterns/patterns.hpp"
 #include "quant/group.hpp"
 #include "quant/parameters.hpp"

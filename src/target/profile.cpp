@@ -1,6 +1,5 @@
 #include "target/profile.hpp"
 
-#include <algorithm>
 #include <array>
 #include <cmath>
 

@@ -1,4 +1,4 @@
-#include "target/profile_file.hpp"
+#include "target/profile_source.hpp"
 
 #include <algorithm>
 #include <limits>

@@ -3,6 +3,9 @@
 #include <string>
 #include <vector>
 
+#include "target/node_rules.hpp"
+#include "target/profile.hpp"
+
 namespace onnxfit {
 
 /// The text of one profile, built in or the user's.
@@ -26,5 +29,15 @@ std::vector<ProfileSource> profile_chain(const std::string& spec);
 
 /// A profile's text without its top-level `extends` and `sources`, which may hold paths and command lines.
 std::string text_without_references(const ProfileSource& source);
+
+/// A profile that may still be narrowed.
+struct ProfileDraft {
+  Profile profile;
+  NodeRules rules;
+};
+
+/// Reads NAME, NAME@VERSION, a TOML file, or "" for all of ONNX, with all that it extends.
+/// Throws `Error` naming the file and line of a mistake.
+ProfileDraft read_profile(const std::string& spec, const std::string& text);
 
 }  // namespace onnxfit

@@ -7,7 +7,7 @@
 #include "base/text.hpp"
 #include "ir/schema.hpp"
 #include "target/names.hpp"
-#include "target/profile_file.hpp"
+#include "target/profile_source.hpp"
 
 namespace onnxfit {
 namespace {

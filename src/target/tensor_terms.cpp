@@ -2,7 +2,6 @@
 #include <array>
 
 #include "ops/ranges.hpp"
-#include "ops/special_values.hpp"
 #include "quant/group.hpp"
 #include "target/vocabulary.hpp"
 

@@ -1,4 +1,4 @@
-#include "verify/arbitrary.hpp"
+#include "verify/sample_runner.hpp"
 
 #include <algorithm>
 #include <map>

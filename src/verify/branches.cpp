@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <unordered_map>
-#include <utility>
 
 #include "ops/opsets/export.hpp"
 #include "ops/traits.hpp"

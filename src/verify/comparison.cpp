@@ -6,8 +6,8 @@
 
 #include "base/fail.hpp"
 #include "base/limits.hpp"
-#include "verify/edge_sizes.hpp"
 #include "verify/samples.hpp"
+#include "verify/sizes.hpp"
 
 namespace onnxfit::verification {
 namespace {

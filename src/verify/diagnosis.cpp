@@ -6,7 +6,6 @@
 #include "base/progress.hpp"
 #include "base/tolerate.hpp"
 #include "ops/traits.hpp"
-#include "verify/perturb.hpp"
 
 namespace onnxfit::verification {
 namespace {

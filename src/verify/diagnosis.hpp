@@ -6,6 +6,7 @@
 #include <string>
 
 #include "verify/model_pair.hpp"
+#include "verify/reference.hpp"
 
 namespace onnxfit::verification {
 
@@ -63,5 +64,18 @@ struct Diagnosis {
 /// that grows from step to step, which takes the most runs.
 Diagnosis diagnose(const ModelPair& pair, const Sample& sample, const Strings& outputs, const NamedTensors& expected,
                    const NamedTensors& actual, bool steps_only);
+
+struct Noise {
+  /// Each odd one mirrors the even one before it, so between them they cross a near threshold.
+  int variant = 0;
+  /// Otherwise a result that ONNX Runtime itself gives only to an absolute error gets such noise too.
+  bool relative_only = false;
+  /// One factor for each result, which shows less but takes a tenth of the time.
+  bool per_tensor = false;
+};
+
+/// The original, with seeded noise of a few roundings around each operator that rounds.
+/// Its results show how much of a difference the original's own conditioning explains.
+FileModel perturbed(const Reference& reference, const Noise& noise);
 
 }  // namespace onnxfit::verification

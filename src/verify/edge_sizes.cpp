@@ -1,4 +1,4 @@
-#include "verify/edge_sizes.hpp"
+#include "verify/sizes.hpp"
 
 #include <algorithm>
 #include <functional>

@@ -1,7 +1,6 @@
-#include "verify/perturb.hpp"
+#include "verify/diagnosis.hpp"
 
 #include <algorithm>
-#include <utility>
 
 #include "numerics/instrument.hpp"
 #include "ops/opsets/export.hpp"

@@ -9,7 +9,6 @@
 #include "base/progress.hpp"
 #include "base/text.hpp"
 #include "io/onnx_library.hpp"
-#include "verify/arbitrary.hpp"
 
 namespace onnxfit::verification {
 namespace {

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "verify/branches.hpp"
+#include "verify/diagnosis.hpp"
 #include "verify/sample_results.hpp"
 
 namespace onnxfit::verification {
@@ -73,5 +74,8 @@ class SampleRunner {
   double work_ = 0;
   size_t peak_bytes_ = 0;
 };
+
+/// The first `arbitrary_result` of the original on this sample, or "". It takes one run.
+std::string arbitrary_step(const ModelPair& pair, const Sample& sample);
 
 }  // namespace onnxfit::verification

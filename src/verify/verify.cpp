@@ -1,7 +1,6 @@
 #include "verify/verify.hpp"
 
 #include <algorithm>
-#include <utility>
 
 #include "base/fail.hpp"
 #include "base/progress.hpp"

@@ -10,7 +10,6 @@
 #include "onnxfit/error.hpp"
 #include "ops/opsets/import.hpp"
 #include "ops/ranges.hpp"
-#include "ops/special_values.hpp"
 
 namespace onnxfit {
 namespace {

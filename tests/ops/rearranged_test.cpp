@@ -1,4 +1,4 @@
-#include "ops/rearranged.hpp"
+#include "ops/strided.hpp"
 
 #include <gtest/gtest.h>
 

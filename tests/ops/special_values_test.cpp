@@ -1,4 +1,4 @@
-#include "ops/special_values.hpp"
+#include "ops/ranges.hpp"
 
 #include <fmt/format.h>
 #include <gtest/gtest.h>

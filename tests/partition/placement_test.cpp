@@ -6,7 +6,6 @@
 #include "io/files.hpp"
 #include "io/onnx_library.hpp"
 #include "ops/opsets/export.hpp"
-#include "partition/blockers.hpp"
 #include "partition/compile_command.hpp"
 #include "partition/latency.hpp"
 #include "partition/partition.hpp"

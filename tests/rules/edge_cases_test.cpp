@@ -8,7 +8,7 @@
 #include <random>
 
 #include "base/text.hpp"
-#include "ops/special_values.hpp"
+#include "ops/ranges.hpp"
 #include "rules/examples.hpp"
 #include "support/compare.hpp"
 #include "support/models.hpp"

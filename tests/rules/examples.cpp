@@ -5,7 +5,7 @@
 
 #include "base/text.hpp"
 #include "ops/opsets/export.hpp"
-#include "rewrite/commit.hpp"
+#include "rewrite/patch.hpp"
 #include "support/compare.hpp"
 
 namespace onnxfit::test {

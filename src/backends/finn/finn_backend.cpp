@@ -15,7 +15,6 @@
 #include "io/onnx_file.hpp"
 #include "ops/opsets/export.hpp"
 #include "ops/qonnx.hpp"
-#include "target/profile.hpp"
 
 namespace onnxfit {
 namespace finn {

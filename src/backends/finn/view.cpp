@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "ops/rearranged.hpp"
+#include "ops/strided.hpp"
 
 namespace onnxfit::finn {
 

@@ -3,7 +3,7 @@
 
 #include "backends/mlpack/converters.hpp"
 #include "ops/geometry.hpp"
-#include "ops/rearranged.hpp"
+#include "ops/strided.hpp"
 
 namespace onnxfit::mlpack {
 namespace {

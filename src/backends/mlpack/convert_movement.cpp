@@ -3,7 +3,7 @@
 #include "backends/mlpack/converters.hpp"
 #include "base/fail.hpp"
 #include "ops/geometry.hpp"
-#include "ops/rearranged.hpp"
+#include "ops/strided.hpp"
 #include "rules/layers/resizing.hpp"
 
 namespace onnxfit::mlpack {

@@ -13,7 +13,6 @@
 #include "ops/op_info.hpp"
 #include "ops/operands.hpp"
 #include "ops/ranges.hpp"
-#include "ops/special_values.hpp"
 
 // The families of operators, and the parts that their records share.
 namespace onnxfit::families {

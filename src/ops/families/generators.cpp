@@ -1,6 +1,6 @@
 // Operators that make a tensor from sizes, attributes or chance.
 #include "ops/families/family.hpp"
-#include "ops/rearranged.hpp"
+#include "ops/strided.hpp"
 
 namespace onnxfit::families {
 namespace {

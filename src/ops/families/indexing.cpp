@@ -2,7 +2,7 @@
 #include <cstring>
 
 #include "ops/families/family.hpp"
-#include "ops/rearranged.hpp"
+#include "ops/strided.hpp"
 
 namespace onnxfit::families {
 namespace {

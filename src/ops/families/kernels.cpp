@@ -3,7 +3,7 @@
 
 #include "ir/elements.hpp"
 #include "ops/families/family.hpp"
-#include "ops/rearranged.hpp"
+#include "ops/strided.hpp"
 
 namespace onnxfit::families {
 namespace {

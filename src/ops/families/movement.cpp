@@ -1,6 +1,6 @@
 // Operators that rearrange, cut, join or repeat tensors.
 #include "ops/families/family.hpp"
-#include "ops/rearranged.hpp"
+#include "ops/strided.hpp"
 
 namespace onnxfit::families {
 namespace {

@@ -1,6 +1,6 @@
 // Convolutions, pools and other operators that slide a window.
 #include "ops/families/family.hpp"
-#include "ops/pooling.hpp"
+#include "ops/geometry.hpp"
 
 namespace onnxfit::families {
 namespace {

@@ -7,7 +7,7 @@
 #include "base/fail.hpp"
 #include "ir/schema.hpp"
 #include "ops/op_info.hpp"
-#include "ops/opsets/size_names.hpp"
+#include "ops/opsets/import_steps.hpp"
 
 namespace onnxfit {
 namespace {

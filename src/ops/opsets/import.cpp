@@ -11,8 +11,6 @@
 #include "ir/schema.hpp"
 #include "ops/infer.hpp"
 #include "ops/opsets/import_steps.hpp"
-#include "ops/opsets/size_names.hpp"
-#include "ops/signature.hpp"
 
 namespace onnxfit {
 namespace {

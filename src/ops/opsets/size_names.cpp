@@ -1,4 +1,4 @@
-#include "ops/opsets/size_names.hpp"
+#include "ops/opsets/import_steps.hpp"
 
 #include <algorithm>
 #include <cctype>

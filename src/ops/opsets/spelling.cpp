@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/fail.hpp"
 #include "ir/schema.hpp"
 #include "ops/op_info.hpp"
 #include "ops/opsets/export.hpp"

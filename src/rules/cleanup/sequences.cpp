@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "ops/operands.hpp"
 #include "rules/helpers.hpp"
 
 namespace onnxfit {

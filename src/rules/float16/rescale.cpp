@@ -4,7 +4,6 @@
 #include <cmath>
 #include <map>
 #include <ranges>
-#include <unordered_set>
 
 #include "ir/graph.hpp"
 #include "ops/infer.hpp"

@@ -1,7 +1,6 @@
 // One matrix product as others of a simpler form.
 #include <algorithm>
 
-#include "ops/geometry.hpp"
 #include "rules/helpers.hpp"
 
 namespace onnxfit::layers {

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "ops/pooling.hpp"
+#include "ops/geometry.hpp"
 #include "rules/layers/sliding.hpp"
 
 namespace onnxfit::layers {

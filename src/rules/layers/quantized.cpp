@@ -1,5 +1,4 @@
 // Operators on quantized integers, as float operators between DequantizeLinear and QuantizeLinear.
-#include "ops/quantized.hpp"
 #include "rules/helpers.hpp"
 
 namespace onnxfit::layers {

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "ir/symbols.hpp"
-#include "ops/pooling.hpp"
-#include "ops/special_values.hpp"
+#include "ops/geometry.hpp"
+#include "ops/ranges.hpp"
 
 namespace onnxfit::layers {
 

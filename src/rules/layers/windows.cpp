@@ -1,5 +1,4 @@
 // Identities that hold for convolutions, transposed convolutions and pools alike.
-#include <algorithm>
 
 #include "rules/layers/sliding.hpp"
 

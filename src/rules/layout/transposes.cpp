@@ -10,7 +10,7 @@
 #include "ops/patterns/patterns.hpp"
 #include "ops/work.hpp"
 #include "quant/group.hpp"
-#include "rewrite/commit.hpp"
+#include "rewrite/patch.hpp"
 #include "rules/layout/reorder.hpp"
 #include "rules/rules.hpp"
 

@@ -1,5 +1,4 @@
 // Reductions and running sums from operators that are neither.
-#include <string>
 
 #include "rules/math/common.hpp"
 

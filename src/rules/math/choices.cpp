@@ -3,7 +3,6 @@
 
 #include "ops/patterns/matcher.hpp"
 #include "rules/math/common.hpp"
-#include "rules/math/masks.hpp"
 
 namespace onnxfit::math {
 namespace {

@@ -1,5 +1,4 @@
 // Piecewise linear activations.
-#include <algorithm>
 #include <cmath>
 
 #include "rules/math/common.hpp"

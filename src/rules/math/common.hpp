@@ -6,7 +6,7 @@
 #include <span>
 
 #include "ops/ranges.hpp"
-#include "ops/special_values.hpp"
+#include "rewrite/rule.hpp"
 #include "rules/helpers.hpp"
 
 // What the families of mathematical rules share.
@@ -94,5 +94,8 @@ Expr mirrored(Expr x);
 
 /// `x` in the shape of the root's output, to which it broadcasts.
 Expr broadcast_to_output(Expr x);
+
+/// A number with the sign of a - b, which is 0 and not NaN where both are the same infinity.
+Expr signed_gap(Expr a, Expr b);
 
 }  // namespace onnxfit::math

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "ir/node.hpp"
+#include "rewrite/builder.hpp"
 
 namespace onnxfit::math {
 
@@ -53,5 +54,14 @@ Forest read_forest(const Node& ensemble, DType type);
 
 /// The attribute `name`, or its form `name_as_tensor`, which must have this type.
 std::vector<double> numbers_attr(const Node& ensemble, const std::string& name, DType type);
+
+// Ways to find the leaf that each sample reaches in each tree, after Nakandala et al., "A Tensor Compiler for Unified
+// Machine Learning Prediction Serving" (2020). `x` is [samples, features], `leaves` is a constant with a row for each
+// leaf, and the result is [trees, samples, that row].
+
+/// Makes every test, and finds the one path of each tree on which all went its way.
+Expr leaves_by_products(const Forest& forest, Expr x, Expr leaves);
+/// Descends all trees at once, one level at a time. Nodes are numbered in int32 or in float32.
+Expr leaves_by_traversal(const Forest& forest, Expr x, Expr leaves, DType numbering);
 
 }  // namespace onnxfit::math

@@ -1,5 +1,4 @@
 // Comparisons and booleans in terms of each other. All of these treat NaN as the original does.
-#include <string>
 
 #include "rules/math/common.hpp"
 

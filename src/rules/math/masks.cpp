@@ -1,11 +1,10 @@
 // Booleans as the numbers 0 and 1. Each rule leaves Casts at its edges, which cancel against
 // their neighbours' because range analysis can tell that the numbers are 0 or 1.
 
-#include "rules/math/masks.hpp"
+#include "rules/math/common.hpp"
 
 #include <algorithm>
 
-#include "rules/math/common.hpp"
 #include "rules/math/nan_guard.hpp"
 
 namespace onnxfit::math {

@@ -1,5 +1,5 @@
 // Quantization as arithmetic, for targets without integer types.
-#include "rewrite/dequantize.hpp"
+#include "rewrite/fold.hpp"
 #include "rules/math/common.hpp"
 
 namespace onnxfit::math {

@@ -1,4 +1,4 @@
-#include "rules/math/tree_strategies.hpp"
+#include "rules/math/forest.hpp"
 
 #include <algorithm>
 #include <map>

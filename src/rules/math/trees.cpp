@@ -8,7 +8,7 @@
 
 #include "rules/math/classical.hpp"
 #include "rules/math/common.hpp"
-#include "rules/math/tree_strategies.hpp"
+#include "rules/math/forest.hpp"
 
 namespace onnxfit::math {
 namespace {

@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "ops/geometry.hpp"
 #include "ops/strided.hpp"
 #include "rules/helpers.hpp"
 

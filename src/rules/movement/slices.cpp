@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cmath>
 
 #include "ops/geometry.hpp"
 #include "rules/helpers.hpp"

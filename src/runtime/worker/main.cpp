@@ -1,3 +1,3 @@
-#include "runtime/worker/server.hpp"
+#include "runtime/worker/protocol.hpp"
 
 int main() { onnxfit::worker::serve(); }

@@ -112,4 +112,7 @@ class Channel {
   std::span<const std::byte> unread_;
 };
 
+/// All that the worker process does: answers the requests on its standard input, and ends when that closes.
+[[noreturn]] void serve();
+
 }  // namespace onnxfit::worker

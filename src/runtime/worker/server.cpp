@@ -1,4 +1,4 @@
-#include "runtime/worker/server.hpp"
+#include "runtime/worker/protocol.hpp"
 
 #include <cstdlib>
 #include <functional>
@@ -14,7 +14,6 @@
 #include "platform/process.hpp"
 #include "runtime/session.hpp"
 #include "runtime/worker/allocator.hpp"
-#include "runtime/worker/protocol.hpp"
 
 namespace onnxfit::worker {
 namespace {
