@@ -9,7 +9,7 @@ class Error(Exception):
 
 
 class RefusedError(Error):
-    """A sound "no" from `fit` or `cut`. Nothing was written, and `report` says why."""
+    """The model does not fit, for `fit` or `cut`. Nothing was written, and `report` says why."""
 
     def __init__(self, report: "Report") -> None:
         super().__init__(report)

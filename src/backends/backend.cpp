@@ -2,6 +2,7 @@
 
 #include "base/fail.hpp"
 #include "base/text.hpp"
+#include "target/profile.hpp"
 
 namespace onnxfit {
 

@@ -96,7 +96,7 @@ FileModel without_metadata(const FileModel& written) {
   return model;
 }
 
-/// Replaces all weights at once, and halves a range in which that cures the fault.
+/// Replaces all weights at once, and halves a range in which that removes the fault.
 struct Search {
   Reproducer result;
   const std::function<bool(const FileModel&)>& still_fails;

@@ -162,7 +162,7 @@ std::optional<int> nearest_opset_for(const Graph& graph, OpId op, int wanted, Op
 }
 
 bool same_signature(const Schema& a, const Schema& b) {
-  // Softmax and its kin changed their meaning along with the default of their axis.
+  // The softmax operators changed their meaning along with the default of their axis.
   const auto same = [](const Schema::AttributeSpec& x, const Schema::AttributeSpec& y) {
     return x.name == y.name && x.default_number == y.default_number;
   };

@@ -4,6 +4,8 @@
 #include <unordered_set>
 
 #include "runtime/isolated_session.hpp"
+#include "target/node_rules.hpp"
+#include "target/profile.hpp"
 
 namespace onnxfit {
 namespace {

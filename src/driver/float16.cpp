@@ -14,6 +14,7 @@
 #include "precision/conversion.hpp"
 #include "precision/faults.hpp"
 #include "runtime/isolated_session.hpp"
+#include "target/profile.hpp"
 
 namespace onnxfit {
 

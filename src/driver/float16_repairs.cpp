@@ -13,6 +13,8 @@
 #include "rewrite/patch.hpp"
 #include "rules/float16/repairs.hpp"
 #include "runtime/isolated_session.hpp"
+#include "target/node_rules.hpp"
+#include "target/profile.hpp"
 
 namespace onnxfit {
 namespace {

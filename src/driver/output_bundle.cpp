@@ -5,6 +5,7 @@
 #include "driver/defaults.hpp"
 #include "ops/opsets/export.hpp"
 #include "partition/layout.hpp"
+#include "target/profile.hpp"
 
 namespace onnxfit {
 namespace {

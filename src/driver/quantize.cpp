@@ -16,6 +16,7 @@
 #include "rewrite/simplifier.hpp"
 #include "rules/fewer_roundings.hpp"
 #include "runtime/isolated_session.hpp"
+#include "target/profile.hpp"
 
 namespace onnxfit {
 namespace {

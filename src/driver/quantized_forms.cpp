@@ -14,6 +14,7 @@
 #include "rules/quantized_forms.hpp"
 #include "runtime/isolated_session.hpp"
 #include "target/node_rules.hpp"
+#include "target/profile.hpp"
 
 namespace onnxfit {
 namespace {

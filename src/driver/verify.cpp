@@ -119,9 +119,9 @@ Verification verify_model(const Source& original, const Source& fitted, const Re
     FileModel model = fitted.read();
     open_at_guards(reference, {&model, 1});
     options.names_correspond = false;
-    const Plan lone{
+    const Plan single{
         .stages = {{.file = fitted.bytes ? "the model" : file_name_of(fitted.path), .place = Place::device}}};
-    verification = verify_stages(reference, lone, {&model}, options, request.runtime,
+    verification = verify_stages(reference, single, {&model}, options, request.runtime,
                                  [&] { return verify(reference, {&model}, options); });
   }
   verification.notes.insert(verification.notes.end(), notes.begin(), notes.end());

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/graph.hpp"
 #include "ops/op_info.hpp"
 
 namespace onnxfit {

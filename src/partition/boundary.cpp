@@ -10,6 +10,7 @@
 #include "ops/work.hpp"
 #include "partition/stages.hpp"
 #include "partition/tail.hpp"
+#include "target/profile.hpp"
 
 namespace onnxfit {
 namespace {

@@ -18,7 +18,7 @@ namespace {
 
 constexpr int none = NodeTable::none;
 
-/// Schedules that break a profile's rule are mended one by one this often, and then all at once.
+/// Schedules that break a profile's rule are fixed one by one this often, and then all at once.
 constexpr int patient_rounds = 8;
 
 bool is_among(const Node& node, const Strings& ops) { return std::ranges::count(ops, node.op.name()) > 0; }

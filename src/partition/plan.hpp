@@ -88,7 +88,7 @@ struct Plan {
   std::vector<Plan> variants;
 };
 
-/// Names the stages "0-device.onnx" and so on; a lone stage is the whole model's file.
+/// Names the stages "0-device.onnx" and so on; a single stage is the whole model's file.
 /// With `Layout::nhwc`, pass each stage through `apply_layout` before it is written.
 Plan make_plan(const Model& model, const Partition& partition, std::string target, Layout layout = Layout::onnx);
 

@@ -9,6 +9,7 @@
 #include "rewrite/cost.hpp"
 #include "rewrite/separate.hpp"
 #include "target/node_rules.hpp"
+#include "target/profile.hpp"
 
 namespace onnxfit {
 namespace {
@@ -102,7 +103,7 @@ std::string IllegalNode::exact_key() const {
   return key;
 }
 
-std::string IllegalNode::coarse_key() const { return with_tolerance(kinship(node, legality), tolerance); }
+std::string IllegalNode::coarse_key() const { return with_tolerance(coarse_key_of(node, legality), tolerance); }
 
 std::shared_ptr<const Node> detach(const Node& node) {
   const auto patch = std::make_shared<Patch>();

@@ -107,8 +107,8 @@ class Goals {
 
 /// What a lowering rule may read, except for the elements of weights and the exact bounds of floats.
 std::string signature(const Node& node, const Legality& legality);
-/// The same without sizes above 1, bounds and float constants. One chain of rules tends to suit all kin.
-std::string kinship(const Node& node, const Legality& legality);
+/// The same without sizes above 1, bounds and float constants. One chain of rules tends to suit all such nodes.
+std::string coarse_key_of(const Node& node, const Legality& legality);
 
 /// The absolute error in a node's result that does no more harm than a small relative one: 0 for most nodes.
 /// It is positive where the result stays away from 0, or where all its readers hide small values, as 1 + x and

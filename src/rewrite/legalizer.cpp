@@ -12,6 +12,7 @@
 #include "rewrite/patch.hpp"
 #include "rewrite/quantized_groups.hpp"
 #include "rewrite/separate.hpp"
+#include "target/profile.hpp"
 
 namespace onnxfit {
 namespace {

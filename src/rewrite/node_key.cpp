@@ -79,6 +79,8 @@ std::string key_of(const Node& node, const Legality& legality, void (*append_fac
 }  // namespace
 
 std::string signature(const Node& node, const Legality& legality) { return key_of(node, legality, append_exact_facts); }
-std::string kinship(const Node& node, const Legality& legality) { return key_of(node, legality, append_rough_facts); }
+std::string coarse_key_of(const Node& node, const Legality& legality) {
+  return key_of(node, legality, append_rough_facts);
+}
 
 }  // namespace onnxfit

@@ -58,7 +58,7 @@ struct Rule {
   Accuracy accuracy = Accuracy::rounding;
   /// The bound of an `absolute` or `approximate` rule beyond rounding, in float32.
   double absolute_error = 0;
-  /// It keeps the operator and its types, and only reshapes the operands. Such a rule cures few faults.
+  /// It keeps the operator and its types, and only reshapes the operands. Such a rule fixes few faults.
   bool only_reshapes = false;
   /// One line for the manual: the identity, and where it holds.
   std::string_view identity;

@@ -83,17 +83,17 @@ class Trial {
 bool is_separable(const Node& node, const Legality& legality, const Target& target, int opset) {
   if (legality.cause != Legality::Cause::differs) return false;
   Trial trial(const_cast<Node&>(node));
-  const bool cured = trial.minimize(target, opset);
+  const bool fixed = trial.minimize(target, opset);
   trial.restore();
-  return cured;
+  return fixed;
 }
 
 bool separate(Node& node, const Target& target, int opset) {
   if (target.check(node, opset).cause != Legality::Cause::differs) return false;
   Trial trial(node);
-  const bool cured = trial.minimize(target, opset);
-  cured ? trial.keep() : trial.restore();
-  return cured;
+  const bool fixed = trial.minimize(target, opset);
+  fixed ? trial.keep() : trial.restore();
+  return fixed;
 }
 
 }  // namespace onnxfit

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ir/graph.hpp"
 #include "ops/ranges.hpp"
 #include "ops/traits.hpp"
 

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <set>
 
+#include "ir/graph.hpp"
 #include "ir/schema.hpp"
 #include "ops/geometry.hpp"
 #include "ops/operands.hpp"

@@ -80,7 +80,7 @@ class Target {
   [[nodiscard]] Legality check(const Node& node, int opset) const;
   /// The first fault of the node or of any node inside its bodies.
   [[nodiscard]] Legality check_with_bodies(const Node& node, int opset) const;
-  /// How dear the operator is here, relative to its arithmetic and traffic; 1 by default.
+  /// How expensive the operator is here, relative to its arithmetic and traffic; 1 by default.
   [[nodiscard]] double cost_factor(const Node& node) const;
 
  private:

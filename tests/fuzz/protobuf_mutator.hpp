@@ -11,7 +11,7 @@
 
 namespace onnxfit::fuzz {
 
-/// Changes one field at any depth and mends the lengths around it. Nearly all changes of plain bytes
+/// Changes one field at any depth and fixes the lengths around it. Nearly all changes of plain bytes
 /// break the encoding, and never reach shape inference.
 class ProtobufMutator {
  public:

@@ -157,7 +157,7 @@ bool has_heavy(const Model& model) {
 TEST(RandomGraphs, HaveTheFewestStagesAndTheCheapestSingleCut) {
   std::mt19937 random(1);
   std::map<size_t, int> lengths;
-  int dearer = 0;
+  int costlier = 0;
   for (int seed = 0; seed < 4000; ++seed) {
     const Model model =
         random_model(random, seed % 2 == 0 ? std::vector{heavy, refused} : std::vector{heavy, refused, light});
@@ -168,10 +168,10 @@ TEST(RandomGraphs, HaveTheFewestStagesAndTheCheapestSingleCut) {
     ASSERT_EQ(stages, least_stages) << seed;
     ASSERT_TRUE(stages > 2 || elements == least_elements) << seed;
     ++lengths[stages];
-    if (elements != least_elements) ++dearer;
+    if (elements != least_elements) ++costlier;
   }
   // Longer rows are cut one stage at a time, which rarely misses the optimum.
-  EXPECT_LT(dearer, 10);
+  EXPECT_LT(costlier, 10);
   for (size_t stages = 1; stages <= 6; ++stages) EXPECT_GT(lengths[stages], 10) << stages;
 }
 

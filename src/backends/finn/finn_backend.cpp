@@ -15,6 +15,7 @@
 #include "io/onnx_file.hpp"
 #include "ops/opsets/export.hpp"
 #include "ops/qonnx.hpp"
+#include "target/profile.hpp"
 
 namespace onnxfit {
 namespace finn {

@@ -12,7 +12,7 @@ namespace {
 
 using Kind = Stream::Kind;
 
-/// Past this factor, doubling a lone pixel again and again takes fewer taps than one filter.
+/// Past this factor, doubling a single pixel again and again takes fewer taps than one filter.
 constexpr int64_t widest_repeat = 4;
 
 int64_t padded_size(const Stream& source, const Window& window, size_t axis) {
@@ -178,7 +178,7 @@ Stream* Circuit::upsample(Stream* source, const Ints& factors) {
     stream.dims[2] *= factors[1];
     return &stream;
   }
-  // Copies of a lone pixel are all alike, so too many can be made and some cropped.
+  // Copies of a single pixel are all alike, so too many can be made and some cropped.
   if (sizes == Ints{1, 1} && std::ranges::min(factors) > 1) {
     const int64_t side = std::ranges::max(factors);
     return crop(upsample(source, {side, side}), {0, 0, side - factors[0], side - factors[1]});

@@ -146,7 +146,7 @@ Signal broadcast(Circuit& circuit, Signal x, const Ints& dims, const Signal* lik
   const int64_t axis = channel_axis(follows ? *like : x);
   x = along(circuit, std::move(x), axis);
   const Ints own = x.stream_dims();
-  // A lone pixel spreads over any image. Other streams must have the tensor's own rows and columns.
+  // A single pixel spreads over any image. Other streams must have the tensor's own rows and columns.
   const bool is_lone = own[1] * own[2] == 1;
   const bool copies_sizes = is_lone && follows && is_along(like->view, like->channels(), axis);
   const Ints wanted = copies_sizes ? like->stream_dims() : stream_dims(dims, axis);

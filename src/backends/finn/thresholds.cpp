@@ -52,12 +52,12 @@ Refusal too_wide(const Signal& x, JoinBudget budget, std::optional<double> error
     if (width_of(range) > width_of(hull(widest->stream->ranges))) widest = &lane;
   }
   const auto partial = std::ranges::find(x.lanes, true, &Lane::is_partial);
-  const std::string cure = partial == x.lanes.end()
-                               ? "a narrow quantizer on " + in_quotes(widest->name)
-                               : "a quantizer with one scale and no offset on " + in_quotes(partial->name);
+  const std::string remedy = partial == x.lanes.end()
+                                 ? "a narrow quantizer on " + in_quotes(widest->name)
+                                 : "a quantizer with one scale and no offset on " + in_quotes(partial->name);
   const std::string way_out = error ? fmt::format(", and --approximate accepts errors near {:.2g} steps", *error) : "";
   return {fmt::format("the join before it must have exact multipliers within {} bits", budget.bits),
-          fmt::format("{} adds {}; {} would fix it{}", x.join ? x.join->label() : "it", join(lanes, " and "), cure,
+          fmt::format("{} adds {}; {} would fix it{}", x.join ? x.join->label() : "it", join(lanes, " and "), remedy,
                       way_out)};
 }
 

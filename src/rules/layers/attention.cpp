@@ -191,7 +191,7 @@ Outcome rotary_embedding_as_products(const Node& n, Builder& b) {
   if (contrib) {
     require(n.float_attr("scale", 1) == 1 && n.int_attr("is_packed_batching", 0) == 0,
             "it must be neither scaled nor packed");
-    // A lone position is that of the first token.
+    // A single position is that of the first token.
     if (places.rank() < 2) places = unsqueeze(positions(b, places.dtype(), x.dim(-2)) + places, {0});
   }
   const int64_t heads = x.rank() == 4 ? 1 : n.int_attr("num_heads", 0);

@@ -188,7 +188,7 @@ void add_matmul_rules(Rules& rules) {
   rules.push_back({
       .name = "matmul-swap-operands",
       .roots = "MatMul",
-      .identity = "a * b = (b' * a')', which moves a constant or a lone matrix to the right.",
+      .identity = "a * b = (b' * a')', which moves a constant or a single matrix to the right.",
       .fires = {"(float[3,4] W, float[N,4,5] x) => (y) { y = MatMul(W, x) }"},
       .declines = {plain},
       .build = matmul_swap_operands,
