@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "io/model_encoder.hpp"
 #include "io/onnx_file.hpp"
 #include "numerics/compare.hpp"
 
