@@ -9,6 +9,8 @@ target_link_libraries(test_support PUBLIC onnxfit_internal GTest::gtest_main GTe
 add_dependencies(test_support onnxfit_worker)
 # The work happens in the library, so optimising the tests would only slow the build.
 target_compile_options(test_support PUBLIC -O0)
+# The programs share this header, so they must agree with the library on how code is addressed.
+target_compile_options(test_support INTERFACE -fPIC)
 target_precompile_headers(test_support PRIVATE ${common_headers} <gmock/gmock.h>)
 
 add_custom_target(cpp_tests)

@@ -201,5 +201,5 @@ class Reference:
                 is_pole = np.isinf(got) & (moved >= np.abs(want)) & (want != 0)
                 wrong = np.argwhere(judged & ~is_pole & (error > allowed + 4 * moved))
                 if len(wrong):
-                    return f"{name}{wrong[0].tolist()} is {got[*wrong[0]]}, not {want[*wrong[0]]}"
+                    return f"{name}{wrong[0].tolist()} is {got[tuple(wrong[0])]}, not {want[tuple(wrong[0])]}"
         return None
