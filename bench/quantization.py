@@ -16,7 +16,7 @@ from pathlib import Path
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import numpy as np
-import onnxruntime as ort
+import onnxruntime as ort  # type: ignore[import-untyped]
 from measure import ONNXFIT, Command, peak_megabytes, print_header, print_row
 from numpy.typing import NDArray
 
@@ -74,7 +74,8 @@ def main() -> None:
         fit = [ONNXFIT, "fit", args.model, "-t", profile, "--precision", args.precision, "-i", data, "-o", out]
         for count in args.counts:
             stacks = np.load(args.calibration)
-            np.savez(data, **{name: np.resize(stack, (count, *stack.shape[1:])) for name, stack in stacks.items()})
+            repeated = {name: np.resize(stack, (count, *stack.shape[1:])) for name, stack in stacks.items()}
+            np.savez(data, allow_pickle=False, **repeated)
             for step in ["", *(STEPS if args.steps and count == args.counts[0] else [])]:
                 profile.write_text(f'format = 1\nextends = "qnn-htp"\n[quantization]\nskip = {step.split()}\n')
                 row(f"without {step}" if step else "onnxfit", count, [*fit, "--no-verify"], out / "model.onnx")

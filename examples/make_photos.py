@@ -22,7 +22,7 @@ if __name__ == "__main__":
     folder = Path(sys.argv[1])
     folder.mkdir(exist_ok=True)
     rng = np.random.default_rng(0)
-    places = np.stack(np.mgrid[:96, :128], axis=-1)
+    places = np.moveaxis(np.mgrid[:96, :128], 0, -1)
     for index in range(20):
         waves = np.sin(places @ rng.normal(0, 0.08, (2, 3)) + rng.uniform(0, 6, 3))
         write_png(folder / f"{index:02}.png", (127.5 + 127 * waves).astype(np.uint8))

@@ -31,7 +31,8 @@ TEST(Fit, AWrongRuleIsCaughtAndNamed) {
                           return b.input(0) * -0.99;
                         }}};
   const Request request({.deny = {"Neg"}});
-  Job job(Report::Command::fit, negation(), request, absent_folder());
+  Destination destination;
+  Job job(Report::Command::fit, negation(), request, absent_folder(), destination);
   const Target target = load_target("", request, job.original);
   const Fitting fitting = fit_to_target(job.imported, target, {.request = request, .rules = &rules});
 

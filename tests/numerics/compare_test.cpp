@@ -4,12 +4,15 @@
 
 #include <algorithm>
 
+#include "ir/attribute.hpp"
+
 namespace onnxfit {
 namespace {
 
 TEST(Deviation, ReadsEachTensorInItsOwnType) {
   const std::vector<double> near{3, 4.5};
-  const Deviation found = deviation(Tensor::from_floats({2}, {3, 4}), Tensor::from_doubles(DType::float64, {2}, near));
+  const Deviation found =
+      deviation(Tensor::from_floats({2}, Floats{3, 4}), Tensor::from_doubles(DType::float64, {2}, near));
   EXPECT_DOUBLE_EQ(found.whole, 0.1);
 }
 

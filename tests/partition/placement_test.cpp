@@ -32,7 +32,7 @@ std::string layout(std::string_view text, const std::string& rules = "", const P
   const CanonicalModel model = imported(text);
   Strings stages;
   for (const Stage& stage : partition(model, target_with("[partition]\n" + rules), runs, options).stages) {
-    const Model part = extract_stage(model, stage);
+    const CanonicalModel part = extract_stage(model, stage);
     libonnx::check(export_model(part));
     stages.push_back((stage.place == Place::device ? "device: " : "host: ") + test::ops(part));
   }
