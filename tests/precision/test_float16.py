@@ -312,7 +312,7 @@ def test_check_lists_what_the_graph_shows(onnxfit, tmp_path):
 
 def test_the_option_is_checked_and_never_pretends(onnxfit, fit, tmp_path):
     source = save_model(tmp_path / "m.onnx", RMS_NORM)
-    assert "float32 or float16" in onnxfit("check", source, "--precision", "int4", status=2).stderr
+    assert "float32, float16, int8 or int16" in onnxfit("check", source, "--precision", "int4", status=2).stderr
     assert "own arithmetic" in onnxfit("fit", source, "-t", "mlpack", *HALF, "-o", "out", status=2).stderr
     assert any("keep their float32 types" in note for note in fit(source, "-t", "nnapi", *HALF)["notes"])
     assert "fuse-rms-norm" in api.check(source, "qnn-htp").rules

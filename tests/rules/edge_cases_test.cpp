@@ -23,7 +23,7 @@ constexpr double infinity = std::numeric_limits<double>::infinity();
 constexpr OpSet undefined_for_nan = "GlobalMaxPool Hardmax MaxPool QuantizeLinear ReduceMax ReduceMin TopK";
 /// Weighted sums. Their operands are assumed finite, since rules add and drop weights of 0.
 constexpr OpSet layers =
-    "Attention Col2Im Conv ConvTranspose DFT GridSample GRU LSTM Resize RNN RoiAlign STFT "
+    "Attention Col2Im Conv ConvTranspose DeformConv DFT GridSample GRU LSTM Resize RNN RoiAlign STFT "
     "com.microsoft:MultiHeadAttention";
 
 /// ONNX Runtime's kernel for the original departs from the specification. Erf is 1 for NaN, LRN keeps a running sum,
@@ -65,6 +65,8 @@ Strings faults_on_special_values(const Rule& rule, std::string_view example) {
     return input && !input->known && special_values_of(*input).nan == Presence::assumed_absent;
   };
   if (root.is_any(layers) || std::ranges::any_of(root.inputs(), is_behind_layer)) return {};
+  // ONNX Runtime's running mean of a row with an infinity is NaN, and the specification's is infinite.
+  if (root.op == "LayerNormalization" && root.is_output_used(1)) return {};
   if (std::ranges::any_of(original.graph->nodes(), makes_integers_of_floats)) return {};
   const CanonicalModel rewritten = imported(example);
   apply(rule, rewritten);

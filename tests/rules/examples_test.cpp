@@ -17,8 +17,6 @@ namespace {
 
 using Kind = Variant::Kind;
 
-/// ONNX Runtime has no kernel for their roots. The Python tests compare them with ONNX's reference, or with qonnx.
-constexpr std::string_view without_kernels = "deform-conv-as-gathers tensor-scatter-as-gather";
 /// These hold for every valid node of their roots.
 constexpr std::string_view without_preconditions =
     "bitwise-not-via-sub bitwise-via-dual cast-like-via-cast comparison-swapped comparison-with-equality de-morgan "
@@ -148,8 +146,7 @@ TEST_P(RuleExamples, KeepResults) {
   EXPECT_FALSE(rule.identity.empty());
   const Findings findings = check(rule);
   EXPECT_TRUE(findings.faults.empty()) << join(findings.faults, "\n");
-  EXPECT_NE(findings.was_compared, is_listed(rule, without_kernels))
-      << "`without_kernels` lists the rules that ONNX Runtime cannot check";
+  EXPECT_TRUE(findings.was_compared) << "ONNX Runtime ran none of the examples";
   EXPECT_NE(findings.has_declined, is_listed(rule, without_preconditions))
       << "a rule needs a `declines` example, or a variant that it declines, unless it is in `without_preconditions`";
 }

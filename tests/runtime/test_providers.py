@@ -37,7 +37,7 @@ REFUSED = {
     "exponents": ("tidl", 17, """(float[1,2] x) => (y) <float[2] e = {2,2}> { y = Pow(x, e) }""", "one number"),
     "computed matrices": ("tidl", 17, "(float[3,3] x, float[3,3] w) => (y) { y = Gemm(x, w) }", "only one operand"),
     "width first": ("tidl", 17, "(float[2,3,2,4,5] x) => (y) { y = Transpose<perm = [4,0,1,2,3]>(x) }", "the width"),
-    "clip by attributes": ("qnn-htp", 10, f"({IMAGE}) => (y) {{ y = Clip<min = 0.0, max = 6.0>(x) }}", "at least 11"),
+    "clip by attributes": ("qnn-htp", 10, f"({IMAGE}) => (y) {{ y = Clip<min = 0.0, max = 6.0>(x) }}", "reads 11 to"),
     "hard gate": ("qnn-htp", 13, f"""({IMAGE}) => (y) {{
         h = HardSigmoid<alpha = 0.16666667, beta = 0.5>(x)  y = Mul(x, h) }}""", "HardSwish"),
     "softmin": ("qnn-htp", 17, f"""({IMAGE}) => (y) <float k = {{-2}}> {{

@@ -1,6 +1,8 @@
 """Changes one thing in a fitted model, and asks whether `onnxfit verify` notices.
 
-As a program, it tries the models that it is given: python tests/support/mutants.py MODEL.onnx [--count N] [-- FIT_FLAGS...]
+As a program, it tries the models that it is given:
+
+    python tests/support/mutants.py MODEL.onnx [--count N] [-- FIT_FLAGS...]
 """
 
 import argparse
