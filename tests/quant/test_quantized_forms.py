@@ -481,7 +481,8 @@ def test_codes_with_a_second_use_may_have_to_cross_as_floats(save, fit, mixed):
 
 def test_a_batch_norm_folds_its_dequantized_parameters(save, fit):
     text = f"""(float[1,2,4,4] x) => (float[1,2,4,4] y) <float s = {{0.05}}, uint8 z = {{128}},
-        uint8[2] g = {{140, 160}}, int32[2] b = {{7, -3}}, float[2] mean = {{0.5, -1}}, float[2] variance = {{2, 0.5}}> {{
+        uint8[2] g = {{140, 160}}, int32[2] b = {{7, -3}},
+        float[2] mean = {{0.5, -1}}, float[2] variance = {{2, 0.5}}> {{
         {pair("x", "a")}  gain = DequantizeLinear(g, s, z)  bias = DequantizeLinear(b, s)
         n = BatchNormalization(a, gain, bias, mean, variance)  {pair("n", "y")} }}"""
     fitted = fit(save(text), "qnn-htp")
