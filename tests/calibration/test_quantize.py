@@ -132,12 +132,12 @@ def test_the_weights_errors_are_made_up_for(quantize, tmp_path, step, others):
 
 def test_the_most_sensitive_tensor_is_named_and_widened(quantize, tmp_path):
     def with_offset(net):
-        """The culprit's values lie around 100, and the layer after it takes that away again."""
+        """The culprit's values lie around 200, and the layer after it takes that away again."""
         x = net.conv("image", 8, stride=4, width=3)
         for index in range(36):
             x = net.op("LeakyRelu", x, alpha=0.95)
             if index == 20:
-                x = net.op("InstanceNormalization", net.op("Add", x, 100.0, name="culprit"), np.ones(8), np.zeros(8))
+                x = net.op("InstanceNormalization", net.op("Add", x, 200.0, name="culprit"), np.ones(8), np.zeros(8))
         return [x]
 
     model = detectors.save(with_offset, tmp_path)
@@ -161,7 +161,7 @@ def test_a_mask_still_masks_even_if_no_sample_has_padding(quantize, tmp_path, sh
 
 def test_a_detector_keeps_its_scores_and_one_scale_for_all_is_refused(quantize, tmp_path):
     model, tests = detectors.save(detectors.yolov8, tmp_path), images(2, seed=9)
-    report = quantize(model, "qnn-htp", "--maximal-cut", status=1)
+    report = quantize(model, profile(tmp_path, ""), "--maximal-cut", status=1)
     assert "--maximal-cut" in report["verification"]["summary"]
     quantize(model, "qnn-htp")
     assert [stage["place"] for stage in read_plan(tmp_path / "out")["stages"]] == ["device", "host"]
