@@ -54,7 +54,10 @@ def test_attention_with_a_wholly_masked_row(onnxfit, tmp_path, causal):
     model = save_model(tmp_path / "model.onnx", text, opset=23)
     onnxfit("fit", model, "--target", "nnapi", "-o", "out")
     mask = np.array([[0, 0, 0], [0, 0, 1], [1, 1, 0]], bool)
-    assert_same_results(model, tmp_path / "out", make_inputs(model) | {"m": mask})
+    inputs = make_inputs(model) | {"m": mask}
+    # The ONNX Runtime of these tests is older than the rule that a query without keys gives 0.
+    expected = run_ort(model, inputs)["y"] * (np.tril(mask) if causal else mask).any(axis=1, keepdims=True)
+    np.testing.assert_allclose(run_ort(tmp_path / "out" / "model.onnx", inputs)["y"], expected, atol=1e-5)
 
 
 # ONNX Runtime refuses each of these.

@@ -1,6 +1,7 @@
 // Attention and rotary embeddings: ONNX's operators, and ONNX Runtime's in terms of them.
 #include "rules/layers/attention.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -40,8 +41,7 @@ Expr padded_bias(Expr scores, Expr mask) {
   return b.op("Pad", {mask, b.shape_vector(amounts), scalar_like(mask, minus_infinity)});
 }
 
-/// The bias of the mask and of is_causal. Where a Boolean mask hides a whole row, as left padding
-/// does, the specification gives NaN. This gives equal weights, as ONNX Runtime does.
+/// The bias of the mask and of is_causal.
 Expr mask_bias(const Node& n, Builder& b, Expr scores) {
   const Expr mask = b.input(3);
   const bool is_boolean = mask && mask.dtype() == DType::boolean;
@@ -57,6 +57,25 @@ Expr mask_bias(const Node& n, Builder& b, Expr scores) {
   const Expr own =
       padded_bias(scores, is_boolean ? penalty_unless(mask, scores.dtype(), penalty) : cast(mask, scores.dtype()));
   return plus(own, causal);
+}
+
+/// 1 for a query that sees some key, and 0 for one whose keys are all hidden, as left padding does: its result is 0.
+/// ONNX Runtime takes the lowest float for -inf. Omitted if every query provably sees a key.
+Expr sees_a_key(const Node& n, Builder& b, Expr scores) {
+  const Expr mask = b.input(3);
+  if (!mask && !b.input(6)) return {};
+  // Each of these is 0 for a key that it shows, and -1 or less for one that it hides.
+  Expr hidden;
+  if (mask) {
+    const Expr own = cast(mask, scores.dtype());
+    const double lowest = lowest_value(scores.dtype());
+    const Expr shown = mask.dtype() == DType::boolean ? own : clip(binary("Max", own, lowest) - lowest, 0, 1);
+    hidden = padded_bias(scores, shown - 1.0);
+  }
+  if (n.int_attr("is_causal") != 0) hidden = plus(causal_bias(scores, b.input(4) ? b.input(4).dim(2) : 0, -1), hidden);
+  if (b.input(6)) hidden = plus(length_bias(scores, b.input(6), -1), hidden);
+  const Expr sees = clip(reduce("ReduceSum", clip(hidden + 1.0, 0, 1), {hidden.rank() - 1}, true), 0, 1);
+  return sees.is_constant() && std::ranges::count(sees.doubles(), 0.0) == 0 ? Expr() : sees;
 }
 
 Exprs only_declared(const Node& n, Exprs outputs) {
@@ -100,7 +119,12 @@ Outcome attention_as_matmul(const Node& n, Builder& b) {
   stages.push_back(plus(scores, bias));
   const DType precision =
       n.has_attr("softmax_precision") ? dtype_from_onnx(n.int_attr("softmax_precision")) : scores.dtype();
-  stages.push_back(cast(unary("Softmax", cast(stages.back(), precision), {{"axis", 3}}), scores.dtype()));
+  const Expr sees = sees_a_key(n, b, scores);
+  // A row of -inf alone would give NaN.
+  const bool may_be_infinite = sees && (b.input(6) || b.input(3).dtype() != DType::boolean);
+  const Expr masked = may_be_infinite ? scores + binary("Max", bias, lowest_value(scores.dtype())) : stages.back();
+  const Expr weights = cast(unary("Softmax", cast(masked, precision), {{"axis", 3}}), scores.dtype());
+  stages.push_back(sees ? weights * sees : weights);
   const Expr y = cast(grouped_matmul(stages.back(), cast(value, scores.dtype())), scores.dtype());
   const int64_t shown = n.int_attr("qk_matmul_output_mode");
   require(shown >= 0 && shown < 4, "qk_matmul_output_mode must be 0 to 3");
@@ -244,6 +268,10 @@ void add_attention_rules(Rules& rules) {
                    y, k2, v2 = Attention<q_num_heads=2, kv_num_heads=2, scale=0.3, is_causal=1>(q, K, v, M, PK, pv) })",
                 R"(<opset_import: ["" : 23]> (float[1,2,2,2] q, float[1,2,3,2] K, float[1,2,3,2] v) => (y)
                    <bool[2,3] m = {1,0,1,0,1,1}> { y = Attention(q, K, v, m) })",
+                R"(<opset_import: ["" : 23]> (float[1,2,3,2] q, float[1,2,3,2] K, float[1,2,3,2] v) => (y)
+                   <bool[3,3] m = {0,1,1,0,0,1,1,1,0}> { y = Attention<is_causal=1>(q, K, v, m) })",
+                R"(<opset_import: ["" : 23]> (float[1,2,2,2] q, float[1,2,2,2] K, float[1,2,2,2] v) => (y)
+                   <float[2,2] m = {-inf,-inf,0.5,-inf}> { y = Attention(q, K, v, m) })",
                 R"(<opset_import: ["" : 23]> (float[1,2,3,2] Q, float[1,2,3,2] K, float[1,2,3,2] v) => (y, s) {
                    y, "", "", s = Attention<is_causal=1, qk_matmul_output_mode=2>(Q, K, v) })",
                 R"(<opset_import: ["" : 23]> (float[1,2,3,2] Q, float[1,2,3,2] K, float[1,2,3,2] v) => (y, s) {
