@@ -289,6 +289,7 @@ size_t equalize_channels(CanonicalModel& model, const NodeSet& nodes, const Quan
   }
   Statistics statistics;
   observe(model, names, spread_over(feeds, most_samples), "measuring channels", [&](const NamedTensors& seen) {
+    // NOLINTNEXTLINE(bugprone-nondeterministic-pointer-iteration-order): each tensor has its own statistics.
     for (const auto& [value, axis] : axes) statistics[value].add(seen.at(value->name), axis);
   });
 
