@@ -31,7 +31,7 @@ std::vector<ZipMember> zip_members(const Bytes& archive);
 /// Writes stored members. The archive appears on `commit`.
 class ZipWriter {
  public:
-  explicit ZipWriter(std::string path) : file_(std::move(path)) {}
+  explicit ZipWriter(const std::string& path) : file_(path) {}
 
   void add(std::string_view name, std::span<const Bytes> pieces);
   void commit();

@@ -6,7 +6,7 @@
 namespace onnxfit {
 namespace {
 
-using families::operator|;
+using families::operator|;  // NOLINT(misc-unused-using-decls): the check does not see operators in use.
 using enum Presence;
 
 constexpr SpecialValues none{never, never};

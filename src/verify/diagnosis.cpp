@@ -1,5 +1,7 @@
 #include "verify/diagnosis.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <utility>
 
