@@ -54,7 +54,7 @@ class ProtobufMutator {
   }
 
   std::string mutate_bytes(std::string_view old) {
-    if (newest_schema(old)) return std::string(all_schemas()[below(all_schemas().size())].op);
+    if (newest_schema(OpId::intern(old))) return all_schemas()[below(all_schemas().size())].op.name();
     std::string bytes(old);
     if (bytes.empty() || (bytes.size() % 4 != 0 && one_in(3))) return bytes.empty() ? "x" : "";
     const size_t width = bytes.size() % 8 == 0 ? 8 : 1;

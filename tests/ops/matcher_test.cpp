@@ -1,5 +1,6 @@
 #include "ops/patterns/matcher.hpp"
 
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include "ops/patterns/patterns.hpp"
