@@ -56,4 +56,6 @@ add_library(ONNX::onnx_proto ALIAS onnx)
 set(ONNXFIT_PROTOBUF libprotobuf-lite CACHE STRING "")
 provide(fmt ZLIB Protobuf ONNX)
 
+# The only one to be found is the host's.
+set(CMAKE_DISABLE_FIND_PACKAGE_mimalloc ON)
 add_subdirectory(../.. onnxfit)
