@@ -14,14 +14,25 @@ import onnx
 import onnxruntime  # type: ignore[import-untyped]
 
 EXAMPLE = Path(__file__).resolve().parents[2] / "examples" / "segmenter.onnx"
-QEMU = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"]
+CPUINFO = (
+    "processor\t: {}\nFeatures\t: fp asimd\nCPU implementer\t: 0x41\nCPU architecture: 8\n"
+    "CPU variant\t: 0x0\nCPU part\t: 0xd08\nCPU revision\t: 3\n\n"
+)
 OLD_MODEL = '<ir_version: 3, opset_import: ["" : 6]> g (float[2] x) => (float[2] y) { y = Relu(x) }'
 
 
-def start_through_qemu(program: Path) -> None:
+def qemu_command(root: Path) -> list[str]:
+    """qemu-user shows the host's /proc/cpuinfo, on which ONNX Runtime crashes. This root describes a Cortex-A72."""
+    (root / "proc").mkdir(parents=True)
+    (root / "proc" / "cpuinfo").write_text("".join(map(CPUINFO.format, range(os.cpu_count() or 1))))
+    (root / "lib").symlink_to("/usr/aarch64-linux-gnu/lib")
+    return ["qemu-aarch64", "-cpu", "cortex-a72", "-L", str(root)]
+
+
+def start_through_qemu(program: Path, qemu: list[str]) -> None:
     """The kernel cannot start another processor's program by itself, unless root has set up binfmt_misc."""
     real = program.rename(program.with_suffix(".aarch64"))
-    program.write_text(f'#!/bin/sh\nexec {shlex.join([*QEMU, str(real)])} "$@"\n')
+    program.write_text(f'#!/bin/sh\nexec {shlex.join([*qemu, str(real)])} "$@"\n')
     program.chmod(0o755)
 
 
@@ -68,8 +79,9 @@ def main() -> None:
         prefix = shutil.copytree(args.prefix, Path(scratch, "onnx fit"))
         program = next(path for path in (prefix / "bin").iterdir() if path.stem == "onnxfit")
         if args.emulate == "aarch64":
-            start_through_qemu(program)
-            start_through_qemu(prefix / "lib" / "onnxfit-worker")
+            qemu = qemu_command(Path(scratch, "root"))
+            start_through_qemu(program, qemu)
+            start_through_qemu(prefix / "lib" / "onnxfit-worker", qemu)
         check(["wine"] if args.emulate == "windows" else [], program, Path(scratch))
 
 
