@@ -11,8 +11,8 @@
 namespace onnxfit::calibration {
 namespace {
 
-/// At 16 bits, clipping new data costs far more than coarser steps do.
-constexpr double wide_headroom = 2;
+/// The most room for new data. At 16 bits it is all taken, since clipping costs far more than coarser steps do.
+constexpr double headroom = 2;
 /// Rounding twice adds √2 times the noise of rounding once.
 constexpr double most_coarsening = 1.35;
 /// Keeps the products of scales within float32.
@@ -97,12 +97,12 @@ Encoding choose_encoding(const Activation& activation, const Sites& sites, const
     }
   }
   Range range = activation.histogram.extremes();
-  if (wide && activation.tables.empty()) range = {range.low * wide_headroom, range.high * wide_headroom};
+  const bool is_searched = !wide && scheme.takes(QuantizationStep::ranges);
+  if ((wide || is_searched) && activation.tables.empty()) range = {range.low * headroom, range.high * headroom};
   if (is_masked && needed.low < 0) range.low = needed.low;
   const Range sensitive = sensitive_range_of(activation, sites, steps);
   range = within(within(range, possible), sensitive);
-  if (!wide && scheme.takes(QuantizationStep::ranges))
-    range = activation.histogram.best_range(range, steps, scheme.symmetric, is_masked);
+  if (is_searched) range = activation.histogram.best_range(range, steps, scheme.symmetric, is_masked);
   range = hull(range, within(needed, sensitive));
   // An absorbed Relu needs 0 to be the lowest code.
   if (range.high - range.low < least_width) range = within({-1, 1}, possible);

@@ -11,11 +11,24 @@ namespace {
 constexpr uint32_t dropped_bits = 18;
 /// Clipping errs in one direction and hits the largest values, and new data goes further out than the samples did.
 constexpr double clipping_weight = 16;
-/// Each end is tried at this many places, down to a 32nd of the extreme.
-constexpr int candidates = 40;
+/// Each end is tried at this many places, down to a 64th of the whole.
+constexpr int candidates = 48;
 constexpr double candidates_per_octave = 8;
+/// In deviations of the samples' extremes. Gumbel's distribution has 0.78, and real data has longer tails.
+constexpr double tail_scale = 1.2;
+constexpr int tail_bins = 8;
 
 }  // namespace
+
+void Histogram::Spread::add(double extreme) {
+  ++count;
+  sum += extreme;
+  squares += extreme * extreme;
+}
+
+double Histogram::Spread::deviation() const {
+  return count < 2 ? 0 : std::sqrt(std::max(squares - (sum * sum / count), 0.0) / (count - 1));
+}
 
 void Histogram::add(std::span<const float> numbers) {
   std::vector<uint32_t> counts(size_t{1} << (32 - dropped_bits));
@@ -28,6 +41,8 @@ void Histogram::add(std::span<const float> numbers) {
     high = std::max(high, number);
   }
   extremes_ = {std::min<double>(extremes_.low, low), std::max<double>(extremes_.high, high)};
+  lows_.add(low);
+  highs_.add(high);
   for (size_t bin = 0; bin < counts.size(); ++bin) {
     if (counts[bin] > 0) counts_[bin] += counts[bin];
   }
@@ -38,6 +53,14 @@ Range Histogram::best_range(const Range& whole, double steps, bool symmetric, bo
   for (const auto& [bin, count] : counts_) {
     const float middle = std::bit_cast<float>((uint32_t{bin} << dropped_bits) | (1U << (dropped_bits - 1)));
     bins.emplace_back(std::clamp<double>(middle, whole.low, whole.high), count);
+  }
+  // As many new samples would go beyond each extreme about once, by an exponentially distributed amount. That decides
+  // for tensors with few elements, such as pooled ones.
+  for (int i = 0; i < tail_bins; ++i) {
+    const double distance = tail_scale * (i + 0.5);
+    const double count = std::exp(-i) - std::exp(-i - 1);
+    bins.emplace_back(std::clamp(extremes_.low - (distance * lows_.deviation()), whole.low, whole.high), count);
+    bins.emplace_back(std::clamp(extremes_.high + (distance * highs_.deviation()), whole.low, whole.high), count);
   }
   const auto error = [&](const Range& range) {
     const double step = (symmetric ? 2 * std::max(-range.low, range.high) : range.high - range.low) / steps;

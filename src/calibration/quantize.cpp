@@ -7,7 +7,6 @@
 #include "calibration/insert.hpp"
 #include "calibration/widths.hpp"
 #include "ops/traits.hpp"
-#include "ops/work.hpp"
 
 namespace onnxfit::calibration {
 namespace {
@@ -15,7 +14,6 @@ namespace {
 /// Sensitivity takes many runs for each sample. One is enough for the report.
 constexpr size_t samples_for_widths = 4;
 constexpr size_t samples_for_report = 1;
-constexpr double fewest_watched_elements = 64;
 constexpr size_t layers_reported = 5;
 
 void calibrate(const CanonicalModel& model, Sites& sites, const MaskPaths& masks, int bits, bool widens, Feeds feeds) {
@@ -39,20 +37,11 @@ void calibrate(const CanonicalModel& model, Sites& sites, const MaskPaths& masks
   }
 }
 
-/// Effects on a few numbers cannot be told apart, and a confident Softmax leaves few that move. So its scores are
-/// watched instead, and beside a short tensor, what its last layer reads.
+/// A confident Softmax hides what a doubtful one would show, so its scores are watched instead.
 Strings informative(const Graph& graph, Strings watched) {
   for (const Node* node : graph.nodes()) {
-    const auto name = node->output() ? std::ranges::find(watched, node->output()->name) : watched.end();
-    if (name == watched.end()) continue;
-    const Value* value = has(node, Trait::softmax) && node->input(0)->producer() ? node->input(0) : node->output();
-    *name = value->name;
-    if (typical_elements(*value) >= fewest_watched_elements) continue;
-    const Node* layer = value->producer();
-    while (layer && !is_heavy(*layer) && layer->input(0)) layer = layer->input(0)->producer();
-    if (layer && linear_layer_of(*layer) && layer->input(0)->producer() &&
-        std::ranges::count(watched, layer->input(0)->name) == 0)
-      watched.push_back(layer->input(0)->name);
+    if (has(node, Trait::softmax) && node->input(0)->producer())
+      std::ranges::replace(watched, node->output()->name, node->input(0)->name);
   }
   return watched;
 }
@@ -82,9 +71,8 @@ std::vector<LayerCost> quantize(CanonicalModel& model, const NodeSet& nodes, con
   if (bits == 16) sites.wide = sites.quantized;
   const bool widens = bits == 8 && scheme.mixes_widths && scheme.takes(QuantizationStep::widening);
   calibrate(model, sites, masks, bits, widens, feeds);
-  std::vector<NoiseSource> sources =
-      measure_sensitivity(model, sites, informative(*model.graph, watched),
-                          spread_over(feeds, widens ? samples_for_widths : samples_for_report));
+  std::vector<NoiseSource> sources = measure_sensitivity(model, sites, informative(*model.graph, watched), feeds,
+                                                         widens ? samples_for_widths : samples_for_report);
   if (widens) widen_sensitive_tensors(sites, sources);
   std::vector<LayerCost> costs = costliest(model, sites, std::move(sources));
   insert_quantizers(*model.graph, sites);

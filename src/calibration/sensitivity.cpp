@@ -11,12 +11,15 @@
 #include "ir/copy.hpp"
 #include "numerics/instrument.hpp"
 #include "ops/opsets/export.hpp"
+#include "ops/work.hpp"
 #include "runtime/isolated_session.hpp"
 
 namespace onnxfit::calibration {
 namespace {
 
 using Numbers = std::vector<double>;
+/// How the outputs move, given a factor for each source.
+using Movement = std::function<Numbers(const Numbers&)>;
 using Kind = NoiseSource::Kind;
 
 /// Of the real errors, so that the model responds linearly.
@@ -24,6 +27,9 @@ constexpr double amplitude = 0.25;
 constexpr size_t fewest_runs = 10;
 constexpr size_t most_runs = 24;
 constexpr size_t steps_per_equation = 4;
+/// Effects on fewer numbers than this are far from orthogonal.
+constexpr double fewest_elements = 64;
+constexpr size_t bisections = 32;
 
 /// What a source adds to a tensor for all its readers, or to a constant for one.
 struct Noise {
@@ -187,21 +193,65 @@ Numbers solve(const std::vector<Numbers>& signs, const std::vector<Numbers>& mov
   return errors;
 }
 
+/// Each run adds every source with a random sign, and the outputs move by the signed sum of their effects. Those are
+/// nearly orthogonal, so the inner product of two runs is the sum of their squares, each times the product of its two
+/// signs. n runs give n(n+1)/2 such equations.
+Numbers correlate(size_t sources, const Movement& movement_by, std::mt19937& random) {
+  const size_t runs = std::clamp(static_cast<size_t>(1.2 * std::sqrt(sources)), fewest_runs, most_runs);
+  const std::vector<Numbers> signs = random_signs(runs, sources, random);
+  std::vector<Numbers> movements(runs);
+  std::ranges::transform(signs, movements.begin(), movement_by);
+  return solve(signs, movements);
+}
+
+/// Effects add up, so one run splits a group of neighbouring sources in two. The group with the largest effect is
+/// split next, and what is left unsplit is shared evenly.
+Numbers bisect(size_t sources, const Movement& movement_by) {
+  struct Group {
+    size_t first = 0;
+    size_t size = 0;
+    Numbers effect;
+  };
+  const auto measured = [&](size_t first, size_t size) {
+    Numbers gates(sources);
+    std::ranges::fill(std::span(gates).subspan(first, size), 1);
+    return Group{first, size, movement_by(gates)};
+  };
+  const auto promise = [](const Group& group) { return group.size > 1 ? dot(group.effect, group.effect) : -1; };
+  std::vector<Group> groups{measured(0, sources)};
+  while (groups.size() < std::min(sources, bisections)) {
+    Group& rest = *std::ranges::max_element(groups, {}, promise);
+    Group half = measured(rest.first, rest.size / 2);
+    std::ranges::transform(rest.effect, half.effect, rest.effect.begin(), std::minus());
+    rest.first += half.size;
+    rest.size -= half.size;
+    groups.push_back(std::move(half));
+  }
+  Numbers errors(sources);
+  for (const auto& [first, size, effect] : groups)
+    std::ranges::fill(std::span(errors).subspan(first, size), dot(effect, effect) / static_cast<double>(size));
+  return errors;
+}
+
 }  // namespace
 
 std::vector<NoiseSource> measure_sensitivity(const CanonicalModel& model, const Sites& sites, const Strings& watched,
-                                             Feeds feeds) {
+                                             Feeds feeds, size_t samples) {
   if (watched.empty()) return {};
+  const bool is_short = std::ranges::none_of(tappable_values(*model.graph), [&](const Value* value) {
+    return std::ranges::count(watched, value->name) > 0 && typical_elements(*value) >= fewest_elements;
+  });
+  const std::vector<NamedTensors> chosen = spread_over(feeds, is_short ? 2 * samples : samples);
   std::vector<NoiseSource> sources;
   for (size_t i = 0; i < sites.activations.size(); ++i) sources.push_back({.activation = i});
   const std::vector<Noise> fixed = constant_noise(sites, sources);
-  const size_t runs = std::clamp(static_cast<size_t>(1.2 * std::sqrt(sources.size())), fewest_runs, most_runs);
 
   Strings names = recorded_tensors(sites);
   names.insert(names.end(), watched.begin(), watched.end());
   std::mt19937 random;  // NOLINT(*-msc32-c, *-msc51-cpp, bugprone-random-generator-seed): results must repeat
-  auto feed = feeds.begin();
-  observe(model, names, feeds, "measuring sensitivity", [&](const NamedTensors& seen) {
+  auto feed = chosen.begin();
+  double total_power = 0;
+  observe(model, names, chosen, "measuring sensitivity", [&](const NamedTensors& seen) {
     std::vector<Noise> noise = fixed;
     for (size_t i = 0; i < sites.activations.size(); ++i) {
       const Activation& activation = sites.activations[i];
@@ -210,17 +260,24 @@ std::vector<NoiseSource> measure_sensitivity(const CanonicalModel& model, const 
         noise.push_back({i, rounding_errors(seen.at(value->name), encoding, activation.sensitive), value});
     }
     const NoisyModel noisy(model, noise, sources.size(), watched);
-    const std::vector<Numbers> signs = random_signs(runs, sources.size(), random);
-    std::vector<Numbers> movements;
-    for (const Numbers& own : signs) {
+    const auto movement_by = [&](const Numbers& gates) {
       checkpoint();
-      movements.push_back(movement(seen, noisy.run(*feed, own), watched));
+      return movement(seen, noisy.run(*feed, gates), watched);
+    };
+    const Numbers errors =
+        is_short ? bisect(sources.size(), movement_by) : correlate(sources.size(), movement_by, random);
+    // Otherwise a sample whose results happen to be near 0 would outweigh the rest.
+    double power = 1;
+    for (const std::string& name : watched) {
+      const Numbers exact = seen.at(name).doubles();
+      if (const double own = dot(exact, exact); std::isnormal(own))
+        power *= std::pow(own, 1 / static_cast<double>(watched.size()));
     }
-    const Numbers errors = solve(signs, movements);
-    for (size_t i = 0; i < sources.size(); ++i)
-      sources[i].error += errors[i] / static_cast<double>(feeds.size() * watched.size());
+    for (size_t i = 0; i < sources.size(); ++i) sources[i].error += errors[i] * power;
+    total_power += power;
     ++feed;
   });
+  for (NoiseSource& source : sources) source.error /= total_power * static_cast<double>(watched.size());
   return sources;
 }
 

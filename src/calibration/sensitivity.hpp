@@ -23,11 +23,9 @@ struct NoiseSource {
 };
 
 /// Estimates the errors of all sources at once, at the widths that `sites` has now.
-///
-/// Each run adds every source's own rounding errors to the float model, each with a random sign. The outputs then move
-/// by the signed sum of each source's effect. Effects are nearly orthogonal, so the inner product of two runs is the
-/// sum of their squares, each times the product of its two signs. n runs give n(n+1)/2 such equations.
+/// Runs of the float model add their own rounding errors, many sources at a time.
+/// It takes that many of the feeds, or twice as many if only a few numbers are watched.
 std::vector<NoiseSource> measure_sensitivity(const CanonicalModel& model, const Sites& sites, const Strings& watched,
-                                             Feeds feeds);
+                                             Feeds feeds, size_t samples);
 
 }  // namespace onnxfit::calibration

@@ -19,7 +19,9 @@ constexpr float most_code = 127;
 /// Time and memory grow with this, and the gain hardly does.
 constexpr int64_t most_block_size = 400;
 constexpr int64_t patches_per_column = 8;
-constexpr int64_t fewest_patches = 1024;
+constexpr int64_t fewest_patches = 4096;
+/// An error that a whole sample shares survives pooling, so the samples' means count this many times.
+constexpr float mean_weight = 2;
 /// Of the mean power, added to each column's.
 constexpr float damping = 0.01F;
 /// A channel with few weights has little room to cancel errors, but one of several scales is likely to suit them.
@@ -43,7 +45,10 @@ std::vector<float> QuantizedConstant::reals() const {
 }
 
 LayerCalibration::LayerCalibration(const Node& node, const QuantizationScheme& scheme, size_t samples)
-    : node_(&node), scheme_(&scheme), layer_(linear_layer_of(node).value()) {
+    : node_(&node),
+      scheme_(&scheme),
+      layer_(linear_layer_of(node).value()),
+      corrects_bias_(layer_.takes_bias && scheme.takes(QuantizationStep::bias_correction)) {
   const int64_t columns = layer_.inputs * layer_.taps;
   const int64_t count = (columns + most_block_size - 1) / most_block_size;
   for (int64_t group = 0; group < layer_.groups; ++group) {
@@ -102,9 +107,17 @@ void LayerCalibration::add(const Tensor& input) {
       for (int64_t row = 0; row < count; ++row)
         patches(row, column) = offset[row] == outside ? 0 : elements[offset[row] + (channel * plane)];
     }
+    if (block.origin.empty()) {
+      block.origin.resize(block.size);
+      if (corrects_bias_) VectorXf::Map(block.origin.data(), block.size) = patches.colwise().mean();
+    }
+    patches.rowwise() -= VectorXf::Map(block.origin.data(), block.size).transpose();
+    const VectorXf mean = patches.colwise().mean();
     block.sums.resize(block.size);
-    VectorXf::Map(block.sums.data(), block.size) += patches.colwise().sum();
+    VectorXf::Map(block.sums.data(), block.size) += mean * static_cast<float>(count);
+
     if (!scheme_->takes(QuantizationStep::rounding)) continue;
+    patches.rowwise() += mean.transpose() * (mean_weight - 1);
     block.products.resize(block.size * block.size);
     MatrixXf::Map(block.products.data(), block.size, block.size)
         .selfadjointView<Eigen::Lower>()
@@ -123,6 +136,11 @@ void LayerCalibration::round_block(const Block& block, std::vector<float>& steps
   MatrixXf factor;
   if (!block.products.empty() && VectorXf::Map(block.products.data(), size * size).allFinite()) {
     MatrixXf products = MatrixXf::Map(block.products.data(), size, size).selfadjointView<Eigen::Lower>();
+    if (corrects_bias_) {
+      // The bias takes the mean error, so the rounding need not.
+      const VectorXf total = VectorXf::Map(block.sums.data(), size) * mean_weight;
+      products -= total * total.transpose() / static_cast<float>(patches_);
+    }
     std::ranges::stable_sort(order, {}, [&](int64_t column) { return products(column, column); });
     // Few patches show correlations that are not there.
     products.diagonal() *= 1 + std::min(1.0F, 0.5F * static_cast<float>(size) / static_cast<float>(patches_));
@@ -138,7 +156,8 @@ void LayerCalibration::round_block(const Block& block, std::vector<float>& steps
     if (factor.size() > 0) carried.noalias() = errors.rightCols(later) * factor.col(k).tail(later) / factor(k, k);
     const float strength = factor.size() > 0 ? factor(k, k) : 1;
     const int64_t column = block.first + order[k];
-    const float mean = patches_ > 0 ? block.sums[order[k]] / static_cast<float>(patches_) : 0;
+    const float mean =
+        patches_ > 0 ? block.origin[order[k]] + (block.sums[order[k]] / static_cast<float>(patches_)) : 0;
     for (int64_t row = 0; row < outputs; ++row) {
       const int64_t output = (block.group * outputs) + row;
       float& weight = steps[layer_.position(output, column / layer_.taps) + (column % layer_.taps)];
@@ -196,7 +215,7 @@ QuantizedLayer LayerCalibration::round(double input_scale) const {
     }
   }
   const std::vector<float> mean_errors = round_all(scales).mean;
-  const bool corrects = layer_.takes_bias && patches_ > 0 && scheme_->takes(QuantizationStep::bias_correction);
+  const bool corrects = corrects_bias_ && patches_ > 0;
   for (int64_t o = 0; corrects && o < layer_.outputs; ++o)
     bias[o] += std::isfinite(mean_errors[o]) ? mean_errors[o] * scales[o] : 0;
   if (!corrects && !node_->input(2)) bias.clear();

@@ -49,7 +49,9 @@ class LayerCalibration {
     int64_t group = 0;
     int64_t first = 0;
     int64_t size = 0;
-    /// Sums over the patches: of each column, and the lower triangle of their products.
+    /// Sums over the patches: of each column, and the lower triangle of their products. Both are about `origin`. With
+    /// bias correction that is the first sample's mean, so that float32 keeps a small variance beside a large mean.
+    std::vector<float> origin;
     std::vector<float> sums;
     std::vector<float> products;
   };
@@ -68,6 +70,7 @@ class LayerCalibration {
   std::vector<Block> blocks_;
   int64_t patches_per_sample_ = 0;
   int64_t patches_ = 0;
+  bool corrects_bias_;
   std::minstd_rand random_;
 };
 

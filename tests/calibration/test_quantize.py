@@ -215,3 +215,26 @@ def test_bad_requests_name_their_cause(onnxfit, tmp_path, flags, change, message
         np.save(tmp_path / "data.npy", change(images(5, seed=0)["image"]))
     assert message in onnxfit("fit", detectors.save(residual, tmp_path), *flags, "-o", "out", status=2).stderr
     assert not (tmp_path / "out").exists()
+
+
+def test_a_tensor_of_few_elements_gets_room_for_new_samples(quantize, tmp_path):
+    model = save_model(tmp_path / "m.onnx", "(float[1,2] x, float[2,2] W) => (float[1,2] y) { y = Gemm(x, W) }")
+    stacks = {"x": np.random.default_rng(0).normal(size=(10, 1, 2)).astype("f4")}
+    quantize(model, "nnapi", stacks=stacks)
+    assert error(model, tmp_path / "out", {"x": 1.3 * stacks["x"]}) < 0.02
+
+
+def test_the_sensitive_tensor_of_a_classifier_with_two_scores_is_widened(quantize, tmp_path):
+    def with_offset(net):
+        x = net.conv("image", 8, stride=8, width=3)
+        for index in range(30):
+            x = net.op("LeakyRelu", x, alpha=0.95)
+            if index == 11:
+                x = net.op("InstanceNormalization", net.op("Add", x, 200.0, name="culprit"), np.ones(8), np.zeros(8))
+        return [net.op("Gemm", net.op("Flatten", net.op("GlobalAveragePool", x)), net.rng.normal(size=(8, 2)))]
+
+    quantize(detectors.save(with_offset, tmp_path), "qnn-htp", "--max-error", "99")
+    graph = onnx.load(tmp_path / "out" / "model.onnx").graph
+    constants = {tensor.name: tensor.data_type for tensor in graph.initializer}
+    culprit = next(node.output[0] for node in graph.node if node.name == "culprit")
+    assert [constants[node.input[2]] for node in graph.node if node.input[0] == culprit] == [onnx.TensorProto.UINT16]
