@@ -1,6 +1,7 @@
 // Work beside a dense layer that becomes part of its weights and bias, through the views between them.
 #include <algorithm>
 #include <cmath>
+#include <unordered_map>
 
 #include "ops/geometry.hpp"
 #include "ops/operands.hpp"
@@ -139,6 +140,69 @@ Outcome affine_into_dense(const Node& n, Builder& b) {
   return y + (b.use(bias->vector) + reduce("ReduceSum", weights_times(*shift), {0}, false));
 }
 
+/// Finds where the elements of a tensor come from, by running the nodes that moved them on their positions.
+class MovedElements {
+ public:
+  explicit MovedElements(Builder& b) : b_(&b) {}
+
+  Expr positions_in_source(Value* value) {
+    if (const auto found = known_.find(value); found != known_.end()) return found->second;
+    const auto moves = [](const Node* node) {
+      return node && (is_view(*node) || node->is_any("Concat Slice Transpose"));
+    };
+    const Node* node = value->producer();
+    if (!moves(node) || !std::ranges::all_of(value->uses(), moves, &Use::node)) {
+      const Ints dims = require(value->dims(), "the sizes must be static");
+      require(!source && element_count(dims) <= most_indices, "there must be one source, of moderate size");
+      source = value;
+      return known_[value] = reshape(positions(*b_, DType::int64, element_count(dims)), to_shape(dims));
+    }
+    require(++steps_ <= most_pieces, "too many nodes move it");
+    reorders = reorders || !acts_as_view(*node);
+    Exprs operands;
+    for (Value* input : node->inputs())
+      operands.push_back(operands.empty() || node->op == "Concat" ? positions_in_source(input) : b_->use(input));
+    return known_[value] = b_->like(*node, operands);
+  }
+
+  Value* source = nullptr;
+  bool reorders = false;
+
+ private:
+  Builder* b_;
+  std::unordered_map<const Value*, Expr> known_;
+  int64_t steps_ = 0;
+};
+
+Outcome rows_into_gather(const Node& n, Builder& b) {
+  const Node* view = n.int_attr("axis") == 0 && n.constant_input(1) ? sole_producer(n.input(0)) : nullptr;
+  const auto bias = view && is_view(*view) ? feature_step(sole_producer(view->input(0)), "Add") : std::nullopt;
+  const Node* layer = bias ? sole_producer(bias->x) : nullptr;
+  const Node* flatten = is_dense(layer) && layer->op == "MatMul" ? sole_producer(layer->input(0)) : nullptr;
+  if (!flatten || !is_view(*flatten) || flatten->output()->rank() != 2) return Declined{};
+  MovedElements moved(b);
+  const Ints from = moved.positions_in_source(flatten->input(0)).ints();
+  const Ints matrix = require(flatten->output()->dims(), "the sizes must be static");
+  const Expr x = b.use(moved.source);
+  const int64_t entries = b.input(0).size(0);
+  if (!moved.reorders || from.empty() || product(x.shape()) != std::ssize(from) || entries % matrix[0] != 0)
+    return Declined{};
+  for (int64_t i = 0; i < std::ssize(from); ++i) {
+    const int64_t column = i % matrix[1];
+    if (from[i] % matrix[1] != column || from[i] != from[i - column] + column) return Declined{};
+  }
+  const int64_t per_row = entries / matrix[0];
+  std::vector<double> indices;
+  for (const int64_t written : b.input(1).ints()) {
+    const int64_t index = written < 0 ? written + entries : written;
+    require(index >= 0 && index < entries, "the indices must be valid");
+    const int64_t row = from[index / per_row * matrix[1]] / matrix[1];
+    indices.push_back(static_cast<double>((row * per_row) + (index % per_row)));
+  }
+  const Expr y = matmul(reshape(x, to_shape(matrix)), b.use(layer->input(1))) + b.use(bias->vector);
+  return b.like(n, {reshape(y, b.input(0).shape()), b.constant(b.input(1).dtype(), b.input(1).dims(), indices)});
+}
+
 }  // namespace
 
 bool absorbs_transpose(const Node& view, const Ints& perm) {
@@ -191,6 +255,21 @@ void add_dense_cleanups(Rules& rules) {
       .fires = {R"((float[2,3,4] x, float[4] G, float[4] C, float[4,5] W, float[5] B) => (y) <int64[2] s = {-1,4}> {
                    g = Mul(x, G) c = Add(g, C) v = Reshape(c, s) m = MatMul(v, W) y = Add(m, B) })"},
       .build = affine_into_dense,
+  });
+  rules.push_back({
+      .name = "reorder-rows-in-gather",
+      .roots = "Gather",
+      .kind = Rule::Kind::cleanup,
+      .identity = "Rows that are rolled or cut into windows before a dense layer can be picked by the Gather after it.",
+      .fires = {R"((float[2,3,4] x, float[4,6] W, float[6] B) => (y)
+                   <int64[2] rows = {6,4}, int64[2] s = {12,3}, int64[4] i = {-1,2,5,8}, int64[1] a = {0}, int64[1] e = {1},
+                    int64[1] z = {2}> {
+                   p = Slice(x, a, e) q = Slice(x, e, z) c = Concat<axis = 0>(q, p) t = Transpose<perm = [1,0,2]>(c)
+                   r = Reshape(t, rows) m = MatMul(r, W) d = Add(m, B) v = Reshape(d, s) y = Gather(v, i) })"},
+      .declines = {R"((float[2,4,3] x, float[4,6] W, float[6] B) => (y)
+                      <int64[2] rows = {6,4}, int64[2] s = {12,3}, int64[2] i = {2,5}> { t = Transpose<perm = [0,2,1]>(x)
+                      r = Reshape(t, rows) m = MatMul(r, W) d = Add(m, B) v = Reshape(d, s) y = Gather(v, i) })"},
+      .build = rows_into_gather,
   });
 }
 

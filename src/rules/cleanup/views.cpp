@@ -4,6 +4,7 @@
 #include "ops/operands.hpp"
 #include "rewrite/reshapes.hpp"
 #include "rules/helpers.hpp"
+#include "rules/layout/reorder.hpp"
 
 namespace onnxfit {
 namespace {
@@ -56,7 +57,7 @@ Outcome drop_no_op(const Node& n, Builder& b) {
 Outcome merge_views(const Node& n, Builder& b) {
   const Node* inner = n.input(0)->producer();
   const Shape* shape = shape_of(n.output());
-  if (!inner || !is_view(*inner) || !shape) return Declined{};
+  if (!inner || !acts_as_view(*inner) || !acts_as_view(n) || !shape) return Declined{};
   return constant_reshape(n, b, *inner->input(0), nonzero_size(*inner));
 }
 
@@ -139,14 +140,17 @@ void add_view_cleanups(Rules& rules) {
        .build = drop_no_op});
   rules.push_back(
       {.name = "merge-views",
-       .roots = views,
+       .roots = "Flatten Reshape Squeeze Transpose Unsqueeze",
        .kind = Rule::Kind::cleanup,
        .accuracy = Accuracy::exact,
-       .identity = "A view of a view is one Reshape.",
-       .fires = {"(float[2,3,4] x) => (y) <int64[1] a = {1}> { f = Flatten(x) y = Unsqueeze(f, a) }",
+       .identity = "A view of a view is one Reshape. A Transpose that moves only axes of size 1 is a view.",
+       .fires = {"(float[1,3,4] x) => (y) { t = Transpose<perm = [1,0,2]>(x) y = Flatten(t) }",
+                 "(float[1,3,4] x) => (y) { f = Flatten(x) y = Transpose(f) }",
+                 "(float[2,3,4] x) => (y) <int64[1] a = {1}> { f = Flatten(x) y = Unsqueeze(f, a) }",
                  "(float[N,T,4] x) => (y) <int64[1] a = {0}, int64[4] s = {0,0,2,2}> "
                  "{ r = Reshape(x, s) y = Flatten<axis = 3>(r) }"},
-       .declines = {"(float[N,3,T] x) => (y) <int64[1] a = {1}> { u = Unsqueeze(x, a) y = Flatten(u) }",
+       .declines = {"(float[2,3,4] x) => (y) { f = Flatten(x) y = Transpose(f) }",
+                    "(float[N,3,T] x) => (y) <int64[1] a = {1}> { u = Unsqueeze(x, a) y = Flatten(u) }",
                     "(float[N,T,4] x) => (y) <int64[1] a = {0}> { u = Unsqueeze(x, a) y = Unsqueeze(u, a) }"},
        .build = merge_views});
   rules.push_back({.name = "merge-quantized-views",

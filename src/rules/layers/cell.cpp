@@ -43,7 +43,9 @@ Cell::Cell(const Node& node, const Direction& direction)
 }
 
 Expr Cell::projections() const {
-  return plus(matmul(merge_axes(direction_->operands[input], 0), transposed(operand(weights))), bias_);
+  const Expr product =
+      matmul(merge_axes(direction_->operands[input], 0), transposed(merge_axes(direction_->operands[weights], 0)));
+  return plus(product, bias_ ? reshape(bias_, {product.dim(1)}) : bias_);
 }
 
 State Cell::initial_state() const {

@@ -25,7 +25,7 @@ class Cell {
 
   Cell(const Node& node, const Direction& direction);
 
-  /// The input's share of the gates at all steps, from one product: [steps * batch, gates * hidden].
+  /// The input's share of the gates at all steps, from one product: [steps * batch, directions * gates * hidden].
   [[nodiscard]] Expr projections() const;
   [[nodiscard]] State initial_state() const;
   [[nodiscard]] State step(Expr projection, const State& state) const;

@@ -6,6 +6,7 @@
 #include "ops/infer.hpp"
 #include "rules/helpers.hpp"
 #include "rules/layers/cell.hpp"
+#include "rules/layout/reorder.hpp"
 
 namespace onnxfit::layers {
 namespace {
@@ -124,26 +125,27 @@ Outcome recurrent_unroll_in_pairs(const Node& n, Builder& b) {
   require(!n.has_attr("activations"), "both directions must have the usual activations");
   const Expr x = directions[0].operands[input];
   require(x.size(1) > 0, "the batch must not be empty");
-  const auto in_turn = [](Expr sequence, size_t d) { return d == 0 ? sequence : reversed(sequence, 0); };
+  // Rows [time, direction] into the order [turn, direction], and back.
+  Ints order;
+  for (int64_t turn = 0; turn < steps; ++turn) order.insert(order.end(), {2 * turn, (2 * (steps - turn)) - 1});
 
   Direction both = directions[0];
-  for (const Cell::Slot slot : {recurrence, bias, initial_h, initial_c, peepholes}) {
+  for (const Cell::Slot slot : {weights, recurrence, bias, initial_h, initial_c, peepholes}) {
     const bool has_batch_first = batch_first(n) && (slot == initial_h || slot == initial_c);
     if (both.operands[slot]) both.operands[slot] = has_batch_first ? move_axis(b.input(slot), 0, 1) : b.input(slot);
   }
-  Exprs projections;
-  for (size_t d = 0; d < 2; ++d) projections.push_back(in_turn(by_step(Cell(n, directions[d]).projections(), x), d));
-  const Expr paired = reshape(concat(projections, 1), {2 * steps, x.dim(1), projections[0].dim(2)});
-
   const Cell cell(n, both);
+  const Expr projections = cell.projections();
+  const int64_t gates = projections.size(1) / 2;
+  const Expr by_direction = permuted(reshape(projections, {steps, x.dim(1), 2, gates}), {0, 2, 1, 3});
+  const Expr paired = gather(reshape(by_direction, {2 * steps, x.dim(1), gates}), 0, order);
   State state = cell.initial_state();
   Exprs history;
   for (const Expr& projection : split_evenly(paired, 0, steps)) {
     state = cell.step(projection, state);
     history.push_back(state[0]);
   }
-  const Exprs parts = halves(unmerge_axis(concat(history, 0), 0, 2), 1);
-  Exprs outputs{concat({parts[0], in_turn(parts[1], 1)}, 1)};
+  Exprs outputs{unmerge_axis(gather(concat(history, 0), 0, order), 0, 2)};
   outputs.insert(outputs.end(), state.begin(), state.end());
   return join_directions(n, {outputs});
 }

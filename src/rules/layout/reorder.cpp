@@ -60,6 +60,11 @@ bool is_view_permutation(const Shape& shape, const Ints& perm) {
   return std::ranges::is_sorted(perm) || (std::ranges::is_sorted(moving) && dynamic <= 1 && product(shape) != 0);
 }
 
+bool acts_as_view(const Node& node) {
+  const Shape* shape = node.op == "Transpose" ? shape_of(node.input(0)) : nullptr;
+  return is_view(node) || (shape && is_view_permutation(*shape, *permutation_of(node)));
+}
+
 Expr permuted(Expr x, const Ints& perm) {
   return is_view_permutation(x.shape(), perm) ? reshape(x, picked(x.shape(), perm)) : transpose(x, perm);
 }

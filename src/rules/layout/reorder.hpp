@@ -10,6 +10,8 @@ Ints inverse_permutation(const Ints& perm);
 Ints composed(const Ints& first, Ints second);
 /// Whether a Transpose would only move axes of size 1, so that a Reshape does as well.
 bool is_view_permutation(const Shape& shape, const Ints& perm);
+/// A view, or such a Transpose.
+bool acts_as_view(const Node& node);
 /// A Transpose, or that Reshape.
 Expr permuted(Expr x, const Ints& perm);
 

@@ -64,9 +64,12 @@ struct Balance {
   int illegal = 0;
   int transposes = 0;
   double elements = 0;
+  /// Reshapes, and Transposes that move only axes of size 1.
+  int views = 0;
 
   [[nodiscard]] bool is_gain() const {
-    return illegal <= 0 && transposes <= 0 && (illegal < 0 || (transposes < 0 && elements <= 0));
+    if (illegal != 0) return illegal < 0 && transposes <= 0;
+    return transposes <= 0 && elements <= 0 && transposes + views <= 0 && std::min(transposes, views) < 0;
   }
 };
 
@@ -161,7 +164,8 @@ class Region {
 
   void count(const Node& node, int sign) {
     balance_.illegal += is_legal_(node) ? 0 : sign;
-    if (node.op != "Transpose") return;
+    if (acts_as_view(node)) balance_.views += sign;
+    if (acts_as_view(node) || node.op != "Transpose") return;
     balance_.transposes += sign;
     balance_.elements += sign * typical_elements(*node.output());
   }
