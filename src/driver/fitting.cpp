@@ -22,6 +22,7 @@
 #include "partition/edges.hpp"
 #include "partition/partition.hpp"
 #include "platform/path.hpp"
+#include "rewrite/quantized_groups.hpp"
 #include "rewrite/rule_fault.hpp"
 #include "rules/float16.hpp"
 #include "rules/layout/transposes.hpp"
@@ -171,6 +172,7 @@ void partition_pass(State& s) {
       });
   s.legalizer.reset();
   s.graph().free_erased();
+  quantize_unread_results(s.graph());
   const auto runs_on_device = [&](const Node& node) {
     return !node.on_host && s.target.check_with_bodies(node, fitting.device_opset).legal();
   };

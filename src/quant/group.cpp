@@ -32,7 +32,7 @@ std::optional<QdqGroup> qdq_group(const Node& node) {
   if (!producing_dequantize(node.input(0)) || !node.output() || is_quantizer(node)) return std::nullopt;
   QdqGroup group;
   for (const Value* output : node.outputs()) {
-    if (!output || !is_float(output->dtype())) continue;
+    if (!output || !is_float(output->dtype()) || (output->uses().empty() && node.outputs().size() > 1)) continue;
     if (!is_only_quantized(*output)) return std::nullopt;
     for (const Use& use : output->uses()) group.quantizers.push_back(use.node);
   }

@@ -15,8 +15,8 @@ bool is_only_quantized(const Value& value);
 const Node* quantizer_of(const Value& value);
 
 /// A float operator between DequantizeLinear and QuantizeLinear, which a target may run as one integer operator.
-/// Its first input is dequantized, and each float result is only quantized: one that is also read as it is would have
-/// to be computed in floats. Other operands may be floats, since targets differ on biases and bounds.
+/// Its first input is dequantized, and each float result that is read is only quantized: one that is also read as it is
+/// would have to be computed in floats. Other operands may be floats, since targets differ on biases and bounds.
 struct QdqGroup {
   /// By input slot. Null for an operand that is not dequantized.
   std::vector<Node*> dequantizers;

@@ -81,6 +81,16 @@ bool regroup(const std::vector<Node*>& nodes) {
   });
 }
 
+void quantize_unread_results(Graph& graph) {
+  for (const Node* node : graph.nodes()) {
+    if (node->outputs().size() < 2 || !only_moves(*node) || node->on_host || !is_quantized(*node)) continue;
+    Node* sibling = qdq_group(*node).value().quantizers.front();
+    for (Value* output : node->outputs()) {
+      if (output && output->uses().empty() && can_repeat(sibling)) quantize_again(*output, *sibling, sibling);
+    }
+  }
+}
+
 IsolatedGroup isolate_group(const Node& node) {
   auto graph = std::make_unique<Graph>();
   Copier copier(*graph);

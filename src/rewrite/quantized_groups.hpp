@@ -13,6 +13,9 @@ namespace onnxfit {
 /// Returns whether every node is in a group now.
 bool regroup(const std::vector<Node*>& nodes);
 
+/// ONNX Runtime sees a group only if all results are quantized, even the parts of a Split that nothing reads.
+void quantize_unread_results(Graph& graph);
+
 /// A copy of a quantized node with its group, to try rewrites on.
 struct IsolatedGroup {
   std::unique_ptr<Graph> graph;
