@@ -34,16 +34,18 @@ bool has_used_output(const Node& node) {
 
 }  // namespace
 
-/// Every name in use, with the last suffix that was appended to it.
+/// The hash of every name in use, with the last suffix that was appended to it. A collision only costs a suffix.
 struct Graph::Names {
-  std::unordered_map<std::string, size_t> taken;
+  std::unordered_map<size_t, size_t> taken;
+
+  auto add(std::string_view name) { return taken.emplace(std::hash<std::string_view>()(name), 1); }
 
   void add_all(const Graph& graph) {
-    for (const auto& value : graph.owned_values_) taken.emplace(value->name, 1);
+    for (const auto& value : graph.owned_values_) add(value->name);
     for (const Node* node = graph.first_; node; node = node->next_) {
-      taken.emplace(node->name, 1);
+      add(node->name);
       for (const Value* output : node->outputs()) {
-        if (output) taken.emplace(output->name, 1);
+        if (output) add(output->name);
       }
       for (const Body& body : node->bodies()) add_all(*body.graph);
     }
@@ -131,6 +133,7 @@ void Graph::erase(Node& node) {
 }
 
 void Graph::free_erased() {
+  std::erase_if(owned_outputs_, [](const auto& value) { return value->producer_ && value->producer_->erased_; });
   std::erase_if(owned_nodes_, [](const auto& node) { return node->erased_; });
   std::erase_if(owned_values_,
                 [](const auto& value) { return !value->is_input_ && value->uses_.empty() && !value->listed_as_input; });
@@ -188,12 +191,12 @@ std::string Graph::unique_name(std::string_view wanted) {
     names_ = std::make_unique<Names>();
     names_->add_all(*this);
   }
-  const auto [entry, is_new] = names_->taken.emplace(wanted, 1);
-  if (is_new) return entry->first;
+  const auto [entry, is_new] = names_->add(wanted);
+  if (is_new) return std::string(wanted);
   size_t& suffix = entry->second;
   while (true) {
     std::string candidate = fmt::format("{}_{}", wanted, ++suffix);
-    if (names_->taken.emplace(candidate, 1).second) return candidate;
+    if (names_->add(candidate).second) return candidate;
   }
 }
 

@@ -52,7 +52,7 @@ class Graph {
   void erase(Node& node);
   /// Erases every node that no output depends on, in bodies too.
   void erase_dead_nodes();
-  /// Frees the erased nodes and the constants that nothing reads. No pointer to one may be left.
+  /// Frees the erased nodes, their outputs and the constants that nothing reads. No pointer to one may be left.
   void free_erased();
   /// Restores topological order, in bodies too, and keeps an order that is already valid.
   /// Throws `Error` naming a node of the cycle, if there is one.

@@ -235,6 +235,8 @@ void Legalizer::legalize(Graph& graph) {
     const bool changed = lower_all(graph, LegalizeMode::adapters, passed_over) ||
                          (passed_over && lower_all(graph, LegalizeMode::full, passed_over));
     if (!changed) break;
+    std::erase_if(rejections_, [](const auto& entry) { return entry.first->is_erased(); });
+    graph.free_erased();
     clean_up(graph, applied_);
     if (fuse(graph)) clean_up(graph, applied_);
   }

@@ -28,7 +28,7 @@ class Legalizer {
   /// The steps that change what can fit, so they come before placing: folding what the target needs
   /// as a constant, fusing patterns, and freeing heavy work from light parts that only a host can run.
   void prepare(Graph& graph, bool has_host);
-  /// Rewrites the illegal nodes that are not bound for the host, and cleans up.
+  /// Rewrites the illegal nodes that are not bound for the host, and cleans up. It frees erased nodes.
   void legalize(Graph& graph);
 
   /// The nodes that are illegal and have no plan, with the routes that were tried.

@@ -128,8 +128,9 @@ class Sweep {
     if (!node.bodies().empty() || has(node, Trait::quantize | Trait::dequantize | Trait::dynamic_quantize) ||
         !newest_schema(node.op) || is_random(node))
       return false;
-    Node*& twin = seen_[computation_key(node)];
-    if (!twin || twin->is_erased() || twin == &node) {
+    const std::string key = computation_key(node);
+    Node*& twin = seen_[std::hash<std::string>()(key)];
+    if (!twin || twin->is_erased() || twin == &node || computation_key(*twin) != key) {
       twin = &node;
       return false;
     }
@@ -164,7 +165,8 @@ class Sweep {
   size_t budget_;
   bool changed_ = false;
   std::vector<Node*> pending_;
-  std::unordered_map<std::string, Node*> seen_;
+  /// By the hash of their keys.
+  std::unordered_map<size_t, Node*> seen_;
 };
 
 }  // namespace
