@@ -38,6 +38,7 @@ endif()
 
 include(cmake/Dependencies.cmake)
 include(cmake/Fetch.cmake)
+include(cmake/Unity.cmake)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/src/(io/plugin/|platform/${other_platform}/|runtime/(worker/main|standalone))")
@@ -53,6 +54,19 @@ if(CMAKE_SYSTEM_NAME STREQUAL Linux)
   target_compile_options(onnxfit PRIVATE -fno-semantic-interposition -fvisibility-inlines-hidden)
   target_link_options(onnxfit PRIVATE LINKER:-Bsymbolic-functions LINKER:--as-needed)
 endif()
+
+# What `Pipeline` needs. See cmake/Runtime.cmake.
+set(runtime_sources ${sources})
+list(FILTER runtime_sources INCLUDE REGEX
+  "/src/((base|platform|ir|io|ops|runtime)/|(partition/(plan|plan_json|layout|default_inputs)|numerics/compare|target/device_runtime).cpp)")
+list(FILTER runtime_sources EXCLUDE REGEX
+  "/src/(base/embedded|io/(images|test_data)|ops/patterns/|runtime/(worker/|isolated_session|ranges))")
+set(other_sources ${sources})
+list(REMOVE_ITEM other_sources ${runtime_sources})
+# These bring short names, or a namespace of their own, into their folder's.
+list(FILTER other_sources EXCLUDE REGEX "/src/(ops/patterns/|report/json|rules/layers/recurrent)")
+compile_in_batches(onnxfit runtime ${runtime_sources})
+compile_in_batches(onnxfit other ${other_sources})
 
 # Parsing these would take half of the build's time.
 set(common_headers <algorithm> <array> <chrono> <cmath> <filesystem> <functional> <map> <memory> <mutex> <numeric>

@@ -1,6 +1,7 @@
 file(GLOB command_sources CONFIGURE_DEPENDS cli/*.cpp)
 list(FILTER command_sources EXCLUDE REGEX /allocator.cpp$)
 add_executable(onnxfit_command ${command_sources})
+compile_in_batches(onnxfit_command command ${command_sources})
 set_target_properties(onnxfit_command PROPERTIES OUTPUT_NAME onnxfit)
 target_link_libraries(onnxfit_command PRIVATE onnxfit_internal CLI11::CLI11)
 add_dependencies(onnxfit_command onnxfit_worker)

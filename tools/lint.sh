@@ -13,9 +13,9 @@ files '\.pyi?$' | xargs -0 -r ruff check --quiet
 files '^(python|bench|tools|examples)/.*\.pyi?$' | xargs -0 -r mypy --no-error-summary
 files '\.(js|css)$' | xargs -0 -r biome check --error-on-warnings >/dev/null
 
-# clang-tidy cannot read the compiler's precompiled headers, so it gets commands without them.
+# clang-tidy cannot read the compiler's precompiled headers, and needs a command for each file.
 build=$build/lint
-configure "$build" -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
+configure "$build" -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON -DONNXFIT_UNITY=OFF
 build schemas
 # Those for cross builds have no compile command here.
 files '\.cpp$' | { grep -zvE '^(src/platform/windows|tools/cross)/' || true; } |

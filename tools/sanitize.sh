@@ -9,7 +9,7 @@ if [ "${1:-thread}" = thread ]; then
 fi
 if [ "${1:-address}" = address ]; then
   build=$build/address
-  configure "$build" -DONNXFIT_SANITIZE=ON
+  configure "$build" -DONNXFIT_SANITIZE=ON -DONNXFIT_UNITY=OFF
   build onnxfit_command cpp_tests
   LD_LIBRARY_PATH=$env/lib ctest --test-dir "$build" --output-on-failure
 fi

@@ -11,7 +11,7 @@
 namespace onnxfit::calibration {
 namespace {
 
-constexpr size_t most_samples = 8;
+constexpr size_t samples_for_masks = 8;
 constexpr int most_steps = 24;
 /// exp(-20) is lost beside 1.
 constexpr double vanishing = 20;
@@ -74,13 +74,15 @@ class MaskFinder {
 
 double spread_of(const CanonicalModel& model, const Strings& scores, Feeds feeds) {
   double spread = 0;
-  observe(model, scores, spread_over(feeds, most_samples), "measuring attention scores", [&](const NamedTensors& seen) {
-    for (const std::string& name : scores) {
-      std::vector<float> elements = seen.at(name).floats();
-      std::erase_if(elements, [](float element) { return !(element > masked_score); });
-      if (!elements.empty()) spread = std::max<double>(spread, std::ranges::max(elements) - std::ranges::min(elements));
-    }
-  });
+  observe(model, scores, spread_over(feeds, samples_for_masks), "measuring attention scores",
+          [&](const NamedTensors& seen) {
+            for (const std::string& name : scores) {
+              std::vector<float> elements = seen.at(name).floats();
+              std::erase_if(elements, [](float element) { return !(element > masked_score); });
+              if (!elements.empty())
+                spread = std::max<double>(spread, std::ranges::max(elements) - std::ranges::min(elements));
+            }
+          });
   return spread;
 }
 

@@ -12,8 +12,6 @@
 
 namespace onnxfit::calibration {
 
-using NodeSet = std::unordered_set<const Node*>;
-
 /// Tensors that have one encoding: what an operator gives, and what views and pools make of that.
 struct Activation {
   std::vector<Value*> values;

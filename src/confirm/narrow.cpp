@@ -33,9 +33,9 @@ void defer_constant_work(Nodes& nodes) {
   std::ranges::stable_sort(nodes, {}, [&](const Node* node) { return places[node]; });
 }
 
-class Search {
+class Narrowing {
  public:
-  Search(Observations& observations, const CanonicalModel& model, Nodes nodes, int opset)
+  Narrowing(Observations& observations, const CanonicalModel& model, Nodes nodes, int opset)
       : observations_(&observations),
         model_(&model),
         nodes_(std::move(nodes)),
@@ -134,7 +134,7 @@ std::optional<Culprit> narrow(Observations& observations, const CanonicalModel& 
                               const Answer& refusal) {
   if (nodes.empty()) return std::nullopt;
   defer_constant_work(nodes);
-  Search search(observations, model, std::move(nodes), opset);
+  Narrowing search(observations, model, std::move(nodes), opset);
   std::optional<Culprit> culprit = search.smallest_piece(search.shortest_beginning(refusal.output));
   if (!culprit || culprit->nodes.size() > 1) return culprit;
 

@@ -17,7 +17,6 @@ namespace onnxfit {
 namespace {
 
 using Cause = Legality::Cause;
-using NodeSet = std::unordered_set<const Node*>;
 
 /// Whether nodes of different operators can share this fault.
 bool spans_operators(Cause cause) {

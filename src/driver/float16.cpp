@@ -29,7 +29,6 @@ namespace {
 
 using float16::Detail;
 using float16::Fault;
-using float16::NodeSet;
 using float16::Observation;
 
 /// Taking nodes out of float16 can bring other faults to light.

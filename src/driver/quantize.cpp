@@ -21,8 +21,6 @@
 namespace onnxfit {
 namespace {
 
-using calibration::NodeSet;
-
 /// Applies the first rule whose nodes are `wanted` in place of the old ones, and legal at some opset.
 template <typename Wanted>
 void apply_first(const std::vector<const Rule*>& rules, Node& node, Fitting& fitting, const Target& target,

@@ -60,7 +60,7 @@ class Rewirer {
     std::vector<int> stage_of;
     for (int i = 0; i < table.size(); ++i) {
       const std::set<int>& own = stages_of_[&table.node(i)];
-      stage_of.push_back(own.size() == 1 ? *own.begin() : NodeTable::none);
+      stage_of.push_back(own.size() == 1 ? *own.begin() : no_index);
     }
     return assemble_stages(table, stage_of, places_);
   }

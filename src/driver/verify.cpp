@@ -15,7 +15,7 @@
 namespace onnxfit {
 namespace {
 
-using Chain = std::vector<const FileModel*>;
+using StageModels = std::vector<const FileModel*>;
 
 /// A built-in profile may bring a way to run its own operators.
 Backend backend_of(const Plan& plan) {
@@ -26,7 +26,7 @@ Backend backend_of(const Plan& plan) {
 }
 
 /// The provider goes first, so that a wrong name fails at once. The CPU's closer comparison must find no fault either.
-Verification verify_stages(const FileModel& original, const Plan& plan, const Chain& chain,
+Verification verify_stages(const FileModel& original, const Plan& plan, const StageModels& chain,
                            const VerifyOptions& options, const PipelineOptions& runtime,
                            const std::function<Verification()>& on_cpu) {
   if (runtime.provider.empty() && runtime.provider_library.empty() && runtime.provider_options.empty() &&
@@ -43,7 +43,7 @@ Verification verify_stages(const FileModel& original, const Plan& plan, const Ch
   return on_provider;
 }
 
-Verification verify_chain_and_whole(const FileModel& original, const Plan& plan, const Chain& chain,
+Verification verify_chain_and_whole(const FileModel& original, const Plan& plan, const StageModels& chain,
                                     const FileModel& whole, const VerifyOptions& options) {
   const auto compare = backend_of(plan).verify;
   Verification staged = compare(original, chain, options);
@@ -63,7 +63,7 @@ Verification verify_plan(FileModel& original, const std::string& folder, const P
     stages.push_back(read_stage(folder, stage));
     restore_layout(stages.back(), stage);
   }
-  Chain chain;
+  StageModels chain;
   for (const FileModel& stage : stages) chain.push_back(&stage);
   FileModel whole = Source{stage_path(folder, {.file = plan.model})}.read();
   open_at_guards(original, stages);

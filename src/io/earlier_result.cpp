@@ -1,6 +1,7 @@
 #include "io/earlier_result.hpp"
 
 #include <fmt/format.h>
+#define ZLIB_CONST
 #include <zlib.h>
 #include <nlohmann/json.hpp>
 
@@ -16,8 +17,8 @@ namespace {
 using Json = nlohmann::ordered_json;
 using Names = std::set<std::string>;
 
-constexpr uintmax_t large_bytes = uintmax_t{16} << 20U;
-constexpr size_t chunk_bytes = size_t{4} << 20U;
+constexpr uintmax_t large_file_bytes = uintmax_t{16} << 20U;
+constexpr size_t compared_chunk_bytes = size_t{4} << 20U;
 
 uLong extended(uLong crc, std::string_view bytes) {
   return crc32_z(crc, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
@@ -26,9 +27,9 @@ uLong extended(uLong crc, std::string_view bytes) {
 std::string file_checksum(const std::string& path) {
   const Bytes file = map_file(path);
   uLong crc = 0;
-  for (size_t start = 0; start < file.size; start += chunk_bytes) {
+  for (size_t start = 0; start < file.size; start += compared_chunk_bytes) {
     checkpoint();
-    const std::string_view chunk = as_text(file).substr(start, chunk_bytes);
+    const std::string_view chunk = as_text(file).substr(start, compared_chunk_bytes);
     crc = extended(crc, chunk);
     part_of(file, chunk).release_pages();
   }
@@ -51,7 +52,7 @@ std::string checksum(std::string_view bytes) { return fmt::format("{:08x}", exte
 /// nanoseconds, and so does a copy that drops them: then the file is read.
 std::string record_checksum(const std::string& path) {
   std::string sum = file_checksum(path);
-  if (const FileStamp stamp = stamp_of(path); stamp.size >= large_bytes) {
+  if (const FileStamp stamp = stamp_of(path); stamp.size >= large_file_bytes) {
     std::error_code ignored;
     fs::last_write_time(Path(path), time_for(sum, stamp.modified - std::chrono::seconds(1)), ignored);
   }
@@ -61,7 +62,7 @@ std::string record_checksum(const std::string& path) {
 /// A large file is not read while its modification time still shows the checksum.
 bool has_checksum(const std::string& path, const std::string& expected) {
   const FileStamp stamp = stamp_of(path);
-  if (stamp.size >= large_bytes && stamp.modified == time_for(expected, stamp.modified)) return true;
+  if (stamp.size >= large_file_bytes && stamp.modified == time_for(expected, stamp.modified)) return true;
   return file_checksum(path) == expected;
 }
 

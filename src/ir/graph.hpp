@@ -3,11 +3,14 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <unordered_set>
 #include <vector>
 
 #include "ir/node.hpp"
 
 namespace onnxfit {
+
+using NodeSet = std::unordered_set<const Node*>;
 
 /// Nodes in topological order, with the inputs and constants that they read.
 /// Pointers to its nodes and values stay valid for as long as the graph lives, or until `free_erased`.

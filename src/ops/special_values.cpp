@@ -13,12 +13,12 @@ constexpr SpecialValues none{never, never};
 /// What is assumed of weights, and of what a layer makes of model inputs.
 constexpr SpecialValues ordinary{assumed_absent, assumed_absent};
 /// Larger constants are weights, which stay on disk.
-constexpr int64_t most_elements_read = 1 << 14;
+constexpr int64_t most_elements_searched = 1 << 14;
 
 bool is_discrete(const Value& value) { return is_integer(value.dtype()) || value.dtype() == DType::boolean; }
 
 bool is_readable(const Value& value) {
-  return value.known && is_float(value.dtype()) && value.known->size() <= most_elements_read;
+  return value.known && is_float(value.dtype()) && value.known->size() <= most_elements_searched;
 }
 
 /// Any infinity may meet 0 or its opposite on the way, and a sum may overflow.
@@ -36,7 +36,7 @@ SpecialValues of_branches(const Node& node, size_t slot) {
 }
 
 /// Of an operator that is not known, anything is possible.
-SpecialValues of_output(const Node& node, size_t slot) {
+SpecialValues special_values_of_output(const Node& node, size_t slot) {
   if (!node.bodies().empty()) return has(node, Trait::branch) ? of_branches(node, slot) : SpecialValues{};
   if (is_random(node)) return ordinary;
   const auto rule = info_of(node).special_values;
@@ -97,7 +97,8 @@ void infer_special_values(Node& node) {
   }
   for (size_t slot = 0; slot < node.outputs().size(); ++slot) {
     Value* output = node.output(slot);
-    if (output && is_float(output->dtype()) && !output->known) output->set_special_values(of_output(node, slot));
+    if (output && is_float(output->dtype()) && !output->known)
+      output->set_special_values(special_values_of_output(node, slot));
   }
 }
 

@@ -20,7 +20,7 @@ std::vector<int> outermost_nodes(const NodeTable& table, const std::vector<const
   std::vector<int> indices;
   for (const Node* node : group) {
     while (node->graph().owner()) node = node->graph().owner();
-    if (const int index = table.index_of(node); index != NodeTable::none) indices.push_back(index);
+    if (const int index = table.index_of(node); index != no_index) indices.push_back(index);
   }
   return indices;
 }

@@ -15,8 +15,6 @@
 namespace onnxfit {
 namespace {
 
-constexpr int none = NodeTable::none;
-
 /// Calls `visit(value, stage index, leaves the device)`.
 template <typename Visit>
 void for_each_boundary(const Partition& partition, const Visit& visit) {
@@ -51,14 +49,14 @@ class Explainer {
   [[nodiscard]] std::string why_it_leaves(const Value& value) const {
     const std::vector<int> readers = host_readers(value);
     for (const int reader : readers) {
-      if (tail_.merges.empty() || tail_.merge_of[reader] == none) continue;
+      if (tail_.merges.empty() || tail_.merge_of[reader] == no_index) continue;
       return "the decoding tail starts here: " + tail_.reason(model_, table_, tail_.merge_of[reader]);
     }
     for (const int reader : readers) {
       if (refused_[reader]) return refusal(reader);
     }
     for (const int reader : readers) {
-      if (next_refused_[reader] != none)
+      if (next_refused_[reader] != no_index)
         return refusal(next_refused_[reader]) + "; this is the cheapest crossing before it";
     }
     if (value.is_output()) return "it is an output of the model";
@@ -69,7 +67,7 @@ class Explainer {
     const int source = table_.producer_of(value);
     if (!on_host_[source]) return "an earlier device stage gives it";
     if (refused_[source]) return refusal(source);
-    if (last_refused_[source] == none) return kept_off(source);
+    if (last_refused_[source] == no_index) return kept_off(source);
     return refusal(last_refused_[source]) + "; this is the cheapest crossing after it";
   }
 
@@ -81,14 +79,14 @@ class Explainer {
 
   /// Finds, along the host's nodes, a refused one on each side of every node.
   void trace_refusals() {
-    for (int i = 0; i < table_.size(); ++i) last_refused_.push_back(refused_[i] ? i : none);
+    for (int i = 0; i < table_.size(); ++i) last_refused_.push_back(refused_[i] ? i : no_index);
     next_refused_ = last_refused_;
     for (int i = 0; i < table_.size(); ++i) {
       if (!on_host_[i] || refused_[i]) continue;
       for (const int source : table_.sources(i)) last_refused_[i] = std::max(last_refused_[i], last_refused_[source]);
     }
     for (int i = table_.size() - 1; i >= 0; --i) {
-      if (next_refused_[i] == none) continue;
+      if (next_refused_[i] == no_index) continue;
       for (const int source : table_.sources(i)) {
         if (on_host_[source] && !refused_[source]) next_refused_[source] = next_refused_[i];
       }
@@ -99,7 +97,7 @@ class Explainer {
     std::vector<int> readers;
     for (const Use& use : value.uses()) {
       const int reader = table_.index_of(enclosing_node(*use.node, *model_.graph));
-      if (reader == none || !on_host_[reader]) continue;
+      if (reader == no_index || !on_host_[reader]) continue;
       // A DequantizeLinear that the device could run is only there for its own readers.
       const Node& node = table_.node(reader);
       const bool follows = has(node, Trait::dequantize) && verdict_on(node).legal();

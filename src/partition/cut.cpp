@@ -13,7 +13,6 @@
 namespace onnxfit {
 namespace {
 
-constexpr int none = NodeTable::none;
 constexpr int before = 0;
 constexpr int between = 1;
 constexpr int after = 2;
@@ -27,14 +26,14 @@ std::vector<int> entries_of(const NodeTable& table, const CutPoint& start) {
   std::vector<int> readers;
   for (const Use& use : start.tensor->uses()) {
     const int reader = table.index_of(enclosing_node(*use.node, table.graph()));
-    if (reader != none) readers.push_back(reader);
+    if (reader != no_index) readers.push_back(reader);
   }
   return readers;
 }
 
 int exit_of(const NodeTable& table, const CutPoint& end) {
   const int node = end.tensor ? table.producer_of(*end.tensor) : end.node;
-  if (node == none) fail("{} is an input of the model, so nothing can end there", in_quotes(end.name));
+  if (node == no_index) fail("{} is an input of the model, so nothing can end there", in_quotes(end.name));
   return node;
 }
 
@@ -65,7 +64,7 @@ std::vector<bool> nodes_between(const NodeTable& table, const Points& starts, co
 std::vector<int> assign_parts(const NodeTable& table, const std::vector<bool>& inside, bool has_ends) {
   std::vector<bool> needed = inside;
   table.mark_ancestors(needed);
-  std::vector<int> part_of(table.size(), none);
+  std::vector<int> part_of(table.size(), no_index);
   // The first part that reads each node, directly or through copies.
   std::vector<int> first_reader(table.size(), has_ends ? after : between);
   for (int i = table.size() - 1; i >= 0; --i) {
@@ -77,7 +76,7 @@ std::vector<int> assign_parts(const NodeTable& table, const std::vector<bool>& i
     } else {
       part_of[i] = needed[i] || !has_ends ? before : after;
     }
-    const int part = part_of[i] == none ? first_reader[i] : part_of[i];
+    const int part = part_of[i] == no_index ? first_reader[i] : part_of[i];
     for (const int source : table.sources(i)) first_reader[source] = std::min(first_reader[source], part);
   }
   return part_of;

@@ -25,7 +25,7 @@ Partition cut(FileModel& written, const CanonicalModel& imported, const CutPoint
 /// A name that the user gave: a node of the main graph, or else a tensor.
 struct CutPoint {
   std::string name;
-  int node = NodeTable::none;
+  int node = no_index;
   Value* tensor = nullptr;
 };
 

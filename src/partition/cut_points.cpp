@@ -9,8 +9,6 @@
 namespace onnxfit {
 namespace {
 
-constexpr int none = NodeTable::none;
-
 bool has_name(const Node& node, const std::string& name) {
   return node.name == name || std::ranges::any_of(node.outputs(), [&](const Value* v) { return v && v->name == name; });
 }
@@ -48,7 +46,7 @@ void refuse_inner_name(const Model& model, const std::string& name) {
 
 void check_usable(const NodeTable& table, const CutPoint& point) {
   const int node = point.tensor ? table.producer_of(*point.tensor) : point.node;
-  if (node == none) return;
+  if (node == no_index) return;
   if (!table.is_live(node)) fail("no output of the model depends on {}, so no cut is there", in_quotes(point.name));
   if (table.is_fixed(node)) {
     fail("{} depends on constants alone: every part gets its own copy, so no cut is there", in_quotes(point.name));

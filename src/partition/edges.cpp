@@ -133,7 +133,7 @@ class Edges {
     for (int i = 0; i < table.size(); ++i) {
       const auto found = slots_.find(&table.node(i));
       const bool is_copied = found == slots_.end() || (table.is_fixed(i) && !table.gives_output(i));
-      stage_of.push_back(is_copied ? NodeTable::none : found->second);
+      stage_of.push_back(is_copied ? no_index : found->second);
     }
     return assemble_stages(table, stage_of, places_);
   }

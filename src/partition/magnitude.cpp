@@ -11,7 +11,7 @@ namespace {
 
 /// Anchor grids are far smaller than this.
 constexpr int64_t largest_constant_read = 1 << 22;
-constexpr double largest_size = 1e30;
+constexpr double largest_magnitude = 1e30;
 
 bool gives_map(const Node& node) {
   if (!has_all(node, Trait::convolution | Trait::bilinear) || !node.output()) return false;
@@ -49,7 +49,7 @@ Magnitude Magnitudes::of(const Value& value) const {
   if (value.known) return {extreme_sizes(*value.known).second};
   const auto found = results_.find(value.producer());
   Magnitude magnitude = found == results_.end() ? Magnitude{} : found->second;
-  magnitude.size = std::min({magnitude.size, onnxfit::magnitude(value.range), largest_size});
+  magnitude.size = std::min({magnitude.size, onnxfit::magnitude(value.range), largest_magnitude});
   return magnitude;
 }
 

@@ -23,7 +23,7 @@ NodeTable::NodeTable(const Graph& graph) : graph_(&graph) {
     checkpoint();
     Row row{node, node->operands()};
     for (const Value* operand : row.operands) {
-      if (const int source = producer_of(*operand); source != none) row.sources.push_back(source);
+      if (const int source = producer_of(*operand); source != no_index) row.sources.push_back(source);
     }
     row.fixed = std::ranges::all_of(row.operands, [&](const Value* v) { return is_fixed(*v); }) && is_repeatable(*node);
     indices_.emplace(node, size());
@@ -32,21 +32,21 @@ NodeTable::NodeTable(const Graph& graph) : graph_(&graph) {
 
   std::vector<bool> live(rows_.size());
   for (const Value* output : graph.outputs()) {
-    if (const int index = producer_of(*output); index != none) live[index] = rows_[index].gives_output = true;
+    if (const int index = producer_of(*output); index != no_index) live[index] = rows_[index].gives_output = true;
   }
   mark_ancestors(live);
   for (int i = 0; i < size(); ++i) rows_[i].live = live[i];
 }
 
 int NodeTable::index_of(const Node* node) const {
-  if (!node) return none;
+  if (!node) return no_index;
   const auto found = indices_.find(node);
-  return found == indices_.end() ? none : found->second;
+  return found == indices_.end() ? no_index : found->second;
 }
 
 bool NodeTable::is_fixed(const Value& value) const {
   const int producer = producer_of(value);
-  return producer == none ? !value.is_input() : is_fixed(producer);
+  return producer == no_index ? !value.is_input() : is_fixed(producer);
 }
 
 void NodeTable::mark_descendants(std::vector<bool>& marked) const {

@@ -7,17 +7,18 @@
 
 namespace onnxfit {
 
+/// In place of the number of a node or a stage.
+inline constexpr int no_index = -1;
+
 /// A graph's nodes by number, in topological order, with the captures of each worked out once.
 class NodeTable {
  public:
-  static constexpr int none = -1;
-
   explicit NodeTable(const Graph& graph);
 
   [[nodiscard]] const Graph& graph() const { return *graph_; }
   [[nodiscard]] int size() const { return static_cast<int>(rows_.size()); }
   [[nodiscard]] Node& node(int index) const { return *rows_[index].node; }
-  /// `none` for null, and for a node of another graph.
+  /// `no_index` for null, and for a node of another graph.
   [[nodiscard]] int index_of(const Node* node) const;
   [[nodiscard]] int producer_of(const Value& value) const { return index_of(value.producer()); }
 

@@ -16,8 +16,6 @@
 namespace onnxfit {
 namespace {
 
-constexpr int none = NodeTable::none;
-
 /// Schedules that break a profile's rule are fixed one by one this often, and then all at once.
 constexpr int patient_rounds = 8;
 
@@ -94,7 +92,7 @@ class Partitioner {
 
   /// Those that touch the host whatever the schedule.
   [[nodiscard]] std::vector<int> sealed_links_at_fixed_edges() const {
-    const auto on_host = [&](int unit) { return unit == none || !graph_.units[unit].runnable; };
+    const auto on_host = [&](int unit) { return unit == no_index || !graph_.units[unit].runnable; };
     return sealed_links([&](const Link& link) {
       return link.value->is_output() || on_host(link.producer) || std::ranges::any_of(link.readers, on_host);
     });
@@ -102,7 +100,7 @@ class Partitioner {
 
   [[nodiscard]] std::vector<int> crossing_sealed_links(const Slots& slots, bool or_all) const {
     auto links = sealed_links([&](const Link& link) {
-      return link.producer != none && std::ranges::any_of(link.readers, [&](int reader) {
+      return link.producer != no_index && std::ranges::any_of(link.readers, [&](int reader) {
                const int from = slots[link.producer];
                return slots[reader] != from && (is_device_slot(from) || is_device_slot(slots[reader]));
              });
@@ -115,7 +113,7 @@ class Partitioner {
     if (pending.empty()) return false;
     const auto ends_of = [&](int link) {
       std::vector<int> ends = graph_.links[link].readers;
-      if (graph_.links[link].producer != none) ends.push_back(graph_.links[link].producer);
+      if (graph_.links[link].producer != no_index) ends.push_back(graph_.links[link].producer);
       return ends;
     };
     std::vector<std::vector<int>> ties(graph_.units.size());
@@ -224,7 +222,7 @@ class Partitioner {
   }
 
   [[nodiscard]] std::vector<Stage> stages_of(const Slots& slots) const {
-    std::vector<int> stage_of(table_.size(), none);
+    std::vector<int> stage_of(table_.size(), no_index);
     std::vector<Place> places;
     for (int unit = 0; unit < unit_count(); ++unit) {
       for (const int node : graph_.units[unit].nodes) stage_of[node] = slots[unit];
@@ -256,10 +254,10 @@ HostTail host_tail(const Model& model, const Target& target, const PartitionOpti
   if (!spares_tail(target.profile(), options)) return {};
   const NodeTable table(*model.graph);
   const DecodingTail tail = find_decoding_tail(table, options.observed_ranges);
-  const auto is_outside = [&](int source) { return tail.merge_of[source] == none && !table.is_fixed(source); };
+  const auto is_outside = [&](int source) { return tail.merge_of[source] == no_index && !table.is_fixed(source); };
   HostTail result;
   for (int i = 0; i < table.size(); ++i) {
-    if (tail.merge_of[i] == none) continue;
+    if (tail.merge_of[i] == no_index) continue;
     Node& node = table.node(i);
     result.nodes.insert(&node);
     const bool is_arithmetic =

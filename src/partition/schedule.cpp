@@ -9,8 +9,6 @@
 namespace onnxfit {
 namespace {
 
-constexpr int none = NodeTable::none;
-
 int last_of(const Slots& slots) { return slots.empty() ? 0 : std::ranges::max(slots); }
 
 int latest_source(const Unit& unit, const Slots& slots, int first) {
@@ -42,7 +40,7 @@ class Filler {
         earliest_(earliest),
         latest_(std::move(latest)),
         weigh_bytes_(weigh_bytes),
-        slots_(earliest.size(), none),
+        slots_(earliest.size(), no_index),
         vertex_(earliest.size(), MinCut::sink) {}
 
   Slots fill() {
@@ -60,15 +58,16 @@ class Filler {
 
  private:
   [[nodiscard]] bool is_ready(int unit) const {
-    return std::ranges::all_of(graph_.units[unit].sources,
-                               [&](int source) { return slots_[source] != none || vertex_[source] != MinCut::sink; });
+    return std::ranges::all_of(graph_.units[unit].sources, [&](int source) {
+      return slots_[source] != no_index || vertex_[source] != MinCut::sink;
+    });
   }
 
   void fill_slot(int slot, const std::vector<int>& offered) {
     MinCut cut(is_device_slot(slot) ? MinCut::Ties::to_source : MinCut::Ties::to_sink);
     std::vector<int> candidates;
     for (const int unit : offered) {
-      if (slots_[unit] != none || !is_ready(unit)) continue;
+      if (slots_[unit] != no_index || !is_ready(unit)) continue;
       vertex_[unit] = latest_[unit] == slot ? MinCut::source : cut.add_vertex();
       candidates.push_back(unit);
     }
@@ -119,7 +118,7 @@ class Filler {
 std::pair<int64_t, int64_t> cost_of(const UnitGraph& graph, const Slots& slots, bool weigh_bytes) {
   int64_t crossing = 0;
   for (const Link& link : graph.links) {
-    if (link.producer == none) continue;
+    if (link.producer == no_index) continue;
     const bool crosses = std::ranges::any_of(link.readers, [&](int r) { return slots[r] != slots[link.producer]; });
     if (crosses) crossing += price_of(link, weigh_bytes);
   }
@@ -143,10 +142,10 @@ Slots busiest_slots(const Needs& needs, const std::vector<double>& work, const S
   }
   std::ranges::stable_sort(ranking, [&](int a, int b) { return load[a] > load[b]; });
 
-  Slots next(last + 3, none);
+  Slots next(last + 3, no_index);
   for (int i = 0; i < most; ++i) next[ranking[i]] = ranking[i];
   for (int slot = last; slot >= 0; --slot) {
-    if (next[slot] == none) next[slot] = next[slot + 1];
+    if (next[slot] == no_index) next[slot] = next[slot + 1];
   }
   return next;
 }
@@ -183,7 +182,7 @@ std::vector<int> limit_device_stages(const UnitGraph& graph, Needs& needs, const
     const int slot = latest_source(graph.units[unit], slots, 0);
     if (needs[unit] == Need::device) {
       const int kept = next_kept[slot];
-      if (kept != none && kept <= std::max(slot, latest[unit])) {
+      if (kept != no_index && kept <= std::max(slot, latest[unit])) {
         slots.push_back(kept);
         continue;
       }

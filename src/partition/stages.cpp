@@ -12,8 +12,6 @@
 namespace onnxfit {
 namespace {
 
-constexpr int none = NodeTable::none;
-
 /// Orders the tensors of an interface: the model's inputs, inner tensors as they are computed, and
 /// then the model's outputs.
 class InterfaceOrder {
@@ -45,9 +43,9 @@ void complete_stage(const NodeTable& table, const std::vector<int>& stage_of, in
   for (size_t i = 0; i < members.size(); ++i) {
     for (Value* operand : table.operands(members[i])) {
       const int source = table.producer_of(*operand);
-      if (source == none) {
+      if (source == no_index) {
         if (operand->is_input()) stages[index].inputs.push_back(operand);
-      } else if (stage_of[source] == none) {
+      } else if (stage_of[source] == no_index) {
         if (copies.insert(source).second) members.push_back(source);
       } else if (stage_of[source] != index) {
         stages[index].inputs.push_back(operand);
@@ -67,7 +65,7 @@ void add_model_outputs(const NodeTable& table, const std::vector<int>& stage_of,
   }
   for (Value* output : table.graph().outputs()) {
     const int source = table.producer_of(*output);
-    (source == none ? *fallback : stages[stage_of[source]]).outputs.push_back(output);
+    (source == no_index ? *fallback : stages[stage_of[source]]).outputs.push_back(output);
     if (output->is_input()) fallback->inputs.push_back(output);
   }
 }
@@ -101,7 +99,7 @@ std::vector<Stage> assemble_stages(const NodeTable& table, const std::vector<int
                                    const std::vector<Place>& places) {
   std::vector<std::vector<int>> members(places.size());
   for (int i = 0; i < table.size(); ++i) {
-    if (stage_of[i] != none) members[stage_of[i]].push_back(i);
+    if (stage_of[i] != no_index) members[stage_of[i]].push_back(i);
   }
   std::vector<Stage> stages(places.size());
   std::vector<Place> used;

@@ -12,7 +12,7 @@ namespace onnxfit {
 Stage whole_stage(const Graph& graph, Place place);
 
 /// Works out the nodes and the interface of each stage, and drops the empty ones. `stage_of` gives
-/// each node's index into `places`; a node with `NodeTable::none` is copied to the stages that need it.
+/// each node's index into `places`; a node with `no_index` is copied to the stages that need it.
 std::vector<Stage> assemble_stages(const NodeTable& table, const std::vector<int>& stage_of,
                                    const std::vector<Place>& places);
 

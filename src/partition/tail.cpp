@@ -13,8 +13,6 @@
 namespace onnxfit {
 namespace {
 
-constexpr int none = NodeTable::none;
-
 /// A shared scale that is this many times too coarse costs a tensor more than two of its eight bits.
 constexpr double harmful_ratio = 4;
 
@@ -77,7 +75,7 @@ struct Anatomy {
     const Node& node = table.node(index);
     const auto from_layer = [&](const Value* value) {
       const int source = table.producer_of(*value);
-      return source != none && layer[source];
+      return source != no_index && layer[source];
     };
     const auto& operands = table.operands(index);
     if (std::ranges::none_of(operands, from_layer)) return false;
@@ -191,10 +189,10 @@ std::vector<bool> nodes_of_tail(const NodeTable& table, const Anatomy& anatomy, 
 /// Hands the worst merge backwards to what feeds it, and then forwards to the rest.
 std::vector<int> blame_merges(const NodeTable& table, const std::vector<bool>& in_tail,
                               const std::vector<Merge>& merges) {
-  std::vector<int> merge_of(table.size(), none);
+  std::vector<int> merge_of(table.size(), no_index);
   const auto offer = [&](int node, int merge) {
-    if (!in_tail[node] || merge == none) return;
-    if (merge_of[node] == none || merges[merge].ratio > merges[merge_of[node]].ratio) merge_of[node] = merge;
+    if (!in_tail[node] || merge == no_index) return;
+    if (merge_of[node] == no_index || merges[merge].ratio > merges[merge_of[node]].ratio) merge_of[node] = merge;
   };
   const auto hand_forwards = [&] {
     for (int i = 0; i < table.size(); ++i) {

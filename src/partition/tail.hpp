@@ -30,7 +30,7 @@ struct DecodingTail {
   };
 
   std::vector<Merge> merges;
-  /// For each node of the table: the worst merge of its part of the tail, or `NodeTable::none`.
+  /// For each node of the table: the worst merge of its part of the tail, or `no_index`.
   std::vector<int> merge_of;
 
   /// Why a merge cannot be quantized, as one clause.

@@ -9,8 +9,6 @@
 namespace onnxfit {
 namespace {
 
-constexpr int none = NodeTable::none;
-
 // Each price outweighs many of the one before, and millions of them fit in a flow.
 constexpr int64_t largest_size = int64_t{1} << 34U;
 constexpr int64_t unknown_rank_price = int64_t{1} << 37U;
@@ -23,7 +21,7 @@ class UnitMaker {
         rules_(rules),
         runnable_(std::move(runnable)),
         copied_(table.size()),
-        unit_of_(table.size(), none) {}
+        unit_of_(table.size(), no_index) {}
 
   UnitGraph make() {
     refuse_broken_groups();
@@ -48,9 +46,9 @@ class UnitMaker {
 
   /// The node whose result this one quantizes, if it does.
   [[nodiscard]] int quantized_node(int index) const {
-    if (!is_converter(index, Trait::quantize)) return none;
+    if (!is_converter(index, Trait::quantize)) return no_index;
     const int source = table_.producer_of(*table_.operands(index).front());
-    return source == none || is_dequantizer(source) ? none : source;
+    return source == no_index || is_dequantizer(source) ? no_index : source;
   }
 
   /// An operator follows its converters to the host if it is in a QDQ group. One side alone may
@@ -61,7 +59,7 @@ class UnitMaker {
       for (const int source : table_.sources(i)) {
         if (is_dequantizer(source) && !table_.gives_output(source) && !runnable_[source]) broken[i] = true;
       }
-      if (const int source = quantized_node(i); source != none && !runnable_[i]) broken[source] = true;
+      if (const int source = quantized_node(i); source != no_index && !runnable_[i]) broken[source] = true;
     }
     for (int i = 0; i < table_.size(); ++i) {
       if (!broken[i] || !runnable_[i] || !(rules_.keep_qdq_groups || is_quantized(table_.node(i)))) continue;
@@ -91,14 +89,14 @@ class UnitMaker {
   /// The unit that a QuantizeLinear belongs to, if any.
   [[nodiscard]] int unit_to_join(int index) const {
     const int source = quantized_node(index);
-    if (source == none || unit_of_[source] == none || !rules_.may_cross(table_.node(index).output()->dtype()))
-      return none;
-    return runnable_[index] || !graph_.units[unit_of_[source]].runnable ? unit_of_[source] : none;
+    if (source == no_index || unit_of_[source] == no_index || !rules_.may_cross(table_.node(index).output()->dtype()))
+      return no_index;
+    return runnable_[index] || !graph_.units[unit_of_[source]].runnable ? unit_of_[source] : no_index;
   }
 
   void place(int index) {
     int unit = unit_to_join(index);
-    if (unit == none) {
+    if (unit == no_index) {
       unit = static_cast<int>(graph_.units.size());
       graph_.units.push_back({.runnable = runnable_[index], .heavy = is_heavy(table_.node(index))});
     }
@@ -110,14 +108,14 @@ class UnitMaker {
   void read(int unit, const Value& operand) {
     const Value* value = &operand;
     int producer = table_.producer_of(*value);
-    while (producer != none && copied_[producer]) {
+    while (producer != no_index && copied_[producer]) {
       if (table_.is_fixed(producer)) return;
       value = table_.operands(producer).front();
       producer = table_.producer_of(*value);
     }
-    if (producer == none ? !value->is_input() : unit_of_[producer] == unit) return;
+    if (producer == no_index ? !value->is_input() : unit_of_[producer] == unit) return;
     link_of(*value).readers.push_back(unit);
-    if (producer != none) graph_.units[unit].sources.push_back(unit_of_[producer]);
+    if (producer != no_index) graph_.units[unit].sources.push_back(unit_of_[producer]);
   }
 
   Link& link_of(const Value& value) {
@@ -125,7 +123,7 @@ class UnitMaker {
     if (!is_new) return graph_.links[entry->second];
 
     Link link{.value = &value};
-    if (const int producer = table_.producer_of(value); producer != none) {
+    if (const int producer = table_.producer_of(value); producer != no_index) {
       link.producer = unit_of_[producer];
       graph_.units[link.producer].results.push_back(entry->second);
     }

@@ -24,8 +24,8 @@ struct Unit {
 /// A tensor that passes from one stage to another unless all of its units are in the same stage.
 struct Link {
   const Value* value = nullptr;
-  /// `NodeTable::none` for an input of the model.
-  int producer = NodeTable::none;
+  /// `no_index` for an input of the model.
+  int producer = no_index;
   std::vector<int> readers;
   /// It may neither enter nor leave a device stage.
   bool sealed = false;

@@ -12,8 +12,6 @@
 // Runs of a canonical model on ONNX Runtime. Each feed holds all inputs for one run. Failures throw `Error`.
 namespace onnxfit::float16 {
 
-using NodeSet = std::unordered_set<const Node*>;
-
 /// The nodes of the device stages that compute float32 tensors in float16.
 NodeSet float16_nodes(const Partition& partition);
 

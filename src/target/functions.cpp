@@ -9,13 +9,8 @@
 namespace onnxfit::language {
 namespace {
 
-using Base = Sort::Base;
 using Kind = Datum::Kind;
 
-constexpr Sort truth{Base::truth};
-constexpr Sort truths{Base::truth, 1};
-constexpr Sort number{Base::number};
-constexpr Sort numbers{Base::number, 1};
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
 /// What is absent has no items.

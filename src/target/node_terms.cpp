@@ -16,14 +16,6 @@
 namespace onnxfit::language {
 namespace {
 
-using Base = Sort::Base;
-
-constexpr Sort truth{Base::truth};
-constexpr Sort number{Base::number};
-constexpr Sort numbers{Base::number, 1};
-constexpr Sort tensor{Base::tensor};
-constexpr Sort tensors{Base::tensor, 1};
-
 template <typename Numbers>
 Datum if_known(const std::optional<Numbers>& known) {
   return known ? from_numbers(*known) : Datum{};
@@ -136,7 +128,7 @@ Datum in_quantized_graph(const Node& node, int /*opset*/) {
   return from_truth(std::ranges::any_of(node.graph().nodes(), quantizes));
 }
 
-constexpr std::array terms = std::to_array<NodeTerm>({
+constexpr std::array all_node_terms = std::to_array<NodeTerm>({
     {"op", {Base::op}, "*", [](const Node& node, int) { return from_text(node.op.name()); }},
     {"opset", number, "*", [](const Node&, int opset) { return from_number(opset); }},
     {"since", number, "*", since},
@@ -187,7 +179,7 @@ Datum default_of(const Node& node, std::string_view name) {
 
 }  // namespace
 
-std::span<const NodeTerm> node_terms() { return terms; }
+std::span<const NodeTerm> node_terms() { return all_node_terms; }
 
 Datum read_attribute(const Node& node, std::string_view name) {
   const AttributeValue* value = node.attributes.find(name);

@@ -11,12 +11,12 @@
 namespace onnxfit::language {
 namespace {
 
-using Kind = Expression::Kind;
+using Syntax = Expression::Kind;
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 bool is_word_character(char c) { return c == '_' || std::isalnum(static_cast<unsigned char>(c)) != 0; }
 
-Expression literal(Kind kind, double number = 0) { return {.kind = kind, .number = number}; }
+Expression literal(Syntax kind, double number = 0) { return {.kind = kind, .number = number}; }
 
 /// Recursive descent, from the loosest binding to the tightest.
 class Parser {
@@ -84,7 +84,7 @@ class Parser {
     if (depth > limits::nesting) fail("it nests more than {} deep", limits::nesting);
   }
 
-  static Expression make(Kind kind, std::vector<Expression> operands, std::string_view text = {}) {
+  static Expression make(Syntax kind, std::vector<Expression> operands, std::string_view text = {}) {
     Expression result{.kind = kind, .text = std::string(text), .operands = std::move(operands)};
     for (const Expression& operand : result.operands) result.height = std::max(result.height, operand.height + 1);
     check_nesting(result.height);
@@ -103,10 +103,10 @@ class Parser {
     if (!accept("if")) return first;
     const Expression condition = disjunction();
     expect("else");
-    return make(Kind::choice, {first, condition, deeper(&Parser::choice)});
+    return make(Syntax::choice, {first, condition, deeper(&Parser::choice)});
   }
 
-  Expression series(Kind kind, std::string_view separator, Expression (Parser::*part)()) {
+  Expression series(Syntax kind, std::string_view separator, Expression (Parser::*part)()) {
     std::vector<Expression> parts;
     do {
       parts.push_back((this->*part)());
@@ -114,12 +114,12 @@ class Parser {
     return parts.size() == 1 ? std::move(parts.front()) : make(kind, std::move(parts));
   }
 
-  Expression disjunction() { return series(Kind::any_of, "or", &Parser::conjunction); }
-  Expression conjunction() { return series(Kind::all_of, "and", &Parser::negation); }
+  Expression disjunction() { return series(Syntax::any_of, "or", &Parser::conjunction); }
+  Expression conjunction() { return series(Syntax::all_of, "and", &Parser::negation); }
 
   Expression negation() {
     if (!accept("not")) return comparisons();
-    return make(Kind::negation, {deeper(&Parser::negation)});
+    return make(Syntax::negation, {deeper(&Parser::negation)});
   }
 
   /// a < b < c means a < b and b < c.
@@ -132,19 +132,19 @@ class Parser {
       const std::string_view comparator = advance();
       Expression right = sum();
       if (!links.empty() && left.height > 6) fail("the middle of a chained comparison is too intricate; use 'and'");
-      Expression link = make(Kind::comparison, {left, right}, comparator);
-      links.push_back(negate ? make(Kind::negation, {link}) : std::move(link));
+      Expression link = make(Syntax::comparison, {left, right}, comparator);
+      links.push_back(negate ? make(Syntax::negation, {link}) : std::move(link));
       left = std::move(right);
     }
     if (links.empty()) return left;
-    return links.size() == 1 ? std::move(links.front()) : make(Kind::all_of, std::move(links));
+    return links.size() == 1 ? std::move(links.front()) : make(Syntax::all_of, std::move(links));
   }
 
   Expression operations(std::initializer_list<std::string_view> operators, Expression (Parser::*part)()) {
     Expression result = (this->*part)();
     while (at_any(operators)) {
       const std::string_view sign = advance();
-      result = make(Kind::arithmetic, {result, (this->*part)()}, sign);
+      result = make(Syntax::arithmetic, {result, (this->*part)()}, sign);
     }
     return result;
   }
@@ -155,18 +155,18 @@ class Parser {
   Expression signed_term() {
     // Not ?:, in which GCC unwinds a braced list after its scope has ended.
     if (!accept("-")) return path();
-    return make(Kind::arithmetic, {literal(Kind::number), deeper(&Parser::signed_term)}, "-");
+    return make(Syntax::arithmetic, {literal(Syntax::number), deeper(&Parser::signed_term)}, "-");
   }
 
   Expression path() {
     const size_t begin = start_;
     Expression result = atom();
-    const bool is_term = result.kind == Kind::name;
+    const bool is_term = result.kind == Syntax::name;
     while (true) {
       if (is_term) result.spelling = source_.substr(begin, previous_end_ - begin);
       if (accept(".")) {
         const std::string member = word();
-        result = make(Kind::member, {result}, member);
+        result = make(Syntax::member, {result}, member);
       } else if (accept("[")) {
         result = subscript(result);
       } else {
@@ -179,7 +179,7 @@ class Parser {
     std::vector operands{list, token_ == ":" ? Expression{} : deeper(&Parser::choice)};
     if (accept(":")) operands.push_back(token_ == "]" ? Expression{} : deeper(&Parser::choice));
     expect("]");
-    const Kind kind = operands.size() == 2 ? Kind::index : Kind::slice;
+    const Syntax kind = operands.size() == 2 ? Syntax::index : Syntax::slice;
     return make(kind, std::move(operands));
   }
 
@@ -187,8 +187,8 @@ class Parser {
     const std::string variable = word();
     expect("in");
     const Expression items = deeper(&Parser::disjunction);
-    const Expression filter = accept("if") ? deeper(&Parser::disjunction) : literal(Kind::truth, 1);
-    return make(Kind::comprehension, {items, item, filter}, variable);
+    const Expression filter = accept("if") ? deeper(&Parser::disjunction) : literal(Syntax::truth, 1);
+    return make(Syntax::comprehension, {items, item, filter}, variable);
   }
 
   /// An expression, or "expression for name in list".
@@ -209,11 +209,11 @@ class Parser {
       if (!accept(",")) break;
     }
     expect("]");
-    return make(Kind::list, std::move(items));
+    return make(Syntax::list, std::move(items));
   }
 
   Expression number() {
-    Expression result = literal(Kind::number);
+    Expression result = literal(Syntax::number);
     if (std::from_chars(token_.data(), token_.data() + token_.size(), result.number).ec != std::errc{}) {
       unexpected("a number within range");
     }
@@ -229,15 +229,15 @@ class Parser {
       return inner;
     }
     if (accept("none")) return {};
-    if (at_any({"true", "false"})) return literal(Kind::truth, advance() == "true" ? 1 : 0);
+    if (at_any({"true", "false"})) return literal(Syntax::truth, advance() == "true" ? 1 : 0);
     if (!token_.empty() && is_digit(token_[0])) return number();
     if (token_.starts_with('\'') || token_.starts_with('"')) {
       const std::string_view quoted = advance();
-      return make(Kind::text, {}, quoted.substr(1, quoted.size() - 2));
+      return make(Syntax::text, {}, quoted.substr(1, quoted.size() - 2));
     }
     const std::string name = word();
-    if (!accept("(")) return make(Kind::name, {}, name);
-    Expression call = make(Kind::call, {argument()}, name);
+    if (!accept("(")) return make(Syntax::name, {}, name);
+    Expression call = make(Syntax::call, {argument()}, name);
     if (token_ == ",") fail("{}() takes one argument; a list goes in [ ]", name);
     expect(")");
     return call;

@@ -28,7 +28,7 @@ std::string stem_of(std::string_view path) {
   return std::string(path);
 }
 
-std::string read_profile(const std::string& path) {
+std::string read_profile_text(const std::string& path) {
   constexpr size_t most_bytes = size_t{4} << 20U;
   std::string text = read_text(path, most_bytes + 1, "the profile");
   if (text.size() > most_bytes) fail("{} is over 4 MB, which is too large for a profile", in_quotes(path));
@@ -66,7 +66,7 @@ ProfileSource find_profile(const std::string& spec, const ProfileSource* extende
   const std::string path = path_of(name);
   if (name.ends_with(extension) || name.find_first_of(path_separators) != std::string::npos ||
       (!name.empty() && is_file(path))) {
-    return {path, stem_of(path), read_profile(path), version, false};
+    return {path, stem_of(path), read_profile_text(path), version, false};
   }
   Strings variants;
   for (const std::string& builtin : builtins) {

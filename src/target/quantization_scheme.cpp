@@ -7,7 +7,7 @@
 namespace onnxfit {
 namespace {
 
-std::set<OpId> read_operators(const Field& list) {
+std::set<OpId> read_operator_set(const Field& list) {
   std::set<OpId> ops;
   for (const std::string& name : list.ops()) ops.insert(OpId::intern(name));
   return ops;
@@ -17,7 +17,7 @@ void read_fixed_range(const Field& entry, QuantizationScheme& into) {
   entry.allow_keys("ops low high");
   const Range range{entry.get("low").number(), entry.get("high").positive()};
   if (!(range.low <= 0 && std::isfinite(range.low))) entry.get("low").must_be("0 or less");
-  for (const OpId op : read_operators(entry.get("ops"))) into.fixed_ranges[op] = range;
+  for (const OpId op : read_operator_set(entry.get("ops"))) into.fixed_ranges[op] = range;
 }
 
 }  // namespace
@@ -35,12 +35,12 @@ void read_quantization(const Field& table, QuantizationScheme& into) {
   if (const auto field = table.find("activations"))
     into.signed_activations = field->choice({"unsigned", "signed"}) == 1;
   if (const auto field = table.find("symmetric")) into.symmetric = field->boolean();
-  if (const auto list = table.find("per_channel")) into.per_channel = read_operators(*list);
+  if (const auto list = table.find("per_channel")) into.per_channel = read_operator_set(*list);
   if (const auto field = table.find("float_bias")) into.float_bias = field->boolean();
   if (const auto field = table.find("mixes_widths")) into.mixes_widths = field->boolean();
-  if (const auto list = table.find("operators")) into.operators = read_operators(*list);
+  if (const auto list = table.find("operators")) into.operators = read_operator_set(*list);
   if (const auto field = table.find("inputs_only")) into.inputs_only = field->boolean();
-  if (const auto list = table.find("shared_scales")) into.shared_scales = read_operators(*list);
+  if (const auto list = table.find("shared_scales")) into.shared_scales = read_operator_set(*list);
   if (const auto list = table.find("fixed_ranges")) {
     into.fixed_ranges.clear();
     for (const Field& entry : list->items()) read_fixed_range(entry, into);

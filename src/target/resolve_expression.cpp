@@ -10,13 +10,7 @@
 namespace onnxfit::language {
 namespace {
 
-using Base = Sort::Base;
-using Kind = Expression::Kind;
-
-constexpr Sort anything{};
-constexpr Sort truth{Base::truth};
-constexpr Sort number{Base::number};
-constexpr Sort any_list{Base::any, 1};
+using Syntax = Expression::Kind;
 
 std::string sort_text(Sort sort) {
   constexpr std::array<std::string_view, 8> nouns = {"value", "condition",     "number", "string",
@@ -39,10 +33,10 @@ Sort item_of(Sort list) { return {list.base, std::max(list.depth - 1, 0)}; }
 Sort list_holding(Sort item) { return {item.base, item.depth + 1}; }
 
 Sort sort_of(const Schema::AttributeSpec& spec) {
-  using Kind = Schema::AttributeSpec::Kind;
-  if (spec.kind == Kind::integer || spec.kind == Kind::real) return number;
-  if (spec.kind == Kind::integers || spec.kind == Kind::reals) return list_holding(number);
-  if (spec.kind == Kind::text || spec.kind == Kind::texts) return {Base::text, spec.kind == Kind::texts ? 1 : 0};
+  using Syntax = Schema::AttributeSpec::Kind;
+  if (spec.kind == Syntax::integer || spec.kind == Syntax::real) return number;
+  if (spec.kind == Syntax::integers || spec.kind == Syntax::reals) return list_holding(number);
+  if (spec.kind == Syntax::text || spec.kind == Syntax::texts) return {Base::text, spec.kind == Syntax::texts ? 1 : 0};
   return anything;
 }
 
@@ -53,7 +47,7 @@ void add_names(const Table& table, Strings& names) {
 
 /// Binds `expression` to the row of `table` that it names, if there is one.
 template <typename Row>
-const Row* look_up(Expression& expression, std::span<const Row> table, Kind kind) {
+const Row* look_up(Expression& expression, std::span<const Row> table, Syntax kind) {
   const auto row = std::ranges::find(table, expression.text, &Row::name);
   if (row == table.end()) return nullptr;
   expression.kind = kind;
@@ -63,11 +57,11 @@ const Row* look_up(Expression& expression, std::span<const Row> table, Kind kind
 
 /// Strings compared with a dtype or an operator must spell one.
 void check_spelling(Expression& expression, Base against) {
-  if (expression.kind == Kind::list) {
+  if (expression.kind == Syntax::list) {
     for (Expression& item : expression.operands) check_spelling(item, against);
-  } else if (expression.kind == Kind::text && against == Base::dtype) {
+  } else if (expression.kind == Syntax::text && against == Base::dtype) {
     expression.text = dtype_name(resolve_dtype(expression.text));
-  } else if (expression.kind == Kind::text && against == Base::op) {
+  } else if (expression.kind == Syntax::text && against == Base::op) {
     expression.text = resolve_op(expression.text);
   }
 }
@@ -89,35 +83,35 @@ class Resolver {
  private:
   Sort resolve(Expression& e) {
     switch (e.kind) {
-      case Kind::truth:
+      case Syntax::truth:
         return truth;
-      case Kind::number:
+      case Syntax::number:
         return number;
-      case Kind::text:
+      case Syntax::text:
         return {Base::text};
-      case Kind::list:
+      case Syntax::list:
         return list(e);
-      case Kind::name:
+      case Syntax::name:
         return name(e);
-      case Kind::member:
+      case Syntax::member:
         return member(e);
-      case Kind::call:
+      case Syntax::call:
         return call(e);
-      case Kind::index:
-      case Kind::slice:
+      case Syntax::index:
+      case Syntax::slice:
         return subscript(e);
-      case Kind::comprehension:
+      case Syntax::comprehension:
         return comprehension(e);
-      case Kind::choice:
+      case Syntax::choice:
         expect(e.operands[1], truth);
         return expect(e.operands[0], resolve(e.operands[2]));
-      case Kind::all_of:
-      case Kind::any_of:
-      case Kind::negation:
+      case Syntax::all_of:
+      case Syntax::any_of:
+      case Syntax::negation:
         return all_operands(e, truth);
-      case Kind::comparison:
+      case Syntax::comparison:
         return comparison(e);
-      case Kind::arithmetic:
+      case Syntax::arithmetic:
         return all_operands(e, number);
       default:
         return anything;
@@ -141,7 +135,7 @@ class Resolver {
   Sort subscript(Expression& e) {
     const Sort sort = expect(e.operands[0], any_list);
     for (size_t i = 1; i < e.operands.size(); ++i) expect(e.operands[i], number);
-    return e.kind == Kind::index ? item_of(sort) : sort;
+    return e.kind == Syntax::index ? item_of(sort) : sort;
   }
 
   Sort comprehension(Expression& e) {
@@ -165,9 +159,9 @@ class Resolver {
   }
 
   Sort call(Expression& e) {
-    const Function* function = look_up(e, functions(), Kind::call);
+    const Function* function = look_up(e, functions(), Syntax::call);
     if (!function) {
-      if (look_up(e, tensor_terms(), Kind::call)) fail("{0} is not a function; write input.{0}", e.text);
+      if (look_up(e, tensor_terms(), Syntax::call)) fail("{0} is not a function; write input.{0}", e.text);
       Strings names;
       add_names(functions(), names);
       fail("there is no function {}{}", in_quotes(e.text), did_you_mean(e.text, names));
@@ -179,7 +173,7 @@ class Resolver {
   Sort name(Expression& e) {
     for (size_t depth = variables_.size(); depth-- > 0;) {
       if (variables_[depth].first != e.text) continue;
-      e.kind = Kind::variable;
+      e.kind = Syntax::variable;
       e.index = depth;
       return variables_[depth].second;
     }
@@ -189,12 +183,12 @@ class Resolver {
       e.spelling = std::move(spelling);
       return resolve(e);
     }
-    const NodeTerm* term = look_up(e, node_terms(), Kind::node_term);
+    const NodeTerm* term = look_up(e, node_terms(), Syntax::node_term);
     if (term && term->ops.contains(op_)) return term->sort;
-    if (schema_ && (look_up(e, schema_->inputs, Kind::input) || look_up(e, schema_->outputs, Kind::output))) {
+    if (schema_ && (look_up(e, schema_->inputs, Syntax::input) || look_up(e, schema_->outputs, Syntax::output))) {
       return {Base::tensor};
     }
-    e.kind = Kind::attribute;
+    e.kind = Syntax::attribute;
     if (const auto* spec = schema_ ? schema_->attribute(e.text) : nullptr) return sort_of(*spec);
     // Nothing says which attributes a custom operator has.
     if (!schema_ && op_) return anything;
@@ -223,7 +217,7 @@ class Resolver {
     const Sort owner = resolve(e.operands[0]);
     if (owner == Sort{Base::node}) return member_of_neighbour(e);
     if (!compatible(owner, {Base::tensor})) fail("{} has no {}", sort_text(owner), in_quotes(e.text));
-    if (const TensorTerm* term = look_up(e, tensor_terms(), Kind::tensor_term)) return term->sort;
+    if (const TensorTerm* term = look_up(e, tensor_terms(), Syntax::tensor_term)) return term->sort;
     Strings names;
     add_names(tensor_terms(), names);
     const std::string hint = did_you_mean(e.text, names);
@@ -232,8 +226,8 @@ class Resolver {
 
   /// A neighbour may be any operator, so any operator's attribute will do.
   static Sort member_of_neighbour(Expression& e) {
-    if (const NodeTerm* term = look_up(e, node_terms(), Kind::node_term)) return term->sort;
-    e.kind = Kind::attribute;
+    if (const NodeTerm* term = look_up(e, node_terms(), Syntax::node_term)) return term->sort;
+    e.kind = Syntax::attribute;
     if (std::ranges::any_of(all_schemas(), [&](const Schema& schema) { return schema.attribute(e.text); })) {
       return anything;
     }

@@ -8,13 +8,6 @@
 namespace onnxfit::language {
 namespace {
 
-using Base = Sort::Base;
-
-constexpr Sort truth{Base::truth};
-constexpr Sort number{Base::number};
-constexpr Sort numbers{Base::number, 1};
-constexpr Sort tensor{Base::tensor};
-
 /// Enough for per-channel scales, and too few for judging a node to read its weights.
 constexpr int64_t most_values = 65536;
 
@@ -75,7 +68,7 @@ Datum is_weight(const Value& value) {
   return from_truth((dequantize ? dequantize->constant_input(0) : value.constant()) != nullptr);
 }
 
-constexpr std::array terms = std::to_array<TensorTerm>({
+constexpr std::array all_tensor_terms = std::to_array<TensorTerm>({
     {"dtype", {Base::dtype}, dtype},
     {"rank", number, [](const Value& value) { return value.rank() ? from_number(*value.rank()) : Datum{}; }},
     {"shape", numbers,
@@ -102,6 +95,6 @@ constexpr std::array terms = std::to_array<TensorTerm>({
 
 }  // namespace
 
-std::span<const TensorTerm> tensor_terms() { return terms; }
+std::span<const TensorTerm> tensor_terms() { return all_tensor_terms; }
 
 }  // namespace onnxfit::language

@@ -20,6 +20,10 @@ struct Sort {
 
   bool operator==(const Sort&) const = default;
 };
+using Base = Sort::Base;
+inline constexpr Sort anything{}, truth{Base::truth}, number{Base::number}, tensor{Base::tensor};
+inline constexpr Sort any_list{Base::any, 1}, truths{Base::truth, 1}, numbers{Base::number, 1},
+    tensors{Base::tensor, 1};
 
 /// Those that are listed, or have a trait.
 struct Operators {

@@ -10,14 +10,13 @@ namespace onnxfit::finn {
 namespace {
 
 using Term = Comparison::Term;
-constexpr double infinity = std::numeric_limits<double>::infinity();
 /// Bounds on the proof for one channel: the points of its grid, and those times the boundaries.
 constexpr double most_points = 1U << 19U;
 constexpr double most_checks = 1U << 21U;
 /// Multipliers and thresholds are stored as float32.
 constexpr double largest_constant = 0x1p24;
 /// What double arithmetic adds to a ratio that is really exact.
-constexpr double double_noise = 4e-15;
+constexpr double ratio_noise = 4e-15;
 
 double dot(const Numbers& a, const Numbers& b) { return std::inner_product(a.begin(), a.end(), b.begin(), 0.0); }
 
@@ -174,7 +173,7 @@ class Prover {
 };
 
 std::optional<IntegerForm> proportional_form(const Rising& problem, double most, double limit) {
-  const std::optional<double> unit = common_unit(problem.scales, most, double_noise);
+  const std::optional<double> unit = common_unit(problem.scales, most, ratio_noise);
   Numbers multipliers;
   if (!unit || (!problem.round_to(*unit, limit, multipliers) && problem.scales.size() > 1)) return std::nullopt;
   return problem.form_for_unit(*unit, multipliers, 0);

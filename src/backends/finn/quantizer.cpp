@@ -18,8 +18,6 @@
 namespace onnxfit::finn {
 namespace {
 
-using Kind = Quantizer::Kind;
-
 Rounding valid_rounding(const Node& node, std::string_view usual) {
   if (const std::optional<Rounding> rounding = rounding_of(node, usual)) return *rounding;
   fail("{} has the rounding mode {}; use ROUND, CEIL, FLOOR, UP, DOWN, HALF_UP or HALF_DOWN", node.label(),
@@ -99,14 +97,15 @@ std::optional<Quantizer> with_channels(Quantizer quantizer, const std::optional<
 std::optional<Quantizer> read_quant(const Node& node) {
   const double bits = bit_width_at(node, 3);
   const bool is_signed = node.int_attr("signed", 1) != 0;
-  Quantizer quantizer{Kind::quant, valid_rounding(node, "ROUND"),
+  Quantizer quantizer{Quantizer::Kind::quant, valid_rounding(node, "ROUND"),
                       code_range(bits, is_signed, node.int_attr("narrow", 1))};
-  if (is_signed && bits == 1) quantizer = {.kind = Kind::sign, .levels = {0, 1}, .bipolar = true};
+  if (is_signed && bits == 1) quantizer = {.kind = Quantizer::Kind::sign, .levels = {0, 1}, .bipolar = true};
   return with_channels(quantizer, parameters_at(node, {1, 2}));
 }
 
 std::optional<Quantizer> read_bipolar(const Node& node) {
-  auto quantizer = with_channels({.kind = Kind::sign, .levels = {0, 1}, .bipolar = true}, parameters_at(node, {1}));
+  auto quantizer =
+      with_channels({.kind = Quantizer::Kind::sign, .levels = {0, 1}, .bipolar = true}, parameters_at(node, {1}));
   if (!quantizer) return std::nullopt;
   for (Quantizer::Channel& channel : quantizer->channels) channel.scale = 1;
   return quantizer;
@@ -119,7 +118,7 @@ std::optional<Quantizer> read_trunc(const Node& node) {
   const Range levels =
       clamps ? code_range(bits, node.int_attr("signed", 1), node.int_attr("narrow", 0)) : Range{-infinity, infinity};
   const auto parameters = clamps ? parameters_at(node, {1, 2, 4}) : parameters_at(node, {1, 2});
-  auto quantizer = with_channels({Kind::trunc, valid_rounding(node, "FLOOR"), levels}, parameters);
+  auto quantizer = with_channels({Quantizer::Kind::trunc, valid_rounding(node, "FLOOR"), levels}, parameters);
   const double shift = clamps ? 0 : bit_width_at(node, 3) - bits;
   for (size_t i = 0; quantizer && i < quantizer->channels.size(); ++i) {
     Quantizer::Channel& channel = quantizer->channels[i];
@@ -145,7 +144,7 @@ std::optional<Quantizer> read_thresholds(const Node& node, const Ints& input) {
          list_text(table->dims()), count_of(input[axis], "channel"));
   }
   const int64_t steps = table->dims()[1];
-  Quantizer quantizer{.kind = Kind::thresholds, .levels = {0, static_cast<double>(steps)}};
+  Quantizer quantizer{.kind = Quantizer::Kind::thresholds, .levels = {0, static_cast<double>(steps)}};
   quantizer.bipolar = steps == 1 && channel.out_scale == 2 && channel.out_bias == -1;
   if (quantizer.bipolar) channel = {};
   quantizer.dims = Ints(input.size() - axis, 1);
@@ -168,7 +167,7 @@ std::optional<Quantizer> read_linear(const Node& node) {
   check_operand(node, 1, "scale");
   const std::optional<Range> levels = code_range(node.output()->dtype());
   if (!levels) return std::nullopt;
-  auto quantizer = with_channels({.kind = Kind::linear, .levels = *levels}, linear_parameters(node));
+  auto quantizer = with_channels({.kind = Quantizer::Kind::linear, .levels = *levels}, linear_parameters(node));
   if (!quantizer) return std::nullopt;
   for (Quantizer::Channel& channel : quantizer->channels) channel = {.scale = channel.scale, .zero = channel.zero};
   return quantizer;
@@ -207,20 +206,20 @@ std::optional<std::vector<Tensor>> constant_result(const Node& node) {
 }  // namespace
 
 double Quantizer::level(const Channel& channel, double x, Arithmetic arithmetic) const {
-  if (kind == Kind::thresholds) {
+  if (kind == Quantizer::Kind::thresholds) {
     const Numbers& row = channel.thresholds;
     return static_cast<double>(std::ranges::upper_bound(row, x + arithmetic.slack) - row.begin());
   }
-  const double early_zero = kind == Kind::linear ? 0 : channel.zero;
+  const double early_zero = kind == Quantizer::Kind::linear ? 0 : channel.zero;
   double q = (x / channel.scale) + early_zero;
   if (arithmetic.as_float) {
     q = static_cast<float>(static_cast<float>(x / channel.scale) + early_zero);
   } else if (const double tie = std::nearbyint(2 * q) / 2; std::abs((q - tie) * channel.scale) <= arithmetic.slack) {
     q = tie;
   }
-  if (kind == Kind::sign) return q >= 0 ? 1 : 0;
-  if (kind == Kind::linear) q = std::nearbyint(q) + channel.zero;
-  if (kind == Kind::trunc) q = std::nearbyint(q) / channel.divisor;
+  if (kind == Quantizer::Kind::sign) return q >= 0 ? 1 : 0;
+  if (kind == Quantizer::Kind::linear) q = std::nearbyint(q) + channel.zero;
+  if (kind == Quantizer::Kind::trunc) q = std::nearbyint(q) / channel.divisor;
   // Adding zero turns -0 into 0.
   return rounded(std::clamp(q, levels.low, levels.high), rounding, arithmetic.as_float) + 0.0;
 }

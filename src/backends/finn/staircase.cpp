@@ -15,11 +15,10 @@
 namespace onnxfit::finn {
 namespace {
 
-constexpr double infinity = std::numeric_limits<double>::infinity();
 constexpr double most_levels = 65535;
 constexpr double most_thresholds = 1U << 26U;
 /// What double arithmetic blurs, relative to a sum's largest size.
-constexpr double double_noise = 1e-13;
+constexpr double sum_noise = 1e-13;
 
 /// Doubles and these integers have the same order. The map is its own inverse.
 int64_t flip_negatives(int64_t bits) { return bits < 0 ? std::numeric_limits<int64_t>::min() - bits : bits; }
@@ -80,8 +79,7 @@ Staircase staircase_of(const Quantizer& quantizer, const Numbers& which, const s
   if (!std::isfinite(reach)) throw Refusal{"scales and biases must be finite", ""};
   Numbers slacks;
   for (const Steps& chain : steps) {
-    slacks.push_back(as_float ? 0
-                              : double_noise * (std::abs(evaluate(chain, reach)) + std::abs(evaluate(chain, -reach))));
+    slacks.push_back(as_float ? 0 : sum_noise * (std::abs(evaluate(chain, reach)) + std::abs(evaluate(chain, -reach))));
   }
   const auto level = [&](size_t channel, double x) {
     const Quantizer::Channel& parameters = quantizer.channels[static_cast<size_t>(which[channel])];

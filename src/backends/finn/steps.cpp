@@ -13,7 +13,6 @@ namespace onnxfit::finn {
 namespace {
 
 using enum Step::Kind;
-constexpr double infinity = std::numeric_limits<double>::infinity();
 
 bool is_sound(const Step& step) {
   if (step.kind == clip) return step.value < infinity && step.upper_bound > -infinity;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <optional>
 #include <vector>
 
@@ -7,6 +8,8 @@
 #include "ir/node.hpp"
 
 namespace onnxfit::finn {
+
+inline constexpr double infinity = HUGE_VAL;
 
 /// A function of one number. Any chain of them can be absorbed into thresholds.
 struct Step {

@@ -13,7 +13,7 @@ constexpr size_t most_lanes = 16;
 constexpr size_t most_steps = 256;
 constexpr double most_clip_levels = 4095;
 /// Scales are float32, so their ratios carry its rounding.
-constexpr double float_noise = 1.2e-7;
+constexpr double scale_noise = 1.2e-7;
 
 /// Adds lane `b` to lane `a`, if that takes only small multipliers.
 bool try_merging(Circuit& circuit, const Signal& x, Lane& a, const Lane& b) {
@@ -25,7 +25,7 @@ bool try_merging(Circuit& circuit, const Signal& x, Lane& a, const Lane& b) {
   std::vector<Numbers> multipliers(2);
   for (size_t channel = 0; channel < a.scales.size(); ++channel) {
     const Numbers scales{a.scales[channel], b.scales[channel]};
-    std::optional<double> unit = common_unit(scales, 16, float_noise);
+    std::optional<double> unit = common_unit(scales, 16, scale_noise);
     if (!unit) unit = common_unit(scales, 256, 1e-14);
     if (!unit) return false;
     units.push_back(*unit);
@@ -50,7 +50,7 @@ bool fold_clips(const Steps& steps, double& scale, double& bias, Range& kept) {
     for (double* end : {&kept.low, &kept.high}) {
       const double clipped = std::clamp(*end, bounds.low, bounds.high);
       *end = std::nearbyint(clipped) + 0.0;
-      if (std::abs(clipped - *end) > 1e-9 + (float_noise * std::abs(clipped))) return false;
+      if (std::abs(clipped - *end) > 1e-9 + (scale_noise * std::abs(clipped))) return false;
     }
   }
   return true;

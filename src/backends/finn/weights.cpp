@@ -39,7 +39,7 @@ double true_unit(std::span<const double> weights, double unit) {
   return products / squares;
 }
 
-Floats codes_of(const Numbers& columns, const Numbers& units) {
+Floats weight_codes(const Numbers& columns, const Numbers& units) {
   const size_t rows = columns.size() / units.size();
   Floats codes(columns.size());
   for (size_t i = 0; i < codes.size(); ++i) codes[i] = std::nearbyint(columns[i] / units[i / rows]) + 0.0;
@@ -114,14 +114,14 @@ Weights integer_weights(const Numbers& columns, int64_t rows, const std::string&
     }
     weights.units.push_back(true_unit(column, *unit));
   }
-  weights.codes = codes_of(columns, weights.units);
+  weights.codes = weight_codes(columns, weights.units);
 
   // A column of even numbers seems to have a scale of its own. One for all is better, if it is no wider.
   const Range room = datatype_range(hull(weights.codes));
   if (all_equal_to(weights.units, weights.units.front())) return weights;
   if (const std::optional<double> unit = common_unit(columns, magnitude(room), weight_noise)) {
     const Numbers units(weights.units.size(), true_unit(columns, *unit));
-    Floats codes = codes_of(columns, units);
+    Floats codes = weight_codes(columns, units);
     const bool was_bipolar = std::ranges::all_of(weights.codes, [](float code) { return std::abs(code) == 1; });
     if (datatype_range(hull(codes)) == room && !was_bipolar) return {rows, std::move(codes), units};
   }

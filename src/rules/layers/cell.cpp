@@ -14,7 +14,7 @@ bool is_zero(Expr x) {
 }
 
 /// An omitted factor is zero.
-Expr times(Expr a, Expr b) { return a && b ? a * b : Expr(); }
+Expr product_or_zero(Expr a, Expr b) { return a && b ? a * b : Expr(); }
 
 }  // namespace
 
@@ -88,13 +88,13 @@ Expr Cell::gate(size_t activation, Expr x) const {
 // Gates and peepholes are in the order input, output, forget, and then the candidate.
 State Cell::lstm_step(Expr sums, Expr cell) const {
   const Exprs parts = split_evenly(sums, -1, 4);
-  const Expr admit = gate(0, plus(parts[0], times(cell, peepholes_[0])));
+  const Expr admit = gate(0, plus(parts[0], product_or_zero(cell, peepholes_[0])));
   Expr next = admit * gate(1, parts[3]);
   if (cell) {
     const bool coupled = node_->int_attr("input_forget") != 0;
-    next = next + cell * (coupled ? 1.0 - admit : gate(0, plus(parts[2], times(cell, peepholes_[2]))));
+    next = next + cell * (coupled ? 1.0 - admit : gate(0, plus(parts[2], product_or_zero(cell, peepholes_[2]))));
   }
-  const Expr emit = gate(0, plus(parts[1], times(next, peepholes_[1])));
+  const Expr emit = gate(0, plus(parts[1], product_or_zero(next, peepholes_[1])));
   return {emit * activate(direction_->activations[2], next), next};
 }
 
@@ -106,12 +106,12 @@ Expr Cell::gru_step(Expr projection, Expr recurrent, Expr hidden) const {
   const Expr reset = gate(0, plus(own[1], fed[1]));
   Expr memory;
   if (resets_after_product()) {
-    memory = times(reset, hidden ? plus(fed[2], late_bias_) : late_bias_);
+    memory = product_or_zero(reset, hidden ? plus(fed[2], late_bias_) : late_bias_);
   } else if (hidden) {
     memory = matmul(reset * hidden, late_recurrence_);
   }
   const Expr fresh = (1.0 - update) * gate(1, plus(own[2], memory));
-  return plus(fresh, times(update, hidden));
+  return plus(fresh, product_or_zero(update, hidden));
 }
 
 }  // namespace onnxfit::layers

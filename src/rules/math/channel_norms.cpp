@@ -13,7 +13,7 @@ Expr per_channel(Expr vector) {
   return along_axis(cast(vector, x.dtype()), x.rank() > 1 ? 1 : 0, x.rank());
 }
 
-Expr scaled_and_shifted(Expr normal) {
+Expr with_channel_affine(Expr normal) {
   Builder& b = normal.builder();
   return (reshape(normal, b.output_shape()) * per_channel(b.input(1))) + per_channel(b.input(2));
 }
@@ -58,7 +58,7 @@ Expr grouped(const Node& root, Expr x) {
 Outcome channel_norm_via_moments(const Node& root, Builder& b) {
   Expr x = accept(Types::wide_floats, b.input(0));
   if (root.op == "GroupNormalization") x = grouped(root, x);
-  return scaled_and_shifted(standardized(x, iota(2, x.rank()), root.float_attr("epsilon")).y);
+  return with_channel_affine(standardized(x, iota(2, x.rank()), root.float_attr("epsilon")).y);
 }
 
 /// The sum of x^2 over each channel's neighbours is given.
@@ -137,7 +137,7 @@ void add_channel_norm_rules(Rules& rules) {
         require(rows.size(2) <= 1 << 16, "the rows are too long for a constant scale");
         require(rows.size(2) > 0, "the rows must not be empty");
         const Expr ones = uniform(b, rows.dtype(), rows.size(2), 1);
-        return scaled_and_shifted(b.op("LayerNormalization", {rows, ones}, {{"epsilon", n.float_attr("epsilon")}}));
+        return with_channel_affine(b.op("LayerNormalization", {rows, ones}, {{"epsilon", n.float_attr("epsilon")}}));
       },
   });
   rules.push_back({
@@ -146,7 +146,7 @@ void add_channel_norm_rules(Rules& rules) {
       .identity = "Each group is one channel of an InstanceNormalization",
       .fires = {instances_and_groups[1]},
       .build = [](const Node& n, Builder& b) -> Outcome {
-        return scaled_and_shifted(plain_instance_norm(grouped(n, b.input(0)), n.float_attr("epsilon")));
+        return with_channel_affine(plain_instance_norm(grouped(n, b.input(0)), n.float_attr("epsilon")));
       },
   });
   const std::string_view lrn =

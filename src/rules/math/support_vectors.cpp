@@ -75,7 +75,7 @@ Expr first_rho(const Node& root, Builder& b, int64_t count) {
 }
 
 /// Without support vectors, the coefficients are a row of weights for each score.
-Expr linear_scores(const Node& root, Builder& b, int64_t scores) {
+Expr linear_kernel_scores(const Node& root, Builder& b, int64_t scores) {
   const Expr weights = matrix_attr(root, b, "coefficients", scores);
   return matmul(samples_for(weights), transposed(weights)) + first_rho(root, b, 1);
 }
@@ -101,7 +101,7 @@ Outcome regression(const Node& root, Builder& b, RadialKernel radial) {
   const int64_t count = root.int_attr("n_supports");
   const Expr weights = matrix_attr(root, b, "coefficients", std::max<int64_t>(count, 1));
   require(count <= 0 || weights.size(1) == 1, "there must be one coefficient for each support vector");
-  const Expr score = count > 0 ? decisions(root, weights, radial) : linear_scores(root, b, 1);
+  const Expr score = count > 0 ? decisions(root, weights, radial) : linear_kernel_scores(root, b, 1);
   if (root.int_attr("one_class") == 0) return score;
   return where(binary("Greater", score, 0), scalar_like(score, 1), scalar_like(score, -1));
 }
@@ -146,7 +146,7 @@ Outcome classification(const Node& root, Builder& b, RadialKernel radial) {
   const Ints vectors_per_class = root.ints_attr("vectors_per_class");
   if (all_equal(vectors_per_class, 0)) {
     require(classes > 2, "runtimes disagree on two classes without support vectors");
-    const Expr scores = linear_scores(root, b, classes);
+    const Expr scores = linear_kernel_scores(root, b, classes);
     return Exprs{label_at(labels, best_class(scores)), post_transformed(transform, scores)};
   }
   require(std::ssize(vectors_per_class) == classes, "there must be one label for each class");
