@@ -8,6 +8,7 @@
 namespace onnxfit::float16 {
 
 Range finite_part(const Range& range) {
+  if (!std::isfinite(range.low) && !std::isfinite(range.high)) return {0, 0};
   return {std::isfinite(range.low) ? range.low : std::min(range.high, 0.0),
           std::isfinite(range.high) ? range.high : std::max(range.low, 0.0)};
 }

@@ -246,6 +246,14 @@ def test_an_overflow_that_saturates_is_no_fault(fit, tmp_path):
     assert op_types(tmp_path / "out" / "model.onnx") == ["Pow", "Tanh"]
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_an_infinite_constant_is_no_fault(fit, tmp_path, sign):
+    text = f"""(float[4,8] x) => (float[4,8] y) <float huge = {{{sign}}}, float zero = {{0}}> {{
+        end = Div(huge, zero) n = IsNaN(x) f = Where(n, end, x) y = Tanh(f) }}"""
+    report = fit(save_model(tmp_path / "m.onnx", text), "-t", "qnn-htp")
+    assert [stage["place"] for stage in report["stages"]] == ["device"]
+
+
 def test_a_mask_that_is_an_input_is_a_fault_only_in_wholly_masked_rows(fit, tmp_path):
     text = "(float[2,3] x, float[2,3] mask) => (float[2,3] y) { a = Add(x, mask) y = Softmax(a) }"
     source = save_model(tmp_path / "m.onnx", text)
