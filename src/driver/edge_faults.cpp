@@ -4,6 +4,7 @@
 
 #include "backends/backend.hpp"
 #include "base/text.hpp"
+#include "partition/edges.hpp"
 #include "target/profile.hpp"
 
 namespace onnxfit {
@@ -19,7 +20,10 @@ std::string edge_fault(const Graph& graph, const Value& value, const Target& tar
 std::vector<Obstacle> edge_obstacles(const CanonicalModel& model, const Target& target) {
   std::vector<Obstacle> obstacles;
   const auto examine = [&](const Value& value) {
-    const std::string fault = edge_fault(*model.graph, value, target);
+    std::string fault = edge_fault(*model.graph, value, target);
+    const Ints dims = value.dims().value_or(Ints());
+    if (value.is_input() && padded_dims(dims, model.graph->is_quantized, target) != padded_dims(dims, false, target))
+      fault = "has too few dimensions for the input of a quantized model";
     if (fault.empty()) return;
     obstacles.push_back({.nodes = value.producer() ? model.source_names(*value.producer()) : Strings(),
                          .need = fmt::format("{} ({}) {}", in_quotes(value.name), value.type.text(), fault)});

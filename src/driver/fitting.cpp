@@ -179,7 +179,8 @@ void partition_pass(State& s) {
   do {
     fitting.partition = choose_stages(s, runs_on_device);
   } while (s.target.host_fallback() &&
-           host_refused_readers(fitting.model, s.target, fitting.device_opset, fitting.partition, fitting.notes));
+           (host_refused_readers(fitting.model, s.target, fitting.device_opset, fitting.partition, fitting.notes) ||
+            host_refused_nodes(s.target, fitting.device_opset, fitting.partition, fitting.notes)));
 }
 
 void edges_pass(State& s) {
@@ -271,8 +272,8 @@ constexpr Pass rewriting_passes[] = {
     {"partition", partition_pass},
     {"quantize", [](State& s) { quantize_device_nodes(s.fitting, s.target, s.context); }, calibrates},
     {"fit-groups", fit_groups_pass, has_new_groups},
-    {"quantized-edges", [](State& s) { dequantize_mixed_edges(s.fitting); },
-     [](const State& s) { return !s.target.profile().partition.mixed_edges; }},
+    {"quantized-edges", [](State& s) { dequantize_edges(s.fitting); },
+     [](const State& s) { return !s.target.profile().partition.quantized_edges; }},
     {"edges", edges_pass},
     {"opset", opset_pass},
 };

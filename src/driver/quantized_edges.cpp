@@ -9,7 +9,6 @@
 #include "ops/traits.hpp"
 #include "partition/node_table.hpp"
 #include "partition/stages.hpp"
-#include "quant/group.hpp"
 
 namespace onnxfit {
 namespace {
@@ -25,7 +24,7 @@ class Rewirer {
 
   /// Each returns whether it had to replace these codes of a device stage.
   bool give(Value& codes, int stage) {
-    const std::vector<Node*> readers = dequantizers(codes, stage);
+    const std::vector<Node*> readers = dequantizers(codes);
     if (readers.empty()) return false;
     const Node& quantize = *codes.producer();
     // What needs no work of the device need not pass through it, and no stage should give the same tensor twice.
@@ -33,7 +32,8 @@ class Rewirer {
     for (const Node* reader : readers) {
       const bool is_inverse =
           std::ranges::equal(reader->inputs() | std::views::drop(1), quantize.inputs() | std::views::drop(1));
-      if (!reals && is_inverse && reader->output()->is_output() && reader->input(1)->scalar()) reals = reader->output();
+      const bool is_given = reader->output()->is_output() && stages_of_[reader].contains(stage);
+      if (!reals && is_inverse && is_given && reader->input(1)->scalar()) reals = reader->output();
     }
     if (!reals) reals = &dequantized(codes, *readers.front(), stage);
     redirect(codes, copy(quantize, *reals, {stage + 1}), [&](int other) { return other > stage; });
@@ -41,14 +41,8 @@ class Rewirer {
   }
 
   bool take(Value& codes, int stage) {
-    const std::vector<Node*> readers = dequantizers(codes, stage);
-    const auto is_float_work = [&](const Use& use) {
-      return stages_of(*use.node).contains(stage) && !is_quantized(*use.node) && !is_view(*use.node);
-    };
-    const auto feeds_floats = [&](const Node* reader) {
-      return std::ranges::any_of(reader->output()->uses(), is_float_work);
-    };
-    if (std::ranges::none_of(readers, feeds_floats)) return false;
+    const std::vector<Node*> readers = dequantizers(codes);
+    if (readers.empty()) return false;
     Value& again = copy(*codes.producer(), dequantized(codes, *readers.front(), stage - 1), {stage});
     redirect(codes, again, [&](int other) { return other == stage; });
     return true;
@@ -68,12 +62,12 @@ class Rewirer {
  private:
   std::set<int>& stages_of(Node& node) { return stages_of_[enclosing_node(node, *graph_)]; }
 
-  /// Those of a stage. None unless a QuantizeLinear made the codes for the model's own use.
-  std::vector<Node*> dequantizers(const Value& codes, int stage) {
+  /// None unless a QuantizeLinear made the codes for the model's own use.
+  static std::vector<Node*> dequantizers(const Value& codes) {
     std::vector<Node*> nodes;
     if (!has(codes.producer(), Trait::quantize) || codes.is_output()) return nodes;
     for (const auto& [node, slot] : codes.uses()) {
-      if (slot == 0 && has(node, Trait::dequantize) && stages_of_[node].contains(stage)) nodes.push_back(node);
+      if (slot == 0 && has(node, Trait::dequantize)) nodes.push_back(node);
     }
     return nodes;
   }
@@ -125,7 +119,7 @@ class Rewirer {
 
 }  // namespace
 
-void dequantize_mixed_edges(Fitting& fitting) {
+void dequantize_edges(Fitting& fitting) {
   std::vector<Stage>& stages = fitting.partition.stages;
   for (const bool gives : {true, false}) {
     if (stages.size() < 2) return;

@@ -114,6 +114,7 @@ Node& Graph::add_node(OpId op, std::vector<Value*> inputs, Node* position) {
   if (!op) fail("a node has no operator type");
   Node& node = *owned_nodes_.emplace_back(std::make_unique<Node>());
   node.op = op;
+  is_quantized = is_quantized || op.type() == "QuantizeLinear";
   node.graph_ = this;
   node.set_inputs(std::move(inputs));
   link(node, position);

@@ -24,6 +24,8 @@ class Graph {
   std::string name;
   /// GraphProto fields that onnxfit only passes through.
   std::string extra;
+  /// It has had a QuantizeLinear, or it is a patch for a graph that has.
+  bool is_quantized = false;
 
   /// The node whose body this is; null for a model's main graph.
   [[nodiscard]] Node* owner() const { return owner_; }

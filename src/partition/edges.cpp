@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "base/progress.hpp"
 #include "base/text.hpp"
 #include "ir/copy.hpp"
 #include "ops/insert.hpp"
@@ -21,13 +22,6 @@ namespace {
 bool ignores_shape(const Use& use) {
   const Tensor* sizes = is_reshape(*use.node) ? use.node->constant_input(1) : nullptr;
   return sizes && std::ranges::count(sizes->ints(), 0) == 0;
-}
-
-/// With leading axes of 1, up to a rank that the target takes as an input.
-Ints padded_dims(Ints dims, const Target& target) {
-  while (std::ranges::count(target.profile().partition.denied_input_ranks, std::ssize(dims)) > 0)
-    dims.insert(dims.begin(), 1);
-  return dims;
 }
 
 enum class AsFirst : uint8_t { runs, needs_view, differs };
@@ -46,7 +40,7 @@ AsFirst as_first(const Node& node, const Target& target, int opset) {
 /// Whether the device runs the Reshape that gives a stage's input back its shape.
 bool takes_view(const Value& input, const Ints& dims, const Target& target, int opset) {
   Graph graph;
-  Value& padded = graph.add_input("x", {input.dtype(), to_shape(padded_dims(dims, target))});
+  Value& padded = graph.add_input("x", {input.dtype(), to_shape(padded_dims(dims, false, target))});
   return target.check(*add_reshape(graph, padded, dims, "y").producer(), opset).cause != Legality::Cause::op;
 }
 
@@ -56,12 +50,20 @@ class Edges {
   Edges(Graph& graph, const Target& target, int opset) : graph_(graph), target_(target), opset_(opset) {}
 
   void adapt(Partition& partition, const std::function<bool(const Value&)>& device_gives) {
+    NodeSet seen;
+    for (const Stage& stage : partition.stages) {
+      for (const Node* node : stage.nodes) {
+        if (!seen.insert(node).second) copied_.insert(node);
+      }
+    }
     for (const Stage& stage : partition.stages) {
       const bool on_device = stage.place == Place::device;
       if (on_device && (places_.empty() || places_.back() != Place::host)) places_.push_back(Place::host);
       places_.push_back(stage.place);
       for (const Node* node : stage.nodes) slots_[node] = last_slot();
-      for (Value* input : on_device ? stage.inputs : std::vector<Value*>()) adapt_input(*input);
+      const bool is_quantized =
+          std::ranges::any_of(stage.nodes, [](const Node* node) { return has(node, Trait::quantize); });
+      for (Value* input : on_device ? stage.inputs : std::vector<Value*>()) adapt_input(*input, is_quantized);
     }
     if (partition.stages.size() == 1) give_constants_from_host(device_gives);
     if (!changed_) return;
@@ -89,16 +91,17 @@ class Edges {
     return view;
   }
 
-  void adapt_input(Value& input) {
+  void adapt_input(Value& input, bool is_quantized) {
     const std::optional<Ints> dims = input.dims();
     std::vector<Use> uses;
     std::ranges::copy_if(input.uses(), std::back_inserter(uses), [&](const Use& use) {
       const auto found = slots_.find(enclosing_node(*use.node, graph_));
       return found != slots_.end() && found->second == last_slot();
     });
-    if (!dims || uses.empty()) return;
+    const auto is_copied = [&](const Use& use) { return copied_.contains(use.node); };
+    if (!dims || uses.empty() || std::ranges::any_of(uses, is_copied)) return;
     const Node& reader = *enclosing_node(*uses.front().node, graph_);
-    const Ints padded = padded_dims(*dims, target_);
+    const Ints padded = padded_dims(*dims, is_quantized, target_);
     Value* source = &input;
     if (padded != *dims) {
       source = &add_view(input, padded, fmt::format("{}_{}d", input.name, padded.size()), last_slot() - 1, reader);
@@ -132,7 +135,8 @@ class Edges {
     std::vector<int> stage_of;
     for (int i = 0; i < table.size(); ++i) {
       const auto found = slots_.find(&table.node(i));
-      const bool is_copied = found == slots_.end() || (table.is_fixed(i) && !table.gives_output(i));
+      const bool is_copied =
+          found == slots_.end() || copied_.contains(found->first) || (table.is_fixed(i) && !table.gives_output(i));
       stage_of.push_back(is_copied ? no_index : found->second);
     }
     return assemble_stages(table, stage_of, places_);
@@ -143,6 +147,8 @@ class Edges {
   int opset_;
   std::vector<Place> places_;
   std::unordered_map<const Node*, int> slots_;
+  /// Those in several stages, such as a DequantizeLinear.
+  NodeSet copied_;
   Strings padded_;
   bool changed_ = false;
 };
@@ -166,7 +172,44 @@ void pass_inputs_through_host(Partition& partition, const std::function<bool(con
     partition.stages.push_back(std::move(host));
 }
 
+/// A requirement may ask what a node's neighbours are, and a cut takes some away.
+bool host_refused_in_stage(const Stage& stage, const Target& target, int opset) {
+  Graph alone;
+  Copier copier(alone);
+  std::vector<const Node*> copies;
+  for (const Node* node : stage.nodes) copies.push_back(&copier.copy(*node));
+  for (const Value* output : stage.outputs) alone.add_output(copier.map(*output));
+  bool changed = false;
+  for (size_t i = 0; i < copies.size(); ++i) {
+    checkpoint();
+    if (!stage.nodes[i]->on_host && target.check(*copies[i], opset).cause == Legality::Cause::constraint)
+      stage.nodes[i]->on_host = changed = true;
+  }
+  return changed;
+}
+
 }  // namespace
+
+Ints padded_dims(Ints dims, bool is_quantized, const Target& target) {
+  const PartitionRules& rules = target.profile().partition;
+  const bool has_rows = !dims.empty() && element_count(dims) > dims.back();
+  while (std::ranges::count(rules.denied_input_ranks, std::ssize(dims)) > 0 ||
+         (is_quantized && has_rows && std::ssize(dims) < rules.quantized_input_rank))
+    dims.insert(dims.begin(), 1);
+  return dims;
+}
+
+bool host_refused_nodes(const Target& target, int opset, const Partition& partition, Strings& notes) {
+  const auto refuses = [&](const Stage& stage) {
+    return stage.place == Place::device && host_refused_in_stage(stage, target, opset);
+  };
+  // A back end adapts its stages itself.
+  if (!target.profile().backend.empty()) return false;
+  if (partition.stages.size() < 2 || std::ranges::count_if(partition.stages, refuses) == 0) return false;
+  const std::string note = "Some nodes are on the host because the target refuses them at the edge of a stage.";
+  if (std::ranges::count(notes, note) == 0) notes.push_back(note);
+  return true;
+}
 
 bool host_refused_readers(CanonicalModel& model, const Target& target, int opset, const Partition& partition,
                           Strings& notes) {
@@ -175,7 +218,7 @@ bool host_refused_readers(CanonicalModel& model, const Target& target, int opset
     for (const Value* input : stage.place == Place::device ? stage.inputs : std::vector<Value*>()) {
       const std::optional<Ints> dims = input->dims();
       if (!dims || takes_view(*input, *dims, target, opset)) continue;
-      const bool is_padded = padded_dims(*dims, target) != *dims;
+      const bool is_padded = padded_dims(*dims, false, target) != *dims;
       for (const Use& use : input->uses()) {
         Node& reader = *enclosing_node(*use.node, *model.graph);
         if (reader.on_host || std::ranges::count(stage.nodes, &reader) == 0) continue;

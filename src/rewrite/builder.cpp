@@ -68,7 +68,9 @@ Ints Expr::ints() const { return tensor().ints(); }
 std::vector<double> Expr::doubles() const { return tensor().doubles(); }
 double Expr::scalar() const { return require(value().scalar(), "an operand must be a constant scalar"); }
 
-Builder::Builder(Patch& patch, const Node& root) : graph_(&patch.graph), patch_(&patch), root_(&root) {}
+Builder::Builder(Patch& patch, const Node& root) : graph_(&patch.graph), patch_(&patch), root_(&root) {
+  graph_->is_quantized = root.graph().is_quantized;
+}
 Builder::Builder(Graph& graph) : graph_(&graph) {}
 
 Expr Builder::input(size_t slot) { return use(root_->input(slot)); }

@@ -123,11 +123,6 @@ Datum folded_bias(const Node& node, int /*opset*/) {
   return from_numbers(bias);
 }
 
-Datum in_quantized_graph(const Node& node, int /*opset*/) {
-  const auto quantizes = [](const Node* other) { return has(other, Trait::quantize); };
-  return from_truth(std::ranges::any_of(node.graph().nodes(), quantizes));
-}
-
 constexpr std::array all_node_terms = std::to_array<NodeTerm>({
     {"op", {Base::op}, "*", [](const Node& node, int) { return from_text(node.op.name()); }},
     {"opset", number, "*", [](const Node&, int opset) { return from_number(opset); }},
@@ -142,7 +137,7 @@ constexpr std::array all_node_terms = std::to_array<NodeTerm>({
     {"graph_inputs", tensors, "*", [](const Node& node, int) { return list_of(node.graph().inputs(), from_tensor); }},
     {"in_body", truth, "*", [](const Node& node, int) { return from_truth(node.graph().owner() != nullptr); }},
     {"in_qdq_group", truth, "*", [](const Node& node, int) { return from_truth(is_in_qdq_group(node)); }},
-    {"in_quantized_graph", truth, "*", in_quantized_graph},
+    {"in_quantized_graph", truth, "*", [](const Node& node, int) { return from_truth(node.graph().is_quantized); }},
     {"pattern_end", {Base::node}, "*", pattern_end},
     {"pattern_name", {Base::text}, "*", pattern_name},
     {"pattern_factor", number, "*", pattern_factor},

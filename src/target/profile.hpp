@@ -39,8 +39,10 @@ struct PartitionRules {
   std::vector<int> denied_input_ranks;
   /// Whether a device stage may give a constant as an output.
   bool constant_outputs = true;
-  /// Whether a device stage may give quantized codes that it also reads, or take them for a float operator.
-  bool mixed_edges = true;
+  /// Whether quantized codes may pass between stages as they are.
+  bool quantized_edges = true;
+  /// The least rank in which a stage with quantizers takes an input of several rows.
+  int quantized_input_rank = 0;
   /// How the runtime lays out 4-D tensors at a device stage's edge: "nchw" or "nhwc".
   std::string boundary_layout = "nchw";
 

@@ -149,7 +149,7 @@ void read_node_rules(const Field& layer, NodeRules& rules) {
 void read_partition(const Field& table, PartitionRules& into) {
   table.allow_keys(
       "max_device_stages stop_ops lone_ops trivial_ops keep_qdq_groups boundary_dtypes denied_input_ranks "
-      "constant_outputs mixed_edges boundary_layout");
+      "constant_outputs quantized_edges quantized_input_rank boundary_layout");
   if (const auto field = table.find("max_device_stages")) into.max_device_stages = field->integer(1);
   if (const auto field = table.find("stop_ops")) into.stop_ops = field->ops();
   if (const auto field = table.find("lone_ops")) into.single_ops = field->ops();
@@ -162,7 +162,9 @@ void read_partition(const Field& table, PartitionRules& into) {
       into.denied_input_ranks.push_back(static_cast<int>(rank.integer(0, limits::rank)));
   }
   if (const auto field = table.find("constant_outputs")) into.constant_outputs = field->boolean();
-  if (const auto field = table.find("mixed_edges")) into.mixed_edges = field->boolean();
+  if (const auto field = table.find("quantized_edges")) into.quantized_edges = field->boolean();
+  if (const auto field = table.find("quantized_input_rank"))
+    into.quantized_input_rank = static_cast<int>(field->integer(0, limits::rank));
   if (const auto field = table.find("boundary_layout")) {
     const Strings layouts = {"nchw", "nhwc"};
     into.boundary_layout = layouts[field->choice(layouts)];

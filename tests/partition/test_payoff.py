@@ -1,4 +1,4 @@
-"""Device stages that are not worth their crossings."""
+"""Device stages that are not worth their crossings, or that a cut would make illegal."""
 
 import pytest
 from support import assert_same_results, op_types, read_plan, save_model
@@ -75,3 +75,12 @@ def test_next_to_no_work_on_the_device_is_a_refusal(onnxfit, tmp_path, text, fla
     refusal = onnxfit("fit", source, *flags, "-o", "out", status=1).stderr
     assert "not worth the crossings" in " ".join(refusal.split()) and not (tmp_path / "out").exists()
     onnxfit("fit", source, *flags, "--maximal-cut", "--no-verify", "-o", "out")
+
+
+def test_a_node_that_cannot_begin_a_stage_goes_to_the_host(stages, tmp_path):
+    profile = 'format = 1\nunlisted = "allow"\n[ops.Tanh]\nrequire = ["not input.graph_input"]\n'
+    (tmp_path / "own.toml").write_text(profile)
+    text = """(float[16,16] x, float[16,256] W) => (float[16,256] y) {
+        d = Det(x)  e = Mul(x, d)  t = Tanh(e)  u = Tanh(d)  s = Add(t, u)  y = MatMul(s, W) }"""
+    found = stages(text, "-t", "own.toml", *HOSTED, "--maximal-cut")
+    assert found == [("host", ["Det", "Tanh"]), ("device", ["Mul", "Tanh", "Add", "MatMul"])]

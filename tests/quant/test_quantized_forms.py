@@ -457,26 +457,42 @@ def test_a_quantizer_without_its_operands_is_an_error(save, onnxfit, node):
     assert "it needs data, a scale and an output" in onnxfit("check", source, "--target", "nnapi", status=2).stderr
 
 
-@pytest.mark.parametrize("mixed", [True, False])
-def test_codes_with_a_second_use_may_have_to_cross_as_floats(save, fit, mixed):
+@pytest.mark.parametrize("as_codes", [True, False])
+def test_codes_may_have_to_cross_as_floats(save, fit, as_codes):
     # The first stage, the host and the last stage all read b.
     text = f"""(float[1,4,8,8] x) => (float[1,4,8,8] y) <float s = {{0.05}}, int8 z = {{3}}> {{
         {pair("x", "a")}  c = Conv(a, w)  {pair("c", "b")}  d = Conv(b, w)  {pair("d", "e")}
         f = Max(b, e)  {pair("f", "g")}  h = Conv(g, w)  {pair("h", "i")}  y = Add(i, b) }}"""
     profile = f"""host_fallback = true
         allow = ["QuantizeLinear", "DequantizeLinear", "Conv", "Add"]
-        partition.mixed_edges = {str(mixed).lower()}"""
+        partition.quantized_edges = {str(as_codes).lower()}"""
     fitted = fit(save(text, {"w": np.eye(4, dtype=np.float32)[::-1].reshape(4, 4, 1, 1) * 0.7}), profile)
     fitted.assert_within(0)
     stages = read_plan(fitted.folder)["stages"]
     assert [stage["place"] for stage in stages] == ["device", "host", "device"]
-    first = onnx.load(fitted.folder / stages[0]["file"]).graph
-    codes_given = {value.name for value in first.output if value.type.tensor_type.elem_type == onnx.TensorProto.INT8}
-    assert any(node.input[0] in codes_given for node in first.node) == mixed
-    last = onnx.load(fitted.folder / stages[2]["file"]).graph
-    codes_taken = {value.name for value in last.input if value.type.tensor_type.elem_type == onnx.TensorProto.INT8}
-    dequantized = {node.output[0] for node in last.node if node.input[0] in codes_taken}
-    assert any(node.op_type == "Add" and node.input[1] in dequantized for node in last.node) == mixed
+    graphs = [onnx.load(fitted.folder / stage["file"]).graph for stage in stages]
+    for edge in graphs[0].output, graphs[2].input:
+        assert any(value.type.tensor_type.elem_type == onnx.TensorProto.INT8 for value in edge) == as_codes
+
+
+def test_a_quantized_stage_gets_its_inputs_in_the_rank_that_the_target_needs(save, fit, onnxfit):
+    text = f"""(float[2,3,4] x) => (float[2,3,4] y) <float s = {{0.05}}, int8 z = {{3}}> {{
+        {pair("x", "a")}  {pair("w", "b")}  m = MatMul(a, b)  {pair("m", "y")} }}"""
+    source = save(text, {"w": np.eye(4, dtype=np.float32)[::-1] * 0.7})
+    onnxfit("fit", source, "-t", "rknn-rk3588", "--no-host-fallback", "-o", "none", status=1)
+    fitted = fit(source, "rknn-rk3588")
+    fitted.assert_within(0)
+    host, device = read_plan(fitted.folder)["stages"]
+    assert op_types(fitted.folder / host["file"]) == ["Reshape"]
+    assert [len(port["shape"]) for port in device["inputs"]] == [4]
+
+
+def test_a_split_stays_in_its_group_though_a_part_is_not_read(save, fit):
+    text = f"""(float[2,4] x) => (float[2,2] y) <float s = {{0.05}}, uint8 z = {{128}}> {{
+        {pair("x", "a")}  b, c = Split<axis = 1>(a, sizes)  {pair("b", "y")}  {pair("c", "unread")} }}"""
+    fitted = fit(save(text, {"sizes": np.array([2, 2])}), "qnn-htp")
+    fitted.assert_within(0)
+    assert fitted.ops["QuantizeLinear"] == 3
 
 
 def test_a_batch_norm_folds_its_dequantized_parameters(save, fit):

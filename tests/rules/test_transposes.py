@@ -54,6 +54,14 @@ def fit(tmp_path):
     return run
 
 
+def test_a_transpose_of_axes_of_size_1_is_not_worth_moving(fit):
+    before, after = fit(
+        "(float[4,6,1] x) => (float[4,6,6] y) { a = Tanh(x)  t = Transpose<perm = [0,2,1]>(a)  y = MatMul(x, t) }",
+        target="qnn-htp",
+    )
+    assert after == before
+
+
 @pytest.mark.parametrize("name", STEPS)
 def test_transposes_meet_and_cancel(fit, name):
     _, after = fit(between_convs(STEPS[name]), deny=["Transpose"])

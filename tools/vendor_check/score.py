@@ -149,11 +149,15 @@ def score_fits(cases: Iterable[Case], target: str, worker: Worker, vendor: Vendo
         verdict = "beyond float16" if beyond_float16 else "refused" if fitted.fault else "right"
         verdict = "wrong" if verdict == "refused" and fitted.fault.startswith(WRONG) else verdict
         tally.update(["fitted", verdict])
-        tally["with no host stage"] += all(stage.on_device for stage in stages)
-        tally["right before"] += not original.fault and not beyond_float16
+        is_whole, was_right = all(stage.on_device for stage in stages), not original.fault and not beyond_float16
+        tally["with no host stage"] += is_whole
+        tally["right before"] += was_right
+        if was_right and not is_whole:
+            tally["needless host stage"] += 1
+            print(f"split: {case.label} ({out.name})", flush=True)
         if verdict != "right":
             print(f"{verdict}: {case.label} ({out.name}): {fitted.fault} {fitted.log or ''}", flush=True)
-        if not original.fault and not beyond_float16 and (fitted.fault or fitted.layers > original.layers):
+        if was_right and (fitted.fault or fitted.layers > original.layers):
             tally["broken" if fitted.fault else "more layers"] += 1
             print(f"worse: {case.label} ({out.name}): {original.layers} layers, then {fitted.fault or fitted.layers}")
         if (
