@@ -106,6 +106,7 @@ bool Legalizer::is_hopeless(const Node& node) {
 }
 
 void Legalizer::prepare(Graph& graph, bool has_host) {
+  has_host_ = has_host;
   bool any_illegal = false;
   for (Node* node : graph.all_nodes()) {
     checkpoint();
@@ -256,7 +257,7 @@ bool Legalizer::lower_all(Graph& graph, LegalizeMode mode, bool& passed_over) {
     const Legality legality = planner_.check(*node);
     if (!legality.legal()) {
       const bool is_due = is_adapter(*node, legality) == (mode == LegalizeMode::full);
-      if (is_due) changed |= lower(*node, legality, mode);
+      if (is_due) changed |= lower(*node, legality, mode) || lower_for_host(*node, legality);
       passed_over |= !is_due;
       continue;
     }
@@ -285,6 +286,16 @@ bool Legalizer::lower(Node& node, const Legality& legality, LegalizeMode mode) {
     replace(node, *result.patch, *rule, record);
     return true;
   }
+  return false;
+}
+
+/// A plan may fail only as it is carried out. The device should get a layer's products all the same.
+bool Legalizer::lower_for_host(Node& node, const Legality& legality) {
+  if (!has_host_ || !is_heavy(node) || node.graph().owner()) return false;
+  auto rejected = rejections_.extract(&node);
+  if (rejected.empty()) return false;
+  if (lower(node, legality, LegalizeMode::host)) return true;
+  rejections_[&node] = std::move(rejected.mapped());
   return false;
 }
 

@@ -59,6 +59,7 @@ class Legalizer {
   double fitted_cost(const std::vector<Node*>& nodes, double tolerance_at_outputs);
   bool lower_all(Graph& graph, LegalizeMode mode, bool& passed_over);
   bool lower(Node& node, const Legality& legality, LegalizeMode mode);
+  bool lower_for_host(Node& node, const Legality& legality);
   bool lower_quantized(Node& node);
   void replace(Node& node, const Patch& patch, const Rule& rule, const Record& further);
   std::string carry_out(Patch& patch, const Planner::PlanPtr& plan, double tolerance, LegalizeMode mode,
@@ -72,6 +73,7 @@ class Legalizer {
   /// For each node, the plans that failed on it.
   std::unordered_map<const Node*, std::vector<Rejection>> rejections_;
   RuleCounts applied_;
+  bool has_host_ = false;
   bool approximated_ = false;
   Strings dequantized_;
   Strings unquantized_;

@@ -84,3 +84,12 @@ def test_a_node_that_cannot_begin_a_stage_goes_to_the_host(stages, tmp_path):
         d = Det(x)  e = Mul(x, d)  t = Tanh(e)  u = Tanh(d)  s = Add(t, u)  y = MatMul(s, W) }"""
     found = stages(text, "-t", "own.toml", *HOSTED, "--maximal-cut")
     assert found == [("host", ["Det", "Tanh"]), ("device", ["Mul", "Tanh", "Add", "MatMul"])]
+
+
+def test_a_classifier_leaves_its_product_to_the_device_though_its_labels_cannot_follow(onnxfit, tmp_path):
+    text = """(float[5,2] x) => (int64[5] label, float[5,3] scores) { label, scores = ai.onnx.ml.LinearClassifier<
+        classlabels_ints = [0,1,2], coefficients = [1.0,2.0,-1.0,0.5,0.3,-2.0], intercepts = [0.1,0.2,0.3]>(x) }"""
+    source = save_model(tmp_path / "source.onnx", text, domains={"ai.onnx.ml": 1})
+    onnxfit("fit", source, "-t", "hailo8", "-o", "out")
+    assert_same_results(source, tmp_path / "out")
+    assert "Gemm" in op_types(tmp_path / "out" / "0-device.onnx")
