@@ -7,6 +7,7 @@
 #include "base/progress.hpp"
 #include "ops/infer.hpp"
 #include "ops/linear_layer.hpp"
+#include "ops/traits.hpp"
 
 namespace onnxfit::calibration {
 namespace {
@@ -20,6 +21,9 @@ constexpr double least_share = 1.0 / 32;
 constexpr double worthwhile = 0.8;
 /// What rounding by the effect on the output leaves of the weights' noise, roughly.
 constexpr double weight_noise_left = 0.3;
+/// Outliers are channels this many times as wide as all but a few.
+constexpr double outlier_ratio = 4;
+constexpr double usual_share = 0.95;
 
 /// Tensors whose channels must all take the same factors, with the nodes around them.
 struct Region {
@@ -32,6 +36,8 @@ struct Region {
   std::vector<Node*> sinks;
   /// Biases and norms' factors, which are divided too.
   std::vector<Use> constants;
+  /// Norms that read them. A Mul before each must undo the factors.
+  std::vector<Node*> norms;
 };
 
 /// A layer with channels along that axis, whose weights are its own to change.
@@ -41,7 +47,7 @@ bool is_layer(const Node& node, int64_t axis) {
 }
 
 /// Grows the region from its first value. False if a factor would reach a node that cannot take it.
-bool grow(Region& region, const NodeSet& nodes) {
+bool grow(Region& region, const NodeSet& nodes, bool admits_norms) {
   const auto add = [&](Value* value) {
     if (std::ranges::count(region.values, value) == 0) region.values.push_back(value);
   };
@@ -72,6 +78,8 @@ bool grow(Region& region, const NodeSet& nodes) {
         region.sinks.push_back(use.node);
       } else if (std::ranges::count(channel_scaled_inputs(*use.node, region.axis), use.slot) > 0) {
         add(use.node->output());
+      } else if (admits_norms && use.slot == 0 && has(use.node, Trait::normalization) && region.axis == -1) {
+        region.norms.push_back(use.node);
       } else {
         return false;
       }
@@ -80,16 +88,17 @@ bool grow(Region& region, const NodeSet& nodes) {
   return true;
 }
 
-std::vector<Region> find_regions(const Graph& graph, const NodeSet& nodes) {
+std::vector<Region> find_regions(const Graph& graph, const NodeSet& nodes, bool admits_norms) {
   std::vector<Region> regions;
   std::unordered_set<const Value*> seen;
   for (const Node* node : graph.nodes()) {
     const std::optional<LinearLayer> layer = nodes.contains(node) ? linear_layer_of(*node) : std::nullopt;
     if (!layer || seen.contains(node->input(0))) continue;
     Region region{layer->data_axis, layer->groups * layer->inputs, {node->input(0)}};
-    const bool closed = grow(region, nodes);
+    const bool closed = grow(region, nodes, admits_norms);
     seen.insert(region.values.begin(), region.values.end());
-    if (closed && region.channels > 1 && !region.sinks.empty()) regions.push_back(std::move(region));
+    if (closed && region.channels > 1 && !region.sinks.empty() && region.norms.size() <= 1)
+      regions.push_back(std::move(region));
   }
   return regions;
 }
@@ -237,6 +246,32 @@ Numbers best_factors(const Region& region, const Statistics& statistics, const Q
   return best;
 }
 
+/// A transformer's residual sums have a few huge channels. Shrunk, they let the layer and the sum do with 8 bits, and
+/// only the Mul and the norm need 16. Empty if there are none.
+Numbers outlier_factors(const ChannelStatistics& x) {
+  Numbers factors(x.low.size());
+  std::ranges::transform(x.low, x.high, factors.begin(), [](double low, double high) { return std::max(-low, high); });
+  Numbers sorted = factors;
+  std::ranges::sort(sorted);
+  const double usual = sorted[static_cast<size_t>(usual_share * static_cast<double>(sorted.size() - 1))];
+  if (!(usual > 0 && sorted.back() > outlier_ratio * usual)) return {};
+  // The sum's other term is read by layers too. Up to here, a shrunk channel at most doubles the noise that they get.
+  const double most = std::sqrt(static_cast<double>(factors.size()));
+  for (double& factor : factors) factor = std::clamp(factor / usual, 1.0, most);
+  return factors;
+}
+
+void undo_factors(Node& norm, const Numbers& factors) {
+  Graph& graph = norm.graph();
+  Value& scaled = *norm.input(0);
+  const Tensor elements = Tensor::from_doubles(DType::float32, {std::ssize(factors)}, factors);
+  Value& constant = graph.add_constant(graph.unique_name(scaled.name + "_factors"), elements);
+  Node& product = graph.add_node("Mul", {&scaled, &constant}, &norm);
+  product.name = graph.unique_name(norm.name + "_input");
+  product.origin = {norm.origin.nodes, {equalization_rule}};
+  norm.set_input(0, &product.add_output(scaled.name));
+}
+
 void change_constant(const Use& use, const std::function<void(std::vector<float>&)>& change) {
   const Value& old = *use.node->input(use.slot);
   std::vector<float> elements = old.known->floats();
@@ -267,6 +302,7 @@ void apply_factors(const Region& region, const Numbers& factors) {
       for (size_t c = 0; c < elements.size(); ++c) elements[c] /= static_cast<float>(factors[c]);
     });
   }
+  for (Node* norm : region.norms) undo_factors(*norm, factors);
   for (Value* value : region.values) {
     // A name promises the same values.
     value->name = value->graph().unique_name(value->name + "_equalized");
@@ -278,12 +314,12 @@ void apply_factors(const Region& region, const Numbers& factors) {
 
 size_t equalize_channels(CanonicalModel& model, const NodeSet& nodes, const QuantizationScheme& scheme, int bits,
                          Feeds feeds) {
-  const std::vector<Region> regions = find_regions(*model.graph, nodes);
+  const std::vector<Region> regions = find_regions(*model.graph, nodes, scheme.widens(bits));
   if (regions.empty()) return 0;
   std::unordered_map<const Value*, int64_t> axes;
   Strings names;
   for (const Region& region : regions) {
-    for (const Node* sink : region.sinks) {
+    for (const Node* sink : region.norms.empty() ? region.sinks : region.norms) {
       if (axes.emplace(sink->input(0), region.axis).second) names.push_back(sink->input(0)->name);
     }
   }
@@ -296,7 +332,8 @@ size_t equalize_channels(CanonicalModel& model, const NodeSet& nodes, const Quan
   size_t count = 0;
   for (const Region& region : regions) {
     checkpoint();
-    const Numbers factors = best_factors(region, statistics, scheme, bits);
+    const Numbers factors = region.norms.empty() ? best_factors(region, statistics, scheme, bits)
+                                                 : outlier_factors(statistics.at(region.norms.front()->input(0)));
     if (factors.empty()) continue;
     apply_factors(region, factors);
     ++count;

@@ -17,6 +17,7 @@ constexpr double candidates_per_octave = 8;
 /// In deviations of the samples' extremes. Gumbel's distribution has 0.78, and real data has longer tails.
 constexpr double tail_scale = 1.2;
 constexpr int tail_bins = 8;
+constexpr double few_elements = 4096;
 
 }  // namespace
 
@@ -50,13 +51,16 @@ void Histogram::add(std::span<const float> numbers) {
 
 Range Histogram::best_range(const Range& whole, double steps, bool symmetric, bool keeps_low) const {
   std::vector<std::pair<double, double>> bins;
+  double total = 0;
   for (const auto& [bin, count] : counts_) {
+    total += count;
     const float middle = std::bit_cast<float>((uint32_t{bin} << dropped_bits) | (1U << (dropped_bits - 1)));
     bins.emplace_back(std::clamp<double>(middle, whole.low, whole.high), count);
   }
-  // As many new samples would go beyond each extreme about once, by an exponentially distributed amount. That decides
-  // for tensors with few elements, such as pooled ones.
-  for (int i = 0; i < tail_bins; ++i) {
+  // As many new samples would go beyond each extreme about once, by an exponentially distributed amount. That matters
+  // in a tensor of few elements, such as a pooled one.
+  const bool is_small = total <= few_elements * highs_.count;
+  for (int i = 0; is_small && i < tail_bins; ++i) {
     const double distance = tail_scale * (i + 0.5);
     const double count = std::exp(-i) - std::exp(-i - 1);
     bins.emplace_back(std::clamp(extremes_.low - (distance * lows_.deviation()), whole.low, whole.high), count);

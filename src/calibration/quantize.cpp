@@ -12,7 +12,7 @@ namespace onnxfit::calibration {
 namespace {
 
 /// Sensitivity takes many runs for each sample. One is enough for the report.
-constexpr size_t samples_for_widths = 4;
+constexpr size_t samples_for_widths = 8;
 constexpr size_t samples_for_report = 1;
 constexpr size_t layers_reported = 5;
 
@@ -46,11 +46,13 @@ Strings informative(const Graph& graph, Strings watched) {
   return watched;
 }
 
-std::vector<LayerCost> costliest(const CanonicalModel& model, const Sites& sites, std::vector<NoiseSource> sources) {
+void summarize(const CanonicalModel& model, const Sites& sites, std::vector<NoiseSource> sources,
+               Quantization& summary) {
   double total = 0;
   for (const NoiseSource& source : sources) total += source.error;
   std::ranges::stable_sort(sources, std::greater(), &NoiseSource::error);
-  std::vector<LayerCost> costs;
+  summary.estimated_error = std::sqrt(total);
+  std::vector<LayerCost>& costs = summary.layers;
   for (const NoiseSource& source : sources) {
     if (costs.size() == layers_reported || source.error == 0) break;
     const Value* value = source.node ? source.node->output() : sites.activations[source.activation].values.front();
@@ -60,23 +62,22 @@ std::vector<LayerCost> costliest(const CanonicalModel& model, const Sites& sites
     costs.push_back({names.empty() ? value->name : names.front(), node ? node->op.name() : "input",
                      causes.at(static_cast<size_t>(source.kind)), source.error / total});
   }
-  return costs;
 }
 
 }  // namespace
 
-std::vector<LayerCost> quantize(CanonicalModel& model, const NodeSet& nodes, const QuantizationScheme& scheme, int bits,
-                                const MaskPaths& masks, const Strings& watched, Feeds feeds) {
+void quantize(CanonicalModel& model, const NodeSet& nodes, const QuantizationScheme& scheme, int bits,
+              const MaskPaths& masks, const Strings& watched, Feeds feeds, Quantization& summary) {
   Sites sites(*model.graph, nodes, scheme);
   if (bits == 16) sites.wide = sites.quantized;
-  const bool widens = bits == 8 && scheme.mixes_widths && scheme.takes(QuantizationStep::widening);
+  const bool widens = scheme.widens(bits);
   calibrate(model, sites, masks, bits, widens, feeds);
-  std::vector<NoiseSource> sources = measure_sensitivity(model, sites, informative(*model.graph, watched), feeds,
-                                                         widens ? samples_for_widths : samples_for_report);
+  std::vector<NoiseSource> sources =
+      measure_sensitivity(model, sites, informative(*model.graph, watched),
+                          spread_over(feeds, widens ? samples_for_widths : samples_for_report));
   if (widens) widen_sensitive_tensors(sites, sources);
-  std::vector<LayerCost> costs = costliest(model, sites, std::move(sources));
+  summarize(model, sites, std::move(sources), summary);
   insert_quantizers(*model.graph, sites);
-  return costs;
 }
 
 }  // namespace onnxfit::calibration

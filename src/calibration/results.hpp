@@ -41,6 +41,8 @@ struct Quantization {
   std::vector<OutputError> outputs;
   /// The costliest first.
   std::vector<LayerCost> layers;
+  /// The relative error that all layers' estimates add up to.
+  double estimated_error = 0;
   /// For a forecast, what to give the compiler: paths in the folder.
   std::vector<std::string> calibration_sets;
 };

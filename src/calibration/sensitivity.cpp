@@ -236,12 +236,11 @@ Numbers bisect(size_t sources, const Movement& movement_by) {
 }  // namespace
 
 std::vector<NoiseSource> measure_sensitivity(const CanonicalModel& model, const Sites& sites, const Strings& watched,
-                                             Feeds feeds, size_t samples) {
+                                             Feeds feeds) {
   if (watched.empty()) return {};
   const bool is_short = std::ranges::none_of(tappable_values(*model.graph), [&](const Value* value) {
     return std::ranges::count(watched, value->name) > 0 && typical_elements(*value) >= fewest_elements;
   });
-  const std::vector<NamedTensors> chosen = spread_over(feeds, is_short ? 2 * samples : samples);
   std::vector<NoiseSource> sources;
   for (size_t i = 0; i < sites.activations.size(); ++i) sources.push_back({.activation = i});
   const std::vector<Noise> fixed = constant_noise(sites, sources);
@@ -249,9 +248,9 @@ std::vector<NoiseSource> measure_sensitivity(const CanonicalModel& model, const 
   Strings names = recorded_tensors(sites);
   names.insert(names.end(), watched.begin(), watched.end());
   std::mt19937 random;  // NOLINT(*-msc32-c, *-msc51-cpp, bugprone-random-generator-seed): results must repeat
-  auto feed = chosen.begin();
+  auto feed = feeds.begin();
   double total_power = 0;
-  observe(model, names, chosen, "measuring sensitivity", [&](const NamedTensors& seen) {
+  observe(model, names, feeds, "measuring sensitivity", [&](const NamedTensors& seen) {
     std::vector<Noise> noise = fixed;
     for (size_t i = 0; i < sites.activations.size(); ++i) {
       const Activation& activation = sites.activations[i];

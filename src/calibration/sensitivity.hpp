@@ -24,8 +24,7 @@ struct NoiseSource {
 
 /// Estimates the errors of all sources at once, at the widths that `sites` has now.
 /// Runs of the float model add their own rounding errors, many sources at a time.
-/// It takes that many of the feeds, or twice as many if only a few numbers are watched.
 std::vector<NoiseSource> measure_sensitivity(const CanonicalModel& model, const Sites& sites, const Strings& watched,
-                                             Feeds feeds, size_t samples);
+                                             Feeds feeds);
 
 }  // namespace onnxfit::calibration

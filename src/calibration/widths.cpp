@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/progress.hpp"
+#include "ops/traits.hpp"
 
 namespace onnxfit::calibration {
 namespace {
@@ -37,6 +38,8 @@ struct Search {
         Operators& own = tensors.emplace_back();
         for (const Node* user : users_of(sites, *value)) own.push_back(numbers.at(user));
         all.insert(all.end(), own.begin(), own.end());
+        // A view of a view may yet become one, so their quantizer earns no share of wide ones.
+        if (has(value->producer(), Trait::view) && has(value->sole_consumer(), Trait::view)) tensors.pop_back();
       }
     }
     for (const NoiseSource& source : sources) {

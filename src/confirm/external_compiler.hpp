@@ -51,6 +51,12 @@ class ExternalCompiler {
   /// Recalls what this command answered in an earlier run, and adds each new answer to the file.
   void keep_journal(const std::string& path);
 
+  /// Raises a runner's default tolerance for 8-bit models to at least this.
+  void allow_quantized_error(double error) {
+    if (options_.runtime)
+      options_.runtime->quantized_tolerance = std::max(options_.runtime->quantized_tolerance, error);
+  }
+
   /// `data` is for those of the model's inputs that it suits.
   Answer ask(const FileModel& written, const NamedTensors& data = {});
 

@@ -10,6 +10,7 @@
 #include "confirm/culprit.hpp"
 #include "confirm/runner.hpp"
 #include "driver/defaults.hpp"
+#include "driver/quantize.hpp"
 #include "io/files.hpp"
 #include "io/onnx_file.hpp"
 #include "platform/path.hpp"
@@ -22,6 +23,8 @@ namespace {
 using namespace confirm;
 
 constexpr int usual_rounds = 50;
+/// A result of zeros is off by 1.
+constexpr double most_quantized_tolerance = 0.7;
 constexpr std::string_view profile_name = "learned.toml";
 
 std::string reproducer_name(size_t index) { return fmt::format("refused-{}.onnx", index + 1); }
@@ -144,6 +147,9 @@ Fitting Confirmer::fit(const CanonicalModel& imported, Target& target, const Fit
 /// Nothing if all device stages are accepted.
 std::optional<Confirmer::Remedies> Confirmer::examine(const Fitting& fitting, const Target& target) {
   const OutputBundle bundle = export_stages(fitting, defaults_, target, *request_);
+  // The device and the CPU each stray from the float model by the quantized error, in their own directions.
+  if (fitting.quantized)
+    compiler_.allow_quantized_error(std::min(2 * fitting.quantized->summary.estimated_error, most_quantized_tolerance));
   bool compared = true;
   for (size_t i = 0; i < bundle.stages.size(); ++i) {
     const Stage& stage = fitting.partition.stages[i];

@@ -249,6 +249,7 @@ void fit_groups_pass(State& s) {
   if (has_host(s)) place_pass(s);
   legalize_pass(s);
   partition_pass(s);
+  count_quantizers(s.graph(), s.fitting.quantized->summary);
 }
 
 struct Pass {

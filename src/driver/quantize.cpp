@@ -48,7 +48,10 @@ NodeSet device_nodes(const Partition& partition) {
   return nodes;
 }
 
+}  // namespace
+
 void count_quantizers(const Graph& graph, Quantization& summary) {
+  summary.quantizers = summary.wide_quantizers = 0;
   for (const Node* node : graph.nodes()) {
     if (!is_quantize(*node)) continue;
     ++summary.quantizers;
@@ -57,8 +60,6 @@ void count_quantizers(const Graph& graph, Quantization& summary) {
   if (summary.quantizers == 0)
     fail("there is nothing to quantize: no operator that the target has in integers computes in float32 on the device");
 }
-
-}  // namespace
 
 void require_precision(const Target& target, const Options& options) {
   const std::optional<Precision> wanted = parse_precision(options.precision);
@@ -116,13 +117,16 @@ void quantize_device_nodes(Fitting& fitting, const Target& target, const FitCont
   const int bits = activation_bits(parse_precision(context.request.precision));
   const Feeds& feeds = context.calibration;
   CanonicalModel& model = fitting.model;
-  const NodeSet nodes = device_nodes(fitting.partition);
+  NodeSet nodes = device_nodes(fitting.partition);
   for (Node* node : model.graph->nodes()) node->on_host = !nodes.contains(node);
   const auto record = [&](std::string_view rule, size_t count) {
     if (count > 0) fitting.applied_rules[std::string(rule)] += count;
   };
   if (scheme.takes(QuantizationStep::equalization))
     record(calibration::equalization_rule, calibration::equalize_channels(model, nodes, scheme, bits, feeds));
+  for (const Node* node : model.graph->nodes()) {
+    if (!node->on_host) nodes.insert(node);
+  }
 
   Quantized& result = *(fitting.quantized = std::make_shared<Quantized>(Quantized{.exact = model.clone()}));
   result.summary = {context.request.precision, scheme.calibration_set.has_value(), feeds.size()};
@@ -133,8 +137,8 @@ void quantize_device_nodes(Fitting& fitting, const Target& target, const FitCont
       if (!node->on_host) copies.insert(node);
     }
     const calibration::MaskPaths masks = calibration::clamp_masks(copy, feeds);
-    result.summary.layers =
-        calibration::quantize(copy, copies, scheme, bits, masks, calibration::judged_tensors(*copy.graph), feeds);
+    calibration::quantize(copy, copies, scheme, bits, masks, calibration::judged_tensors(*copy.graph), feeds,
+                          result.summary);
     count_quantizers(*copy.graph, result.summary);
     result.simulated = export_model(copy, writable_opset(*copy.graph, fitting.device_opset));
   }
@@ -144,8 +148,8 @@ void quantize_device_nodes(Fitting& fitting, const Target& target, const FitCont
   if (scheme.calibration_set) return;
 
   for (const std::string& note : std::exchange(fitting.partition, {}).notes) add_note(fitting.notes, note);
-  result.summary.layers =
-      calibration::quantize(model, nodes, scheme, bits, masks, calibration::judged_tensors(*model.graph), feeds);
+  calibration::quantize(model, nodes, scheme, bits, masks, calibration::judged_tensors(*model.graph), feeds,
+                        result.summary);
   count_quantizers(*model.graph, result.summary);
   record(calibration::quantize_rule, result.summary.quantizers);
 }

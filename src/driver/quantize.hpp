@@ -17,6 +17,9 @@ struct Quantized {
   Quantization summary;
 };
 
+/// Throws `Error` if there are none.
+void count_quantizers(const Graph& graph, Quantization& summary);
+
 /// Throws `Error` if the target lacks the integer precision that is asked for.
 void require_precision(const Target& target, const Options& options);
 

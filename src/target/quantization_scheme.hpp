@@ -39,6 +39,8 @@ struct QuantizationScheme {
   std::optional<CalibrationFormat> calibration_set;
   std::set<QuantizationStep> skipped;
 
+  /// Whether some tensors of a model of that width get 16 bits.
+  [[nodiscard]] bool widens(int bits) const { return bits == 8 && mixes_widths && takes(QuantizationStep::widening); }
   [[nodiscard]] bool takes(QuantizationStep step) const { return !skipped.contains(step); }
 };
 

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
-from support import op_types, read_plan, run_ort, save_model
+from support import make_model, op_types, read_plan, run_ort, save_model
 
 ATTENTION = """(float[1,6,8] x, int64[1,1,6] mask, float[8,8] W, float[8] B) => (float[1,6,8] y)
   <float one = {1}, float lowest = {-3.4028235e38}, float root = {16}> {
@@ -116,6 +116,25 @@ def test_equalization_evens_out_channels(quantize, tmp_path):
         quantize(model, profile(tmp_path, f"skip = [{skipped}]"))
         errors.append(error(model, tmp_path / "out"))
     assert errors[1] < errors[0] / 3
+
+
+def test_outlier_channels_shrink_until_just_before_their_norm(quantize, tmp_path):
+    rng = np.random.default_rng(0)
+    chain = " ".join(f"h{i + 1} = LeakyRelu<alpha = 0.999>(h{i})" for i in range(24))
+    text = f"""(float[16,64] x, float[64,64] U, float[64,64] V) => (float[16,64] h24) {{
+        r = Gemm(x, U)  a = Gemm(r, V)  f = Gemm(a, w)  s = Add(f, r)  h0 = LayerNormalization(s, g) {chain} }}"""
+    model = make_model(text)
+    weights, gains = rng.normal(size=(64, 64)).astype("f4") / 8, np.ones(64, "f4")
+    weights[:, 5], gains[5] = weights[:, 5] * 30, 0.001
+    model.graph.initializer.extend([numpy_helper.from_array(weights, "w"), numpy_helper.from_array(gains, "g")])
+    onnx.save(model, path := tmp_path / "m.onnx")
+    stacks, errors = {"x": rng.normal(size=(10, 16, 64)).astype("f4")}, []
+    for skipped in '"equalization"', "":
+        target = profile(tmp_path, f"mixes_widths = true\nskip = [{skipped}]")
+        quantize(path, target, "--max-error", "9", stacks=stacks)
+        errors.append(error(path, tmp_path / "out", stacks))
+    assert operand_types(tmp_path / "out" / "model.onnx", "Mul") == {("uint16", "uint16")}
+    assert errors[1] < errors[0] / 2
 
 
 @pytest.mark.parametrize(("step", "others"), [("rounding", '"bias-correction"'), ("bias-correction", '"rounding"')])
