@@ -6,6 +6,8 @@
 #include <numeric>
 #include <utility>
 
+#include "backends/finn/steps.hpp"
+
 namespace onnxfit::finn {
 namespace {
 
