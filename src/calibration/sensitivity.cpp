@@ -30,6 +30,8 @@ constexpr size_t steps_per_equation = 4;
 /// Effects on fewer numbers than this are far from orthogonal.
 constexpr double fewest_elements = 64;
 constexpr size_t bisections = 32;
+/// If the first two samples are both closer than this, there is little to gain from more.
+constexpr double negligible_error = 0.02;
 
 /// What a source adds to a tensor for all its readers, or to a constant for one.
 struct Noise {
@@ -250,7 +252,10 @@ std::vector<NoiseSource> measure_sensitivity(const CanonicalModel& model, const 
   std::mt19937 random;  // NOLINT(*-msc32-c, *-msc51-cpp, bugprone-random-generator-seed): results must repeat
   auto feed = feeds.begin();
   double total_power = 0;
+  double first_squares = 0;
+  bool is_negligible = false;
   observe(model, names, feeds, "measuring sensitivity", [&](const NamedTensors& seen) {
+    if (is_negligible) return;
     std::vector<Noise> noise = fixed;
     for (size_t i = 0; i < sites.activations.size(); ++i) {
       const Activation& activation = sites.activations[i];
@@ -274,6 +279,9 @@ std::vector<NoiseSource> measure_sensitivity(const CanonicalModel& model, const 
     }
     for (size_t i = 0; i < sources.size(); ++i) sources[i].error += errors[i] * power;
     total_power += power;
+    const double squares = std::reduce(errors.begin(), errors.end()) / static_cast<double>(watched.size());
+    is_negligible = feed == feeds.begin() + 1 && std::max(squares, first_squares) < negligible_error * negligible_error;
+    first_squares = squares;
     ++feed;
   });
   for (NoiseSource& source : sources) source.error /= total_power * static_cast<double>(watched.size());
