@@ -6,6 +6,8 @@ set(files_per_batch 14)
 # The batches' objects are named after `label`.
 function(compile_in_batches target label)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${ONNXFIT_UNITY} UNITY_BUILD_MODE GROUP)
+  # The system's headers define macros for ordinary names.
+  list(FILTER ARGN EXCLUDE REGEX /src/platform/)
   foreach(source IN LISTS ARGN)
     cmake_path(RELATIVE_PATH source BASE_DIRECTORY ${PROJECT_SOURCE_DIR} OUTPUT_VARIABLE path)
     cmake_path(GET path PARENT_PATH folder)
