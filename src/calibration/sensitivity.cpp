@@ -252,10 +252,9 @@ std::vector<NoiseSource> measure_sensitivity(const CanonicalModel& model, const 
   std::mt19937 random;  // NOLINT(*-msc32-c, *-msc51-cpp, bugprone-random-generator-seed): results must repeat
   auto feed = feeds.begin();
   double total_power = 0;
-  double first_squares = 0;
-  bool is_negligible = false;
+  Numbers squares;  // of each measured sample's error
   observe(model, names, feeds, "measuring sensitivity", [&](const NamedTensors& seen) {
-    if (is_negligible) return;
+    if (squares.size() == 2 && std::max(squares[1], squares[0]) < negligible_error * negligible_error) return;
     std::vector<Noise> noise = fixed;
     for (size_t i = 0; i < sites.activations.size(); ++i) {
       const Activation& activation = sites.activations[i];
@@ -279,9 +278,7 @@ std::vector<NoiseSource> measure_sensitivity(const CanonicalModel& model, const 
     }
     for (size_t i = 0; i < sources.size(); ++i) sources[i].error += errors[i] * power;
     total_power += power;
-    const double squares = std::reduce(errors.begin(), errors.end()) / static_cast<double>(watched.size());
-    is_negligible = feed == feeds.begin() + 1 && std::max(squares, first_squares) < negligible_error * negligible_error;
-    first_squares = squares;
+    squares.push_back(std::reduce(errors.begin(), errors.end()) / static_cast<double>(watched.size()));
     ++feed;
   });
   for (NoiseSource& source : sources) source.error /= total_power * static_cast<double>(watched.size());

@@ -149,17 +149,18 @@ def test_the_weights_errors_are_made_up_for(quantize, tmp_path, step, others):
     assert errors[1] < errors[0] / 2
 
 
-def test_the_most_sensitive_tensor_is_named_and_widened(quantize, tmp_path):
-    def with_offset(net):
-        """The culprit's values lie around 200, and the layer after it takes that away again."""
-        x = net.conv("image", 8, stride=4, width=3)
-        for index in range(36):
-            x = net.op("LeakyRelu", x, alpha=0.95)
-            if index == 20:
-                x = net.op("InstanceNormalization", net.op("Add", x, 200.0, name="culprit"), np.ones(8), np.zeros(8))
-        return [x]
+def with_offset(net, stride, length, culprit_at):
+    """The culprit's values lie around 200, and the layer after it takes that away again."""
+    x = net.conv("image", 8, stride=stride, width=3)
+    for index in range(length):
+        x = net.op("LeakyRelu", x, alpha=0.95)
+        if index == culprit_at:
+            x = net.op("InstanceNormalization", net.op("Add", x, 200.0, name="culprit"), np.ones(8), np.zeros(8))
+    return x
 
-    model = detectors.save(with_offset, tmp_path)
+
+def test_the_most_sensitive_tensor_is_named_and_widened(quantize, tmp_path):
+    model = detectors.save(lambda net: [with_offset(net, stride=4, length=36, culprit_at=20)], tmp_path)
     narrow = quantize(model, profile(tmp_path, ""))["quantization"]
     mixed = quantize(model, profile(tmp_path, "mixes_widths = true"))["quantization"]
     assert narrow["layers"][0]["name"] == "culprit"
@@ -244,15 +245,11 @@ def test_a_tensor_of_few_elements_gets_room_for_new_samples(quantize, tmp_path):
 
 
 def test_the_sensitive_tensor_of_a_classifier_with_two_scores_is_widened(quantize, tmp_path):
-    def with_offset(net):
-        x = net.conv("image", 8, stride=8, width=3)
-        for index in range(30):
-            x = net.op("LeakyRelu", x, alpha=0.95)
-            if index == 11:
-                x = net.op("InstanceNormalization", net.op("Add", x, 200.0, name="culprit"), np.ones(8), np.zeros(8))
+    def classifier(net):
+        x = with_offset(net, stride=8, length=30, culprit_at=11)
         return [net.op("Gemm", net.op("Flatten", net.op("GlobalAveragePool", x)), net.rng.normal(size=(8, 2)))]
 
-    quantize(detectors.save(with_offset, tmp_path), "qnn-htp", "--max-error", "99")
+    quantize(detectors.save(classifier, tmp_path), "qnn-htp", "--max-error", "99")
     graph = onnx.load(tmp_path / "out" / "model.onnx").graph
     constants = {tensor.name: tensor.data_type for tensor in graph.initializer}
     culprit = next(node.output[0] for node in graph.node if node.name == "culprit")

@@ -164,10 +164,12 @@ class Region {
 
   void count(const Node& node, int sign) {
     balance_.illegal += is_legal_(node) ? 0 : sign;
-    if (acts_as_view(node)) balance_.views += sign;
-    if (acts_as_view(node) || node.op != "Transpose") return;
-    balance_.transposes += sign;
-    balance_.elements += sign * typical_elements(*node.output());
+    if (acts_as_view(node)) {
+      balance_.views += sign;
+    } else if (node.op == "Transpose") {
+      balance_.transposes += sign;
+      balance_.elements += sign * typical_elements(*node.output());
+    }
   }
 
   /// Counts what would take `value`, once it has the order `from`, to the order `to`.
