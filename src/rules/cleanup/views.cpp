@@ -120,6 +120,23 @@ Outcome rejoin_split(const Node& n, Builder& b) {
   return b.use(parts->input(0));
 }
 
+Outcome gather_each_part(const Node& n, Builder& b) {
+  const Node* view = n.input(0)->sole_consumer() ? n.input(0)->producer() : nullptr;
+  const Node* rows =
+      view && is_view(*view) && view->input(0)->sole_consumer() ? view->input(0)->produced_by("Gather") : nullptr;
+  if (!rows || rows->int_attr("axis") != 0 || !rows->constant_input(1) || !n.input(0)->dims()) return Declined{};
+  const int64_t count = rows->constant_input(1)->size();
+  const int64_t parts = std::ssize(n.outputs());
+  const auto is_like_first = [&](const Value* part) { return part && part->dims() && keeps_shape(n, *part); };
+  // Each further part is a further node.
+  if (parts > 3 || axis_of(n, b) != 0 || count % parts != 0 || !std::ranges::all_of(n.outputs(), is_like_first))
+    return Declined{};
+  Exprs results;
+  for (const Expr indices : split_evenly(reshape(b.use(rows->input(1)), {count}), 0, parts))
+    results.push_back(reshape(b.like(*rows, {b.use(rows->input(0)), indices}), b.output_shape()));
+  return results;
+}
+
 }  // namespace
 
 void add_view_cleanups(Rules& rules) {
@@ -208,6 +225,17 @@ void add_view_cleanups(Rules& rules) {
        .fires = {"(float[2,4] x) => (y) { a, b = Split<axis = 1, num_outputs = 2>(x) y = Concat<axis = -1>(a, b) }"},
        .declines = {"(float[2,4] x) => (y) { a, b = Split<axis = 1, num_outputs = 2>(x) y = Concat<axis = 0>(a, b) }"},
        .build = rejoin_split});
+  rules.push_back(
+      {.name = "gather-each-part",
+       .roots = "Split",
+       .kind = Rule::Kind::cleanup,
+       .accuracy = Accuracy::exact,
+       .identity = "Gathered rows that are split in two or three are gathered part by part, which saves a copy.",
+       .fires = {R"((float[6,2] x) => (a, b) <int64[4] i = {5,0,-2,1}, int64[2] s = {2,4}> {
+                                g = Gather(x, i) v = Reshape(g, s) a, b = Split<num_outputs = 2>(v) })"},
+       .declines = {R"((float[6,2] x) => (a, b) <int64[3] i = {5,0,1}, int64[2] s = {2,3}> {
+                                   g = Gather(x, i) v = Reshape(g, s) a, b = Split<num_outputs = 2>(v) })"},
+       .build = gather_each_part});
 }
 
 }  // namespace onnxfit

@@ -1,7 +1,9 @@
 // Normalisations along chosen axes.
 #include <algorithm>
 
+#include "ops/geometry.hpp"
 #include "ops/operands.hpp"
+#include "ops/patterns/patterns.hpp"
 #include "rules/math/common.hpp"
 #include "rules/math/moments.hpp"
 
@@ -55,6 +57,16 @@ Outcome layer_norm_over_last_axis(const Node& root, Builder& b) {
   return b.input(2) && !shifts_inside ? y + b.input(2) : y;
 }
 
+/// ONNX Runtime would move the Transpose behind the means, which then stride through memory and take ten times as long.
+Outcome layer_norm_in_rows(const Node& root, Builder& b) {
+  const std::optional<Norm> norm = as_layer_norm(root.output());
+  const Node* mover = norm && norm->axes.size() == 1 && !norm->scale ? norm->x->produced_by("Transpose") : nullptr;
+  const std::optional<Ints> dims = mover ? norm->x->dims() : std::nullopt;
+  if (!dims || dims->size() < 3 || permutation_of(*mover)->back() == norm->axes.front()) return Declined{};
+  const Expr rows = reshape(b.use(norm->x), {product(leading(to_shape(*dims), -1)), dims->back()});
+  return reshape(standardized(rows, {1}, norm->epsilon).y, b.output_shape());
+}
+
 Outcome mvn_via_moments(const Node& root, Builder& b) {
   const Expr x = accept(Types::wide_floats, b.input(0));
   Ints axes = normal_axes(root.ints_attr("axes", {0, 2, 3}), x.rank());
@@ -90,6 +102,19 @@ void add_layer_norm_rules(Rules& rules) {
       .build = layer_norm_over_last_axis,
   });
   rules.push_back({
+      .name = "layer-norm-in-rows",
+      .roots = "Div",
+      .kind = Rule::Kind::cleanup,
+      .identity = "A written-out norm of transposed channels works on a matrix, which keeps the Transpose before it.",
+      .fires = {R"((float[2,4,3] x) => (y) <int64[1] a = {-1}, float e = {0.01}> { t = Transpose<perm = [0,2,1]>(x)
+                   m = ReduceMean(t, a) d = Sub(t, m) p = Mul(d, d) v = ReduceMean(p, a) w = Add(v, e) r = Sqrt(w)
+                   y = Div(d, r) })"},
+      .declines = {R"((float[2,3,4] x) => (y) <int64[1] a = {-1}, float e = {0.01}> { t = Transpose<perm = [1,0,2]>(x)
+                      m = ReduceMean(t, a) d = Sub(t, m) p = Mul(d, d) v = ReduceMean(p, a) w = Add(v, e) r = Sqrt(w)
+                      y = Div(d, r) })"},
+      .build = layer_norm_in_rows,
+  });
+  rules.push_back({
       .name = "layer-norm-via-instance-norm",
       .roots = "LayerNormalization",
       .identity = "Each row is one channel of an InstanceNormalization",
@@ -110,8 +135,7 @@ void add_layer_norm_rules(Rules& rules) {
                    y = RMSNormalization<axis = -2, epsilon = 0.1>(x, S) })"},
       .build = [](const Node& n, Builder& b) -> Outcome {
         const Expr x = widened(accept(Types::floats, b.input(0)));
-        const Expr mean_square = reduce("ReduceMean", x * x, trailing_axes(n, b), true);
-        return scaled_and_shifted(x / sqrt(mean_square + n.float_attr("epsilon")));
+        return scaled_and_shifted(x / root_mean_square(x, trailing_axes(n, b), n.float_attr("epsilon")));
       },
   });
   rules.push_back({

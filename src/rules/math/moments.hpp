@@ -10,11 +10,19 @@ struct Standardized {
   Expr deviation;
 };
 
+/// Sqrt(Mean(x^2) + epsilon).
+inline Expr root_mean_square(Expr x, const Ints& axes, double epsilon) {
+  const Expr mean = reduce("ReduceMean", x * x, axes, true);
+  if (epsilon == 0) return sqrt(mean);
+  // To a column, ONNX Runtime adds a constant of lower rank one element at a time.
+  return sqrt(mean + x.builder().constant(x.dtype(), Ints(x.rank(), 1), {epsilon}));
+}
+
 /// Takes the variance about the mean, since Mean(x^2) - Mean(x)^2 would cancel.
 inline Standardized standardized(Expr x, const Ints& axes, double epsilon) {
   const Expr mean = reduce("ReduceMean", x, axes, true);
   const Expr centred = x - mean;
-  const Expr deviation = sqrt(reduce("ReduceMean", centred * centred, axes, true) + epsilon);
+  const Expr deviation = root_mean_square(centred, axes, epsilon);
   return {centred / deviation, mean, deviation};
 }
 
