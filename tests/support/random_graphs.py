@@ -58,12 +58,12 @@ class Sketch:
 
     def grow(self, steps):
         x = self.pick(list(self.shapes)[-3:])
-        size = len(self.nodes), len(self.weights)
+        size = len(self.nodes), len(self.weights), len(self.positive_weights)
         try:
             result = self.pick(steps)(self, x, self.shapes[x])
             self.shapes[result] = self.infer(result)
         except (ValueError, onnx.shape_inference.InferenceError):
-            del self.nodes[size[0] :], self.weights[size[1] :]
+            del self.nodes[size[0] :], self.weights[size[1] :], self.positive_weights[size[2] :]
 
 
 @step
