@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <unordered_map>
 #include <utility>
 
 #include "base/progress.hpp"
@@ -11,8 +10,7 @@
 #include "ir/copy.hpp"
 #include "ops/insert.hpp"
 #include "ops/traits.hpp"
-#include "partition/node_table.hpp"
-#include "partition/stages.hpp"
+#include "partition/stage_map.hpp"
 #include "rewrite/separate.hpp"
 #include "target/profile.hpp"
 
@@ -44,43 +42,32 @@ bool takes_view(const Value& input, const Ints& dims, const Target& target, int 
   return target.check(*add_reshape(graph, padded, dims, "y").producer(), opset).cause != Legality::Cause::op;
 }
 
-/// Stages are numbered by slot. A host slot comes before each device stage, and is dropped if it stays empty.
 class Edges {
  public:
-  Edges(Graph& graph, const Target& target, int opset) : graph_(graph), target_(target), opset_(opset) {}
+  Edges(Graph& graph, const Target& target, int opset, const Partition& partition)
+      : graph_(graph), target_(target), opset_(opset), map_(graph, partition.stages) {}
 
   void adapt(Partition& partition, const std::function<bool(const Value&)>& device_gives) {
-    NodeSet seen;
-    for (const Stage& stage : partition.stages) {
-      for (const Node* node : stage.nodes) {
-        if (!seen.insert(node).second) copied_.insert(node);
-      }
-    }
-    for (const Stage& stage : partition.stages) {
-      const bool on_device = stage.place == Place::device;
-      if (on_device && (places_.empty() || places_.back() != Place::host)) places_.push_back(Place::host);
-      places_.push_back(stage.place);
-      for (const Node* node : stage.nodes) slots_[node] = last_slot();
+    for (size_t i = 0; i < partition.stages.size(); ++i) {
+      const Stage& stage = partition.stages[i];
+      if (stage.place != Place::device) continue;
       const bool is_quantized =
           std::ranges::any_of(stage.nodes, [](const Node* node) { return has(node, Trait::quantize); });
-      for (Value* input : on_device ? stage.inputs : std::vector<Value*>()) adapt_input(*input, is_quantized);
+      for (Value* input : stage.inputs) adapt_input(*input, map_.slot_of_stage(i), is_quantized);
     }
     if (partition.stages.size() == 1) give_constants_from_host(device_gives);
     if (!changed_) return;
-    partition.stages = stages();
+    partition.stages = map_.stages();
     if (padded_.empty()) return;
     partition.notes.push_back(fmt::format(
         "The host adds a leading axis to {}, since the target takes no input of that rank.", quoted_list(padded_)));
   }
 
  private:
-  [[nodiscard]] int last_slot() const { return static_cast<int>(places_.size()) - 1; }
-
   Value& place(Value& added, int slot) {
     Node& node = *added.producer();
     node.name = graph_.unique_name(fmt::format("{}_{}", added.name, node.op));
-    node.on_host = places_[slot] == Place::host;
-    slots_[&node] = slot;
+    map_.add(node, {slot});
     changed_ = true;
     return added;
   }
@@ -91,28 +78,25 @@ class Edges {
     return view;
   }
 
-  void adapt_input(Value& input, bool is_quantized) {
+  void adapt_input(Value& input, int slot, bool is_quantized) {
     const std::optional<Ints> dims = input.dims();
     std::vector<Use> uses;
-    std::ranges::copy_if(input.uses(), std::back_inserter(uses), [&](const Use& use) {
-      const auto found = slots_.find(enclosing_node(*use.node, graph_));
-      return found != slots_.end() && found->second == last_slot();
-    });
-    const auto is_copied = [&](const Use& use) { return copied_.contains(use.node); };
+    std::ranges::copy_if(input.uses(), std::back_inserter(uses),
+                         [&](const Use& use) { return map_.slots_of(*use.node).contains(slot); });
+    const auto is_copied = [&](const Use& use) { return map_.slots_of(*use.node).size() > 1; };
     if (!dims || uses.empty() || std::ranges::any_of(uses, is_copied)) return;
     const Node& reader = *enclosing_node(*uses.front().node, graph_);
     const Ints padded = padded_dims(*dims, is_quantized, target_);
     Value* source = &input;
     if (padded != *dims) {
-      source = &add_view(input, padded, fmt::format("{}_{}d", input.name, padded.size()), last_slot() - 1, reader);
+      source = &add_view(input, padded, fmt::format("{}_{}d", input.name, padded.size()), slot - 1, reader);
       padded_.push_back(input.name);
     }
     const auto needs_view = [&](const Use& use) {
       return source != &input ? !ignores_shape(use)
                               : !input.is_input() && as_first(*use.node, target_, opset_) == AsFirst::needs_view;
     };
-    if (std::ranges::any_of(uses, needs_view))
-      source = &add_view(*source, *dims, input.name + "_inside", last_slot(), reader);
+    if (std::ranges::any_of(uses, needs_view)) source = &add_view(*source, *dims, input.name + "_inside", slot, reader);
     if (source == &input) return;
     for (const Use& use : uses) use.node->set_input(use.slot, source);
   }
@@ -129,26 +113,10 @@ class Edges {
     graph_.set_outputs(std::move(outputs));
   }
 
-  std::vector<Stage> stages() {
-    graph_.sort();
-    const NodeTable table(graph_);
-    std::vector<int> stage_of;
-    for (int i = 0; i < table.size(); ++i) {
-      const auto found = slots_.find(&table.node(i));
-      const bool is_copied =
-          found == slots_.end() || copied_.contains(found->first) || (table.is_fixed(i) && !table.gives_output(i));
-      stage_of.push_back(is_copied ? no_index : found->second);
-    }
-    return assemble_stages(table, stage_of, places_);
-  }
-
   Graph& graph_;
   const Target& target_;
   int opset_;
-  std::vector<Place> places_;
-  std::unordered_map<const Node*, int> slots_;
-  /// Those in several stages, such as a DequantizeLinear.
-  NodeSet copied_;
+  StageMap map_;
   Strings padded_;
   bool changed_ = false;
 };
@@ -236,7 +204,7 @@ bool host_refused_readers(CanonicalModel& model, const Target& target, int opset
 
 void adapt_stage_edges(CanonicalModel& model, const Target& target, int opset,
                        const std::function<bool(const Value&)>& device_gives, Partition& partition) {
-  Edges(*model.graph, target, opset).adapt(partition, device_gives);
+  Edges(*model.graph, target, opset, partition).adapt(partition, device_gives);
   if (partition.stages.size() == 1) pass_inputs_through_host(partition, device_gives);
 }
 
