@@ -44,6 +44,17 @@ Outcome safe_softmax(const Node& n, Builder& b, bool scores_may_be_nan, std::opt
 }  // namespace
 
 void add_softmax_rules(Rules& rules) {
+  rules.push_back({
+      .name = "log-softmax-of-one",
+      .roots = "LogSoftmax",
+      .identity = "Along an axis of size 1, LogSoftmax(x) = x - x",
+      .fires = {"(float[N,1,3] x) => (y) { y = LogSoftmax<axis = 1>(x) }"},
+      .declines = {"(float[1,3] x) => (y) { y = LogSoftmax(x) }"},
+      .build = [](const Node& n, Builder& b) -> Outcome {
+        require(b.input(0).dim(axis_of(n, b)) == 1, "the axis must have size 1");
+        return b.input(0) - b.input(0);
+      },
+  });
   constexpr std::string_view of_input =
       "(float[N,3] x) => (y) <float z = {0}> { s = Softmax(x) c = IsNaN(s) y = Where(c, z, s) }";
   rules.push_back({

@@ -51,18 +51,16 @@ Outcome crop_as_slice(const Node& n, Builder& b) {
 }
 
 Outcome pad_by_axis(const Node& n, Builder& b) {
-  const Ints amounts = growing_amounts(n);
-  Expr x = b.input(0);
-  int steps = 0;
-  for (int64_t axis = x.rank() - 1; axis >= 0; --axis) {
-    Ints own(amounts.size());
-    for (const int64_t side : {axis, axis + x.rank()}) own[side] = amounts[side];
-    if (own == Ints(own.size())) continue;
-    x = b.like(n, {x, b.ints(own), b.input(2)});
-    ++steps;
+  Ints rest = growing_amounts(n);
+  const Ints none(rest.size());
+  Ints own = none;
+  const int64_t rank = b.input(0).rank();
+  for (int64_t axis = rank - 1; axis >= 0 && own == none; --axis) {
+    for (const int64_t side : {axis, axis + rank}) std::swap(own[side], rest[side]);
   }
-  require(steps != 1, "it pads one axis");
-  return x;
+  if (own == none) return b.input(0);
+  require(rest != none, "it pads one axis");
+  return b.like(n, {b.like(n, {b.input(0), b.ints(own), b.input(2)}), b.ints(rest), b.input(2)});
 }
 
 void require_whole_turn(const Dim& size, int64_t before) {
@@ -158,7 +156,7 @@ void add_pad_rules(Rules& rules) {
   rules.push_back({.name = "pad-by-axis",
                    .roots = "Pad",
                    .accuracy = Accuracy::exact,
-                   .identity = "Axes are padded one after another.",
+                   .identity = "The last axis that grows is padded first, and then the others.",
                    .fires = {constant, reflect},
                    .build = pad_by_axis});
   rules.push_back({.name = "pad-as-concat",
