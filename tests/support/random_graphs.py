@@ -16,6 +16,8 @@ def step(function):
 
 
 class Sketch:
+    most_elements = 5000
+
     def __init__(self, seed):
         self.rng = np.random.default_rng(seed)
         self.nodes, self.weights, self.positive_weights = [], [], []
@@ -52,7 +54,7 @@ class Sketch:
     def infer(self, name):
         inferred = onnx.shape_inference.infer_shapes(self.model([name]), strict_mode=True).graph.output[0]
         shape = [dim.dim_value for dim in inferred.type.tensor_type.shape.dim]
-        if not shape or not 0 < np.prod(shape) <= 5000 or len(shape) > 6:
+        if not shape or not 0 < np.prod(shape) <= self.most_elements or len(shape) > 6:
             raise ValueError(shape)
         return shape
 

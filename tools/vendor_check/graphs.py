@@ -158,10 +158,20 @@ def rearrangement(s: Any, x: str, shape: Shape) -> str:
 BLOCKS: list[Step] = [activation, conv_block, residual, squeeze_and_excite, norm, attention, rearrangement]
 
 
-def float_graph(seed: int, of_blocks: bool) -> onnx.ModelProto:
+def large_shape(s: Any) -> Shape:
+    """Compilers tile and rearrange tensors of these sizes, which brings faults that small ones never show."""
+    sides = [7, 9, 14, 16, 20, 28]
+    image = [s.pick([1, 1, 1, 2]), s.pick([3, 8, 16, 20, 32, 40]), s.pick(sides), s.pick(sides)]
+    sequence = [s.pick([1, 1, 2]), s.pick([16, 25, 49, 64]), s.pick([24, 32, 48, 96])]
+    return list(s.pick([image, image, image, sequence]))
+
+
+def float_graph(seed: int, of_blocks: bool, large: bool) -> onnx.ModelProto:
     """Three blocks on an image or a sequence, or six steps of the tests' generator."""
     sketch = Sketch(seed)
-    if of_blocks:
+    if large:
+        sketch.shapes["x"], sketch.most_elements = large_shape(sketch), 60000
+    elif of_blocks:
         sketch.shapes["x"] = sketch.pick([[1, 4, 6, 6], [1, 8, 4, 6], [2, 4, 5, 5], [1, 6, 8], [2, 5, 8]])
     while len(sketch.shapes) <= (3 if of_blocks else 6):
         sketch.grow(BLOCKS if of_blocks else OPERATORS)
@@ -197,11 +207,11 @@ def quantized(model: onnx.ModelProto, samples: list[Tensors], activations: str, 
         return onnx.load(result)
 
 
-def random_graph(seed: int, quantized_types: tuple[str, ...]) -> tuple[str, onnx.ModelProto, Tensors]:
+def random_graph(seed: int, quantized_types: tuple[str, ...], large: bool) -> tuple[str, onnx.ModelProto, Tensors]:
     """Its kind, the graph and an input. Of five seeds, two give blocks, and two give a quantized graph."""
     of_blocks = seed % 5 in (2, 4)
     kind = "blocks" if of_blocks else "operators"
-    model, rng = float_graph(seed, of_blocks), np.random.default_rng(seed)
+    model, rng = float_graph(seed, of_blocks, large), np.random.default_rng(seed)
     shape = [dim.dim_value for dim in model.graph.input[0].type.tensor_type.shape.dim]
     # These are exact in float16, so rounding the input decides no comparison.
     samples = [{"x": rng.standard_normal(shape).astype(np.float16).astype(np.float32)} for _ in range(3)]

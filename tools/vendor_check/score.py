@@ -170,9 +170,9 @@ def score_fits(cases: Iterable[Case], target: str, worker: Worker, vendor: Vendo
         print(f"{kind}: {', '.join(f'{count} {what}' for what, count in tally.items())}")
 
 
-def random_cases(seeds: range, vendor: Vendor) -> Iterator[Case]:
+def random_cases(seeds: range, vendor: Vendor, large: bool) -> Iterator[Case]:
     for seed in seeds:
-        kind, model, inputs = random_graph(seed, vendor.quantized_types)
+        kind, model, inputs = random_graph(seed, vendor.quantized_types, large)
         tolerance = EIGHT_BIT_TOLERANCE if "int8" in kind else vendor.tolerance
         yield Case(f"seed {seed}, {kind}", model, inputs, tolerance, seed, kind)
 
@@ -183,6 +183,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("models", type=Path, nargs="*")
     parser.add_argument("--seeds", type=int, nargs=2, metavar=("FIRST", "END"), help="judge random graphs")
+    parser.add_argument("--large", action="store_true", help="with --seeds, inputs of up to 60,000 elements")
     parser.add_argument("--fit", action="store_true", help="fit each model, and run its stages")
     parser.add_argument(
         "--reduce", action="store_true", help="with --fit, cut each failure down to a small *.cause.onnx"
@@ -201,7 +202,7 @@ def main() -> None:
 
     models = [(str(path), onnx.load(path)) for path in args.models] or dict(all_cases()).items()
     given = (Case(label, model, sample(model), vendor.tolerance, n) for n, (label, model) in enumerate(models))
-    cases = random_cases(range(*args.seeds), vendor) if args.seeds else given
+    cases = random_cases(range(*args.seeds), vendor, args.large) if args.seeds else given
     if args.fit:
         score_fits(cases, args.target, worker, vendor, args.reduce)
     else:
