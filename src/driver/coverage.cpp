@@ -10,8 +10,10 @@
 #include "base/progress.hpp"
 #include "driver/edge_faults.hpp"
 #include "ir/schema.hpp"
+#include "ops/traits.hpp"
 #include "partition/partition.hpp"
 #include "rewrite/fold.hpp"
+#include "runtime/isolated_session.hpp"
 
 namespace onnxfit {
 namespace {
@@ -121,6 +123,10 @@ Coverage coverage_as_is(const CanonicalModel& imported, const Work& work, int fi
   if (target.profile().folds_constants) {
     folded = imported.clone();
     fold_known_values(*folded->graph);
+    for (Node* node : folded->graph->is_quantized ? folded->graph->nodes() : std::vector<Node*>()) {
+      if (!has(node, Trait::quantize) || !node->constant_input(0)) continue;
+      if (const auto codes = constant_outputs(*node, evaluate_on_runtime)) replace_with_constants(*node, *codes);
+    }
   }
   const CanonicalModel& model = folded ? *folded : imported;
   const int nearest = nearest_opset(model, target);

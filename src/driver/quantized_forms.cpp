@@ -24,6 +24,7 @@ using Cause = Legality::Cause;
 /// The first in which ONNX's own quantizers have 16-bit and 4-bit codes.
 constexpr int wide_types_opset = 21;
 constexpr std::string_view as_contrib_rule = "quantize-as-contrib";
+constexpr std::string_view copy_rule = "copy-dequantizer";
 
 class Converter {
  public:
@@ -34,6 +35,7 @@ class Converter {
     for_each_node([&](Node& node) { return make_standard(node); });
     raise_opset();
     for_each_node([&](Node& node) { return make_contrib(node); });
+    for_each_node([&](Node& node) { return copy_dequantizer(node); });
     // Changing types alone keeps the user's form, so it is tried first. A new form may then want other types.
     change_types();
     if (for_each_node([&](Node& node) { return merge_group(node); })) change_types();
@@ -140,6 +142,28 @@ class Converter {
     node.op = op;
     node.attributes = std::move(attributes);
     return false;
+  }
+
+  /// The readers of an output get a DequantizeLinear of their own, if the target takes that.
+  bool copy_dequantizer(Node& node) {
+    if (!is_dequantize(node) || !node.output() || !node.output()->is_output() || !is_refused(node)) return false;
+    Value& output = *node.output();
+    std::vector<Use> readers;
+    std::ranges::copy_if(output.uses(), std::back_inserter(readers),
+                         [](const Use& use) { return !use.node->is_return(); });
+    if (readers.empty()) return false;
+    Node& copy =
+        Copier(node.graph(), [](const Value& value) -> Value& { return const_cast<Value&>(value); }).copy(node, &node);
+    for (const Use& use : readers) use.node->set_input(use.slot, copy.output());
+    if (!is_legal(copy)) {
+      copy.output()->replace_uses_with(output);
+      node.graph().erase(copy);
+      return false;
+    }
+    copy.name = graph_->unique_name(node.name + "_inside");
+    copy.output()->name = graph_->unique_name(output.name + "_inside");
+    copy.origin.merge({.rules = {copy_rule}});
+    return record(copy_rule, 1);
   }
 
   [[nodiscard]] NodeTest refuses_types(int opset) const {

@@ -65,7 +65,10 @@ Datum quantizer_input(const Value& value, size_t slot) {
 
 Datum is_weight(const Value& value) {
   const Node* dequantize = producing_dequantize(&value);
-  return from_truth((dequantize ? dequantize->constant_input(0) : value.constant()) != nullptr);
+  const Value& codes = dequantize ? *dequantize->input(0) : value;
+  // Quantization-aware training exports float weights behind a pair of quantizers.
+  return from_truth((has(codes.producer(), Trait::quantize) ? codes.producer()->constant_input(0) : codes.constant()) !=
+                    nullptr);
 }
 
 constexpr std::array all_tensor_terms = std::to_array<TensorTerm>({

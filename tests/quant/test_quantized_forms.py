@@ -8,86 +8,15 @@ import onnx
 import pytest
 from onnx import numpy_helper
 from onnx.reference import ReferenceEvaluator
-from support import make_model, op_types, read_plan, run_ort
+from qdq import ARITHMETIC, codes, pair
+from support import op_types, read_plan
 
-MICROSOFT = {"com.microsoft": 1}
-ARITHMETIC = {"Round", "Floor", "Div", "Cast"}
 QUANTIZERS = "QuantizeLinear DequantizeLinear"
 QLINEAR = "QLinearConv QLinearMatMul " + " ".join(
     f"com.microsoft:{op}"
     for op in "QGemm QLinearAdd QLinearMul QLinearSigmoid QLinearLeakyRelu QLinearConcat QLinearAveragePool "
     "QLinearGlobalAveragePool".split()
 )
-
-
-def codes(dtype, shape, seed=0):
-    limits = np.iinfo(dtype)
-    return np.random.default_rng(seed).integers(limits.min, limits.max + 1, shape).astype(dtype)
-
-
-def pair(source, result, parameters="s, z", domain=""):
-    return f"""{result}_q = {domain}QuantizeLinear({source}, {parameters})
-        {result} = {domain}DequantizeLinear({result}_q, {parameters}) """
-
-
-class Fitted:
-    """A model after `fit`, with its results and the original's in ONNX Runtime."""
-
-    def __init__(self, source, folder, report):
-        self.source, self.folder, self.report = source, folder, report
-        onnx.checker.check_model(folder / "model.onnx", full_check=True)
-        self.model = onnx.load(folder / "model.onnx")
-        self.ops = Counter(op_types(folder / "model.onnx"))
-        self.constants = {each.name: numpy_helper.to_array(each) for each in self.model.graph.initializer}
-
-    def results(self, feeds=None):
-        feeds = feeds or {}
-        for value in onnx.load(self.source).graph.input:
-            dtype = onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
-            shape = [dim.dim_value for dim in value.type.tensor_type.shape.dim]
-            floats = 3 * np.random.default_rng(1).standard_normal(shape).astype(np.float32)
-            feeds.setdefault(value.name, floats if dtype.kind == "f" else codes(dtype, shape, 1))
-        tensors = dict(feeds)
-        for stage in read_plan(self.folder)["stages"]:
-            tensors |= run_ort(self.folder / stage["file"], tensors)
-        return [(tensors[name], want) for name, want in run_ort(self.source, feeds).items()]
-
-    def assert_within(self, step):
-        for got, want in self.results():
-            assert got.dtype == want.dtype and np.unique(want).size > 1
-            np.testing.assert_allclose(got.astype(float), want.astype(float), rtol=0, atol=step)
-            assert np.mean(got == want) > 0.9
-
-    def assert_quantized(self, step=0):
-        self.assert_within(step)
-        assert self.report["after_fit"]["fits"] == "whole"
-        assert self.report["dequantized"] is None and not ARITHMETIC & set(self.ops)
-
-    def types(self, op, slot):
-        return {self.constants[node.input[slot]].dtype.name for node in self.model.graph.node if node.op_type == op}
-
-
-@pytest.fixture
-def save(tmp_path):
-    def run(text, weights=None, opset=17):
-        model = make_model(text, opset, MICROSOFT if "com.microsoft" in text else None)
-        model.graph.initializer.extend(numpy_helper.from_array(array, name) for name, array in (weights or {}).items())
-        onnx.save(model, tmp_path / "source.onnx")
-        return tmp_path / "source.onnx"
-
-    return run
-
-
-@pytest.fixture
-def fit(onnxfit, tmp_path):
-    def run(source, target, *flags):
-        if "\n" in target:
-            (tmp_path / "device.toml").write_text("format = 1\n" + target)
-            target = "device.toml"
-        report = json.loads(onnxfit("fit", source, "--target", target, *flags, "--json", "-o", "out").stdout)
-        return Fitted(source, tmp_path / "out", report)
-
-    return run
 
 
 def only(dtypes, allow, ops=QUANTIZERS):
@@ -457,36 +386,6 @@ def test_a_quantizer_without_its_operands_is_an_error(save, onnxfit, node):
     assert "it needs data, a scale and an output" in onnxfit("check", source, "--target", "nnapi", status=2).stderr
 
 
-@pytest.mark.parametrize("as_codes", [True, False])
-def test_codes_may_have_to_cross_as_floats(save, fit, as_codes):
-    # The first stage, the host and the last stage all read b.
-    text = f"""(float[1,4,8,8] x) => (float[1,4,8,8] y) <float s = {{0.05}}, int8 z = {{3}}> {{
-        {pair("x", "a")}  c = Conv(a, w)  {pair("c", "b")}  d = Conv(b, w)  {pair("d", "e")}
-        f = Max(b, e)  {pair("f", "g")}  h = Conv(g, w)  {pair("h", "i")}  y = Add(i, b) }}"""
-    profile = f"""host_fallback = true
-        allow = ["QuantizeLinear", "DequantizeLinear", "Conv", "Add"]
-        partition.quantized_edges = {str(as_codes).lower()}"""
-    fitted = fit(save(text, {"w": np.eye(4, dtype=np.float32)[::-1].reshape(4, 4, 1, 1) * 0.7}), profile)
-    fitted.assert_within(0)
-    stages = read_plan(fitted.folder)["stages"]
-    assert [stage["place"] for stage in stages] == ["device", "host", "device"]
-    graphs = [onnx.load(fitted.folder / stage["file"]).graph for stage in stages]
-    for edge in graphs[0].output, graphs[2].input:
-        assert any(value.type.tensor_type.elem_type == onnx.TensorProto.INT8 for value in edge) == as_codes
-
-
-def test_a_quantized_stage_gets_its_inputs_in_the_rank_that_the_target_needs(save, fit, onnxfit):
-    text = f"""(float[2,3,4] x) => (float[2,3,4] y) <float s = {{0.05}}, int8 z = {{3}}> {{
-        {pair("x", "a")}  {pair("w", "b")}  m = MatMul(a, b)  {pair("m", "y")} }}"""
-    source = save(text, {"w": np.eye(4, dtype=np.float32)[::-1] * 0.7})
-    onnxfit("fit", source, "-t", "rknn-rk3588", "--no-host-fallback", "-o", "none", status=1)
-    fitted = fit(source, "rknn-rk3588")
-    fitted.assert_within(0)
-    host, device = read_plan(fitted.folder)["stages"]
-    assert op_types(fitted.folder / host["file"]) == ["Reshape"]
-    assert [len(port["shape"]) for port in device["inputs"]] == [4]
-
-
 def test_a_split_stays_in_its_group_though_a_part_is_not_read(save, fit):
     text = f"""(float[2,4] x) => (float[2,2] y) <float s = {{0.05}}, uint8 z = {{128}}> {{
         {pair("x", "a")}  b, c = Split<axis = 1>(a, sizes)  {pair("b", "y")}  {pair("c", "unread")} }}"""
@@ -504,3 +403,14 @@ def test_a_batch_norm_folds_its_dequantized_parameters(save, fit):
     fitted = fit(save(text), "qnn-htp")
     fitted.assert_quantized(step=0.051)
     assert fitted.ops == {"QuantizeLinear": 2, "DequantizeLinear": 2, "Mul": 1, "Add": 1}
+
+
+@pytest.mark.parametrize("target", ["nnapi", "qnn-htp", "rknn-rk3588"])
+def test_weights_from_quantization_aware_training_are_constant(save, fit, target):
+    text = f"""(float[1,2,8,8] x) => (float[1,2,6,6] y)
+        <float s = {{0.05}}, uint8 z = {{128}}, float[2] ws = {{0.01, 0.02}}, int8[2] wz = {{0, 0}}> {{
+        {pair("x", "a")}  codes = QuantizeLinear<axis = 0>(w, ws, wz)  k = DequantizeLinear<axis = 0>(codes, ws, wz)
+        c = Conv(a, k)  {pair("c", "y")} }}"""
+    fitted = fit(save(text, {"w": codes(np.int8, (2, 2, 3, 3)).astype(np.float32) / 500}), target)
+    fitted.assert_quantized()
+    assert fitted.report["as_is"]["fits"] == "whole" and fitted.ops["Conv"] == 1
