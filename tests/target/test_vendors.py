@@ -27,6 +27,21 @@ EQUAL_CONSTANTS = """(float[1,64] x) => (float[1,64] y)
     b = DequantizeLinear(shift, shift_step, zero)  k = DequantizeLinear(gain, gain_step, zero)
     s = Add(xd, b)  sq = QuantizeLinear(s, step, middle)  sd = DequantizeLinear(sq, step, middle)
     m = Mul(sd, k)  mq = QuantizeLinear(m, step, middle)  y = DequantizeLinear(mq, step, middle) }"""
+# The emulator gets these wrong at some sizes, and fills the Pad with whatever was in memory.
+WIDE_SWISH = """(float[1,2,10,10] x) => (float[1,4,10,10] y) <float step = {0.0002}, uint16 middle = {32768},
+     float gate_step = {0.0000152587890625}, uint16 zero = {0}, float out_step = {0.0001}, uint16 out_zero = {3000},
+     int8[4,2,1,1] w = {100, -20, 35, 90, -70, 60, 15, -110}, float w_step = {0.01}> {
+    xq = QuantizeLinear(x, step, middle)  xd = DequantizeLinear(xq, step, middle)  wd = DequantizeLinear(w, w_step)
+    c = Conv(xd, wd)  cq = QuantizeLinear(c, step, middle)  cd = DequantizeLinear(cq, step, middle)
+    g = Sigmoid(cd)  gq = QuantizeLinear(g, gate_step, zero)  gd = DequantizeLinear(gq, gate_step, zero)
+    m = Mul(cd, gd)  mq = QuantizeLinear(m, out_step, out_zero)  y = DequantizeLinear(mq, out_step, out_zero) }"""
+SLIDING_MEAN = """(float[1,8,28,8] x) => (float[1,8,27,7] y) { y = AveragePool<kernel_shape = [2, 2]>(x) }"""
+PADDED_ROWS = """(float[2,6,30] x, float[32,4] W) => (float[2,6,4] y) <float step = {0.02}, uint8 middle = {128},
+     int64[6] pads = {0, 0, 0, 0, 0, 2}> {
+    xq = QuantizeLinear(x, step, middle)  xd = DequantizeLinear(xq, step, middle)
+    t = Tanh(xd)  tq = QuantizeLinear(t, step, middle)  td = DequantizeLinear(tq, step, middle)
+    p = Pad(td, pads)  pq = QuantizeLinear(p, step, middle)  pd = DequantizeLinear(pq, step, middle)
+    y = MatMul(pd, W) }"""
 # Qualcomm's provider has no Sinh.
 WITH_SINH = """(float[1,3,8,8] x, float[4,3,3,3] W) => (float[1,4,6,6] y) {
     c = Conv(x, W)  s = Tanh(c)  y = Sinh(s) }"""
@@ -63,8 +78,16 @@ def plugin(qnn_python):
 
 @pytest.mark.parametrize(
     ("text", "opset", "flags"),
-    [(HARD_SWISH, 14, ["--opset", 13]), (CLIP, 10, []), (GELU, 17, []), (EQUAL_CONSTANTS, 17, [])],
-    ids=["hard swish at opset 13", "clip at opset 10", "gelu", "equal constants"],
+    [
+        (HARD_SWISH, 14, ["--opset", 13]),
+        (CLIP, 10, []),
+        (GELU, 17, []),
+        (EQUAL_CONSTANTS, 17, []),
+        (WIDE_SWISH, 21, []),
+        (SLIDING_MEAN, 17, []),
+        (PADDED_ROWS, 17, []),
+    ],
+    ids=["hard swish at opset 13", "clip at opset 10", "gelu", "equal constants", "16-bit swish", "pool", "pad"],
 )
 def test_fitted_models_are_right_in_qualcomms_emulator(onnxfit, tmp_path, qnn_python, text, opset, flags):
     confirm = ("--confirm", "vendor", "--python", qnn_python, "--max-rounds", 1)

@@ -115,8 +115,12 @@ TEST(Builtin, QnnFaultsInFloat) {
            padded(video, "constant", "0,1,0,0,0,0,0,0,0,0")},
           {padded(image, "constant", "0,0,0,0,0,0,1,1"), "only the end",
            padded("1,4,6,32", "constant", "0,0,0,0,0,0,1,1")},
-          {padded(image, "constant", "0,0,0,0,0,0,0,1", "b = Pad(y, p)"), "only the end",
-           padded(image, "constant", "0,0,0,0,0,0,0,1")},
+          {padded(image, "constant", "0,0,0,0,0,0,0,1"), "only the end", padded(image, "constant", "0,0,0,1,0,0,0,1")},
+          {padded(image, "constant", "0,0,0,0,0,1,0,0"), "channels", padded("1,32,6,6", "constant", "0,0,0,0,0,1,0,0")},
+          {conv("4,1,8,8", "y = Conv<pads = [1, 1, 0, 0], strides = [2, 2]>(x, W)"), "single window",
+           conv("4,1,8,8", "y = Conv<pads = [1, 1, 0, 0]>(x, W)")},
+          {in_float(video, "t = Constant<value_ints = [1, 1, 1, 1, 1]>()  y = Tile(x, t)"), "repeats nothing",
+           in_float(video, "y = Tile(x, five)")},
       });
 }
 
@@ -166,6 +170,40 @@ TEST(Builtin, QnnFaultsWhenQuantized) {
       });
 }
 
+TEST(Builtin, QnnFaultsAtSomeSizes) {
+  const auto inception = [](std::string_view dims, int counts_padding) {
+    return in_float(dims, fmt::format("y = AveragePool<kernel_shape = [3, 3], pads = [1, 1, 1, 1], "
+                                      "count_include_pad = {}>(x)",
+                                      counts_padding));
+  };
+  const auto swish = [](std::string_view dims, std::string_view codes) {
+    return in_group(dims, "y = Sigmoid(d)", "m = Mul(d, e)  out = QuantizeLinear(m, s, z)", codes);
+  };
+  const char* const two_by_two = "y = AveragePool<kernel_shape = [2, 2]>(x)";
+  expect_faults(
+      "qnn-htp",
+      {
+          {inception("1,8,20,20", 0), "this size", inception("1,8,20,20", 1)},
+          {inception("1,8,14,14", 0), "this size", inception("1,8,6,6", 0)},
+          {in_float("1,8,14,7", two_by_two), "this size", in_float("1,8,7,14", two_by_two)},
+          {swish("1,16,10,10", "uint16"), "9 to 12 rows", swish("1,16,10,10", "uint8")},
+          {swish("1,16,20,7", "uint16"), "9 to 12 rows", swish("1,16,20,20", "uint16")},
+          {in_float("1,4,10,10", "y = Softplus(x)"), "9 to 12 rows", in_float("1,4,20,20", "y = Softplus(x)")},
+          {in_group("1,16,4", "y = Tanh(d)", "out = Identity(e)", "uint16"), "sequence of 16",
+           in_group("1,17,4", "y = Tanh(d)", "out = Identity(e)", "uint16")},
+          {in_group("2,3,1", "y = ReduceMax(d)"), "single column", in_group("2,3,2", "y = ReduceMax(d)")},
+          {in_group("2,2,2,2,4", "y = Concat<axis = 0>(d, d)"), "batches",
+           in_group("2,2,2,4", "y = Concat<axis = 0>(d, d)")},
+      });
+  const auto rms_norm = [](std::string_view dims) {
+    const char* const graph =
+        R"(<opset_import: ["" : 23]> (float[{},16] x, float[16] S) => (y) {{ y = RMSNormalization(x, S) }})";
+    return verdict_on(Target::load("qnn-htp"), fmt::format(fmt::runtime(graph), dims), 23);
+  };
+  EXPECT_TRUE(mentions(rms_norm("1,16,7").text(), "short rows"));
+  EXPECT_TRUE(rms_norm("1,112").legal());
+}
+
 TEST(Builtin, RknnFaultsInFloat) {
   const char* const image = "1,4,4,4";
   const char* const video = "2,2,2,2,4";
@@ -207,8 +245,18 @@ TEST(Builtin, RknnFaultsInFloat) {
           {in_float(image, "n = BatchNormalization(x, V, V, V, V)  y = ConvTranspose<strides = [2, 2]>(n, K)"), "folds",
            in_float(image, "n = BatchNormalization(x, V, V, V, V)  y = ConvTranspose(n, K)")},
           {in_float("4", "y = Div(x, x)"), "vectors", in_float("2,4", "y = Div(x, x)")},
+          {in_float("1,4,1,1", "y = Div(x, x)"), "vectors", in_float("4,1,1,1", "y = Div(x, x)")},
+          {in_float(video, "y = ReduceSum(x, one)"), "rank", in_float(image, "y = ReduceSum(x, one)")},
+          {in_float("1,6,2,1", "y = Softmax<axis = 2>(x)"), "width 1", in_float("1,6,2,1", "y = Softmax<axis = 1>(x)")},
+          {in_float("2,4,2048", "y = InstanceNormalization(x, V, V)"), "long rows",
+           in_float("1,4,2048", "y = InstanceNormalization(x, V, V)")},
+          {in_float(image, "a = InstanceNormalization(x, V, V)  y = LayerNormalization<axis = 3, epsilon = 0.1>(x, V)"),
+           "for one", in_float(image, "y = LayerNormalization<axis = 3, epsilon = 0.1>(x, V)")},
+          {in_float(image, "a = MatMul(x, M)  y = PRelu(a, V)"), "layout", in_float(image, "y = PRelu(x, V)")},
+          {in_float("2,4,1", "t = Transpose<perm = [0, 2, 1]>(x)  y = MatMul(x, t)"), "columns and rows",
+           in_float("2,4,2", "t = Transpose<perm = [0, 2, 1]>(x)  y = MatMul(x, t)")},
           {in_float(image, "y = ReduceMean(x, zero)"), "several", in_float(image, "y = ReduceMean(x, one)")},
-          {in_float(image, "y = ReduceL2(x)"), "shape wrong", in_float(image, "y = ReduceL2(x, one)")},
+          {in_float("2,2,4,4", "y = ReduceL2(x)"), "shape wrong", in_float(image, "y = ReduceL2(x, one)")},
           {in_float(image, R"(y = ConvTranspose<auto_pad = "SAME_LOWER">(x, K))"), "auto_pad",
            in_float(image, R"(y = Conv<auto_pad = "SAME_LOWER">(x, K))")},
           {padded("1,4,4", "constant", "0,0,0,0,2,0"), "second axis", padded("1,4,4", "constant", "0,0,1,0,0,2")},
@@ -249,6 +297,12 @@ TEST(Builtin, RknnFaultsWhenQuantized) {
           {in_group(image, "a = Mul(d, v)  n = QuantizeLinear(a, s, z)  o = DequantizeLinear(n, s, z)  y = Mul(o, v)"),
            "merges",
            in_group(image, "a = Add(d, v)  n = QuantizeLinear(a, s, z)  o = DequantizeLinear(n, s, z)  y = Mul(o, v)")},
+          {on_input(image,
+                    "a = Elu(d)  t = Constant<value_float = 0.05>()  y = Slice(d, zero, two, one)  out = "
+                    "QuantizeLinear(y, t, z)"),
+           "keep the scale", in_group(image, "a = Elu(d)  y = Slice(d, zero, two, one)")},
+          {in_group(image, "y = GlobalAveragePool(d)  a = AveragePool<kernel_shape = [2, 2]>(d)"), "two averages",
+           in_group(image, "y = GlobalAveragePool(d)  a = MaxPool<kernel_shape = [2, 2]>(d)")},
           {in_group(image, "y = Clip(d, s)"), "Relu6",
            in_group(image, "l = Constant<value_float = 0.0>()  y = Clip(d, l)")},
           {in_group(image, "y = Add(d, V)"), "constant must be quantized", in_group(image, "y = Add(d, v)")},
