@@ -214,6 +214,12 @@ TEST(Builtin, RknnFaultsInFloat) {
         fmt::format("t = Constant<value_ints = [{}]>()  a = Reshape(x, t)  y = Mul(a, V)  out = Reshape(y, five)",
                     shape));
   };
+  const auto sliced_view = [&](std::string_view result) {
+    return on_input(video,
+                    fmt::format("t = Constant<value_ints = [2, 32]>()  a = Reshape(x, t)  y = Slice(a, zero, one)  "
+                                "u = Constant<value_ints = [{}]>()  out = Reshape(y, u)",
+                                result));
+  };
   const auto window = [](std::string_view padding) {
     return fmt::format("(float[1,2,4] x, float[2,2,3] W) => (y) {{ y = Conv<{}>(x, W) }}", padding);
   };
@@ -246,6 +252,8 @@ TEST(Builtin, RknnFaultsInFloat) {
            in_float(image, "n = BatchNormalization(x, V, V, V, V)  y = ConvTranspose(n, K)")},
           {in_float("4", "y = Div(x, x)"), "vectors", in_float("2,4", "y = Div(x, x)")},
           {in_float("1,4,1,1", "y = Div(x, x)"), "vectors", in_float("4,1,1,1", "y = Div(x, x)")},
+          {in_float("1,4", "y = Div(x, x)"), "vectors", in_float("1,4", "m = ReduceSum(x, one)  y = Div(x, m)")},
+          {sliced_view("2, 2, 2, 1, 4"), "5-D views", sliced_view("1, 2, 2, 2, 4")},
           {in_float(video, "y = ReduceSum(x, one)"), "rank", in_float(image, "y = ReduceSum(x, one)")},
           {in_float("1,6,2,1", "y = Softmax<axis = 2>(x)"), "width 1", in_float("1,6,2,1", "y = Softmax<axis = 1>(x)")},
           {in_float("2,4,2048", "y = InstanceNormalization(x, V, V)"), "long rows",
