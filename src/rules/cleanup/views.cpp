@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "ops/geometry.hpp"
 #include "ops/operands.hpp"
@@ -77,6 +78,16 @@ Outcome merge_quantized_views(const Node& n, Builder& b) {
   if (!source || !n.output()->dims() || !share_parameters(*restores, *rounds) || !share_parameters(*restores, *source))
     return Declined{};
   return reshape(b.use(view->input(0)), b.output_shape());
+}
+
+Outcome drop_requantization(const Node& n, Builder& b) {
+  const Node* source = n.input(0)->produced_by("DequantizeLinear");
+  if (!source || !share_parameters(n, *source) || n.input(1)->dtype() != DType::float32) return Declined{};
+  const DType codes = n.output()->dtype();
+  const double scale = std::abs(n.input(1)->scalar().value_or(0));
+  // Beyond these scales, a real may underflow or overflow.
+  if (!is_integer(codes) || bit_width(codes) > 16 || scale < 1e-30 || scale > 1e30) return Declined{};
+  return b.use(source->input(0));
 }
 
 Outcome fix_reshape(const Node& n, Builder& b) {
@@ -170,6 +181,16 @@ void add_view_cleanups(Rules& rules) {
                     "(float[N,3,T] x) => (y) <int64[1] a = {1}> { u = Unsqueeze(x, a) y = Flatten(u) }",
                     "(float[N,T,4] x) => (y) <int64[1] a = {0}> { u = Unsqueeze(x, a) y = Unsqueeze(u, a) }"},
        .build = merge_views});
+  rules.push_back({.name = "drop-requantization",
+                   .roots = "QuantizeLinear",
+                   .kind = Rule::Kind::cleanup,
+                   .accuracy = Accuracy::exact,
+                   .identity = "Quantizing with the scale and zero point that dequantized gives the codes back.",
+                   .fires = {R"((uint8[2,3] x) => (y) <float s = {0.1}, uint8 z = {7}> {
+                                d = DequantizeLinear(x, s, z) y = QuantizeLinear(d, s, z) })"},
+                   .declines = {R"((uint8[2,3] x) => (y) <float s = {0.1}, uint8 z = {7}, uint8 o = {0}> {
+                                   d = DequantizeLinear(x, s, z) y = QuantizeLinear(d, s, o) })"},
+                   .build = drop_requantization});
   rules.push_back({.name = "merge-quantized-views",
                    .roots = views,
                    .kind = Rule::Kind::cleanup,
