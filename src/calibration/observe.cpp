@@ -20,7 +20,7 @@ std::vector<NamedTensors> spread_over(Feeds feeds, size_t count) {
 }
 
 void observe(const CanonicalModel& model, const Strings& names, Feeds feeds, std::string_view activity,
-             const std::function<void(const NamedTensors&)>& visit) {
+             const std::function<void(const NamedTensors&)>& visit, const std::function<bool()>& is_done) {
   std::set<std::string> inner(names.begin(), names.end());
   for (const Value* input : model.graph->inputs()) inner.erase(input->name);
   std::optional<IsolatedSession> session;
@@ -29,7 +29,7 @@ void observe(const CanonicalModel& model, const Strings& names, Feeds feeds, std
     instrument(*tapped.graph, {.watched = {inner.begin(), inner.end()}, .nothing_else = true});
     session.emplace(export_model(tapped), 0);
   }
-  for (size_t i = 0; i < feeds.size(); ++i) {
+  for (size_t i = 0; i < feeds.size() && !(is_done && is_done()); ++i) {
     report_progress(fmt::format("{}: sample {} of {}", activity, i + 1, feeds.size()));
     NamedTensors tensors;
     for (const auto& [name, sample] : feeds[i]) tensors.emplace(name, loaded(sample));

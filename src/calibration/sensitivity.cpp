@@ -253,8 +253,7 @@ std::vector<NoiseSource> measure_sensitivity(const CanonicalModel& model, const 
   auto feed = feeds.begin();
   double total_power = 0;
   Numbers squares;  // of each measured sample's error
-  observe(model, names, feeds, "measuring sensitivity", [&](const NamedTensors& seen) {
-    if (squares.size() == 2 && std::max(squares[1], squares[0]) < negligible_error * negligible_error) return;
+  const auto measure = [&](const NamedTensors& seen) {
     std::vector<Noise> noise = fixed;
     for (size_t i = 0; i < sites.activations.size(); ++i) {
       const Activation& activation = sites.activations[i];
@@ -280,7 +279,9 @@ std::vector<NoiseSource> measure_sensitivity(const CanonicalModel& model, const 
     total_power += power;
     squares.push_back(std::reduce(errors.begin(), errors.end()) / static_cast<double>(watched.size()));
     ++feed;
-  });
+  };
+  observe(model, names, feeds, "measuring sensitivity", measure,
+          [&] { return squares.size() == 2 && std::ranges::max(squares) < negligible_error * negligible_error; });
   for (NoiseSource& source : sources) source.error /= total_power * static_cast<double>(watched.size());
   return sources;
 }

@@ -52,6 +52,9 @@ Ending run_process(const std::vector<std::string>& words, double seconds);
 /// A crash of this process then leaves no core file, and opens no dialog.
 void disable_crash_reports();
 
+/// Lets the C library reuse large blocks, where it would return each to the system and fault its pages in again.
+void keep_freed_memory();
+
 /// Empty if it is not set.
 std::string environment_variable(const char* name);
 /// Sets it to "1", unless it is set.

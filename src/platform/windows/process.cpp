@@ -122,6 +122,8 @@ void check_program(const std::string& program) { find_program(program); }
 
 void disable_crash_reports() { SetErrorMode(SEM_FAILCRITICALERRORS | SEM_NOGPFAULTERRORBOX); }
 
+void keep_freed_memory() {}
+
 std::string environment_variable(const char* name) {
   const wchar_t* value = _wgetenv(wide(name).c_str());
   return value ? narrow(value) : "";

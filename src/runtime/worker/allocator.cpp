@@ -6,6 +6,7 @@
 #include <mutex>
 #include <new>
 
+#include "platform/process.hpp"
 #include "runtime/session_api.hpp"
 
 namespace onnxfit::worker {
@@ -69,6 +70,7 @@ const OrtMemoryInfo* describe(const OrtAllocator* /*self*/) { return ort::Runtim
 }  // namespace
 
 void install_allocator() {
+  keep_freed_memory();
   static OrtAllocator allocator{.version = ort::api_version, .Alloc = allocate, .Free = release, .Info = describe};
   const std::string own_library;
   const ort::Runtime& runtime = ort::Runtime::load(own_library);
