@@ -294,6 +294,13 @@ TEST(Builtin, RknnFaultsInFloat) {
 TEST(Builtin, RknnFaultsWhenQuantized) {
   const char* const image = "1,4,4,4";
   const char* const halves = "a = Slice(d, zero, one, one)  b = Slice(d, one, two, one)  ";
+  const auto rectified = [&](std::string_view pool) {
+    return on_input(image,
+                    fmt::format("l = Constant<value = int8 {{-128}}>()  y = {}<kernel_shape = [2, 2]>(d)  "
+                                "out = QuantizeLinear(y, s, l)",
+                                pool),
+                    "int8");
+  };
   const char* const product = "m = Mul(d, d)  out = QuantizeLinear(m, s, z)";
   expect_faults(
       "rknn-rk3588",
@@ -311,6 +318,7 @@ TEST(Builtin, RknnFaultsWhenQuantized) {
            "keep the scale", in_group(image, "a = Elu(d)  y = Slice(d, zero, two, one)")},
           {in_group(image, "y = GlobalAveragePool(d)  a = AveragePool<kernel_shape = [2, 2]>(d)"), "two averages",
            in_group(image, "y = GlobalAveragePool(d)  a = MaxPool<kernel_shape = [2, 2]>(d)")},
+          {rectified("AveragePool"), "drops the Relu", rectified("MaxPool")},
           {in_group(image, "y = Clip(d, s)"), "Relu6",
            in_group(image, "l = Constant<value_float = 0.0>()  y = Clip(d, l)")},
           {in_group(image, "y = Add(d, V)"), "constant must be quantized", in_group(image, "y = Add(d, v)")},
