@@ -191,6 +191,7 @@ TEST(Builtin, QnnFaultsAtSomeSizes) {
           {in_float("1,4,10,10", "y = Softplus(x)"), "9 to 12 rows", in_float("1,4,20,20", "y = Softplus(x)")},
           {in_group("1,16,4", "y = Tanh(d)", "out = Identity(e)", "uint16"), "sequence of 16",
            in_group("1,17,4", "y = Tanh(d)", "out = Identity(e)", "uint16")},
+          {in_group("1,3,2", "y = ReduceSum(d, pair)"), "batch of 1", in_group("2,3,2", "y = ReduceSum(d, pair)")},
           {in_group("2,3,1", "y = ReduceMax(d)"), "single column", in_group("2,3,2", "y = ReduceMax(d)")},
           {in_group("2,2,2,2,4", "y = Concat<axis = 0>(d, d)"), "batches",
            in_group("2,2,2,4", "y = Concat<axis = 0>(d, d)")},

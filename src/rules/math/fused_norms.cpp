@@ -43,6 +43,16 @@ Outcome fuse_rms_norm(const Node& root, Builder& b) {
               {{"axis", -std::ssize(norm->axes)}, {"epsilon", norm->epsilon}});
 }
 
+Outcome fuse_rms_norm_in_rows(const Node& root, Builder& b) {
+  const std::optional<Norm> norm = whole_pattern(root, as_rms_norm);
+  if (!norm || norm->axes.size() != 1 || norm->axes.front() < 2 || !norm->x->dims())
+    return decline("it does not end an RMSNormalization of the last of three or more static axes");
+  const Expr x = accept(Types::narrow_floats, b.use(norm->x));
+  const Exprs operands{reshape(x, {product(leading(x.shape(), -1)), x.dim(-1)}),
+                       reshape(scale_or_ones(b, *norm), {x.dim(-1)})};
+  return reshape(b.op("RMSNormalization", operands, {{"axis", -1}, {"epsilon", norm->epsilon}}), b.output_shape());
+}
+
 Outcome fuse_softmax(const Node& root, Builder& b) {
   static const Capture x, peak, weights, total;
   static const Matcher logits = (x - peak(reduce("ReduceMax", x))) | x;
@@ -86,6 +96,15 @@ void add_fused_norm_rules(Rules& rules) {
                    w = Add(v, e) r = Sqrt(w) i = Div(one, r) n = Mul(x, i) y = Mul(S, n) })"},
       .declines = {"(float[4] x, float[4] z) => (y) { p = Mul(z, z) v = ReduceMean(p) r = Sqrt(v) y = Div(x, r) }"},
       .build = fuse_rms_norm,
+  });
+  rules.push_back({
+      .name = "fuse-rms-norm-in-rows",
+      .roots = "Mul Div",
+      .kind = Rule::Kind::fusion,
+      .identity = "The same RMSNormalization works on the rows of a matrix",
+      .fires = {R"(<opset_import: ["" : 23]> (float[2,3,4] x, float[4] S) => (y) <int64[1] a = {-1}, float e = {0.01}> {
+                   p = Mul(x, x) v = ReduceMean(p, a) w = Add(v, e) r = Sqrt(w) n = Div(x, r) y = Mul(S, n) })"},
+      .build = fuse_rms_norm_in_rows,
   });
   rules.push_back({
       .name = "fuse-softmax",

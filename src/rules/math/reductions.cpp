@@ -131,6 +131,20 @@ void add_reduction_rules(Rules& rules) {
       },
   });
   rules.push_back({
+      .name = "reduction-of-longer-axes",
+      .roots = "ReduceSum ReduceMean ReduceMax ReduceMin ReduceProd",
+      .identity = "An axis of size 1 need not be reduced",
+      .fires = {"(float[1,N,4] x) => (y) <int64[2] a = {0, 2}> { y = ReduceSum<keepdims = 0>(x, a) }",
+                "(float[1,3] x) => (y) <int64[1] a = {0}> { y = ReduceMax(x, a) }"},
+      .declines = {"(float[2,3] x) => (y) { y = ReduceSum(x) }"},
+      .build = [](const Node& n, Builder& b) -> Outcome {
+        Reduction r(n, b);
+        require(std::erase_if(r.axes, [&](int64_t axis) { return r.x.dim(axis) == 1; }) > 0,
+                "an axis must have size 1");
+        return reshape(r.apply(n.op, r.x), b.output_shape());
+      },
+  });
+  rules.push_back({
       .name = "reduction-by-axis",
       .roots = "ReduceSum ReduceMean ReduceMax ReduceMin ReduceProd",
       .identity = "Several axes are reduced one at a time",
