@@ -23,6 +23,8 @@ inline constexpr int64_t most_table_elements = int64_t{1} << 25U;
 /// The standard operators that have any of these traits, as a rule's roots.
 OpSet roots_with(Trait any);
 
+/// The producer of a value that nothing else reads.
+inline const Node* sole_producer(const Value* value) { return value->sole_consumer() ? value->producer() : nullptr; }
 bool all_equal(const Ints& values, int64_t wanted);
 void require_float(Expr x);
 /// Whether it has exactly one element.

@@ -183,7 +183,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("models", type=Path, nargs="*")
     parser.add_argument("--seeds", type=int, nargs=2, metavar=("FIRST", "END"), help="judge random graphs")
-    parser.add_argument("--large", action="store_true", help="with --seeds, inputs of up to 60,000 elements")
+    parser.add_argument("--large", action="store_true", help="with --seeds, tensors of up to 60,000 elements")
     parser.add_argument("--fit", action="store_true", help="fit each model, and run its stages")
     parser.add_argument(
         "--reduce", action="store_true", help="with --fit, cut each failure down to a small *.cause.onnx"

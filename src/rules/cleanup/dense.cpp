@@ -5,13 +5,11 @@
 
 #include "ops/geometry.hpp"
 #include "ops/operands.hpp"
+#include "rules/helpers.hpp"
 #include "rules/layout/reorder.hpp"
 
 namespace onnxfit {
 namespace {
-
-/// The producer of a value that nothing else reads.
-const Node* sole_producer(const Value* value) { return value->sole_consumer() ? value->producer() : nullptr; }
 
 /// A product with a constant matrix that is its own: changing a shared one would store it twice.
 bool is_dense(const Node* node) {

@@ -132,10 +132,10 @@ Outcome rejoin_split(const Node& n, Builder& b) {
 }
 
 Outcome gather_each_part(const Node& n, Builder& b) {
-  const Node* view = n.input(0)->sole_consumer() ? n.input(0)->producer() : nullptr;
-  const Node* rows =
-      view && is_view(*view) && view->input(0)->sole_consumer() ? view->input(0)->produced_by("Gather") : nullptr;
-  if (!rows || rows->int_attr("axis") != 0 || !rows->constant_input(1) || !n.input(0)->dims()) return Declined{};
+  const Node* view = sole_producer(n.input(0));
+  const Node* rows = view && is_view(*view) ? sole_producer(view->input(0)) : nullptr;
+  if (!rows || rows->op != "Gather" || rows->int_attr("axis") != 0 || !rows->constant_input(1) || !n.input(0)->dims())
+    return Declined{};
   const int64_t count = rows->constant_input(1)->size();
   const int64_t parts = std::ssize(n.outputs());
   const auto is_like_first = [&](const Value* part) { return part && part->dims() && keeps_shape(n, *part); };

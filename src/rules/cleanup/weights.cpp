@@ -68,7 +68,7 @@ Outcome fold_into_outputs(const Node& n, Builder& b) {
 }
 
 Outcome fold_into_inputs(const Node& n, Builder& b) {
-  const Node* before = n.input(0)->sole_consumer() ? n.input(0)->producer() : nullptr;
+  const Node* before = sole_producer(n.input(0));
   const std::optional<AffineNode> affine = before ? affine_of(*before) : std::nullopt;
   if (!affine || !owns_weights(n, affine->scales()) || n.input(1)->rank() < 2 || n.int_attr("transA", 0) != 0)
     return Declined{};
