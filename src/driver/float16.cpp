@@ -59,11 +59,13 @@ std::vector<Fault> simulate(Fitting& fitting, const NodeSet& nodes, const Feeds&
   return {};
 }
 
-std::vector<Fault> find_faults(Fitting& fitting, const Feeds& samples) {
+std::vector<Fault> find_faults(Fitting& fitting, const Target& target, const Feeds& samples) {
   const NodeSet nodes = float16::float16_nodes(fitting.partition);
   const std::optional<Observation> exact = nodes.empty() ? std::nullopt : observe_exactly(fitting, samples);
   std::vector<Fault> faults =
       float16::range_faults(*fitting.model.graph, nodes, exact ? exact->ranges : float16::Ranges());
+  if (faults.empty() && exact && target.profile().exp_wraps)
+    faults = float16::exp_faults(*fitting.model.graph, nodes, exact->ranges);
   return faults.empty() && exact ? simulate(fitting, nodes, samples, *exact) : faults;
 }
 
@@ -88,7 +90,8 @@ Fitting fit_around_faults(const Target& target, const FitContext& context,
   std::vector<Obstacle> obstacles;
   for (int attempts = 1;; ++attempts) {
     Fitting fitting = attempt(Float16Fitter(target, context, hosted));
-    const std::vector<Fault> faults = fitting.fits ? find_faults(fitting, context.samples) : std::vector<Fault>();
+    const std::vector<Fault> faults =
+        fitting.fits ? find_faults(fitting, target, context.samples) : std::vector<Fault>();
     add_obstacles(obstacles, faults, fitting.model);
     const size_t before = hosted.size();
     for (const Fault& fault : faults) {

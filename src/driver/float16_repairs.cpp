@@ -94,6 +94,19 @@ float16::Ranges measure(Fitting& fitting, const FitContext& context) {
   }
 }
 
+/// Without samples, a guard before every Exp would be the only safe choice. Seeded data spares most of them.
+float16::Ranges exponent_ranges(Fitting& fitting, const FitContext& context) {
+  const auto is_in_doubt = [](const Node* node) {
+    return float16::computes_in_float16(*node) && float16::may_underflow_exp(*node, {});
+  };
+  if (!context.seeded_feed || std::ranges::none_of(fitting.model.graph->nodes(), is_in_doubt)) return {};
+  try {
+    return float16::observe(fitting.model, {}, Feeds{context.seeded_feed(fitting.model)}, Detail::ranges).ranges;
+  } catch (const Error&) {
+    return {};
+  }
+}
+
 }  // namespace
 
 bool Float16Fitter::must_stay_on_host(const Node& node) const {
@@ -145,6 +158,11 @@ void Float16Fitter::repair(Fitting& fitting, const Rulebook& rules, std::unique_
         [&](const Node& node) { return may_change_bits && float16::has_vanishing_epsilon(node, ranges); });
   apply(float16::scaled_squares_rule(), "squares may overflow or vanish",
         [&](const Node& node) { return has_squares(node) && !is_fused_by_compiler(node, target_); });
+  if (target_.profile().exp_wraps) {
+    const float16::Ranges exponents = context_.samples.empty() ? exponent_ranges(fitting, context_) : ranges;
+    apply(float16::clipped_exponent_rule(), "the device's Exp may wrap around below -88",
+          [&](const Node& node) { return float16::may_underflow_exp(node, exponents); });
+  }
   if (changed) {
     legalizer->legalize(graph);
     ranges = measure(fitting, context_);

@@ -128,6 +128,16 @@ std::vector<Fault> range_faults(const Graph& graph, const NodeSet& nodes, const 
   return faults;
 }
 
+std::vector<Fault> exp_faults(const Graph& graph, const NodeSet& nodes, const Ranges& ranges) {
+  std::vector<Fault> faults;
+  for (const Node* node : graph.nodes()) {
+    if (!nodes.contains(node) || !may_underflow_exp(*node, ranges)) continue;
+    if (const std::optional<Range> seen = measured(ranges, *node->input(0)))
+      faults.push_back({"in float16, exponents must stay well above -88", range_text(*node->input(0), *seen), {node}});
+  }
+  return faults;
+}
+
 std::vector<Fault> nan_faults(const CanonicalModel& model, const NodeSet& nodes, std::span<const NamedTensors> feeds,
                               const Ranges& ranges) {
   const auto expected = observe(model, {}, feeds, Detail::nan).with_nan;

@@ -21,6 +21,9 @@ struct Fault {
 /// where the graph bounds an integer.
 std::vector<Fault> range_faults(const Graph& graph, const NodeSet& nodes, const Ranges& ranges);
 
+/// For a device whose Exp wraps around: those of `nodes` whose measured operand comes near that.
+std::vector<Fault> exp_faults(const Graph& graph, const NodeSet& nodes, const Ranges& ranges);
+
 /// The first of `nodes` that gives NaN or infinity only in float16. Runs the model.
 std::vector<Fault> nan_faults(const CanonicalModel& model, const NodeSet& nodes, std::span<const NamedTensors> feeds,
                               const Ranges& ranges);

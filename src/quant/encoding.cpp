@@ -39,6 +39,11 @@ std::optional<Encoding> encoding_of(const QuantizedTensor& tensor) {
   return Encoding{*scale, *zero_point, type};
 }
 
+std::optional<Encoding> encoding_of(const Node& quantizer) {
+  const std::vector<QuantizedTensor> tensors = quantized_tensors(const_cast<Node&>(quantizer));
+  return tensors.empty() ? std::nullopt : encoding_of(tensors.front());
+}
+
 std::optional<Encoding> find_encoding(const Value& codes, Origin& origin) {
   std::vector<const Value*> values = {&codes};
   const auto visit = [&](const Value* value) {

@@ -7,7 +7,8 @@
 namespace onnxfit {
 
 std::optional<std::vector<double>> parameter_values(const Value* vector) {
-  if (!vector || vector->rank() != 1) return std::nullopt;
+  const std::optional<Ints> dims = vector ? vector->dims() : std::nullopt;
+  if (!dims || dims->empty() || element_count(*dims) != dims->front()) return std::nullopt;
   if (vector->constant()) return vector->constant()->doubles();
   const Node* dequantize = producing_dequantize(vector);
   const auto is_readable = [](const Value* input) {

@@ -7,7 +7,7 @@
 
 namespace onnxfit {
 
-/// The elements of a vector that is a constant, or DequantizeLinear of one.
+/// The elements of a constant, or of DequantizeLinear of one, if they all lie along its first axis.
 std::optional<std::vector<double>> parameter_values(const Value* vector);
 
 }  // namespace onnxfit

@@ -7,8 +7,10 @@
 #include "ops/evaluate.hpp"
 #include "ops/traits.hpp"
 #include "rewrite/cost.hpp"
+#include "rewrite/exact_codes.hpp"
 #include "rewrite/fold.hpp"
 #include "rewrite/goals.hpp"
+#include "rewrite/neighbourhood.hpp"
 #include "rewrite/patch.hpp"
 #include "rewrite/quantized_groups.hpp"
 #include "rewrite/separate.hpp"
@@ -267,10 +269,12 @@ bool Legalizer::lower_all(Graph& graph, LegalizeMode mode, bool& passed_over) {
 }
 
 bool Legalizer::lower(Node& node, const Legality& legality, LegalizeMode mode) {
-  if (is_quantized(node) && lower_quantized(node)) return true;
+  const bool is_fault_of_neighbours = planner_.check(*detach(node)).legal();
+  if ((is_quantized(node) || (is_fault_of_neighbours && !legality.legal())) && lower_among_neighbours(node))
+    return true;
   if (legality.legal()) return false;
   // Other moves would land in the same group. A plan cannot see that, and would respell the node in every round.
-  if (is_quantized(node) && is_data_movement(node) && planner_.check(*detach(node)).legal()) return false;
+  if (is_quantized(node) && is_data_movement(node) && is_fault_of_neighbours) return false;
   for (int tries = 0; tries < most_plans; ++tries) {
     const Planner::PlanPtr plan = plan_for(node, legality, mode);
     const Rule* rule = plan->rule;
@@ -299,27 +303,42 @@ bool Legalizer::lower_for_host(Node& node, const Legality& legality) {
   return false;
 }
 
-/// Plans see no neighbours, but what a target takes in a QDQ group depends on them. So each rule is
-/// tried on a copy of the group. The cheapest legal result wins, and one that stays quantized first.
-bool Legalizer::lower_quantized(Node& node) {
+/// Plans see no neighbours, but what a target takes may depend on them, as it does in a QDQ group. So each rule is
+/// tried on a copy of them. The cheapest legal result wins, and one that stays quantized first.
+bool Legalizer::lower_among_neighbours(Node& node) {
   const Rule* best = nullptr;
   std::pair<bool, double> least = {true, RewritePlan::impossible};
+  const auto count_illegal = [&](const Graph& graph, const Node* except) {
+    return std::ranges::count_if(graph.nodes(),
+                                 [&](Node* other) { return other != except && !planner_.check(*other).legal(); });
+  };
   for (const Rule* rule : rules_->find(Rule::Kind::lowering, node.op)) {
-    if (!rules_->allows(*rule, absolute_tolerance(node))) continue;
-    const IsolatedGroup trial = isolate_group(node);
+    if (!rules_->allows(*rule, absolute_tolerance(node)) || !attempt(*rule, node).patch) continue;
+    const Neighbourhood trial = copy_neighbourhood(node);
     const Attempt result = attempt(*rule, *trial.node);
     if (!result.patch) continue;
-    std::pair<bool, double> price = {!regroup(commit(*result.patch, *trial.node, rule->name)), 0};
+    const auto illegal_before = count_illegal(*trial.graph, trial.node);
+    const bool quantized = is_quantized(*trial.node);
+    const std::vector<Node*> added = commit(*result.patch, *trial.node, rule->name);
+    const bool leaves_floats = quantized && !keep_quantized(added);
     RuleCounts ignored;
-    simplify(*trial.graph, *rules_, {}, ignored);
-    for (const Node* made : trial.graph->nodes())
-      price.second += planner_.check(*made).legal() ? node_cost(*made) : RewritePlan::impossible;
-    if (price.second == RewritePlan::impossible || price >= least) continue;
+    clean_up(*trial.graph, ignored);
+    const auto is_settled = [&](const Node* made) { return made->is_erased() || planner_.check(*made).legal(); };
+    if (!std::ranges::all_of(added, is_settled) || count_illegal(*trial.graph, nullptr) > illegal_before) continue;
+    const std::pair price = {leaves_floats, total_cost(trial.graph->nodes())};
+    if (price >= least) continue;
     best = rule;
     least = price;
   }
   if (best) replace(node, *attempt(*best, node).patch, *best, {});
   return best != nullptr;
+}
+
+/// Returns whether all the nodes that replaced a quantized one are quantized now.
+bool Legalizer::keep_quantized(const std::vector<Node*>& nodes) const {
+  regroup(nodes);
+  for (Node* node : nodes) quantize_constants(*node, [&](const Node& made) { return is_legal_as_written(made); });
+  return are_groups(nodes);
 }
 
 void Legalizer::replace(Node& node, const Patch& patch, const Rule& rule, const Record& further) {
@@ -328,7 +347,7 @@ void Legalizer::replace(Node& node, const Patch& patch, const Rule& rule, const 
   const bool quantized = is_quantized(node);
   const std::string name = node.name.empty() && node.output() ? node.output()->name : node.name;
   const std::vector<Node*> added = commit(patch, node, rule.name);
-  if (quantized && !regroup(added)) unquantized_.push_back(name);
+  if (quantized && !keep_quantized(added)) unquantized_.push_back(name);
   ++applied_[std::string(rule.name)];
   for (const auto& [used, count] : further.rules) applied_[used] += count;
 }

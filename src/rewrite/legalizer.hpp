@@ -60,7 +60,8 @@ class Legalizer {
   bool lower_all(Graph& graph, LegalizeMode mode, bool& passed_over);
   bool lower(Node& node, const Legality& legality, LegalizeMode mode);
   bool lower_for_host(Node& node, const Legality& legality);
-  bool lower_quantized(Node& node);
+  bool lower_among_neighbours(Node& node);
+  [[nodiscard]] bool keep_quantized(const std::vector<Node*>& nodes) const;
   void replace(Node& node, const Patch& patch, const Rule& rule, const Record& further);
   std::string carry_out(Patch& patch, const Planner::PlanPtr& plan, double tolerance, LegalizeMode mode,
                         Record& record);

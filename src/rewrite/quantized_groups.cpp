@@ -1,9 +1,10 @@
 #include "rewrite/quantized_groups.hpp"
 
 #include <algorithm>
+#include <ranges>
 
-#include "ir/copy.hpp"
 #include "ops/infer.hpp"
+#include "ops/operands.hpp"
 #include "ops/quantized.hpp"
 
 namespace onnxfit {
@@ -29,8 +30,28 @@ bool is_weight(const Value& value) {
          (producer && (only_moves(*producer) || is_dequantize(*producer)) && is_weight(*producer->input(0)));
 }
 
-/// Puts Q and DQ, with the parameters of `model`, between `value` and its readers. They go before `position`.
-void quantize_again(Value& value, const Node& model, Node* position) {
+/// Nodes that only move elements give the same codes if all that they read is quantized as their result is.
+void quantize_between_moves(const std::vector<Node*>& nodes) {
+  const auto moves = [](const Node* node) { return is_data_movement(*node) && node->outputs().size() == 1; };
+  if (nodes.empty() || !std::ranges::all_of(nodes, moves)) return;
+  const Node* sink = nodes.back()->output()->sole_consumer();
+  if (!has(sink, Trait::quantize) || !can_repeat(sink)) return;
+  // It is rounded now, and a name promises the same values.
+  Value& result = *nodes.back()->output();
+  if (nodes.size() > 1) result.name = result.graph().unique_name(result.name);
+  for (Node* node : nodes) {
+    for (size_t slot = 0; slot < node->inputs().size(); ++slot) {
+      if (!is_float_data(*node, slot) || std::ranges::count(nodes, node->input(slot)->producer()) == 0) continue;
+      quantize_again(*node->input(slot), *sink, node);
+    }
+  }
+}
+
+}  // namespace
+
+bool can_repeat(const Node* quantizer) { return has_one_scale(quantizer) && is_integer(code_type(*quantizer)); }
+
+Value& quantize_again(Value& value, const Node& model, Node* position) {
   Graph& graph = value.graph();
   const DType codes = code_type(model);
   Value* zero_point = model.input(2);
@@ -46,13 +67,11 @@ void quantize_again(Value& value, const Node& model, Node* position) {
     infer(node);
   }
   for (const Use& use : readers) use.node->set_input(use.slot, last);
+  return *last;
 }
 
-bool can_repeat(const Node* quantizer) { return has_one_scale(quantizer) && is_integer(code_type(*quantizer)); }
-
-}  // namespace
-
-bool regroup(const std::vector<Node*>& nodes) {
+void regroup(const std::vector<Node*>& nodes) {
+  quantize_between_moves(nodes);
   for (size_t i = 0; i + 1 < nodes.size(); ++i) {
     const Node* source = only_moves(*nodes[i]) ? producing_dequantize(nodes[i]->input(0)) : nullptr;
     if (!can_repeat(source) || is_weight(*nodes[i]->input(0))) continue;
@@ -71,13 +90,17 @@ bool regroup(const std::vector<Node*>& nodes) {
     // It is rounded now, and a name promises the same values.
     node.output()->name = node.graph().unique_name(node.output()->name);
   }
+}
+
+bool are_groups(const std::vector<Node*>& nodes) {
   const auto is_plain_float = [](const Value* v) {
     return v && is_float(v->dtype()) && !v->producer() && v->rank() > 0;
   };
   return std::ranges::all_of(nodes, [&](const Node* node) {
-    return is_weight(*node->output()) ||
-           (is_quantized(*node) &&
-            (has(node, Trait::resampling) || std::ranges::none_of(node->inputs(), is_plain_float)));
+    // Runtimes quantize a bias themselves.
+    const auto data = node->inputs() | std::views::take(has(node, Trait::convolution) ? 2 : node->inputs().size());
+    return (has(node, Trait::permutation) && is_weight(*node->output())) ||
+           (is_quantized(*node) && (has(node, Trait::resampling) || std::ranges::none_of(data, is_plain_float)));
   });
 }
 
@@ -89,24 +112,6 @@ void quantize_unread_results(Graph& graph) {
       if (output && output->uses().empty() && can_repeat(sibling)) quantize_again(*output, *sibling, sibling);
     }
   }
-}
-
-IsolatedGroup isolate_group(const Node& node) {
-  auto graph = std::make_unique<Graph>();
-  Copier copier(*graph);
-  std::vector<const Node*> sources;
-  for (const Value* input : node.inputs()) {
-    const Node* source = producing_dequantize(input);
-    if (source && std::ranges::find(sources, source) == sources.end()) copier.copy(*sources.emplace_back(source));
-  }
-  Node& copy = copier.copy(node);
-  for (const Value* output : node.outputs()) {
-    for (const Use& use : output ? output->uses() : std::span<const Use>()) {
-      graph->add_output(use.slot == 0 && is_quantize(*use.node) ? *copier.copy(*use.node).output()
-                                                                : copier.map(*output));
-    }
-  }
-  return {std::move(graph), &copy};
 }
 
 }  // namespace onnxfit

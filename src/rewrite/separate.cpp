@@ -5,6 +5,8 @@
 
 #include "ir/graph.hpp"
 #include "ops/insert.hpp"
+#include "ops/traits.hpp"
+#include "rewrite/quantized_groups.hpp"
 
 namespace onnxfit {
 namespace {
@@ -15,9 +17,20 @@ Value* stand_in_for(Value& operand, Node& reader) {
   if (operand.constant()) return operand.uses().size() > 1 ? &graph.add_constant({}, *operand.constant()) : nullptr;
   const std::optional<Ints> dims = operand.dims();
   if (!operand.rank() || (dims && std::ranges::count(*dims, 0) > 0)) return nullptr;
+  // ONNX Runtime would quantize a view of dequantized data, so the profile must judge it that way.
+  const Node* source = producing_dequantize(&operand);
+  if (source && (!can_repeat(source) || source->constant_input(0))) return nullptr;
   Value& view = add_reshape(graph, operand, dims.value_or(Ints(*operand.rank(), 0)), {}, &reader);
   static_cast<Facts&>(view) = operand;
-  return &view;
+  return source ? &quantize_again(view, *source, &reader) : &view;
+}
+
+/// The nodes from a stand-in back to its operand.
+std::vector<Node*> nodes_between(const Value* stand_in, const Value* operand) {
+  std::vector<Node*> nodes;
+  for (; stand_in != operand && stand_in->producer(); stand_in = nodes.back()->input(0))
+    nodes.push_back(stand_in->producer());
+  return nodes;
 }
 
 /// A node that reads stand-ins until `restore` puts its operands back.
@@ -34,7 +47,7 @@ class Trial {
 
   /// Puts back each operand that the node is legal with, and tells whether it is legal in the end.
   bool minimize(const Target& target, int opset) {
-    const auto is_legal = [&](const Node* node) { return !node || target.check(*node, opset).legal(); };
+    const auto is_legal = [&](const Node* node) { return target.check(*node, opset).legal(); };
     if (slots_.empty() || !is_legal(node_)) return false;
     std::erase_if(slots_, [&](size_t slot) {
       Value* stand_in = node_->input(slot);
@@ -44,7 +57,9 @@ class Trial {
       if (needless) put_back(slot);
       return needless;
     });
-    return std::ranges::all_of(slots_, [&](size_t slot) { return is_legal(node_->input(slot)->producer()); });
+    return std::ranges::all_of(slots_, [&](size_t slot) {
+      return std::ranges::all_of(nodes_between(node_->input(slot), operands_[slot]), is_legal);
+    });
   }
 
   void restore() {
@@ -54,23 +69,24 @@ class Trial {
   void keep() {
     Graph& graph = node_->graph();
     for (const size_t slot : slots_) {
-      Value& stand_in = *node_->input(slot);
-      stand_in.name = graph.unique_name(operands_[slot]->name + "_apart");
-      Node* view = stand_in.producer();
-      if (!view) continue;
-      view->name = graph.unique_name(stand_in.name + "_Reshape");
-      view->input(1)->name = graph.unique_name(stand_in.name + "_shape");
-      view->origin = node_->origin;
-      view->origin.merge({.rules = {separation_name}});
+      const std::string name = operands_[slot]->name + "_apart";
+      if (node_->constant_input(slot)) node_->input(slot)->name = graph.unique_name(name);
+      for (Node* added : nodes_between(node_->input(slot), operands_[slot])) {
+        added->output()->name = graph.unique_name(name);
+        added->name = graph.unique_name(added->output()->name + "_" + added->op.name());
+        if (is_view(*added)) added->input(1)->name = graph.unique_name(added->output()->name + "_shape");
+        added->origin = node_->origin;
+        added->origin.merge({.rules = {separation_name}});
+      }
     }
     node_->origin.merge({.rules = {separation_name}});
   }
 
  private:
   void put_back(size_t slot) {
-    Node* view = node_->input(slot)->producer();
+    const std::vector<Node*> added = nodes_between(node_->input(slot), operands_[slot]);
     node_->set_input(slot, operands_[slot]);
-    if (view) node_->graph().erase(*view);
+    for (Node* node : added) node_->graph().erase(*node);
   }
 
   Node* node_;

@@ -15,10 +15,8 @@ namespace {
 /// A bias's scale is a product that was rounded to float32.
 constexpr double bias_scale_tolerance = 1e-6;
 
-std::optional<Encoding> encoding_of(Node* quantizer) {
-  const std::vector<QuantizedTensor> tensors =
-      quantizer ? quantized_tensors(*quantizer) : std::vector<QuantizedTensor>();
-  return tensors.empty() ? std::nullopt : encoding_of(tensors.front());
+std::optional<Encoding> encoding_of(const Node* quantizer) {
+  return quantizer ? encoding_of(*quantizer) : std::nullopt;
 }
 
 Value* add_constant(const Node& reader, const std::string& role, Tensor elements) {

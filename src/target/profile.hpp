@@ -98,6 +98,8 @@ struct Profile {
   Precision precision = Precision::float32;
   /// The device computes in the types of the file, so float16 takes a conversion.
   bool strongly_typed = false;
+  /// In float16, its Exp gives large numbers where a float32 result would underflow.
+  bool exp_wraps = false;
   int min_opset = 0;
   int max_opset = 0;
 

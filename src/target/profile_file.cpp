@@ -24,7 +24,7 @@ constexpr std::string_view rule_keys =
 /// What a version may change.
 constexpr std::string_view layer_keys =
     "standing sources caveats backend host_fallback folds_constants quantizes unlisted allow deny parameters limits "
-    "ops fusions patterns precision strongly_typed "
+    "ops fusions patterns precision strongly_typed exp_wraps "
     "partition costs compile_command runtime quantization";
 
 void read_limits(const Field& table, Limits& into) {
@@ -222,6 +222,7 @@ void read_layer(const Field& layer, ProfileDraft& draft) {
   if (const auto field = layer.find("folds_constants")) profile.folds_constants = field->boolean();
   if (const auto field = layer.find("quantizes")) profile.quantizes = field->boolean();
   if (const auto field = layer.find("strongly_typed")) profile.strongly_typed = field->boolean();
+  if (const auto field = layer.find("exp_wraps")) profile.exp_wraps = field->boolean();
   if (const auto field = layer.find("precision")) {
     profile.precision = static_cast<Precision>(field->choice({"float32", "float16"}));
   }

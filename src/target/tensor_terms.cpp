@@ -2,6 +2,7 @@
 #include <array>
 
 #include "ops/ranges.hpp"
+#include "quant/encoding.hpp"
 #include "quant/group.hpp"
 #include "target/vocabulary.hpp"
 
@@ -52,6 +53,37 @@ Datum consumers(const Value& value) {
   return nodes;
 }
 
+Datum qdq_producer(const Value& value) {
+  const Node* dequantize = producing_dequantize(&value);
+  if (!dequantize) return from_node(value.producer());
+  const Node* source = dequantize->input(0)->producer();
+  return from_node(has(source, Trait::quantize) ? source->input(0)->producer() : source);
+}
+
+void add_qdq_consumers(const Value& value, Datum& nodes) {
+  for (const Use& use : value.uses()) {
+    if (use.slot == 0 && is_quantizer(*use.node) && use.node->output()) {
+      add_qdq_consumers(*use.node->output(), nodes);
+    } else if (!use.node->is_return()) {
+      nodes.items.push_back(from_node(use.node));
+    }
+  }
+}
+
+Datum qdq_consumers(const Value& value) {
+  Datum nodes = from_list({});
+  add_qdq_consumers(value, nodes);
+  return nodes;
+}
+
+/// The real that the least or the greatest code stands for.
+Datum quantizer_bound(const Value& value, double (*code_of)(DType)) {
+  const Node* quantizer = quantizer_of(value);
+  if (!quantizer) return none();
+  const std::optional<Encoding> encoding = encoding_of(*quantizer);
+  return encoding ? from_number(encoding->real(code_of(encoding->type))) : Datum{};
+}
+
 Datum quantized(const Value& value) {
   const Node* quantizer = quantizer_of(value);
   if (!quantizer) return none();
@@ -91,6 +123,10 @@ constexpr std::array all_tensor_terms = std::to_array<TensorTerm>({
     {"graph_output", truth, [](const Value& value) { return from_truth(value.is_output()); }},
     {"producer", {Base::node}, [](const Value& value) { return from_node(value.producer()); }},
     {"consumers", {Base::node, 1}, consumers},
+    {"qdq_producer", {Base::node}, qdq_producer},
+    {"qdq_consumers", {Base::node, 1}, qdq_consumers},
+    {"qdq_low", number, [](const Value& value) { return quantizer_bound(value, lowest_value); }},
+    {"qdq_high", number, [](const Value& value) { return quantizer_bound(value, highest_value); }},
     {"quantized", tensor, quantized},
     {"scale", tensor, [](const Value& value) { return quantizer_input(value, 1); }},
     {"zero_point", tensor, [](const Value& value) { return quantizer_input(value, 2); }},

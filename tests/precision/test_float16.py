@@ -325,3 +325,24 @@ def test_the_option_is_checked_and_never_pretends(onnxfit, fit, tmp_path):
     assert any("keep their float32 types" in note for note in fit(source, "-t", "nnapi", *HALF)["notes"])
     assert "fuse-rms-norm" in api.check(source, "qnn-htp").rules
     assert not api.check(source, "qnn-htp", precision="float32").rules
+
+
+@pytest.mark.parametrize(
+    "node", ["Exp(m)", "Softplus(m)", "Mish(m)", "LogSoftmax(m)", "ReduceLogSumExp<keepdims = 0>(m, last)"]
+)
+def test_an_exp_that_wraps_around_gets_a_lower_bound_where_the_data_need_it(fit, tmp_path, node):
+    def fitted(factor, **options):
+        text = f"""(float[4,16] x) => (float[4] y) <float k = {{{factor}}}, int64[1] last = {{1}}> {{
+            a = Abs(x)  m = Mul(a, k)  e = {node}  v = Flatten(e)  y = ReduceMean<keepdims = 0>(v, last) }}"""
+        source = save_model(tmp_path / "source.onnx", text, opset=18)
+        report = fit(source, "--target", "qnn-htp", **options)
+        assert report["verification"]["status"] == "matches"
+        return report["rules"].get("float16-exp", 0)
+
+    assert fitted(-1) == 0
+    assert fitted(-1, samples={"x": np.linspace(0, 300, 64, dtype=np.float32).reshape(4, 16)}) == 1
+    assert fitted(-100) == 1
+    graph = onnx.load(tmp_path / "out" / "model.onnx").graph
+    constants = {t.name: onnx.numpy_helper.to_array(t) for t in graph.initializer}
+    assert -88 < [constants[n.input[1]] for n in graph.node if n.op_type == "Clip"][-1] < -20
+    assert fitted(-100, samples={"x": np.linspace(0, 0.1, 64, dtype=np.float32).reshape(4, 16)}) == 0

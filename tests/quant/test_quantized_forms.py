@@ -402,7 +402,42 @@ def test_a_batch_norm_folds_its_dequantized_parameters(save, fit):
         n = BatchNormalization(a, gain, bias, mean, variance)  {pair("n", "y")} }}"""
     fitted = fit(save(text), "qnn-htp")
     fitted.assert_quantized(step=0.051)
+    assert fitted.ops == {"QuantizeLinear": 2, "DequantizeLinear": 3, "Conv": 1}
+    assert not fitted.report["notes"]
+
+    # In steps of the input's scale times the factor's, this bias would not fit in 32 bits.
+    fitted = fit(save(text.replace("{2, 0.5}", "{2, 1e16}").replace("{7, -3}", "{70, 30}")), "qnn-htp")
+    fitted.assert_quantized(step=0.051)
     assert fitted.ops == {"QuantizeLinear": 2, "DequantizeLinear": 2, "Mul": 1, "Add": 1}
+
+
+def test_a_pad_that_becomes_concats_stays_quantized(save, fit):
+    text = f"""(float[1,3,4] x) => (float[1,5,7] y) <float s = {{0.05}}, uint8 z = {{128}},
+        int64[6] pads = {{0, 2, 1, 0, 0, 2}}, float filler = {{1.52}}> {{
+        {pair("x", "a")}  p = Pad(a, pads, filler)  {pair("p", "y")} }}"""
+    fitted = fit(save(text), 'extends = "qnn-htp"\ndeny = ["Pad"]')
+    fitted.assert_quantized()
+    assert fitted.ops == {"QuantizeLinear": 3, "DequantizeLinear": 6, "Concat": 2}
+
+
+def test_a_view_that_parts_two_groups_is_quantized_too(save, fit):
+    text = f"""(float[1,4] x) => (float[1,8] y) <float s = {{0.1}}, uint8 z = {{100}},
+        float t = {{0.0235294}}, uint8 zero = {{0}}> {{
+        {pair("x", "a")}  n = Neg(a)  {pair("n", "b", "t, zero")}  c = Concat<axis = 1>(a, b)  {pair("c", "y")} }}"""
+    fitted = fit(save(text), "qnn-htp")
+    fitted.assert_quantized()
+    assert fitted.report["rules"] == {"keep-apart": 1}
+    assert fitted.ops == {"QuantizeLinear": 4, "DequantizeLinear": 4, "Neg": 1, "Reshape": 1, "Concat": 1}
+
+
+def test_a_view_is_no_way_out_of_a_group(save, fit):
+    """ONNX Runtime would quantize the view, and so hand Qualcomm's kernel the same 16-bit Log."""
+    text = f"""(float[4,8] x) => (float[4,8] y) <float s = {{0.0001}}, uint16 z = {{0}},
+        float t = {{0.00005}}, uint16 middle = {{32768}}> {{
+        {pair("x", "a")}  n = Log(a)  {pair("n", "y", "t, middle")} }}"""
+    fitted = fit(save(text, opset=21), "qnn-htp")
+    fitted.assert_quantized(step=0.00006)
+    assert fitted.report["rules"] == {"log-via-root": 1}
 
 
 @pytest.mark.parametrize("target", ["nnapi", "qnn-htp", "rknn-rk3588"])

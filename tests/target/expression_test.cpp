@@ -74,7 +74,23 @@ TEST(Expression, SeesQuantizers) {
                      q = QuantizeLinear(y, s, z) })",
                 {{"[in_qdq_group, A.weight, B.weight, B.constant]", "[true,false,true,false]"},
                  {"[A.quantized.dtype, B.quantized.values, C.quantized.dtype]", "[uint8,[1,2,3,4],uint8]"},
-                 {"[C.scale.value, A.zero_point.value, B.zero_point]", "[0.5,3,none]"}});
+                 {"[C.scale.value, A.zero_point.value, B.zero_point]", "[0.5,3,none]"},
+                 {"[A.qdq_low, C.qdq_high, B.qdq_low, A.quantized.qdq_low]", "[-1.5,126,-64,none]"}});
+}
+
+TEST(Expression, SeesNeighboursThroughQuantizers) {
+  const CanonicalModel model = imported(R"((float[4] x) => (y, n) <float s = {0.5}> {
+      t = Tanh(x)  q = QuantizeLinear(t, s)  a = DequantizeLinear(q, s)  y = Relu(a)  n = Neg(t) })");
+  const auto holds = [&](std::string_view op, std::string_view condition) {
+    const Target target = target_of(fmt::format("[ops.{}]\nrequire = [\"{}\"]", op, condition));
+    const std::vector<Node*> nodes = model.graph->nodes();
+    return target.check(**std::ranges::find(nodes, op, [](Node* node) { return node->op.type(); }), 21).legal();
+  };
+  EXPECT_TRUE(holds("Relu", "input.qdq_producer.op == 'Tanh'"));
+  EXPECT_FALSE(holds("Relu", "input.producer.op == 'Tanh'"));
+  EXPECT_TRUE(holds("Neg", "input.qdq_producer.op == 'Tanh'"));
+  EXPECT_TRUE(holds("Tanh", "[n.op for n in output.qdq_consumers] in [['Relu', 'Neg'], ['Neg', 'Relu']]"));
+  EXPECT_TRUE(holds("Tanh", "not has(input.qdq_producer)"));
 }
 
 TEST(Expression, NamesItsMistakes) {

@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 import onnxfit as api
 import pytest
+from qdq import pair
 from support import make_inputs, make_model, read_plan, run_ort
 
 HARD_SWISH = "(float[1,4,8,8] x) => (float[1,4,8,8] y) { y = HardSwish(x) }"
@@ -42,6 +43,21 @@ PADDED_ROWS = """(float[2,6,30] x, float[32,4] W) => (float[2,6,4] y) <float ste
     t = Tanh(xd)  tq = QuantizeLinear(t, step, middle)  td = DequantizeLinear(tq, step, middle)
     p = Pad(td, pads)  pq = QuantizeLinear(p, step, middle)  pd = DequantizeLinear(pq, step, middle)
     y = MatMul(pd, W) }"""
+GAUSSIAN = """(float[4,64] x) => (float[4,64] y) <float k = {-60}> { s = Mul(x, x)  m = Mul(s, k)  y = Exp(m) }"""
+SCALED_HEADS = """(float[2,4,4,6] x) => (float[2,2,2,4,6] y) <float k = {0.8}, int64[5] five = {2, 2, 2, 4, 6}> {
+    m = Mul(x, k)  y = Reshape(m, five) }"""
+BOX_HEAD = f"""(float[1,3,4,4,2] x) => (float[1,3,4,4,4] y) <float s = {{0.03}}, uint8 z = {{128}},
+     uint8 k = {{130}}, float t = {{0.05}}> {{
+    {pair("x", "a")}  c = DequantizeLinear(k, s, z)  n = Sub(a, c)  {pair("n", "b", "t, z")}
+    j = Concat<axis = 4>(b, a)  {pair("j", "y")} }}"""
+WIDE_NORM = f"""(float[1,2,4,4] x) => (float[1,2,4,4] y) <float s = {{0.0002}}, uint16 z = {{32768}},
+     uint8[2] g = {{140, 160}}, float step = {{0.005}}, float[2] bias = {{2, 0.25}},
+     float[2] mean = {{0, 0}}, float[2] variance = {{2, 0.5}}> {{
+    {pair("x", "a")}  gain = DequantizeLinear(g, step)
+    n = BatchNormalization(a, gain, bias, mean, variance)  {pair("n", "y")} }}"""
+WIDE_CUBE = f"""(float[4,32] x) => (float[4,32] y) <float s = {{0.00006}}, uint16 z = {{57000}},
+     uint16 three = {{3}}, float one = {{1}}, float t = {{0.0006}}, uint16 top = {{65000}}> {{
+    {pair("x", "a")}  e = DequantizeLinear(three, one)  p = Pow(a, e)  {pair("p", "y", "t, top")} }}"""
 # Qualcomm's provider has no Sinh.
 WITH_SINH = """(float[1,3,8,8] x, float[4,3,3,3] W) => (float[1,4,6,6] y) {
     c = Conv(x, W)  s = Tanh(c)  y = Sinh(s) }"""
@@ -86,8 +102,16 @@ def plugin(qnn_python):
         (WIDE_SWISH, 21, []),
         (SLIDING_MEAN, 17, []),
         (PADDED_ROWS, 17, []),
+        (GAUSSIAN, 17, []),
+        (SCALED_HEADS, 17, []),
+        (BOX_HEAD, 17, []),
+        (WIDE_NORM, 21, []),
+        (WIDE_CUBE, 21, []),
     ],
-    ids=["hard swish at opset 13", "clip at opset 10", "gelu", "equal constants", "16-bit swish", "pool", "pad"],
+    ids=[
+        *("hard swish at opset 13", "clip at opset 10", "gelu", "equal constants", "16-bit swish", "pool", "pad"),
+        *("exp", "5-D view", "5-D concat", "16-bit batch norm", "16-bit cube"),
+    ],
 )
 def test_fitted_models_are_right_in_qualcomms_emulator(onnxfit, tmp_path, qnn_python, text, opset, flags):
     confirm = ("--confirm", "vendor", "--python", qnn_python, "--max-rounds", 1)

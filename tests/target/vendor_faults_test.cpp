@@ -3,6 +3,7 @@
 
 #include <regex>
 
+#include "ops/quantizer.hpp"
 #include "profiles.hpp"
 
 namespace onnxfit::test {
@@ -101,16 +102,27 @@ TEST(Builtin, QnnFaultsInFloat) {
            conv("2,2,3,3,3", "y = ConvTranspose(x, W)")},
           {in_float(video, "m = Less(x, V)  y = Where(m, x, s)"), "rank",
            in_float("2,4", "m = Less(x, V)  y = Where(m, x, s)")},
-          {average("3, 1", "1, 0, 1, 0"), "strides of 1", average("3, 3", "1, 1, 1, 1")},
+          {average("3, 1", "1, 0, 1, 0"), "counting the padding", average("3, 3", "1, 1, 1, 1")},
           {in_float(image, "a = Abs(x)  y = Pow(a, s)"), "exponent", in_float(image, "a = Abs(x)  y = Pow(a, x)")},
           {scaled_sum(4), "first element", scaled_sum(32)},
           {in_float(video, "y = Mul(x, V)"), "vector", in_float(video, "y = Mul(x, s)")},
-          {on_input("16,4", "y = MatMul(x, M)  out = Reshape(y, five)"), "5-D view",
-           on_input("16,4", "y = MatMul(x, M)  out = Reshape(y, flat)")},
+          {on_input("32,4", "t = Constant<value_ints = [2, 2, 2, 4, 4]>()  y = MatMul(x, M)  out = Reshape(y, t)"),
+           "5-D view", on_input("16,4", "y = MatMul(x, M)  out = Reshape(y, five)")},
+          {on_input("16,4", "y = Mul(x, s)  out = Reshape(y, five)"), "five dimensions",
+           on_input("16,4", "y = Div(x, s)  out = Reshape(y, five)")},
+          {on_input(video, "y = Mul(x, s)  out = Reshape(y, flat)"), "five dimensions",
+           on_input(image, "y = Mul(x, s)  out = Reshape(y, flat)")},
+          {in_float(video, "y = LpNormalization(x)"), "rank", in_float(image, "y = LpNormalization(x)")},
           {rows_of("64"), "from a vector", rows_of("8,8")},
           {pool("2, 1", "0, 0, 0, 0"), "one column", pool("1, 1", "0, 0, 0, 0")},
           {pool("2, 2", "1, 1, 1, 1"), "on the left", pool("2, 2", "0, 0, 1, 1")},
+          {pool("2, 2", "0, 1, 0, 1"), "on the left", pool("2, 2", "0, 1, 0, 0")},
           {padded(image, "edge", "0,0,0,1,0,0,0,0"), "last axis", padded(image, "edge", "0,0,1,0,0,0,1,0")},
+          {in_float(image,
+                    R"(p = Constant<value_ints = [0,0,1,1,0,0,1,1]>()  a = Tanh(x)  y = Pad<mode = "edge">(a, p))"),
+           "last axis",
+           in_float(image,
+                    R"(p = Constant<value_ints = [0,0,1,1,0,0,1,1]>()  a = Conv(x, K)  y = Pad<mode = "edge">(a, p))")},
           {padded(video, "edge", "0,1,0,0,0,0,0,0,0,0"), "five dimensions",
            padded(video, "constant", "0,1,0,0,0,0,0,0,0,0")},
           {padded(image, "constant", "0,0,0,0,0,0,1,1"), "only the end",
@@ -160,6 +172,12 @@ TEST(Builtin, QnnFaultsWhenQuantized) {
            in_group(image, "y = AveragePool<kernel_shape = [3, 3], pads = [1, 1, 1, 1]>(d)")},
           {in_group(image, "p = Constant<value_ints = [0,0,0,0,0,2,0,0]>()  y = Pad(d, p)"), "channels",
            in_group(image, "p = Constant<value_ints = [0,1,0,0,0,2,0,0]>()  y = Pad(d, p)")},
+          {in_group("1,4",
+                    "c = Constant<value = int8[1,2] {3, 3}>()  a = DequantizeLinear(c, s)  y = Concat<axis = 1>(d, a)"),
+           "for a Pad",
+           in_group(
+               "1,4",
+               "c = Constant<value = int8[1,2] {3, 4}>()  a = DequantizeLinear(c, s)  y = Concat<axis = 1>(d, a)")},
           {in_group("2,2,2,2,4", "y = Concat<axis = 1>(d, d, d)"), "three",
            in_group("2,2,2,2,4", "y = Concat<axis = 1>(d, d)")},
           {in_group(image, "y = ReduceLogSumExp(d, one)"), "no quantized form",
@@ -168,6 +186,71 @@ TEST(Builtin, QnnFaultsWhenQuantized) {
           {on_input("2,4", fmt::format("{}out = Gemm(x, w, y)", bias)), "int32",
            on_input("2,4", fmt::format("{}g = Gemm(d, w, y)  out = QuantizeLinear(g, s, z)", bias))},
       });
+}
+
+/// `y` from an input `d`, each with a quantizer of its own that spans `from` or `to`. `then` reads that `y` as `e`.
+std::string in_ranges(std::string_view dims, Range from, std::string_view nodes, Range to, DType codes = DType::uint16,
+                      std::string_view then = "out = Identity(e)") {
+  const Encoding in = Encoding::covering(from, codes);
+  const Encoding out = Encoding::covering(to, codes);
+  return fmt::format(
+      "(float[{0}] x) => (out) <float s = {{{2}}}, {1} z = {{{3}}}, float t = {{{4}}}, {1} u = {{{5}}}, "
+      "int8[4,1,1,1] i = {{1, 2, 3, 4}}, int8[2,2,3] j = {{1,2,3,4,5,6,7,8,9,1,2,3}}, {1} k = {{200}}, "
+      "float[2] each = {{0.1, 0.2}}, float[4] all = {{0.1, 0.2, 0.3, 0.4}}, float[4] twice = {{1, 1, 2, 2}}, "
+      "int64[4] halves = {{0, 0, 2, -1}}> {{ q = QuantizeLinear(x, s, z)  d = DequantizeLinear(q, s, z)  "
+      "c = DequantizeLinear(k, s)  {6}  r = QuantizeLinear(y, t, u)  e = DequantizeLinear(r, t, u)  {7} }}",
+      dims, dtype_name(codes), in.scale, in.zero_point, out.scale, out.zero_point, nodes, then);
+}
+
+TEST(Builtin, QnnFaultsAtSomeScales) {
+  const char* const image = "1,4,4,4";
+  const char* const video = "2,4,2,2,4";
+  const auto unary = [&](std::string_view op, Range from, Range to) {
+    return in_ranges(image, from, fmt::format("y = {}(d)", op), to);
+  };
+  const auto gate = [&](Range to, std::string_view then) {
+    return in_ranges(image, {-2, 2}, "y = HardSigmoid(d)", to, DType::uint16, then);
+  };
+  const auto scaled = [&](std::string_view scale, DType codes) {
+    return in_ranges(image, {-2, 2},
+                     fmt::format("w = DequantizeLinear<axis = 0>(i, {})  y = Conv<group = 4>(d, w)", scale), {0, 6},
+                     codes);
+  };
+  const auto split_rows = [](std::string_view scale) {
+    return in_ranges("1,2,8", {-2, 2},
+                     fmt::format("w = DequantizeLinear<axis = 0>(j, {})  y = Conv<pads = [1, 1]>(d, w)", scale),
+                     {-2, 2}, DType::uint8, "out = Reshape(e, halves)");
+  };
+  const auto head = [](std::string_view dims, std::string_view quantizer) {
+    return in_ranges(dims, {-4, 4}, "y = Add(d, c)", {-2, 2}, DType::uint8,
+                     fmt::format("m = Concat<axis = -1>(e, d)  out = QuantizeLinear(m, {})", quantizer));
+  };
+  const char* const enlarged = R"(out = Resize(e, "", twice))";
+  const auto with_float_bias = [](std::string_view data) {
+    return on_input("1,4,4", fmt::format("c = Constant<value = int8[4,4,1] {{1,2,3,4,5,6,7,8,9,1,2,3,4,5,6,7}}>()  "
+                                         "y = DequantizeLinear<axis = 0>(c, V)  g = Conv({}, y, V)  "
+                                         "out = QuantizeLinear(g, s, z)",
+                                         data));
+  };
+  expect_faults("qnn-htp",
+                {
+                    {unary("Log", {0, 3}, {-2, 1.1}), "at most 4", unary("Log", {0, 3}, {-4, 1.1})},
+                    {unary("LogSoftmax", {0, 1}, {-0.9, 0}), "at most 1", unary("LogSoftmax", {0, 1}, {-2, 0})},
+                    {unary("Softmax", {0, 0.1}, {0, 1}), "1/8", unary("Softmax", {0, 0.3}, {0, 1})},
+                    {unary("Reciprocal", {0, 0.5}, {0, 9}), "like the input", unary("Reciprocal", {0, 5}, {0, 9})},
+                    {in_ranges(image, {-3, 1}, "y = Pow(d, c)", {-27, 1}), "odd power",
+                     in_ranges(image, {-3, 1}, "y = Pow(d, c)", {0, 9})},
+                    {in_ranges(image, {-2, 2}, "y = SpaceToDepth<blocksize = 2>(d)", {0, 2}), "keeps the scale",
+                     in_ranges(image, {-2, 2}, "y = SpaceToDepth<blocksize = 2>(d)", {-2, 2})},
+                    {gate({0, 0.9}, enlarged), "16-bit", gate({0, 1}, enlarged)},
+                    {gate({0, 0.9}, "out = Flatten(e)"), "16-bit", gate({0, 0.9}, "out = Mul(e, d)")},
+                    {scaled("s", DType::uint16), "each channel", scaled("all", DType::uint16)},
+                    {scaled("s", DType::uint16), "each channel", scaled("s", DType::uint8)},
+                    {split_rows("s"), "splits its rows", split_rows("each")},
+                    {head(video, "s, z"), "not rescaled", head(video, "t, u")},
+                    {head(video, "s, z"), "not rescaled", head(image, "s, z")},
+                    {with_float_bias("x"), "several scales", with_float_bias("d")},
+                });
 }
 
 TEST(Builtin, QnnFaultsAtSomeSizes) {
@@ -183,16 +266,22 @@ TEST(Builtin, QnnFaultsAtSomeSizes) {
   expect_faults(
       "qnn-htp",
       {
-          {inception("1,8,20,20", 0), "this size", inception("1,8,20,20", 1)},
-          {inception("1,8,14,14", 0), "this size", inception("1,8,6,6", 0)},
-          {in_float("1,8,14,7", two_by_two), "this size", in_float("1,8,7,14", two_by_two)},
+          {inception("1,8,20,20", 0), "8 rows", inception("1,8,20,20", 1)},
+          {inception("1,8,14,14", 0), "8 rows", inception("1,8,6,6", 0)},
+          {in_float("1,8,14,7", two_by_two), "8 rows", in_float("1,8,7,14", two_by_two)},
           {swish("1,16,10,10", "uint16"), "9 to 12 rows", swish("1,16,10,10", "uint8")},
           {swish("1,16,20,7", "uint16"), "9 to 12 rows", swish("1,16,20,20", "uint16")},
           {in_float("1,4,10,10", "y = Softplus(x)"), "9 to 12 rows", in_float("1,4,20,20", "y = Softplus(x)")},
           {in_group("1,16,4", "y = Tanh(d)", "out = Identity(e)", "uint16"), "sequence of 16",
            in_group("1,17,4", "y = Tanh(d)", "out = Identity(e)", "uint16")},
-          {in_group("1,3,2", "y = ReduceSum(d, pair)"), "batch of 1", in_group("2,3,2", "y = ReduceSum(d, pair)")},
-          {in_group("2,3,1", "y = ReduceMax(d)"), "single column", in_group("2,3,2", "y = ReduceMax(d)")},
+          {in_group("3,1,2", "y = ReduceSum(d, pair)", "out = Identity(e)", "uint16"), "size 1",
+           in_group("3,1,2", "y = ReduceSum(d, pair)")},
+          {in_group("1,4,9,9", "y = AveragePool<kernel_shape = [3, 3], strides = [3, 3], pads = [1, 1, 1, 1]>(d)"),
+           "do not overlap",
+           in_group("1,4,9,9", "y = AveragePool<kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1]>(d)")},
+          {in_float("1,2,8,3", "y = AveragePool<kernel_shape = [2, 1], strides = [1, 3], pads = [1, 0, 1, 0]>(x)"),
+           "8 rows", in_float("1,2,6,3", "y = AveragePool<kernel_shape = [2, 1], pads = [1, 0, 1, 0]>(x)")},
+          {in_group("2,3,1", "y = ReduceMax(d)"), "size 1", in_group("2,3,2", "y = ReduceMax(d)")},
           {in_group("2,2,2,2,4", "y = Concat<axis = 0>(d, d)"), "batches",
            in_group("2,2,2,4", "y = Concat<axis = 0>(d, d)")},
       });

@@ -32,6 +32,11 @@ bool has_vanishing_epsilon(const Node& node, const Ranges& ranges);
 /// For a BatchNormalization with a variance beyond float16.
 const Rule& finite_variance_rule();
 
+/// For an Exp, or an operator that holds one, on a device whose Exp is wrong where it should underflow.
+const Rule& clipped_exponent_rule();
+/// Whether it is such a node, and neither the graph nor the measured ranges keep its exponent from that.
+bool may_underflow_exp(const Node& node, const Ranges& ranges);
+
 inline constexpr std::string_view rescaling_name = "float16-rescale";
 /// Holds large tensors of the main graph divided by powers of two, from before the product or sum that makes them until
 /// a norm or a small factor takes the scale back. Returns the names that those tensors had.

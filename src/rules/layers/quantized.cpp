@@ -1,4 +1,5 @@
 // Operators on quantized integers, as float operators between DequantizeLinear and QuantizeLinear.
+#include "quant/parameters.hpp"
 #include "rules/helpers.hpp"
 
 namespace onnxfit::layers {
@@ -95,6 +96,17 @@ Outcome contrib_quantize_as_standard(const Node& n, Builder& b) {
   return convert(OpId::intern(n.op.type()), b.input(0), b.input(1), b.input(2), n.int_attr("axis", 1));
 }
 
+Outcome conv_scale_per_channel(const Node& n, Builder& b) {
+  require(!b.input(1).is_constant(), "its weights must be dequantized");
+  const auto reals = [&](size_t slot) {
+    const Expr operand = b.input(slot);
+    if (!operand) return operand;
+    return b.constant(operand.dtype(), operand.dims(),
+                      require(parameter_values(n.input(slot)), "it must have one constant weight for each channel"));
+  };
+  return b.like(n, {b.input(0), reals(1), reals(2)});
+}
+
 }  // namespace
 
 void add_quantized_rules(Rules& rules) {
@@ -151,6 +163,17 @@ void add_quantized_rules(Rules& rules) {
       .fires = {R"((uint8[N,4] x) => (y) <float s = {0.5}, uint8 z = {3}, float t = {0.00390625}, uint8 o = {0}> {
                    y = com.microsoft.QLinearSoftmax<axis=1, opset=13>(x, s, z, t, o) })"},
       .build = qlinear_softmax_as_softmax,
+  });
+  rules.push_back({
+      .name = "conv-scale-per-channel",
+      .roots = "Conv",
+      .accuracy = Accuracy::exact,
+      .identity = "Filters of one weight are dequantized, and in a QDQ group each then gets a scale of its own.",
+      .fires =
+          {R"((float[N,2,3,4] x, float[2] B) => (y) <uint8[2,1,1,1] w = {9,200}, float s = {0.25}, uint8 z = {100}> {
+                   v = DequantizeLinear(w, s, z)  y = Conv<group=2>(x, v, B) })"},
+      .declines = {"(float[1,2,3,4] x, float[2,1,1,1] W) => (y) { y = Conv<group=2>(x, W) }"},
+      .build = conv_scale_per_channel,
   });
   rules.push_back({
       .name = "contrib-quantize-as-standard",

@@ -22,18 +22,31 @@ void require_inference(const Node& batch_norm) {
   require(batch_norm.int_attr("training_mode") == 0, "it must not be in training mode");
 }
 
-Outcome batch_norm_via_arithmetic(const Node& root, Builder& b) {
+/// The vectors k and c of BatchNormalization(x) = x k + c.
+std::pair<Expr, Expr> factor_and_shift(const Node& root, Builder& b) {
   require_inference(root);
-  const Expr x = accept(Types::floats, b.input(0));
-  const DType exact = x.dtype() == DType::float64 ? DType::float64 : DType::float32;
+  const DType exact = accept(Types::floats, b.input(0)).dtype() == DType::float64 ? DType::float64 : DType::float32;
   // Dequantized ones would not fold, and the device would compute with them in every run.
   const auto parameter = [&](size_t slot) {
     const auto values = root.constant_input(slot) ? std::nullopt : parameter_values(root.input(slot));
     return values ? b.constant(exact, {std::ssize(*values)}, *values) : cast(b.input(slot), exact);
   };
   const Expr factor = parameter(1) / sqrt(parameter(4) + root.float_attr("epsilon"));
-  const Expr shift = parameter(2) - (parameter(3) * factor);
-  return (x * per_channel(factor)) + per_channel(shift);
+  return {factor, parameter(2) - (parameter(3) * factor)};
+}
+
+Outcome batch_norm_via_arithmetic(const Node& root, Builder& b) {
+  const auto [factor, shift] = factor_and_shift(root, b);
+  return (b.input(0) * per_channel(factor)) + per_channel(shift);
+}
+
+Outcome batch_norm_as_conv(const Node& root, Builder& b) {
+  const Expr x = accept(Types::float32, b.input(0));
+  const auto [factor, shift] = factor_and_shift(root, b);
+  require(x.rank() == 4 && factor.is_constant() && shift.is_constant(), "it must be 4-D, with constant parameters");
+  require(provably_positive(product(x.shape(), 1, 4)), "the image may be empty, which a Conv cannot take");
+  return b.op("Conv", {x, reshape(factor, {x.dim(1), 1, 1, 1}), shift},
+              {{"group", x.size(1)}, {"kernel_shape", Ints{1, 1}}});
 }
 
 Outcome norm_in_four_dimensions(const Node& root, Builder& b) {
@@ -106,6 +119,14 @@ void add_channel_norm_rules(Rules& rules) {
       .fires = {"(float[N,3,4] x, float[3] S, float[3] B, float[3] M) => (y) <float[3] v = {0.5, 2, 0}> "
                 "{ y = BatchNormalization<epsilon = 0.01>(x, S, B, M, v) }"},
       .build = batch_norm_via_arithmetic,
+  });
+  rules.push_back({
+      .name = "batch-norm-as-conv",
+      .roots = "BatchNormalization",
+      .identity = "BatchNormalization is a depthwise 1 x 1 Conv, which stays one quantized operator",
+      .fires = {"(float[N,3,2,4] x, float[3] S, float[3] B, float[3] M) => (y) <float[3] v = {0.5, 2, 0}> "
+                "{ y = BatchNormalization<epsilon = 0.01>(x, S, B, M, v) }"},
+      .build = batch_norm_as_conv,
   });
   rules.push_back({
       .name = "norm-in-four-dimensions",

@@ -139,6 +139,12 @@ void add_power_rules(Rules& rules) {
       },
   });
   rules.push_back({
+      .name = "log-via-root",
+      .roots = "Log",
+      .identity = "Log(x) = 2 Log(Sqrt(x))",
+      .build = [](const Node&, Builder& b) -> Outcome { return log(sqrt(accept(Types::wide_floats, b.input(0)))) * 2; },
+  });
+  rules.push_back({
       .name = "log-via-reduction",
       .roots = "Log",
       .identity = "Log(x) = ReduceLogSum over a new axis of one element",
