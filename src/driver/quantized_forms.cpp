@@ -36,6 +36,7 @@ class Converter {
     raise_opset();
     for_each_node([&](Node& node) { return make_contrib(node); });
     for_each_node([&](Node& node) { return copy_dequantizer(node); });
+    if (target_->profile().quantization.explicit_relu) for_each_node([&](Node& node) { return write_out_relu(node); });
     // Changing types alone keeps the user's form, so it is tried first. A new form may then want other types.
     change_types();
     if (for_each_node([&](Node& node) { return merge_group(node); })) change_types();
@@ -164,6 +165,11 @@ class Converter {
     copy.output()->name = graph_->unique_name(output.name + "_inside");
     copy.origin.merge({.rules = {copy_rule}});
     return record(copy_rule, 1);
+  }
+
+  bool write_out_relu(Node& node) {
+    const auto is_wanted = [&](const Node& made) { return is_legal(made); };
+    return is_refused(node) && restore_relu(node, is_wanted) && record(restore_relu_rule, 1);
   }
 
   [[nodiscard]] NodeTest refuses_types(int opset) const {

@@ -7,7 +7,7 @@
 #include "ops/infer.hpp"
 #include "ops/quantized.hpp"
 #include "quant/encoding.hpp"
-#include "quant/group.hpp"
+#include "rewrite/quantized_groups.hpp"
 
 namespace onnxfit {
 namespace {
@@ -214,6 +214,33 @@ bool select_reals(Node& node, const NodeTest& wanted) {
     take_over(*node.output(i), *added.output(i)->sole_consumer()->output());
   graph.erase(node);
   return true;
+}
+
+bool restore_relu(Node& node, const NodeTest& wanted) {
+  Graph& graph = node.graph();
+  const std::vector<Value*> before = node.inputs();
+  std::vector<Node*> made;
+  for (size_t slot = 0; slot < before.size() && !wanted(node); ++slot) {
+    Node* source = producing_dequantize(before[slot]);
+    const std::optional<Encoding> encoding = encoding_of(source);
+    if (!encoding || encoding->real(lowest_value(encoding->type)) != 0 || source->constant_input(0)) continue;
+    const bool is_relu6 = std::abs(encoding->real(highest_value(encoding->type)) - 6) < encoding->scale / 4;
+    std::vector<Value*> inputs = {before[slot]};
+    for (const double bound : is_relu6 ? std::vector{0.0, 6.0} : std::vector<double>())
+      inputs.push_back(add_constant(*source, "bound", Tensor::scalar(DType::float32, bound)));
+    Node& relu = graph.add_node(is_relu6 ? OpId("Clip") : OpId("Relu"), std::move(inputs), &node);
+    relu.name = graph.unique_name(before[slot]->name + "_" + relu.op.name());
+    relu.origin = {.nodes = source->origin.nodes, .rules = {restore_relu_rule}};
+    node.set_input(slot, &relu.add_output(graph.unique_name(relu.name + "_out")));
+    infer(relu);
+    Node* dequantize = quantize_again(*relu.output(), *source, &node).producer();
+    made.insert(made.end(), {&relu, dequantize->input(0)->producer(), dequantize});
+  }
+  if (!made.empty() && wanted(node) && std::ranges::all_of(made, [&](const Node* added) { return wanted(*added); }))
+    return true;
+  node.set_inputs(before);
+  for (auto last = made.rbegin(); last != made.rend(); ++last) graph.erase(**last);
+  return false;
 }
 
 }  // namespace onnxfit

@@ -4,7 +4,8 @@
 
 #include "quant/regions.hpp"
 
-// From a QDQ group to one operator on codes, and back. Rules turn the QLinear operators into groups.
+// Exact changes to a QDQ group, such as to one operator on codes and back. Rules turn the QLinear operators into
+// groups.
 namespace onnxfit {
 
 inline constexpr std::string_view group_as_qlinear_rule = "group-as-qlinear";
@@ -17,5 +18,10 @@ bool group_as_qlinear(Node& node, const NodeTest& wanted);
 bool select_codes(Node& node, const NodeTest& wanted);
 /// The reverse: makes a group of a node that selects codes, if it is `wanted` there.
 bool select_reals(Node& node, const NodeTest& wanted);
+
+inline constexpr std::string_view restore_relu_rule = "restore-relu";
+/// A quantizer from 0 up stands for a Relu, or to 6 for a Relu6, which a compiler may lose when it fuses across it.
+/// This puts that operator, as a group of its own, before the node that reads such data.
+bool restore_relu(Node& node, const NodeTest& wanted);
 
 }  // namespace onnxfit

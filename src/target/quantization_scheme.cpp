@@ -25,7 +25,7 @@ void read_fixed_range(const Field& entry, QuantizationScheme& into) {
 void read_quantization(const Field& table, QuantizationScheme& into) {
   table.allow_keys(
       "precisions activations symmetric per_channel float_bias mixes_widths operators inputs_only shared_scales "
-      "fixed_ranges calibration_set skip");
+      "fixed_ranges explicit_relu calibration_set skip");
   if (into.precisions.empty()) into.precisions = {Precision::int8};
   if (const auto list = table.find("precisions")) {
     into.precisions.clear();
@@ -38,6 +38,7 @@ void read_quantization(const Field& table, QuantizationScheme& into) {
   if (const auto list = table.find("per_channel")) into.per_channel = read_operator_set(*list);
   if (const auto field = table.find("float_bias")) into.float_bias = field->boolean();
   if (const auto field = table.find("mixes_widths")) into.mixes_widths = field->boolean();
+  if (const auto field = table.find("explicit_relu")) into.explicit_relu = field->boolean();
   if (const auto list = table.find("operators")) into.operators = read_operator_set(*list);
   if (const auto field = table.find("inputs_only")) into.inputs_only = field->boolean();
   if (const auto list = table.find("shared_scales")) into.shared_scales = read_operator_set(*list);

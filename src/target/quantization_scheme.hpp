@@ -27,6 +27,8 @@ struct QuantizationScheme {
   bool float_bias = false;
   /// 8-bit and 16-bit operators may be neighbours.
   bool mixes_widths = false;
+  /// The compiler keeps a Relu that a quantizer makes redundant, and so does not fuse across it.
+  bool explicit_relu = false;
   /// Those that are quantized; empty for all.
   std::set<OpId> operators;
   /// Their results stay floats.

@@ -449,3 +449,20 @@ def test_weights_from_quantization_aware_training_are_constant(save, fit, target
     fitted = fit(save(text, {"w": codes(np.int8, (2, 2, 3, 3)).astype(np.float32) / 500}), target)
     fitted.assert_quantized()
     assert fitted.report["as_is"]["fits"] == "whole" and fitted.ops["Conv"] == 1
+
+
+@pytest.mark.parametrize(("step", "activation"), [(0.02, "Relu"), (6 / 255, "Clip")])
+def test_a_relu_that_rockchips_compiler_would_lose_is_written_out(save, fit, step, activation):
+    def residual(zero_point):
+        text = f"""(float[1,4,6,6] x) => (float[1,4,6,6] y) <float s = {{0.08}}, int8 z = {{0}},
+            float t = {{{step}}}, int8 low = {{{zero_point}}}, float k = {{0.004}}> {{
+            {pair("x", "a")}  w = DequantizeLinear(W, k, z)  c = Conv(a, w)  {pair("c", "b", "t, low")}
+            r = Add(b, a)  {pair("r", "y")} }}"""
+        fitted = fit(save(text, {"W": codes(np.int8, [4, 4, 1, 1])}), "rknn-rk3588")
+        fitted.assert_quantized()
+        return fitted
+
+    fitted = residual(-128)
+    assert fitted.report["rules"] == {"restore-relu": 1}
+    assert fitted.ops == {"QuantizeLinear": 4, "DequantizeLinear": 5, "Conv": 1, activation: 1, "Add": 1}
+    assert not residual(-20).report["rules"]

@@ -58,6 +58,11 @@ WIDE_NORM = f"""(float[1,2,4,4] x) => (float[1,2,4,4] y) <float s = {{0.0002}}, 
 WIDE_CUBE = f"""(float[4,32] x) => (float[4,32] y) <float s = {{0.00006}}, uint16 z = {{57000}},
      uint16 three = {{3}}, float one = {{1}}, float t = {{0.0006}}, uint16 top = {{65000}}> {{
     {pair("x", "a")}  e = DequantizeLinear(three, one)  p = Pow(a, e)  {pair("p", "y", "t, top")} }}"""
+# Rockchip's compiler fuses the two layers, and loses the Relu that the quantizer between them stands for.
+RELU_BEFORE_SUM = f"""(float[1,2,6,6] x) => (float[1,2,6,6] y) <float s = {{0.05}}, int8 z = {{0}},
+     float t = {{0.02}}, int8 low = {{-128}}, float k = {{0.01}}, int8[2,2,1,1] w = {{100, -20, -70, 90}}> {{
+    {pair("x", "a")}  v = DequantizeLinear(w, k, z)  c = Conv<kernel_shape = [1, 1]>(a, v)  {pair("c", "b", "t, low")}
+    r = Add(b, a)  {pair("r", "y")} }}"""
 # Qualcomm's provider has no Sinh.
 WITH_SINH = """(float[1,3,8,8] x, float[4,3,3,3] W) => (float[1,4,6,6] y) {
     c = Conv(x, W)  s = Tanh(c)  y = Sinh(s) }"""
@@ -140,11 +145,12 @@ def test_the_runner_finds_wrong_numbers_and_nodes_on_the_cpu(tmp_path, qnn_pytho
         assert message in report.confirmation.findings[0].message
 
 
-def test_a_fitted_model_is_right_in_rockchips_simulator(onnxfit, tmp_path):
+@pytest.mark.parametrize("text", [GELU, RELU_BEFORE_SUM], ids=["gelu", "relu before a sum"])
+def test_a_fitted_model_is_right_in_rockchips_simulator(onnxfit, tmp_path, text):
     if "ONNXFIT_RKNN_PYTHON" not in os.environ:
         pytest.skip("set ONNXFIT_RKNN_PYTHON to a Python with rknn-toolkit2")
     confirm = ("--confirm", "vendor", "--python", os.environ["ONNXFIT_RKNN_PYTHON"])
-    done = onnxfit("fit", save(tmp_path, GELU), "--target", "rknn-rk3588", *confirm, "-o", "out", "--json")
+    done = onnxfit("fit", save(tmp_path, text), "--target", "rknn-rk3588", *confirm, "-o", "out", "--json")
     confirmation = json.loads(done.stdout)["confirmation"]
     assert confirmation["outputs_match"] and confirmation["runs"] == 1
     assert {path.name for path in tmp_path.iterdir()} == {"model.onnx", "out"}

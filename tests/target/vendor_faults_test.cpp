@@ -106,12 +106,21 @@ TEST(Builtin, QnnFaultsInFloat) {
           {in_float(image, "a = Abs(x)  y = Pow(a, s)"), "exponent", in_float(image, "a = Abs(x)  y = Pow(a, x)")},
           {scaled_sum(4), "first element", scaled_sum(32)},
           {in_float(video, "y = Mul(x, V)"), "vector", in_float(video, "y = Mul(x, s)")},
-          {on_input("32,4", "t = Constant<value_ints = [2, 2, 2, 4, 4]>()  y = MatMul(x, M)  out = Reshape(y, t)"),
+          {on_input("16,4", "t = Constant<value_ints = [1, 2, 2, 4, 4]>()  y = MatMul(x, M)  out = Reshape(y, t)"),
            "5-D view", on_input("16,4", "y = MatMul(x, M)  out = Reshape(y, five)")},
           {on_input("16,4", "y = Mul(x, s)  out = Reshape(y, five)"), "five dimensions",
            on_input("16,4", "y = Div(x, s)  out = Reshape(y, five)")},
           {on_input(video, "y = Mul(x, s)  out = Reshape(y, flat)"), "five dimensions",
            on_input(image, "y = Mul(x, s)  out = Reshape(y, flat)")},
+          {on_input(image, "a = Relu(x)  y = HardSigmoid(x)  out = Mul(a, y)"), "crashes",
+           on_input(image, "a = Tanh(x)  y = HardSigmoid(x)  out = Mul(a, y)")},
+          {on_input("2,4,2,1,4", "y = Mul(x, s)  out = Add(y, s)"), "single rows",
+           on_input(video, "y = Mul(x, s)  out = Add(y, s)")},
+          {in_float(video, "t = Constant<value_ints = [2, 16, 4]>()  a = Reshape(x, t)  y = Sigmoid(a)"),
+           "now has three", in_float(video, "a = Reshape(x, flat)  y = Sigmoid(a)")},
+          {in_float("2,4,1,2,1", "y = Reshape(x, flat)"), "pairs", in_float("2,4,2,2,1", "y = Reshape(x, flat)")},
+          {in_float("4,6", "p = Constant<value_ints = [0, 0, 1, 0]>()  t = Transpose(x)  y = Pad(t, p)"),
+           "was the last axis", in_float("4,6", "p = Constant<value_ints = [0, 0, 1, 0]>()  y = Pad(x, p)")},
           {in_float(video, "y = LpNormalization(x)"), "rank", in_float(image, "y = LpNormalization(x)")},
           {rows_of("64"), "from a vector", rows_of("8,8")},
           {pool("2, 1", "0, 0, 0, 0"), "one column", pool("1, 1", "0, 0, 0, 0")},
@@ -323,6 +332,13 @@ TEST(Builtin, RknnFaultsInFloat) {
   expect_faults(
       "rknn-rk3588",
       {
+          {in_float("1,1,6,4", "t = Constant<value_ints = [4, 6]>()  a = Reshape(x, t)  y = MatMul(x, a)"),
+           "computed 2-D", in_float("1,1,6,4", "y = MatMul(x, M)")},
+          {in_float("1,6,4", "y = Add(x, x)"), "both operands", in_float("1,6,4", "y = Mul(x, x)")},
+          {in_float("1,4,4,4", "a = MatMul(x, x)  y = Mul(a, a)"), "both operands",
+           in_float("1,4,4,4", "y = Add(x, x)")},
+          {on_input("1,4,4,4", "a = Sigmoid(x)  y = Sigmoid(x)  out = Add(a, y)"), "two equal",
+           on_input("1,4,4,4", "a = Tanh(x)  y = Sigmoid(x)  out = Add(a, y)")},
           {in_float("2,4,2,2,2", "y = BatchNormalization(x, V, V, V, V)"), "rank",
            in_group(image, "y = BatchNormalization(d, v, v, V, V)")},
           {in_float(image, "y = InstanceNormalization(x, V, x)"), "constant",
@@ -382,6 +398,15 @@ TEST(Builtin, RknnFaultsInFloat) {
 }
 
 TEST(Builtin, RknnFaultsWhenQuantized) {
+  const auto shuffled = [](std::string_view scale) {
+    return in_group(
+        "1,4,4,4",
+        fmt::format("c = Constant<value = int8[4,1,1,1] {{1, 2, 3, 4}}>()  a = DequantizeLinear<axis = 0>(c, {})  "
+                    "g = Conv<group = 4>(d, a)  h = QuantizeLinear(g, s, z)  b = DequantizeLinear(h, s, z)  "
+                    "t = Constant<value_ints = [1, 2, 2, 4, 4]>()  y = Reshape(b, t)",
+                    scale),
+        "out = Transpose<perm = [0, 2, 1, 3, 4]>(e)");
+  };
   const char* const image = "1,4,4,4";
   const char* const halves = "a = Slice(d, zero, one, one)  b = Slice(d, one, two, one)  ";
   const auto rectified = [&](std::string_view pool) {
@@ -412,7 +437,11 @@ TEST(Builtin, RknnFaultsWhenQuantized) {
           {in_group(image, "y = Clip(d, s)"), "Relu6",
            in_group(image, "l = Constant<value_float = 0.0>()  y = Clip(d, l)")},
           {in_group(image, "y = Add(d, V)"), "constant must be quantized", in_group(image, "y = Add(d, v)")},
-          {in_float(image, "y = Tanh(d)"), "common 4-D layer", in_float(image, "y = Sigmoid(d)")},
+          {in_float(image, "y = Softplus(d)"), "common layer", in_float(image, "y = Tanh(d)")},
+          {in_float(image, "m = ReduceMean(d, two)  t = Tanh(m)  y = Div(d, t)"), "broadcast",
+           in_float(image, "y = Div(d, s)")},
+          {shuffled("V"), "their scales", shuffled("s")},
+          {in_float(image, "y = Concat<axis = 3>(d, d)"), "repeat", in_group(image, "y = Concat<axis = 3>(d, d)")},
           {in_group(image, "y = GlobalAveragePool(d)  c = Clip(d, s)"), "Clip",
            in_group(image, "y = GlobalAveragePool(d)")},
           {on_input("2,4,4", "y = Sigmoid(x)  out = Add(y, d)"), "float input",

@@ -64,6 +64,18 @@ Outcome extremum_via_reduction(const Node& root, Builder& b) {
 
 void add_arithmetic_rules(Rules& rules) {
   rules.push_back({
+      .name = "double-via-mul",
+      .roots = "Add",
+      .accuracy = Accuracy::exact,
+      .identity = "x + x = 2 x",
+      .fires = {"(float[N,3] x) => (y) { y = Add(x, x) }"},
+      .declines = {"(float[3] a, float[3] b) => (y) { y = Add(a, b) }"},
+      .build = [](const Node& n, Builder& b) -> Outcome {
+        if (n.input(0) != n.input(1)) return decline("the terms must be the same");
+        return accept(Types::floats, b.input(0)) * 2;
+      },
+  });
+  rules.push_back({
       .name = "add-via-sub",
       .roots = "Add",
       .accuracy = Accuracy::exact,
