@@ -411,6 +411,16 @@ def test_a_batch_norm_folds_its_dequantized_parameters(save, fit):
     assert fitted.ops == {"QuantizeLinear": 2, "DequantizeLinear": 2, "Mul": 1, "Add": 1}
 
 
+@pytest.mark.parametrize(("channels", "convs"), [(256, 1), (257, 0)])
+def test_a_16_bit_batch_norm_is_a_conv_only_where_qualcomms_compiler_survives_it(save, fit, channels, convs):
+    text = f"""(float[1,{channels},2,2] x) => (float[1,{channels},2,2] y) <float s = {{0.001}}, uint16 z = {{32768}}> {{
+        {pair("x", "a")}  n = BatchNormalization(a, G, G, Z, G)  {pair("n", "y")} }}"""
+    gains = np.linspace(0.5, 1.5, channels, dtype=np.float32)
+    fitted = fit(save(text, {"G": gains, "Z": 0 * gains}, opset=21), "qnn-htp")
+    fitted.assert_quantized(step=0.0011)
+    assert (fitted.ops["Conv"], fitted.ops["BatchNormalization"]) == (convs, 0)
+
+
 def test_a_pad_that_becomes_concats_stays_quantized(save, fit):
     text = f"""(float[1,3,4] x) => (float[1,5,7] y) <float s = {{0.05}}, uint8 z = {{128}},
         int64[6] pads = {{0, 2, 1, 0, 0, 2}}, float filler = {{1.52}}> {{

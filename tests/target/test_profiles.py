@@ -54,3 +54,14 @@ def test_rules_for_the_edge_hold_without_a_host(onnxfit, tmp_path, rule, node):
     assert "'label'" in onnxfit("check", path, "--target", "npu.toml", status=1).stdout
     assert "'label'" in onnxfit("fit", path, "--target", "npu.toml", "-o", "out", status=1).stderr
     onnxfit("fit", path, "--target", "npu.toml", "--host-fallback", "-o", "out")
+
+
+def test_a_node_that_is_refused_for_its_neighbour_gets_a_rule_that_suits_the_neighbour(onnxfit, tmp_path):
+    """Any other spelling of the Mul is legal by itself, and some are cheaper."""
+    (tmp_path / "mine.toml").write_text("""format = 1
+        unlisted = "allow"
+        ops.Mul.require = ["not any(n.op == 'Tanh' for n in output.consumers)"]""")
+    text = "(float[2,4] x) => (float[2,4] y) <float[1,1] k = {0.5}> { m = Mul(x, k)  y = Tanh(m) }"
+    source = save_model(tmp_path / "model.onnx", text)
+    report = json.loads(onnxfit("fit", source, "--target", "mine.toml", "-o", "out", "--json").stdout)
+    assert report["rules"] == {"mul-via-div": 1}
