@@ -30,15 +30,20 @@ bool is_weight(const Value& value) {
          (producer && (only_moves(*producer) || is_dequantize(*producer)) && is_weight(*producer->input(0)));
 }
 
-/// Nodes that only move elements give the same codes if all that they read is quantized as their result is.
+/// Nodes that only move elements into one result give the same codes if all between them is quantized as that is.
 void quantize_between_moves(const std::vector<Node*>& nodes) {
   const auto moves = [](const Node* node) { return is_data_movement(*node) && node->outputs().size() == 1; };
-  if (nodes.empty() || !std::ranges::all_of(nodes, moves)) return;
+  const auto is_inner = [&](const Node* node) {
+    return std::ranges::all_of(node->output()->uses(),
+                               [&](const Use& use) { return std::ranges::count(nodes, use.node) > 0; });
+  };
+  if (nodes.size() < 2 || !std::ranges::all_of(nodes, moves) || !std::all_of(nodes.begin(), nodes.end() - 1, is_inner))
+    return;
   const Node* sink = nodes.back()->output()->sole_consumer();
   if (!has(sink, Trait::quantize) || !can_repeat(sink)) return;
   // It is rounded now, and a name promises the same values.
   Value& result = *nodes.back()->output();
-  if (nodes.size() > 1) result.name = result.graph().unique_name(result.name);
+  result.name = result.graph().unique_name(result.name);
   for (Node* node : nodes) {
     for (size_t slot = 0; slot < node->inputs().size(); ++slot) {
       if (!is_float_data(*node, slot) || std::ranges::count(nodes, node->input(slot)->producer()) == 0) continue;

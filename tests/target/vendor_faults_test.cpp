@@ -446,6 +446,7 @@ TEST(Builtin, RknnFaultsWhenQuantized) {
            in_float(image, "y = Div(d, s)")},
           {in_group(image, "p = Constant<value_ints = [0,0,0,0,0,0,1,1]>()  y = Pad(d, p)", "out = Conv(e, K)"),
            "merge it", in_group(image, "p = Constant<value_ints = [0,0,0,0,0,0,1,1]>()  y = Pad(d, p)")},
+          {in_group(image, "y = Div(d, d)"), "two activations", in_group(image, "y = Div(d, v)")},
           {shuffled("V"), "their scales", shuffled("s")},
           {in_float(image, "y = Concat<axis = 3>(d, d)"), "repeat", in_group(image, "y = Concat<axis = 3>(d, d)")},
           {in_group(image, "y = GlobalAveragePool(d)  c = Clip(d, s)"), "Clip",
