@@ -1,5 +1,7 @@
 #include "target/expression.hpp"
 
+#include <fmt/format.h>
+
 #include <random>
 
 #include "profiles.hpp"
