@@ -39,8 +39,9 @@ std::optional<Encoding> encoding_of(const QuantizedTensor& tensor) {
   return Encoding{*scale, *zero_point, type};
 }
 
-std::optional<Encoding> encoding_of(const Node& quantizer) {
-  const std::vector<QuantizedTensor> tensors = quantized_tensors(const_cast<Node&>(quantizer));
+std::optional<Encoding> encoding_of(const Node* quantizer) {
+  if (!quantizer) return std::nullopt;
+  const std::vector<QuantizedTensor> tensors = quantized_tensors(const_cast<Node&>(*quantizer));
   return tensors.empty() ? std::nullopt : encoding_of(tensors.front());
 }
 

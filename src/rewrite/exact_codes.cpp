@@ -37,7 +37,7 @@ std::optional<std::pair<Tensor, Tensor>> exact_codes(const Tensor& weights) {
 
 /// A runtime adds the bias in steps of the input's scale times the filter's, and holds those in 32 bits.
 bool holds_bias(const Node& conv, const Tensor& weight_scales) {
-  const std::optional<Encoding> input = encoding_of(*conv.input(0)->producer());
+  const std::optional<Encoding> input = encoding_of(conv.input(0)->producer());
   if (!input || !conv.input(2)) return input.has_value();
   const std::vector<double> scales = weight_scales.doubles();
   const std::vector<double> bias = conv.constant_input(2) ? conv.constant_input(2)->doubles() : std::vector<double>();
@@ -70,8 +70,7 @@ void quantize_filters(Node& node, const NodeTest& is_legal) {
 
 /// The result is quantized, so its constant parts may as well be.
 void quantize_blocks(Node& join, const NodeTest& is_legal) {
-  const Node* sink = join.output()->sole_consumer();
-  const std::optional<Encoding> encoding = sink ? encoding_of(*sink) : std::nullopt;
+  const std::optional<Encoding> encoding = encoding_of(join.output()->sole_consumer());
   if (!encoding) return;
   Graph& graph = join.graph();
   const std::vector<Value*> before = join.inputs();

@@ -118,6 +118,11 @@ Expr along_axis(Expr vector, int64_t axis, int64_t rank) {
   return reshape(vector, shape);
 }
 
+Expr scaling_conv(Expr x, Expr scale, Expr shift) {
+  return x.builder().op("Conv", {x, reshape(scale, {x.dim(1), 1, 1, 1}), shift},
+                        {{"group", x.size(1)}, {"kernel_shape", Ints{1, 1}}});
+}
+
 Lanes lanes_along(Expr x, const Ints& axes, bool must_be_last) {
   require(!axes.empty(), "it must work along some axis");
   require(product(x.shape()) != 0, "the tensor must not be empty");

@@ -63,6 +63,8 @@ Expr unmerge_axis(Expr x, int64_t axis, const Dim& inner);
 Expr merge_axes(Expr x, int64_t axis);
 /// A vector, shaped to broadcast along one axis of a tensor of this rank.
 Expr along_axis(Expr vector, int64_t axis, int64_t rank);
+/// x scale + shift for each channel of an image, as a depthwise 1 x 1 Conv.
+Expr scaling_conv(Expr x, Expr scale, Expr shift);
 
 /// A tensor whose elements lie in the order [outer, length, inner].
 struct Lanes {

@@ -15,10 +15,6 @@ namespace {
 /// A bias's scale is a product that was rounded to float32.
 constexpr double bias_scale_tolerance = 1e-6;
 
-std::optional<Encoding> encoding_of(const Node* quantizer) {
-  return quantizer ? encoding_of(*quantizer) : std::nullopt;
-}
-
 Value* add_constant(const Node& reader, const std::string& role, Tensor elements) {
   Graph& graph = reader.graph();
   return &graph.add_constant(graph.unique_name(reader.output()->name + "_" + role), std::move(elements));

@@ -80,7 +80,7 @@ Datum qdq_consumers(const Value& value) {
 Datum quantizer_bound(const Value& value, double (*code_of)(DType)) {
   const Node* quantizer = quantizer_of(value);
   if (!quantizer) return none();
-  const std::optional<Encoding> encoding = encoding_of(*quantizer);
+  const std::optional<Encoding> encoding = encoding_of(quantizer);
   return encoding ? from_number(encoding->real(code_of(encoding->type))) : Datum{};
 }
 

@@ -43,8 +43,7 @@ Outcome affine_via_conv(const Node& root, Builder& b) {
   const auto [x, scale, shift] = channel_affine(root, b);
   require(x.rank() == 4, "the rank must be 4");
   require(provably_positive(x.dim(2) * x.dim(3)), "the image may be empty, which a Conv cannot take");
-  return b.op("Conv", {x, reshape(scale, {x.dim(1), 1, 1, 1}), shift},
-              {{"group", x.size(1)}, {"kernel_shape", Ints{1, 1}}});
+  return scaling_conv(x, scale, shift);
 }
 
 /// The root on operands that `reform` may have changed. Declines if it changed none.

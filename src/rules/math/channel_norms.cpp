@@ -45,8 +45,7 @@ Outcome batch_norm_as_conv(const Node& root, Builder& b) {
   const auto [factor, shift] = factor_and_shift(root, b);
   require(x.rank() == 4 && factor.is_constant() && shift.is_constant(), "it must be 4-D, with constant parameters");
   require(provably_positive(product(x.shape(), 1, 4)), "the image may be empty, which a Conv cannot take");
-  return b.op("Conv", {x, reshape(factor, {x.dim(1), 1, 1, 1}), shift},
-              {{"group", x.size(1)}, {"kernel_shape", Ints{1, 1}}});
+  return scaling_conv(x, factor, shift);
 }
 
 Outcome norm_in_four_dimensions(const Node& root, Builder& b) {
